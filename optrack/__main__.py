@@ -1,0 +1,3 @@
+from optrack.cli.main import main
+
+main()

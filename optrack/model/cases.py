@@ -1,0 +1,92 @@
+"""Case ids, and the other spellings that PyTorch gives the same test."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+#: What PyTorch's own test covers, and so what a selection without a dtype means.
+DEFAULT_DTYPES = ("float16", "float32", "float64", "int32", "int64", "bool")
+DTYPES = (
+    *DEFAULT_DTYPES,
+    *("bfloat16", "int8", "int16", "uint8", "uint16", "uint32", "uint64", "complex32", "complex64", "complex128"),
+    *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
+)
+OPINFO_SUITE = "opinfo"
+
+_DTYPE = "|".join(DTYPES)
+_CASE = re.compile(rf"(\w+):({_DTYPE})(?::([0-9]{{1,9}}))?")
+_TEST_NAME = re.compile(rf"\btest_comprehensive_(\w+)_(cpu|cuda|xpu)_({_DTYPE})\b")
+_TEST_CLASS = re.compile(r"\bTest[A-Z]\w*")
+
+
+class OpCase(NamedTuple):
+    """An OpInfo sample, or with no sample the whole test."""
+
+    op: str
+    dtype: str
+    sample: int | None = None
+
+    @property
+    def test(self) -> str:
+        return f"{self.op}:{self.dtype}"
+
+    def __str__(self) -> str:
+        return self.test if self.sample is None else f"{self.test}:{self.sample}"
+
+
+def parse_case(case: str) -> OpCase | None:
+    """None for a pytest node id or a lit path."""
+    match = _CASE.fullmatch(case)
+    return OpCase(match[1], match[2], int(match[3]) if match[3] else None) if match else None
+
+
+def parse_test_name(text: str) -> tuple[OpCase, str] | None:
+    """The whole test and its device, from any text that names one of PyTorch's Inductor OpInfo tests."""
+    match = _TEST_NAME.search(text)
+    if not match:
+        return None
+    # Other suites, such as TestDecomp, have tests of the same names.
+    classes = _TEST_CLASS.findall(text)
+    if classes and not any(name.startswith("TestInductorOpInfo") for name in classes):
+        return None
+    return OpCase(match[1], match[3]), match[2]
+
+
+def pytorch_test_name(case: OpCase, device: str) -> str:
+    return f"TestInductorOpInfo{device.upper()}.test_comprehensive_{case.op}_{device}_{case.dtype}"
+
+
+def whole_test(case: str) -> str:
+    parsed = parse_case(case)
+    return parsed.test if parsed else case
+
+
+def sort_key(case: str) -> tuple[str, int]:
+    """Orders sample 2 before sample 10."""
+    head, _, tail = case.rpartition(":")
+    return (head, int(tail)) if tail.isdecimal() and len(tail) < 10 else (case, -1)
+
+
+@lru_cache(maxsize=4096)
+def _glob(pattern: str) -> re.Pattern[str]:
+    # Atomic by lookahead, so that a pattern with many stars cannot backtrack for ever.
+    first, *rest = (re.escape(part).replace(r"\?", ".") for part in pattern.split("*"))
+    middle = "".join(f"(?=(?P<g{n}>.*?{part}))(?P=g{n})" for n, part in enumerate(rest[:-1]))
+    return re.compile(first + middle + (f".*{rest[-1]}" if rest else ""), re.DOTALL)
+
+
+def is_glob(pattern: str) -> bool:
+    return "*" in pattern or "?" in pattern
+
+
+def glob_matches(pattern: str, text: str) -> bool:
+    """Only * and ? are wildcards: square brackets are part of pytest's ids."""
+    return _glob(pattern).fullmatch(text) is not None if is_glob(pattern) else pattern == text
+
+
+def enclosing_names(case: str) -> list[str]:
+    """The case and each larger unit that holds it: its test and op, or its function, class and file."""
+    if parsed := parse_case(case):
+        return list(dict.fromkeys([case, parsed.test, parsed.op]))
+    parts = case.partition("[")[0].split("::")
+    return list(dict.fromkeys([case, *("::".join(parts[:end]) for end in range(len(parts), 0, -1))]))

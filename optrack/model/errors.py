@@ -1,0 +1,34 @@
+"""The failures that a user is told about in one message, and the exit codes."""
+
+import difflib
+from collections.abc import Iterable
+
+EXIT_OK = 0
+EXIT_BAD = 1
+EXIT_USAGE = 2
+EXIT_NO_VERDICT = 3
+EXIT_FAULT = 4
+
+
+class OptrackError(Exception):
+    exit_code = EXIT_FAULT
+
+
+class InputError(OptrackError):
+    """Wrong usage, input or environment. The message names the cause."""
+
+    exit_code = EXIT_USAGE
+
+
+class NoVerdict(OptrackError):
+    """Nothing is wrong with the request, but it cannot be answered."""
+
+    exit_code = EXIT_NO_VERDICT
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence with the nearest names, starting with a space; empty when none is near."""
+    names = sorted(known)
+    containing = sorted((other for other in names if len(name) > 2 and name.lower() in other.lower()), key=len)
+    nearest = list(dict.fromkeys([*difflib.get_close_matches(name, names, n=3), *containing]))[:4]
+    return f" Did you mean {', '.join(nearest)}?" if nearest else ""

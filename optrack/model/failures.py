@@ -1,0 +1,85 @@
+"""Reads a failure's message: its kind, its figures, and the cause that it shares with others."""
+
+import re
+
+from optrack.model.results import Kind, Mismatch
+
+_KIND_PATTERNS: tuple[tuple[Kind, str], ...] = (
+    ("oom", r"out of memory|OutOfMemoryError|\bMemoryError|bad_alloc|can't allocate memory|OUT_OF_\w+_MEMORY"),
+    (
+        "compile_error",
+        r"MODULE_BUILD_FAILURE|PROGRAM_BUILD_FAILURE|CppCompileError|CompilationError|PTXASError|ocloc`? failed"
+        r"|PassManager::run failed|InvalidCxxCompiler",
+    ),
+    (
+        "driver_error",
+        r"\b(?:UR|ZE)_RESULT_ERROR_\w+|\bPI_ERROR_\w+|(?:CUDA|HIP)(?: driver)? error|Triton Error \[\w+\]"
+        r"|Native API failed|\bAcceleratorError|CUBLAS_STATUS_\w+|level_zero backend failed",
+    ),
+    (
+        "compile_error",
+        r"InductorError|BackendCompilerFailed|LoweringException|torch\._dynamo\.exc\.|OutOfResources"
+        r"|MissingOperatorWith|without calling compile_fx|Inductor compiled nothing",
+    ),
+    (
+        "metadata",
+        r"values for attribute '[^']+' do not match|dtype mismatch|expected size \d+==\d+, stride"
+        r"|\(shapes .* mismatch\)",
+    ),
+    (
+        "mismatch",
+        r"(?:Tensor-likes|Scalars|Booleans) are not (?:close|equal)|Booleans mismatch|Mismatched elements"
+        r"|Not equal to tolerance|Arrays are not (?:almost )?equal",
+    ),
+)
+_KINDS = [(kind, re.compile(pattern)) for kind, pattern in _KIND_PATTERNS]
+
+_NUMBER = r"([-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|nan|inf))"
+_ELEMENTS = re.compile(r"Mismatched elements: (\d{1,18}) / (\d{1,18})")
+_MAX_ABS = re.compile(rf"(?:Greatest a|Max a|A)bsolute difference(?: among violations)?: {_NUMBER}")
+_MAX_REL = re.compile(rf"(?:Greatest r|Max r|R)elative difference(?: among violations)?: {_NUMBER}")
+_SAMPLE = re.compile(r"(?:Caused by sample input at index |PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=)(\d{1,9})")
+
+_DIAGNOSTIC = re.compile(r"\b(?:error|fatal error|LLVM ERROR): .*")
+# Short hex numbers are driver error codes, which tell causes apart; only pointer-sized ones are masked.
+_MASKS = [
+    (re.compile(r"(?<![\w.])(?:[A-Za-z]:)?(?:[/\\][\w.+~@%=-]+){2,}(?::\d+){0,2}"), "<path>"),
+    (re.compile(r"\b0x[0-9a-fA-F]{9,}\b"), "<address>"),
+    (re.compile(r"\b[a-z0-9]{32,}\b"), "<hash>"),
+    (re.compile(r"\b(?:triton|cpp)_(?:[a-z]{3}_)?fused\w*"), "<kernel>"),
+    (re.compile(r"\b(tmp|buf|arg|line |pid |gw)\d+\w*"), r"\1<n>"),
+    (re.compile(r"\b\d+(?:\.\d+)? (?=s\b|[KMG]i?B\b|bytes\b)"), "<n> "),
+]
+
+
+def classify(message: str) -> Kind:
+    return next((kind for kind, pattern in _KINDS if pattern.search(message)), "exception")
+
+
+def parse_mismatch(message: str) -> Mismatch | None:
+    """The figures in torch's or NumPy's words."""
+    counts = _ELEMENTS.search(message)
+    if not counts and "Scalars are not" not in message:
+        return None
+    max_abs, max_rel = (float(match[1]) if (match := p.search(message)) else None for p in (_MAX_ABS, _MAX_REL))
+    return Mismatch(int(counts[1]) if counts else 1, int(counts[2]) if counts else 1, max_abs, max_rel)
+
+
+def parse_sample_index(message: str) -> int | None:
+    match = _SAMPLE.search(message)
+    return int(match[1]) if match else None
+
+
+def cause_of(kind: Kind | None, message: str) -> str:
+    """The part of a message that is the same for every case that fails for the same reason."""
+    if kind == "mismatch":
+        return "values differ from the reference"
+    if kind == "grad_mismatch":
+        return "gradients differ from the reference"
+    headline = message.lstrip().partition("\n")[0][:600]
+    # A compiler's failure has a fixed headline, with the reason far below it.
+    if kind == "compile_error" and (diagnostic := _DIAGNOSTIC.search(message)) and diagnostic[0][:600] not in headline:
+        headline += f": {diagnostic[0][:600]}"
+    for pattern, mask in _MASKS:
+        headline = pattern.sub(mask, headline)
+    return " ".join(headline.split())[:300]

@@ -1,0 +1,79 @@
+"""Known issues: case patterns tied to a ticket."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from optrack.model.cases import enclosing_names, glob_matches, is_glob
+from optrack.model.results import Result
+from optrack.model.runs import now
+from optrack.model.stack import Stack, version_key
+
+#: Starts a pattern that is a regular expression over the whole case id.
+REGEX_PREFIX = "re:"
+
+
+@dataclass(frozen=True)
+class KnownIssue:
+    pattern: str
+    issue: str
+    #: The failure kinds (or `crash`, `timeout`) that it covers; empty for any.
+    ways: tuple[str, ...] = ()
+    #: A device type, or a part of the model's name.
+    device: str | None = None
+    #: It holds where this stack field lies from `low` to `high`, both included.
+    stack_field: str | None = None
+    low: str | None = None
+    high: str | None = None
+    note: str | None = None
+    id: int = 0
+    created: str = field(default_factory=now)
+
+    @property
+    def is_literal(self) -> bool:
+        return not is_glob(self.pattern) and not self.pattern.startswith(REGEX_PREFIX)
+
+    def names(self, case: str) -> bool:
+        if self.pattern.startswith(REGEX_PREFIX):
+            return re.fullmatch(self.pattern.removeprefix(REGEX_PREFIX), case) is not None
+        return any(glob_matches(self.pattern, name) for name in enclosing_names(case))
+
+    def holds_on_device(self, stack: Stack) -> bool:
+        device = (self.device or "").lower()
+        return device == stack.get("device") or device in (stack.get("device_name") or "").lower()
+
+    def holds_on(self, stack: Stack) -> bool:
+        if not self.holds_on_device(stack):
+            return False
+        if not self.stack_field:
+            return True
+        # An unknown version cannot be shown to lie in the range.
+        version = version_key(stack.get(self.stack_field) or "")
+        low, high = version_key(self.low or ""), version_key(self.high or "")
+        return bool(version) and version >= low and version[: len(high)] <= high
+
+    def describe_limits(self) -> str:
+        versions = self.stack_field and f"{self.stack_field} {self.low or ''}..{self.high or ''}"
+        return ", ".join(filter(None, ["/".join(self.ways), self.device, versions]))
+
+
+class KnownIndex:
+    """Finds a case's issues without trying each of a long skip list."""
+
+    def __init__(self, issues: Iterable[KnownIssue]) -> None:
+        self._literal: dict[str, list[KnownIssue]] = {}
+        self._wild: list[KnownIssue] = []
+        for issue in issues:
+            (self._literal.setdefault(issue.pattern, []) if issue.is_literal else self._wild).append(issue)
+
+    def naming(self, case: str) -> list[KnownIssue]:
+        literal = self._literal and [i for name in enclosing_names(case) for i in self._literal.get(name, ())]
+        return [*literal, *(issue for issue in self._wild if issue.names(case))]
+
+    def covering(self, result: Result, new_way: bool = False) -> KnownIssue | None:
+        """A case that now fails in a new way is covered only by an issue that names that way."""
+        case = result.case if result.sample is None else f"{result.case}:{result.sample}"
+        for issue in self.naming(case):
+            if result.way in issue.ways or not (issue.ways or new_way):
+                return issue
+        return None

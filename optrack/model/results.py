@@ -1,0 +1,132 @@
+"""Attempts, and the result that is derived from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, get_args
+
+Outcome = Literal["pass", "fail", "crash", "timeout", "skip", "xfail", "xpass"]
+Kind = Literal["mismatch", "grad_mismatch", "metadata", "compile_error", "driver_error", "oom", "exception"]
+#: `confirm` ran alone in a fresh process; `replay` ran after the cases that came before its first attempt.
+Role = Literal["first", "repeat", "confirm", "replay"]
+
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+KINDS: tuple[Kind, ...] = get_args(Kind)
+BAD = frozenset({"fail", "crash", "timeout"})
+PASSING = frozenset({"pass", "xpass"})
+#: The ways to go wrong: a failure's kind, or an outcome that has none.
+WAYS = (*KINDS, "crash", "timeout")
+
+_WORST_FIRST = ("crash", "timeout", "fail", "xfail", "xpass", "pass", "skip")
+
+
+class Mismatch(NamedTuple):
+    wrong: int
+    total: int
+    max_abs: float | None
+    max_rel: float | None
+
+
+class Inputs(NamedTuple):
+    hash: int
+    description: str
+
+
+class Artifact(NamedTuple):
+    """One stage of one kernel. The hash leaves out noise; the content, where kept, does not."""
+
+    kernel: str
+    stage: str
+    hash: int
+    content: bytes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One execution of a case, with all that was recorded."""
+
+    case: str
+    outcome: Outcome
+    kind: Kind | None = None
+    message: str = ""
+    log: str = ""
+    seconds: float = 0.0
+    suite: str = ""
+    role: Role = "first"
+    #: For a whole OpInfo test, the sample that it stopped at.
+    sample: int | None = None
+    #: Only for imports, whose own runner did the retrying.
+    flaky: bool = False
+    expected_failure: bool = False
+    inputs: Inputs | None = None
+    output_hash: int | None = None
+    reference_hash: int | None = None
+    #: The largest error as a fraction of the tolerance: above 1 fails.
+    error_ratio: float | None = None
+    mismatch: Mismatch | None = None
+    elements: Mapping[str, Any] | None = None
+    #: None when kernels were not recorded; empty when the case generated none.
+    artifacts: tuple[Artifact, ...] | None = None
+    params: Mapping[str, str] = field(default_factory=dict)
+
+
+class Result(NamedTuple):
+    """A case's verdict in one run. It is small, so that 75,000 fit in memory; the ids lead to the rest."""
+
+    case: str
+    outcome: Outcome
+    kind: Kind | None = None
+    flaky: bool = False
+    attempts: int = 1
+    bad_attempts: int = 0
+    #: It passes alone, and fails after the cases that came before it.
+    order_dependent: bool = False
+    expected_failure: bool = False
+    sample: int | None = None
+    ms: int = 0
+    error_ratio: float | None = None
+    inputs_id: int | None = None
+    output_hash: int | None = None
+    reference_hash: int | None = None
+    kernels_id: int | None = None
+    cause_id: int | None = None
+    detail_id: int | None = None
+
+    @property
+    def bad(self) -> bool:
+        return self.outcome in BAD
+
+    @property
+    def way(self) -> str:
+        return self.kind or self.outcome
+
+
+@dataclass(frozen=True)
+class Detail:
+    message: str = ""
+    mismatch: Mismatch | None = None
+    elements: Mapping[str, Any] | None = None
+    log_hash: int | None = None
+
+
+def derive(attempts: Sequence[tuple[Role, Result]]) -> Result:
+    """The worst attempt speaks for the case: keeping the best would turn a flaky test green."""
+    results = [result for _, result in attempts]
+    worst = min(results, key=lambda result: _WORST_FIRST.index(result.outcome))
+    alone = [result for role, result in attempts if role == "confirm"]
+    in_company = [result for role, result in attempts if role in ("first", "replay")]
+    order_dependent = (
+        len(in_company) > 1
+        and all(result.bad for result in in_company)
+        and bool(alone)
+        and not any(result.bad for result in alone)
+    )
+    verdicts = {(result.bad, result.outcome in PASSING) for result in results}
+    steady_output = len({result.output_hash for result in results}) == 1
+    return worst._replace(
+        flaky=len(verdicts) > 1 and not order_dependent,
+        attempts=len(results),
+        bad_attempts=sum(result.bad for result in results),
+        order_dependent=order_dependent,
+        # Bits that move from one attempt to the next say nothing about drift between runs.
+        output_hash=worst.output_hash if steady_output or worst.bad else None,
+    )

@@ -1,0 +1,94 @@
+"""A run: one stack, one variant, a planned set of cases."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import Any, Literal
+
+from optrack.model.results import BAD, OUTCOMES
+from optrack.model.selection import Selection
+from optrack.model.stack import Changes, Stack, short_value, stack_changes
+from optrack.model.variant import Variant, show_value
+
+Engine = Literal["builtin", "pytorch", "pytest", "lit", "import"]
+Purpose = Literal["run", "check", "bisect"]
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+@dataclass(frozen=True)
+class Run:
+    stack: Stack
+    engine: Engine
+    variant: Variant = field(default_factory=Variant)
+    selection: Selection = field(default_factory=Selection)
+    id: int = 0
+    #: Names the run in every database that it is merged into.
+    uid: str = ""
+    label: str | None = None
+    purpose: Purpose = "run"
+    complete: bool = False
+    #: In UTC, as `now` writes it. Runs are ordered by it, so an import takes its place in history.
+    started: str = field(default_factory=now)
+    #: How it was started: all that --resume and a repro command need.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    #: Why it stopped short.
+    stopped: str | None = None
+    planned: int = 0
+    counts: Mapping[str, int] = field(default_factory=dict)
+    accepted: bool = False
+
+    @property
+    def status(self) -> str:
+        return "complete" if self.complete else "incomplete"
+
+    @property
+    def order(self) -> tuple[str, int]:
+        return self.started, self.id
+
+    @property
+    def finished_cases(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def bad_cases(self) -> int:
+        return sum(self.counts.get(outcome, 0) for outcome in BAD)
+
+    @property
+    def title(self) -> str:
+        return f"run {self.id}" + (f" ({self.label})" if self.label else "")
+
+    @property
+    def baseline_key(self) -> tuple[str | None, ...]:
+        """Runs share a baseline when they have the same device model, variant and set."""
+        shard = self.options.get("shard")
+        return self.stack["device"], self.stack["device_name"], self.variant.key, self.selection.key, shard
+
+    def describe_counts(self) -> str:
+        counts = [f"{self.counts[outcome]:,} {outcome}" for outcome in OUTCOMES if self.counts.get(outcome)]
+        return ", ".join(counts) or "no results"
+
+    def why_no_verdict(self) -> str | None:
+        if not self.complete:
+            reason = f": {self.stopped}" if self.stopped else ""
+            return f"{self.title} is incomplete ({self.finished_cases:,} of {self.planned:,} cases){reason}"
+        if self.finished_cases == self.counts.get("skip", 0):
+            return f"{self.title} " + ("skipped every case" if self.finished_cases else "ran no case")
+        return None
+
+
+def run_changes(base: Run, new: Run) -> Changes:
+    changes = stack_changes(base.stack, new.stack) | base.variant.changes_to(new.variant)
+    if base.engine != new.engine:
+        changes["engine"] = (base.engine, new.engine)
+    return changes
+
+
+def describe_change(name: str, old: str | None, new: str | None) -> str:
+    scope, _, toggle = name.partition(".")
+    if toggle:
+        return f"{'toggle' if scope == 'env' else 'config'} {toggle}: {show_value(old)} → {show_value(new)}"
+    return f"{name}: {short_value(name, old)} → {short_value(name, new)}"

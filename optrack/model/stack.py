@@ -1,0 +1,72 @@
+"""The stack under test. A null field is unknown, never changed."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from optrack.model.errors import InputError, did_you_mean
+
+Stack = Mapping[str, str | None]
+Changes = dict[str, tuple[str | None, str | None]]
+
+#: The fields that make up each layer that a flip can follow. `_build` is a hash of the files themselves.
+LAYERS = {
+    "torch": ("torch", "torch_commit", "torch_edits", "torch_build"),
+    "triton": ("triton", "triton_commit", "triton_edits", "triton_build"),
+    "device": ("device", "device_name"),
+    "driver": ("driver", "agama", "runtime", "level_zero"),
+    "igc": ("igc", "igc_build"),
+    "compiler": ("compiler", "compiler_build"),
+    "python": ("python",),
+    "os": ("os", "kernel"),
+}
+COMPARED_FIELDS = tuple(name for fields in LAYERS.values() for name in fields)
+#: The host's name is recorded, but two hosts that are set up alike hold the same stack.
+FIELDS = (*COMPARED_FIELDS, "host")
+LAYER_OF = {name: layer for layer, fields in LAYERS.items() for name in fields}
+
+
+def full_stack(known: Stack) -> dict[str, str | None]:
+    return {name: known.get(name) or None for name in FIELDS}
+
+
+def stack_changes(old: Stack, new: Stack) -> Changes:
+    pairs = {name: (old.get(name), new.get(name)) for name in COMPARED_FIELDS}
+    return {name: pair for name, pair in pairs.items() if None not in pair and pair[0] != pair[1]}
+
+
+def stack_identity(stack: Stack) -> tuple[str | None, ...]:
+    return tuple(stack.get(name) for name in COMPARED_FIELDS)
+
+
+def check_field(name: str) -> str:
+    if name not in FIELDS:
+        hint = did_you_mean(name, FIELDS) or f" The fields are {', '.join(FIELDS)}."
+        raise InputError(f"Unknown stack field {name!r}.{hint}")
+    return name
+
+
+def parse_overrides(pairs: Iterable[str]) -> dict[str, str]:
+    overrides = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--stack takes FIELD=VALUE, not {pair!r}.")
+        overrides[check_field(name)] = value
+    return overrides
+
+
+def short_value(name: str, value: str | None) -> str:
+    if value is None:
+        return "unknown"
+    return value[:10] if name.endswith(("_commit", "_build", "_edits")) and len(value) >= 16 else value
+
+
+def describe_stack(stack: Stack) -> str:
+    """One line with the fields that people go by."""
+    names = ("torch", "triton", "triton_commit", "driver", "agama", "igc")
+    parts = [f"{name} {short_value(name, stack[name])}" for name in names if stack.get(name)]
+    return ", ".join(filter(None, [stack.get("device_name") or stack.get("device"), *parts])) or "unknown stack"
+
+
+def version_key(version: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in re.findall(r"[0-9]{1,18}", version))
