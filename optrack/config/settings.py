@@ -1,0 +1,145 @@
+"""Finds and checks optrack.toml. A mistake is named with its key."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from optrack.config.table import Table
+from optrack.model.errors import InputError, did_you_mean
+from optrack.model.pasted import parse_pasted
+from optrack.model.selection import Selector
+from optrack.model.variant import Variant
+
+FILE_NAME = "optrack.toml"
+MAX_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class NamedStack:
+    """How to reach a stack that is installed somewhere."""
+
+    name: str | None = None
+    python: str | None = None
+    #: A shell script to source, such as oneAPI's setvars.sh.
+    setup: str | None = None
+    library_path: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Settings:
+    path: Path | None = None
+    db: str | None = None
+    device: str | None = None
+    python: str | None = None
+    pytorch_dir: str | None = None
+    jobs: int | None = None
+    timeout: float | None = None
+    confirm: int | None = None
+    default_set: str | None = None
+    default_variants: tuple[str, ...] = ()
+    default_stacks: tuple[str, ...] = ()
+    sets: Mapping[str, tuple[Selector, ...]] = field(default_factory=dict)
+    variants: Mapping[str, Variant] = field(default_factory=dict)
+    stacks: Mapping[str, NamedStack] = field(default_factory=dict)
+
+    def require(self, noun: str, name: str, known: Mapping[str, Any]) -> None:
+        if name not in known:
+            where = f"in {self.path}" if self.path else f"and no {FILE_NAME} was found (`optrack init` writes one)"
+            raise InputError(f"There is no {noun} named {name!r} {where}.{did_you_mean(name, known)}")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB.")
+        return tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8.") from error
+    except (tomli.TOMLDecodeError, RecursionError, OSError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+
+
+def load(start: Path | None = None) -> Settings:
+    """From the nearest optrack.toml, or pyproject.toml with a [tool.optrack], at or above the folder."""
+    here = (start or Path.cwd()).resolve()
+    for folder in (here, *here.parents):
+        own, project = folder / FILE_NAME, folder / "pyproject.toml"
+        if own.is_file():
+            return _settings(Table(_read(own), own))
+        # Somebody else's broken pyproject.toml is none of our business.
+        ours = project.is_file() and b"optrack" in project.read_bytes()
+        if ours and "optrack" in (tools := _read(project).get("tool", {})):
+            return _settings(Table(tools, project, "tool.").table("optrack"))
+    return Settings()
+
+
+def _settings(top: Table) -> Settings:
+    sets, variants, stacks = top.table("sets"), top.table("variants"), top.table("stacks")
+    settings = Settings(
+        path=top.file,
+        db=top.path("db"),
+        device=top.text("device"),
+        python=top.program("python"),
+        pytorch_dir=top.path("pytorch_dir"),
+        jobs=top.count("jobs"),
+        timeout=top.seconds("timeout"),
+        confirm=top.count("confirm"),
+        default_set=top.text("default_set"),
+        default_variants=top.texts("default_variants"),
+        default_stacks=top.texts("default_stacks"),
+        sets={name: _set(sets, name) for name in sets.data},
+        variants={name: _variant(variants.table(name)) for name in variants.data},
+        stacks={name: _stack(name, stacks.table(name)) for name in stacks.data},
+    )
+    top.refuse_other_keys()
+    for key, names, known in (
+        ("default_set", filter(None, [settings.default_set]), {"smoke", *settings.sets}),
+        ("default_variants", settings.default_variants, set(settings.variants)),
+        ("default_stacks", settings.default_stacks, set(settings.stacks)),
+    ):
+        for name in names:
+            if name not in known:
+                raise top.mistake(key, f"names {name!r}, which is not defined.{did_you_mean(name, known)}")
+    return settings
+
+
+def _set(sets: Table, name: str) -> tuple[Selector, ...]:
+    if isinstance(sets.data[name], dict):
+        table = sets.table(name)
+        cases = table.texts("cases")
+        table.refuse_other_keys()
+    else:
+        cases = sets.texts(name)
+    if not cases:
+        raise sets.mistake(name, "holds no case.")
+    try:
+        return tuple(map(parse_pasted, cases))
+    except InputError as error:
+        raise sets.mistake(name, f"is wrong: {error}") from error
+
+
+def _variant(table: Table) -> Variant:
+    variant = Variant({**table.values("env"), **dict.fromkeys(table.texts("unset"))}, table.values("config"))
+    table.refuse_other_keys()
+    return variant
+
+
+def _stack(name: str, table: Table) -> NamedStack:
+    folders = tuple(table.resolved(folder) for folder in table.texts("library_path"))
+    stack = NamedStack(name, table.program("python"), table.path("setup"), folders, table.values("env"))
+    table.refuse_other_keys()
+    return stack
+
+
+def database_path(flag: str | None) -> Path:
+    chosen = flag or os.environ.get("OPTRACK_DB") or load().db
+    if chosen:
+        return Path(chosen).expanduser()
+    from platformdirs import user_data_path
+
+    return user_data_path("optrack") / "optrack.db"

@@ -1,0 +1,82 @@
+"""Typed reading of one TOML table."""
+
+from pathlib import Path
+from typing import Any
+
+from optrack.model.errors import InputError, did_you_mean
+
+
+class Table:
+    def __init__(self, data: dict[str, Any], file: Path, prefix: str = "") -> None:
+        self.data, self.file, self._prefix = data, file, prefix
+        self._known: set[str] = set()
+
+    def mistake(self, key: str, problem: str) -> InputError:
+        return InputError(f"{self.file}: {self._prefix}{key} {problem}")
+
+    def _get(self, key: str, types: tuple[type, ...], expected: str) -> Any:
+        self._known.add(key)
+        value = self.data.get(key)
+        if value is not None and type(value) not in types:
+            raise self.mistake(key, f"must be {expected}, not {value!r}.")
+        if isinstance(value, str) and "\0" in value:
+            raise self.mistake(key, "holds a NUL character.")
+        return value
+
+    def refuse_other_keys(self) -> None:
+        for key in self.data:
+            if key not in self._known:
+                hint = did_you_mean(key, self._known) or f" The keys here are {', '.join(sorted(self._known))}."
+                raise self.mistake(key, f"is not a setting.{hint}")
+
+    def table(self, key: str) -> "Table":
+        return Table(self._get(key, (dict,), "a table") or {}, self.file, f"{self._prefix}{key}.")
+
+    def text(self, key: str) -> str | None:
+        value: str | None = self._get(key, (str,), "a string")
+        return value
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        value = self._get(key, (str, list), "a list of strings")
+        items = [value] if isinstance(value, str) else value or []
+        if not all(isinstance(item, str) for item in items):
+            raise self.mistake(key, f"must be a list of strings, not {value!r}.")
+        return tuple(items)
+
+    def count(self, key: str) -> int | None:
+        value: int | None = self._get(key, (int,), "a whole number")
+        if value is not None and value < 1:
+            raise self.mistake(key, "must be 1 or more.")
+        return value
+
+    def seconds(self, key: str) -> float | None:
+        value: float | None = self._get(key, (int, float), "a number of seconds")
+        if value is not None and not value > 0:
+            raise self.mistake(key, "must be more than 0.")
+        return value
+
+    def resolved(self, path: str) -> str:
+        """Relative to the file, so that a checked-in file works from any folder below it."""
+        return str(self.file.parent / Path(path).expanduser())
+
+    def path(self, key: str) -> str | None:
+        value = self.text(key)
+        return value and self.resolved(value)
+
+    def program(self, key: str) -> str | None:
+        value = self.text(key)
+        return self.resolved(value) if value and "/" in value else value
+
+    def values(self, key: str) -> dict[str, str]:
+        """Names and values as text. TOML reads `cpp.simdlen = 1` as nested tables, which are joined again."""
+        table, values = self.table(key), {}
+        for name, value in table.data.items():
+            if isinstance(value, dict) and key != "env":
+                values.update({f"{name}.{inner}": text for inner, text in table.values(name).items()})
+            elif key == "env":
+                if not name.isidentifier():
+                    raise table.mistake(name, "is not a variable's name.")
+                values[name] = str(table._get(name, (str, int), 'a string such as "1"'))
+            else:
+                values[name] = str(table._get(name, (str, int, float, bool, list), "a plain value"))
+        return values

@@ -1,0 +1,1 @@
+"""The SQLite database: the only SQL in the project."""

@@ -1,0 +1,212 @@
+"""Opens the database, refusing any file that is not ours to use."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from optrack.model.errors import InputError
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"optk", "big")
+_BUSY_SECONDS = 300
+_CAUSES = {
+    "not a database": "it is not an SQLite file",
+    "disk is full": "the disk is full; free some space, or use `optrack prune`",
+    "disk I/O error": "the disk refused a write (full, over quota or failing)",
+    "readonly": "it is read-only",
+    "unable to open": "it cannot be opened; check its folder and permissions",
+    "malformed": "it is damaged",
+    "locked": f"another program has kept it locked for {_BUSY_SECONDS} s",
+}
+Parameters = Sequence[Any] | Mapping[str, Any]
+
+
+class StoreError(InputError):
+    pass
+
+
+class Db:
+    """One connection that threads may share."""
+
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self.path = path
+        self._connection = connection
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        with self._lock, _explained(self.path):
+            yield
+
+    def rows(self, sql: str, parameters: Parameters = ()) -> list[Any]:
+        with self._guard():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
+
+    def execute(self, sql: str, parameters: Parameters = ()) -> sqlite3.Cursor:
+        with self._guard():
+            return self._connection.execute(sql, parameters)
+
+    def execute_many(self, sql: str, rows: Sequence[Parameters]) -> None:
+        with self._guard():
+            self._connection.executemany(sql, rows)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing; an inner one joins the outer."""
+        with self._guard():
+            if self._connection.in_transaction:
+                yield
+                return
+            # IMMEDIATE waits for other writers; a deferred transaction would fail halfway instead.
+            self._connection.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                self._connection.execute("COMMIT")
+            finally:
+                self._connection.rollback()
+
+    def version(self) -> int:
+        """Changes whenever another connection commits."""
+        return int(self.value("PRAGMA data_version"))
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def __enter__(self) -> "Db":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        for words, cause in _CAUSES.items():
+            if words in str(error):
+                raise StoreError(f"Cannot use the database {path}: {cause}.") from error
+        raise
+
+
+def _connect(target: str) -> sqlite3.Connection:
+    return sqlite3.connect(target, uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+
+
+def _is_writable(path: Path) -> bool:
+    # The mode counts too: root may write anything, but a file marked read-only is meant to stay as it is.
+    return all(os.access(part, os.W_OK) and part.stat().st_mode & 0o222 for part in (path, path.parent))
+
+
+def _format_of(path: Path, connection: sqlite3.Connection) -> int:
+    """0 for an empty file."""
+    application, version, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != APPLICATION_ID and (application or version or tables):
+        raise StoreError(f"{path} is some other program's database; choose another file with --db.")
+    if version > FORMAT:
+        raise StoreError(f"{path} has format {version}, and this optrack reads up to {FORMAT}; upgrade optrack.")
+    return int(version)
+
+
+def _migrated(path: Path, connection: sqlite3.Connection) -> Db:
+    # sqlite-utils imports pandas and numpy where it finds them, which a quick query should not wait for.
+    from optrack.store.migrations import migrate
+
+    db = Db(path, connection)
+    with db.transaction():
+        if _format_of(path, connection) < FORMAT:
+            migrate(connection)
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {FORMAT}")
+    return db
+
+
+def private_copy(path: Path) -> Db:
+    """The database in today's format, in a temporary file that goes when it is closed."""
+    copy = _connect("")
+    if path.exists():
+        source = _connect_for_reading(path)
+        with _explained(path):
+            source.backup(copy)
+        source.close()
+    return _migrated(path, copy)
+
+
+def _connect_for_reading(path: Path) -> sqlite3.Connection:
+    path = path.resolve()
+    if path.is_dir():
+        raise StoreError(f"The database {path} is a folder; --db takes a file.")
+    # A read-write connection removes the -wal and -shm files when it is the last to close; a read-only one
+    # would leave them behind. With no writer's log present, an unwritable file cannot change under us.
+    mode = "rw" if _is_writable(path) else "ro" if Path(f"{path}-wal").exists() else "ro&immutable=1"
+    with _explained(path):
+        connection = _connect(f"{path.as_uri()}?mode={mode}")
+        connection.execute("PRAGMA query_only = ON")
+        try:
+            _format_of(path, connection)
+        except Exception:
+            connection.close()
+            raise
+    return connection
+
+
+def open_for_reading(path: Path) -> Db:
+    """Creates and changes nothing: a missing file reads as an empty database."""
+    if path.exists():
+        connection = _connect_for_reading(path)
+        if _format_of(path, connection) == FORMAT:
+            return Db(path, connection)
+        connection.close()
+    return private_copy(path)
+
+
+def check_writable(path: Path) -> None:
+    """Raises what `open_for_writing` would, without creating anything."""
+    path = path.resolve()
+    if path.exists():
+        _connect_for_reading(path).close()
+        if not _is_writable(path):
+            raise StoreError(f"Cannot use the database {path}: it or its folder is read-only.")
+        return
+    folder = next(parent for parent in path.parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise StoreError(f"Cannot create the database {path}: {folder} is not a writable folder.")
+
+
+def open_for_writing(path: Path) -> Db:
+    check_writable(path)
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _explained(path):
+        connection = _connect(path.as_uri())
+        _switch_to_wal(connection)
+        # FULL syncs the log at each commit, so that a power cut loses no finished result.
+        connection.execute("PRAGMA synchronous = FULL")
+        return Db(path, connection) if _format_of(path, connection) == FORMAT else _migrated(path, connection)
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    # SQLite does not wait for the lock here, and two first runs can start together.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)

@@ -1,0 +1,29 @@
+"""The format's history. Never edit a released step or schema.sql: add a step, and freeze a dump in db/."""
+
+import sqlite3
+from collections.abc import Iterator
+from importlib.resources import files
+
+from sqlite_utils import Database, Migrations
+
+migrations = Migrations("optrack")
+
+
+def _statements(script: str) -> Iterator[str]:
+    # `executescript` would commit, and a migration has to be all or nothing.
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+
+
+@migrations()
+def format_1(db: Database) -> None:
+    for statement in _statements(files("optrack.store").joinpath("schema.sql").read_text(encoding="utf-8")):
+        db.execute(statement)
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    migrations.apply(Database(connection, execute_plugins=False))

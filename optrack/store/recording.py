@@ -1,0 +1,106 @@
+"""Saves attempts, and keeps each case's result derived from them."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from itertools import islice
+
+from optrack.model.failures import cause_of
+from optrack.model.results import BAD, Attempt, Result, Role, derive
+from optrack.model.text import printable
+from optrack.store import results, shared
+from optrack.store.database import Db
+
+_BATCH = 5_000
+_INSERT_RESULT = (
+    f"INSERT INTO results (run_id, case_id, suite_id, {', '.join(results.RESULT_FIELDS)})"
+    f" VALUES (?, ?, ?{', ?' * len(results.RESULT_FIELDS)})"
+)
+_INSERT_ATTEMPT = (
+    f"INSERT OR IGNORE INTO attempts (run_id, case_id, number, role, {', '.join(results.ATTEMPT_FIELDS)})"
+    f" VALUES (?, ?, ?, ?{', ?' * len(results.ATTEMPT_FIELDS)})"
+)
+
+
+def _as_result(db: Db, attempt: Attempt, phrase_id: Callable[[str], int], keep_texts: bool) -> Result:
+    inputs, artifacts = attempt.inputs, attempt.artifacts
+    failed = attempt.outcome in BAD or attempt.outcome == "xfail"
+    return Result(
+        case=attempt.case,
+        outcome=attempt.outcome,
+        kind=attempt.kind,
+        flaky=attempt.flaky,
+        attempts=1,
+        bad_attempts=int(attempt.outcome in BAD),
+        expected_failure=attempt.expected_failure,
+        sample=attempt.sample,
+        ms=round(attempt.seconds * 1000),
+        error_ratio=attempt.error_ratio,
+        inputs_id=inputs and shared.intern(db, "inputs", {"description": printable(inputs.description)}, inputs.hash),
+        output_hash=attempt.output_hash,
+        reference_hash=attempt.reference_hash,
+        kernels_id=None if artifacts is None else shared.kernels_id(db, artifacts, keep_texts),
+        cause_id=phrase_id(cause_of(attempt.kind, attempt.message)) if failed else None,
+        detail_id=shared.detail_id(db, attempt),
+    )
+
+
+def record(db: Db, run_id: int, attempt: Attempt, keep_texts: bool = False) -> Result:
+    """Adds one attempt durably, and returns the case's result as it now stands."""
+    with db.transaction():
+        key = run_id, shared.case_ids(db, {attempt.case: attempt.params})[attempt.case]
+        result = _as_result(db, attempt, partial(shared.phrase_id, db), keep_texts)
+        if earlier := results.attempts(db, run_id, attempt.case):
+            attempts: list[tuple[Role, Result]] = [*earlier, (attempt.role, result)]
+            rows = [
+                (*key, number, role, *(getattr(row, name) for name in results.ATTEMPT_FIELDS))
+                for number, (role, row) in enumerate(attempts, start=1)
+            ]
+            db.execute_many(_INSERT_ATTEMPT, rows)
+            db.execute("DELETE FROM results WHERE run_id = ? AND case_id = ?", key)
+            result = derive(attempts)
+        db.execute(_INSERT_RESULT, (*key, shared.phrase_id(db, attempt.suite), *result[1:]))
+        db.execute("DELETE FROM journal WHERE run_id = ? AND case_id = ?", key)
+    return result
+
+
+def record_many(db: Db, run_id: int, attempts: Iterable[Attempt]) -> None:
+    """The quick way for cases that have one attempt each and no result yet, all or nothing."""
+    phrase_id = cache(partial(shared.phrase_id, db))
+    remaining = iter(attempts)
+    with db.transaction():
+        while batch := list(islice(remaining, _BATCH)):
+            ids = shared.case_ids(db, {attempt.case: attempt.params for attempt in batch})
+            rows = [
+                (run_id, ids[attempt.case], phrase_id(attempt.suite), *_as_result(db, attempt, phrase_id, True)[1:])
+                for attempt in batch
+            ]
+            db.execute_many(_INSERT_RESULT, rows)
+
+
+def mark_unexpected_passes(db: Db, run_id: int, cases: Sequence[str]) -> None:
+    db.execute(
+        """UPDATE results SET outcome = 'xpass' WHERE run_id = ?
+        AND case_id IN (SELECT id FROM cases WHERE name IN (SELECT value FROM json_each(?)))""",
+        [run_id, json.dumps(cases)],
+    )
+
+
+def journal_start(db: Db, run_id: int, case: str) -> None:
+    with db.transaction():
+        db.execute(
+            "INSERT INTO journal VALUES (?, ?, 1) ON CONFLICT (run_id, case_id) DO UPDATE SET starts = starts + 1",
+            [run_id, shared.case_ids(db, {case: {}})[case]],
+        )
+
+
+def journal_withdraw(db: Db, run_id: int, case: str) -> None:
+    """Takes back a start that was cut short through no fault of the case."""
+    with db.transaction():
+        key = run_id, shared.case_ids(db, {case: {}})[case]
+        db.execute("UPDATE journal SET starts = starts - 1 WHERE run_id = ? AND case_id = ?", key)
+        db.execute("DELETE FROM journal WHERE run_id = ? AND case_id = ? AND starts < 1", key)
+
+
+def unfinished_starts(db: Db, run_id: int) -> dict[str, int]:
+    return dict(db.rows("SELECT name, starts FROM journal JOIN cases ON id = case_id WHERE run_id = ?", [run_id]))

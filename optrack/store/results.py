@@ -1,0 +1,188 @@
+"""Queries over results. Each goes by the primary key, so none slows down as other runs pile up."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from optrack.model.cases import sort_key
+from optrack.model.results import Result, Role
+from optrack.store.database import Db
+
+RESULT_FIELDS = Result._fields[1:]
+_DERIVED_FIELDS = ("flaky", "attempts", "bad_attempts", "order_dependent")
+ATTEMPT_FIELDS = tuple(name for name in RESULT_FIELDS if name not in _DERIVED_FIELDS)
+_BAD = "('fail', 'crash', 'timeout')"
+_PASSING = "('pass', 'xpass')"
+_LAST_CHARACTER = "\U0010ffff"
+
+
+def _fields(alias: str) -> str:
+    return ", ".join(f"{alias}.{name}" for name in RESULT_FIELDS)
+
+
+def _result(case: str, row: Sequence[Any]) -> Result:
+    # Interned, or 150,000 rows would each hold their own copy of "pass".
+    return Result(case, _WORDS.setdefault(row[0], row[0]), _WORDS.setdefault(row[1], row[1]), *row[2:])
+
+
+_WORDS: dict[Any, Any] = {}
+
+
+def _select(db: Db, source: str, where: str, parameters: Sequence[Any]) -> list[Result]:
+    rows = db.rows(f"SELECT c.name, {_fields('r')} FROM {source} WHERE r.case_id = c.id AND {where}", parameters)
+    return sorted((_result(row[0], row[1:]) for row in rows), key=lambda result: sort_key(result.case))
+
+
+def of_run(db: Db, run_id: int) -> list[Result]:
+    return _select(db, "results r CROSS JOIN cases c", "r.run_id = ?", [run_id])
+
+
+def troubled(db: Db, run_id: int) -> list[Result]:
+    """Those that are bad or flaky."""
+    return _select(db, "results r CROSS JOIN cases c", f"r.run_id = ? AND (r.outcome IN {_BAD} OR r.flaky)", [run_id])
+
+
+def expected_to_fail(db: Db, run_id: int) -> list[Result]:
+    return _select(db, "results r CROSS JOIN cases c", "r.run_id = ? AND r.expected_failure", [run_id])
+
+
+def of_cases(db: Db, run_id: int, cases: Iterable[str]) -> list[Result]:
+    where = "r.run_id = ? AND c.name IN (SELECT value FROM json_each(?))"
+    return _select(db, "cases c CROSS JOIN results r", where, [run_id, json.dumps(list(cases))])
+
+
+def starting_with(db: Db, run_id: int, prefix: str) -> list[Result]:
+    where = "r.run_id = ? AND c.name >= ? AND c.name < ?"
+    return _select(db, "cases c CROSS JOIN results r", where, [run_id, prefix, prefix + _LAST_CHARACTER])
+
+
+def one(db: Db, run_id: int, case: str) -> Result | None:
+    return next(iter(of_cases(db, run_id, [case])), None)
+
+
+def attempts(db: Db, run_id: int, case: str) -> list[tuple[Role, Result]]:
+    rows = db.rows(
+        f"""SELECT role, {", ".join(f"a.{name}" for name in ATTEMPT_FIELDS)} FROM cases c CROSS JOIN attempts a
+        WHERE a.case_id = c.id AND a.run_id = ? AND c.name = ? ORDER BY number""",
+        [run_id, case],
+    )
+    if rows:
+        return [(role, Result(case, **dict(zip(ATTEMPT_FIELDS, row, strict=True)))) for role, *row in rows]
+    return [("first", result) for result in of_cases(db, run_id, [case])]
+
+
+def attempt_counts(db: Db, run_id: int) -> dict[str, int]:
+    return dict(db.rows("SELECT name, attempts FROM results JOIN cases ON id = case_id WHERE run_id = ?", [run_id]))
+
+
+def with_varying_kernels(db: Db, run_id: int) -> list[str]:
+    """Cases whose attempts in this run did not all produce the same kernels."""
+    query = """SELECT name FROM attempts JOIN cases ON id = case_id WHERE run_id = ?
+        GROUP BY case_id HAVING count(DISTINCT kernels_id) > 1"""
+    return sorted((name for (name,) in db.rows(query, [run_id])), key=sort_key)
+
+
+def history(db: Db, case: str) -> dict[int, Result]:
+    """By run id."""
+    rows = db.rows(
+        f"""SELECT u.id, {_fields("r")} FROM cases c CROSS JOIN runs u CROSS JOIN results r
+        WHERE c.name = ? AND r.run_id = u.id AND r.case_id = c.id""",
+        [case],
+    )
+    return {row[0]: _result(case, row[1:]) for row in rows}
+
+
+def last_passes(db: Db, cases: Iterable[str], run_ids: Sequence[int]) -> dict[str, int]:
+    """For each case, the first of these runs in which it passed cleanly."""
+    passes: dict[str, int] = {}
+    remaining = dict(
+        db.rows("SELECT id, name FROM cases WHERE name IN (SELECT value FROM json_each(?))", [_json(cases)])
+    )
+    query = f"""SELECT case_id FROM results WHERE run_id = ? AND case_id IN (SELECT value FROM json_each(?))
+        AND outcome IN {_PASSING} AND NOT flaky"""
+    for run_id in run_ids:
+        if not remaining:
+            break
+        for (case_id,) in db.rows(query, [run_id, _json(remaining)]):
+            passes[remaining.pop(case_id)] = run_id
+    return passes
+
+
+def _json(values: Iterable[Any]) -> str:
+    return json.dumps(list(values))
+
+
+def case_names(db: Db, prefix: str = "") -> list[str]:
+    rows = db.rows("SELECT name FROM cases WHERE name >= ? AND name < ?", [prefix, prefix + _LAST_CHARACTER])
+    return sorted((name for (name,) in rows), key=sort_key)
+
+
+def op_names(db: Db) -> list[str]:
+    return [op for (op,) in db.rows("SELECT DISTINCT op FROM cases WHERE op IS NOT NULL")]
+
+
+def params(db: Db, cases: Iterable[str]) -> dict[str, dict[str, str]]:
+    query = "SELECT name, params FROM cases WHERE params IS NOT NULL AND name IN (SELECT value FROM json_each(?))"
+    return {name: json.loads(values) for name, values in db.rows(query, [_json(cases)])}
+
+
+_PAIRED = "results a JOIN results b ON b.run_id = :new AND b.case_id = a.case_id"
+
+
+def shared_counts(db: Db, base_id: int, new_id: int) -> tuple[int, int]:
+    """How many cases have a result in both runs, and how many of those were skipped in neither."""
+    query = f"SELECT count(*), total(a.outcome != 'skip' AND b.outcome != 'skip') FROM {_PAIRED} WHERE a.run_id = :base"
+    shared, ran = db.rows(query, {"base": base_id, "new": new_id})[0]
+    return shared, int(ran)
+
+
+def differing_pairs(db: Db, base_id: int, new_id: int, with_drift: bool) -> list[tuple[Result, Result]]:
+    """Both results of each shared case that may have flipped."""
+    rows = db.execute(
+        f"""SELECT c.name, {_fields("a")}, {_fields("b")} FROM {_PAIRED} CROSS JOIN cases c
+        WHERE c.id = a.case_id AND a.run_id = :base AND (
+            a.outcome != b.outcome OR a.kind IS NOT b.kind OR a.cause_id IS NOT b.cause_id OR a.flaky OR b.flaky
+            OR a.order_dependent != b.order_dependent OR (:drift AND a.output_hash != b.output_hash))""",
+        {"base": base_id, "new": new_id, "drift": with_drift},
+    )
+    middle = 1 + len(RESULT_FIELDS)
+    return [(_result(row[0], row[1:middle]), _result(row[0], row[middle:])) for row in rows]
+
+
+def only_in(db: Db, run_id: int, other_id: int) -> list[Result]:
+    where = "r.run_id = ? AND NOT EXISTS (SELECT 1 FROM results WHERE run_id = ? AND case_id = r.case_id)"
+    return _select(db, "results r CROSS JOIN cases c", where, [run_id, other_id])
+
+
+def evidence_pairs(db: Db, base_id: int, new_id: int) -> list[tuple[int | None, int | None, bool, bool, int]]:
+    """The shared cases, grouped: both kernel sets, whether they pass in both, whether the output moved, how many."""
+    return db.rows(
+        f"""SELECT a.kernels_id, b.kernels_id, a.outcome IN {_PASSING} AND b.outcome IN {_PASSING} AS passing,
+            coalesce(a.output_hash != b.output_hash, 0) AS moved, count(*)
+        FROM {_PAIRED} WHERE a.run_id = :base AND a.outcome != 'skip' AND b.outcome != 'skip'
+        GROUP BY a.kernels_id, b.kernels_id, passing, moved""",
+        {"base": base_id, "new": new_id},
+    )
+
+
+def cases_with_other_inputs(db: Db, base_id: int, new_id: int) -> int:
+    query = f"SELECT count(*) FROM {_PAIRED} WHERE a.run_id = :base AND a.inputs_id != b.inputs_id"
+    return int(db.value(query, {"base": base_id, "new": new_id}))
+
+
+def costs(db: Db, run_id: int) -> list[tuple[str, int, int | None, bool]]:
+    """For planning: each case with its milliseconds, its kernel set, and whether it was bad or flaky."""
+    query = f"""SELECT name, ms, kernels_id, outcome IN {_BAD} OR flaky
+        FROM results CROSS JOIN cases WHERE id = case_id AND run_id = ?"""
+    return db.rows(query, [run_id])
+
+
+def share_a_test(db: Db, base_id: int, new_id: int) -> bool:
+    """Whether a case is in both runs, or a whole test in one has samples in the other."""
+    same_case = f"SELECT 1 FROM {_PAIRED} WHERE a.run_id = :base LIMIT 1"
+    if db.value(same_case, {"base": base_id, "new": new_id}):
+        return True
+    same_test = """SELECT 1 FROM results a CROSS JOIN cases part CROSS JOIN cases whole CROSS JOIN results b
+        WHERE a.run_id = ? AND part.id = a.case_id AND whole.name = part.op || ':' || part.dtype
+        AND b.run_id = ? AND b.case_id = whole.id LIMIT 1"""
+    return bool(db.value(same_test, [base_id, new_id]) or db.value(same_test, [new_id, base_id]))

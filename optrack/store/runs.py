@@ -1,0 +1,169 @@
+"""Runs and baselines."""
+
+import json
+import re
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from optrack.model.errors import InputError, NoVerdict, did_you_mean
+from optrack.model.runs import Run, now
+from optrack.model.selection import Selection
+from optrack.model.stack import full_stack
+from optrack.model.text import printable
+from optrack.model.variant import Variant, hide_secrets
+from optrack.store import shared
+from optrack.store.database import Db
+
+_LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
+
+
+def check_label(label: str | None) -> None:
+    if label is not None and (not label.strip() or label.isdecimal() or _LATEST.fullmatch(label)):
+        raise InputError(f"The label {label!r} would read as a run's id or position; choose another.")
+
+
+def _columns(run: Run) -> dict[str, Any]:
+    return {
+        "label": run.label and printable(run.label),
+        "purpose": run.purpose,
+        "engine": run.engine,
+        "complete": run.complete,
+        "started": run.started,
+        "stack": json.dumps(full_stack(run.stack)),
+        "env": json.dumps(hide_secrets(run.variant.env), sort_keys=True),
+        "config": json.dumps(hide_secrets(run.variant.config), sort_keys=True),
+        "selection": json.dumps(run.selection.to_json()),
+        "options": json.dumps(run.options),
+        "warnings": json.dumps(run.warnings),
+        "stopped": run.stopped and printable(run.stopped),
+        "planned": run.planned,
+    }
+
+
+def create(db: Db, run: Run, plan: Sequence[str] | None = None, found: Sequence[str] | None = None) -> Run:
+    """Without a plan, as for an import, the run's cases are those that it has results for."""
+    check_label(run.label)
+    row = {"uid": run.uid or uuid.uuid4().hex, **_columns(run)}
+    with db.transaction():
+        sql = f"INSERT INTO runs ({', '.join(row)}) VALUES (?{', ?' * (len(row) - 1)})"
+        run_id = db.execute(sql, list(row.values())).lastrowid or 0
+        if plan is not None:
+            set_plan(db, run_id, plan, plan if found is None else found)
+    return get(db, run_id)
+
+
+def set_plan(db: Db, run_id: int, plan: Sequence[str], found: Sequence[str]) -> None:
+    with db.transaction():
+        ids = shared.case_list_id(db, plan), shared.case_list_id(db, found)
+        db.execute("UPDATE runs SET planned = ?, plan_id = ?, found_id = ? WHERE id = ?", [len(plan), *ids, run_id])
+
+
+def update(db: Db, run_id: int, **changes: Any) -> Run:
+    """Changes the named fields of `Run`."""
+    with db.transaction():
+        row = _columns(replace(get(db, run_id), **changes))
+        db.execute(f"UPDATE runs SET {', '.join(f'{name} = ?' for name in row)} WHERE id = ?", [*row.values(), run_id])
+    return get(db, run_id)
+
+
+def _select(db: Db, where: str, parameters: Sequence[Any] = ()) -> list[Run]:
+    rows = db.rows(
+        f"""SELECT stack, env, config, selection, options, warnings,
+            (SELECT json_group_object(outcome, total) FROM
+                (SELECT outcome, sum(n) AS total FROM counts WHERE run_id = runs.id AND n GROUP BY outcome)),
+            id, uid, label, purpose, engine, complete, started, stopped, planned, id IN (SELECT run_id FROM baselines)
+        FROM runs WHERE {where} ORDER BY started, id""",
+        parameters,
+    )
+    return [_run_from(row) for row in rows]
+
+
+def _run_from(row: Sequence[Any]) -> Run:
+    stack, env, config, selection, options, warnings, counts = map(json.loads, row[:7])
+    run_id, uid, label, purpose, engine, complete, started, stopped, planned, accepted = row[7:]
+    return Run(
+        stack=full_stack(stack),
+        engine=engine,
+        variant=Variant(env, config),
+        selection=Selection.from_json(selection),
+        id=run_id,
+        uid=uid,
+        label=label,
+        purpose=purpose,
+        complete=bool(complete),
+        started=started,
+        options=options,
+        warnings=tuple(warnings),
+        stopped=stopped,
+        planned=max(planned, sum(counts.values())),
+        counts=counts,
+        accepted=bool(accepted),
+    )
+
+
+def listed(db: Db, with_bisect_steps: bool = False) -> list[Run]:
+    """Oldest first."""
+    return _select(db, "1" if with_bisect_steps else "purpose != 'bisect'")
+
+
+def get(db: Db, run_id: int) -> Run:
+    for run in _select(db, "id = ?", [run_id]):
+        return run
+    raise InputError(f"There is no run {run_id} in {db.path}; `optrack runs` lists them.")
+
+
+def by_uid(db: Db, uid: str) -> Run | None:
+    return next(iter(_select(db, "uid = ?", [uid])), None)
+
+
+def resolve(db: Db, name: str) -> Run:
+    """By id, by label (its newest run), `latest` or `latest~N`."""
+    if name.isdecimal() and len(name) < 18:
+        return get(db, int(name))
+    if latest := _LATEST.fullmatch(name):
+        ids = db.rows("SELECT id FROM runs WHERE purpose != 'bisect' ORDER BY started DESC, id DESC")
+        if not ids:
+            raise NoVerdict(f"There are no runs in {db.path} yet. Start with `optrack run`.")
+        if (back := int(latest[1] or 0)) >= len(ids):
+            raise InputError(f"There is no {name}: the oldest run is latest~{len(ids) - 1}.")
+        return get(db, ids[back][0])
+    if labelled := _select(db, "label = ? AND purpose != 'bisect'", [printable(name)]):
+        return labelled[-1]
+    labels = [label for (label,) in db.rows("SELECT DISTINCT label FROM runs WHERE label IS NOT NULL")]
+    raise InputError(f"No run has the label {name!r}; `optrack runs` lists them.{did_you_mean(name, labels)}")
+
+
+def _cases(db: Db, run_id: int, column: str) -> list[str]:
+    if list_id := db.value(f"SELECT {column} FROM runs WHERE id = ?", [run_id]):
+        return shared.case_list(db, list_id)
+    return [
+        name for (name,) in db.rows("SELECT name FROM results JOIN cases ON id = case_id WHERE run_id = ?", [run_id])
+    ]
+
+
+def plan(db: Db, run_id: int) -> list[str]:
+    return _cases(db, run_id, "plan_id")
+
+
+def found(db: Db, run_id: int) -> list[str]:
+    return _cases(db, run_id, "found_id")
+
+
+def counts_by_suite(db: Db, run_id: int) -> dict[str, dict[str, int]]:
+    counts: dict[str, dict[str, int]] = {}
+    query = "SELECT text, outcome, n FROM counts JOIN phrases ON id = suite_id WHERE run_id = ? AND n ORDER BY text"
+    for suite, outcome, number in db.rows(query, [run_id]):
+        counts.setdefault(suite, {})[outcome] = number
+    return counts
+
+
+def accept(db: Db, run_id: int) -> None:
+    db.execute("INSERT OR REPLACE INTO baselines (run_id, accepted) VALUES (?, ?)", [run_id, now()])
+
+
+def baselines(db: Db) -> list[Run]:
+    """In the order they were accepted."""
+    accepted = {run.id: run for run in _select(db, "id IN (SELECT run_id FROM baselines)")}
+    return [accepted[run_id] for (run_id,) in db.rows("SELECT run_id FROM baselines ORDER BY accepted, id")]

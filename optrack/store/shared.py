@@ -1,0 +1,125 @@
+"""Rows that runs share, each stored once and found by a hash of its content."""
+
+import json
+import math
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from optrack.model.cases import parse_case
+from optrack.model.kernels import RULES_VERSION
+from optrack.model.results import Artifact, Attempt, Detail, Inputs, Mismatch, Result
+from optrack.model.text import clipped, digest, printable
+from optrack.store.database import Db
+
+MESSAGE_LIMIT = 4_000
+LOG_LIMIT = 32_000
+
+
+def intern(db: Db, table: str, row: Mapping[str, Any], key: int | None = None) -> int:
+    key = digest(repr(list(row.values()))) if key is None else key
+    found = db.value(f"SELECT id FROM {table} WHERE hash = ?", [key])
+    if found is None:
+        sql = f"INSERT INTO {table} (hash, {', '.join(row)}) VALUES (?{', ?' * len(row)})"
+        found = db.execute(sql, [key, *row.values()]).lastrowid
+    return int(found or 0)
+
+
+def phrase_id(db: Db, text: str) -> int:
+    return intern(db, "phrases", {"text": printable(text)})
+
+
+def case_ids(db: Db, params_by_case: Mapping[str, Mapping[str, str]]) -> dict[str, int]:
+    query = "SELECT name, id FROM cases WHERE name IN (SELECT value FROM json_each(?))"
+    ids = dict(db.rows(query, [json.dumps(list(params_by_case))]))
+    if missing := [case for case in params_by_case if case not in ids]:
+        rows = [(case, *(parse_case(case) or (None, None, None))) for case in missing]
+        db.execute_many("INSERT INTO cases (name, op, dtype, sample) VALUES (?, ?, ?, ?)", rows)
+        ids.update(db.rows(query, [json.dumps(missing)]))
+    with_params = [(json.dumps(params), ids[case]) for case, params in params_by_case.items() if params]
+    db.execute_many("UPDATE cases SET params = ? WHERE id = ?", with_params)
+    return ids
+
+
+def case_list_id(db: Db, cases: Sequence[str]) -> int:
+    names = json.dumps(list(cases))
+    return intern(db, "case_lists", {"names": zlib.compress(names.encode())}, digest(names))
+
+
+def case_list(db: Db, list_id: int) -> list[str]:
+    return list(json.loads(zlib.decompress(db.value("SELECT names FROM case_lists WHERE id = ?", [list_id]))))
+
+
+def keep_text(db: Db, key: int, content: bytes) -> None:
+    if not db.value("SELECT 1 FROM texts WHERE hash = ?", [key]):
+        db.execute("INSERT INTO texts VALUES (?, ?)", [key, zlib.compress(content)])
+
+
+def text(db: Db, key: int | None) -> bytes | None:
+    """A log or a kernel stage; None when it was not kept."""
+    content = db.value("SELECT content FROM texts WHERE hash = ?", [key])
+    return None if content is None else zlib.decompress(content)
+
+
+def detail_id(db: Db, attempt: Attempt) -> int | None:
+    if not (attempt.message or attempt.log or attempt.mismatch):
+        return None
+    log_hash = None
+    if attempt.log:
+        log_text = printable(clipped(attempt.log, LOG_LIMIT)).encode()
+        log_hash = digest(log_text)
+        keep_text(db, log_hash, log_text)
+    figures = ["nan" if isinstance(n, float) and math.isnan(n) else n for n in attempt.mismatch or [None] * 4]
+    row = {
+        "message": printable(clipped(attempt.message, MESSAGE_LIMIT)),
+        "log_hash": log_hash,
+        **dict(zip(("mismatch_count", "mismatch_total", "max_abs", "max_rel"), figures, strict=True)),
+        "elements": json.dumps(attempt.elements) if attempt.elements else None,
+    }
+    return intern(db, "details", row)
+
+
+def kernels_id(db: Db, artifacts: Sequence[Artifact], keep_texts: bool) -> int:
+    for artifact in artifacts:
+        if keep_texts and artifact.content is not None:
+            keep_text(db, artifact.hash, artifact.content)
+    entries = sorted({artifact[:3] for artifact in artifacts})
+    return intern(db, "kernel_sets", {"rules": RULES_VERSION, "artifacts": json.dumps(entries, separators=(",", ":"))})
+
+
+def _by_ids(db: Db, table: str, columns: str, ids: Iterable[int | None]) -> list[Any]:
+    wanted = json.dumps([key for key in set(ids) if key])
+    return db.rows(f"SELECT id, {columns} FROM {table} WHERE id IN (SELECT value FROM json_each(?))", [wanted])
+
+
+def details(db: Db, ids: Iterable[int | None]) -> dict[int | None, Detail]:
+    """By id, with the empty detail under None, so that any result's `detail_id` can be looked up."""
+    found: dict[int | None, Detail] = {None: Detail()}
+    columns = "message, log_hash, elements, mismatch_count, mismatch_total, max_abs, max_rel"
+    for key, message, log_hash, elements, count, total, *maxima in _by_ids(db, "details", columns, ids):
+        max_abs, max_rel = (None if value is None else float(value) for value in maxima)
+        mismatch = None if count is None else Mismatch(count, total, max_abs, max_rel)
+        found[key] = Detail(message, mismatch, json.loads(elements) if elements else None, log_hash)
+    return found
+
+
+def detail(db: Db, result: Result) -> Detail:
+    return details(db, [result.detail_id])[result.detail_id]
+
+
+def log(db: Db, result: Result) -> str:
+    return (text(db, detail(db, result).log_hash) or b"").decode()
+
+
+def phrases(db: Db, ids: Iterable[int | None]) -> dict[int | None, str]:
+    return {None: "", **dict(_by_ids(db, "phrases", "text", ids))}
+
+
+def inputs(db: Db, ids: Iterable[int | None]) -> dict[int | None, Inputs]:
+    return {key: Inputs(*row) for key, *row in _by_ids(db, "inputs", "hash, description", ids)}
+
+
+def kernel_sets(db: Db, ids: Iterable[int | None]) -> dict[int | None, tuple[int, list[Artifact]]]:
+    """By id: the version of the hashing rules, and the artifacts without their content."""
+    rows = _by_ids(db, "kernel_sets", "rules, artifacts", ids)
+    return {key: (rules, [Artifact(*entry) for entry in json.loads(entries)]) for key, rules, entries in rows}
