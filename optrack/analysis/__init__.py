@@ -1,0 +1,1 @@
+"""Flips, clusters, attribution, checks and bisection."""

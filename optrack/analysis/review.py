@@ -1,0 +1,136 @@
+"""A comparison with all that is said about it. The terminal, the reports and the TUI show the same review."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from optrack.analysis import stages
+from optrack.analysis.attribution import Attribution, attribute
+from optrack.analysis.clusters import Cluster, cluster, traits
+from optrack.analysis.compare import Comparison
+from optrack.analysis.standing import Mended, Standing, mended_issues, standing_failures
+from optrack.model.flips import Flip
+from optrack.model.results import Result
+from optrack.model.runs import describe_change
+from optrack.model.stack import COMPARED_FIELDS, stack_changes
+from optrack.model.text import first_line, plural
+from optrack.store import results, shared
+from optrack.store.database import Db
+
+
+@dataclass(frozen=True)
+class Review:
+    """Each part is worked out when it is first asked for."""
+
+    db: Db
+    comparison: Comparison
+
+    @cached_property
+    def clusters(self) -> list[Cluster]:
+        return cluster(self.db, self.comparison.flips)
+
+    @cached_property
+    def verdict(self) -> str:
+        comparison = self.comparison
+        if comparison.blocking:
+            counts = Counter(flip.change for flip in comparison.blocking)
+            words = {"flaky": "turned flaky", "changed": "failed in a new way", "appeared": "appeared bad"}
+            return "FAIL: " + ", ".join(f"{n:,} {words.get(change, change)}" for change, n in counts.items())
+        if reason := comparison.why_no_verdict():
+            return f"NO VERDICT: {reason}"
+        counts_by_word = Counter("known" if flip.known and flip.alarming else flip.change for flip in comparison.flips)
+        others = [f"{n:,} {word}" for word, n in counts_by_word.items()]
+        others += [f"{comparison.new.bad_cases:,} failing in all"] if comparison.new.bad_cases else []
+        return "OK: no new regression" + (f" ({', '.join(others)})" if others else "")
+
+    @property
+    def coverage(self) -> str:
+        compared, left_out = self.comparison.compared, self.comparison.not_compared
+        why = f"; {left_out:,} not selected or not reached in one of the runs" if left_out else ""
+        return f"Compared {compared:,} of {plural(compared + left_out, 'case')}{why}"
+
+    @property
+    def changes(self) -> list[str]:
+        """What differs between the two runs, a line each."""
+        return [describe_change(name, *values) for name, values in self.comparison.changed.items()]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What the reader has to know before trusting the verdict."""
+        comparison, base, new = self.comparison, self.comparison.base, self.comparison.new
+        notes = [f"{run.title}: {warning}" for run in (base, new) for warning in run.warnings]
+        if comparison.blocking and (reason := comparison.why_no_verdict()):
+            notes.append(f"{reason[0].upper()}{reason[1:]}.")
+        if base.engine != new.engine:
+            notes.append(f"The engines differ ({base.engine}, {new.engine}), and so may skips and tolerances.")
+        if unknown := [name for name in COMPARED_FIELDS if (base.stack[name] is None) != (new.stack[name] is None)]:
+            notes.append(f"Known for one run only, so not compared: {', '.join(unknown)}.")
+        same_stack = not stack_changes(base.stack, new.stack)
+        if same_stack and new.purpose == "check":
+            notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")
+        toggled = same_stack and base.variant.changes_to(new.variant)
+        if toggled and not comparison.flips and stages.had_no_effect(self.db, base, new):
+            notes.append("The toggles had no effect: no kernel and no output changed.")
+        if other_inputs := results.cases_with_other_inputs(self.db, base.id, new.id):
+            notes.append(f"{plural(other_inputs, 'case')} had other inputs in the two runs.")
+        notes += [f"{run.title} reused Inductor's generated code." for run in (base, new) if run.options.get("reuse")]
+        notes += [f"{run.title}: {run.options['coverage']}" for run in (base, new) if "coverage" in run.options]
+        return notes + ([new.options["confirmation"]] if "confirmation" in new.options else [])
+
+    @cached_property
+    def first_diffs(self) -> dict[str, str | None]:
+        return stages.first_diffs(self.db, self.comparison.flips)
+
+    @cached_property
+    def standing(self) -> list[Standing]:
+        """Bad or flaky in the new run, and not a flip."""
+        flipped = {flip.case for flip in self.comparison.flips}
+        return standing_failures(self.db, self.comparison.new, flipped)
+
+    @cached_property
+    def mended(self) -> list[Mended]:
+        return mended_issues(self.db, self.comparison.new)
+
+    def traits(self, group: Cluster) -> list[str]:
+        if group.change in ("vanished", "drift"):
+            return []
+        run = self.comparison.base if group.change == "fixed" else self.comparison.new
+        return traits(self.db, run.id, [flip.case for flip in group.flips])
+
+    def attribution(self, flip: Flip) -> Attribution:
+        return attribute(self.db, self.comparison.base, self.comparison.new, flip)
+
+    def summary(self, flip: Flip) -> str:
+        """One line on a flip: its figures, how often it fails, and whether its inputs differ."""
+        if flip.change == "drift" and flip.before and flip.after:
+            return f"error {_share(flip.before.error_ratio)} → {_share(flip.after.error_ratio)} of tolerance"
+        line = summarise(self.db, flip.subject)
+        return "; ".join(filter(None, [line, "inputs differ" if flip.inputs_differ else ""]))
+
+
+def _share(ratio: float | None) -> str:
+    return "unknown" if ratio is None else f"{ratio:.1%}"
+
+
+def summarise(db: Db, result: Result) -> str:
+    """One line on a result."""
+    detail = shared.detail(db, result)
+    parts = [] if result.sample is None else [f"sample {result.sample}"]
+    if mismatch := detail.mismatch:
+        largest = "" if mismatch.max_abs is None else f", by up to {mismatch.max_abs:g}"
+        parts.append(f"{mismatch.wrong:,} of {mismatch.total:,} wrong{largest}")
+    elif detail.message:
+        parts.append(first_line(detail.message, 120))
+    if result.order_dependent:
+        parts.append("passes alone, fails after other cases in the same process")
+    elif result.attempts > 1 and result.bad:
+        parts.append(f"failed {result.bad_attempts} of {result.attempts} attempts")
+    elif result.flaky:
+        parts.append("passed only on a retry")
+    return "; ".join(parts)
+
+
+def outcome_word(result: Result | None) -> str:
+    if result is None:
+        return "absent"
+    return result.outcome + (f" ({result.kind})" if result.kind else "") + (" flaky" if result.flaky else "")

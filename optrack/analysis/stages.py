@@ -1,0 +1,89 @@
+"""Where two runs of a case first differ."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from optrack.model.flips import Flip, inputs_differ
+from optrack.model.kernels import STAGES, first_differing_stage, stage_hashes
+from optrack.model.results import Artifact, Result
+from optrack.model.runs import Run
+from optrack.store import results, shared
+from optrack.store.database import Db
+
+KernelSets = Mapping[int | None, tuple[int, list[Artifact]]]
+_BATCH = 2_000
+
+
+def _comparable(sets: KernelSets, old: int | None, new: int | None) -> tuple[list[Artifact], list[Artifact]] | None:
+    if old in sets and new in sets and sets[old][0] == sets[new][0]:
+        return sets[old][1], sets[new][1]
+    return None
+
+
+def _first_diff(before: Result | None, after: Result | None, sets: KernelSets) -> str | None:
+    if before is None or after is None:
+        return None
+    if inputs_differ(before, after):
+        return "inputs"
+    sides = _comparable(sets, before.kernels_id, after.kernels_id)
+    stage = sides and first_differing_stage(*sides)
+    references = before.reference_hash, after.reference_hash
+    if stage == "none" and None not in references and references[0] != references[1]:
+        return "reference"
+    # An op that Inductor hands to a library has a source and no kernel: only eager's result can have moved.
+    calls_only = sides and all({a.stage for a in side} == {"source"} for side in sides)
+    if stage is None and calls_only and None not in references and references[0] != references[1]:
+        return "reference"
+    return stage or None
+
+
+def first_diff(db: Db, before: Result | None, after: Result | None) -> str | None:
+    return _first_diff(before, after, shared.kernel_sets(db, (side.kernels_id for side in (before, after) if side)))
+
+
+def first_diffs(db: Db, flips: Sequence[Flip]) -> dict[str, str | None]:
+    found = {}
+    for start in range(0, len(flips), _BATCH):
+        batch = flips[start : start + _BATCH]
+        sets = shared.kernel_sets(db, (side.kernels_id for f in batch for side in (f.before, f.after) if side))
+        found.update({flip.case: _first_diff(flip.before, flip.after, sets) for flip in batch})
+    return found
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How far a change reaches among the cases that pass on both sides."""
+
+    passing: int
+    differing_at: Counter[str]
+
+
+def spread(db: Db, base: Run, new: Run) -> Spread:
+    pairs = [row for row in results.evidence_pairs(db, base.id, new.id) if row[2]]
+    passing, differing = 0, Counter[str]()
+    for start in range(0, len(pairs), _BATCH):
+        batch = pairs[start : start + _BATCH]
+        sets = shared.kernel_sets(db, (key for row in batch for key in row[:2]))
+        for old, now, _passing, _moved, count in batch:
+            if sides := _comparable(sets, old, now):
+                passing += count
+                differing.update({s: count for s in STAGES if stage_hashes(sides[0], s) != stage_hashes(sides[1], s)})
+    return Spread(passing, differing)
+
+
+def had_no_effect(db: Db, base: Run, new: Run) -> bool:
+    """Whether every shared case has the same kernels and the same output on both sides."""
+    pairs = results.evidence_pairs(db, base.id, new.id)
+    return bool(pairs) and all(old is not None and old == now and not moved for old, now, _, moved, _ in pairs)
+
+
+def unsteady_kernels(db: Db, run: Run) -> dict[str, str]:
+    """The cases that compiled differently from the same input within one run, with the first stage that did."""
+    found = {}
+    for case in results.with_varying_kernels(db, run.id):
+        first, *others = (result for _, result in results.attempts(db, run.id, case))
+        stages = {first_diff(db, first, other) for other in others}
+        if stage := next((stage for stage in STAGES if stage in stages), None):
+            found[case] = stage
+    return found

@@ -1,0 +1,72 @@
+"""Failures that stand in a run whether or not they flipped, and known issues that have stopped failing."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from optrack.analysis.compare import issues_on
+from optrack.model.known import KnownIndex, KnownIssue
+from optrack.model.results import PASSING, Result
+from optrack.model.runs import Run
+from optrack.model.stack import short_value, stack_changes
+from optrack.store import known, results, runs
+from optrack.store.database import Db
+
+_TELLING_FIELDS = ("driver", "agama", "igc", "triton_commit", "triton", "torch_commit", "torch", "compiler")
+
+
+@dataclass(frozen=True)
+class Standing:
+    result: Result
+    known: KnownIssue | None
+    last_passed: Run | None
+
+
+@dataclass(frozen=True)
+class Mended:
+    issue: KnownIssue
+    cases: list[str]
+    #: Such as "driver 1.6.33578+15 (run 12)".
+    since: str
+
+
+def _earlier_like(db: Db, run: Run) -> list[Run]:
+    """The earlier runs on this device model under this variant, newest first."""
+    like = run.baseline_key[:3]
+    return [other for other in reversed(runs.listed(db)) if other.order < run.order and other.baseline_key[:3] == like]
+
+
+def standing_failures(db: Db, run: Run, leaving_out: set[str]) -> list[Standing]:
+    failing = [result for result in results.troubled(db, run.id) if result.case not in leaving_out]
+    earlier = {other.id: other for other in _earlier_like(db, run)}
+    passes = results.last_passes(db, (result.case for result in failing), list(earlier))
+    issues = issues_on(db, run)
+    return [Standing(result, issues.covering(result), earlier.get(passes.get(result.case, 0))) for result in failing]
+
+
+def mended_issues(db: Db, run: Run) -> list[Mended]:
+    """Known issues with cases that failed in earlier runs like this one and now pass."""
+    on_device = [issue for issue in known.listed(db) if issue.holds_on_device(run.stack)]
+    if not on_device:
+        return []
+    index = KnownIndex(on_device)
+    clean = (result for result in results.of_run(db, run.id) if result.outcome in PASSING and not result.flaky)
+    first_pass = {result.case: run for result in clean if index.naming(result.case)}
+    mended: dict[tuple[KnownIssue, str], list[str]] = defaultdict(list)
+    for earlier in _earlier_like(db, run):
+        if not first_pass:
+            break
+        for result in results.of_cases(db, earlier.id, first_pass):
+            if result.outcome in PASSING and not result.flaky:
+                first_pass[result.case] = earlier
+            elif result.outcome != "skip":
+                since = _since(earlier, first_pass.pop(result.case))
+                if not result.flaky and (issue := index.covering(result)):
+                    mended[issue, since].append(result.case)
+    return [Mended(issue, cases, since) for (issue, since), cases in mended.items()]
+
+
+def _since(last_bad: Run, first_good: Run) -> str:
+    changes = stack_changes(last_bad.stack, first_good.stack)
+    fields = [name for name in _TELLING_FIELDS if name in changes] or list(changes)
+    values = ", ".join(f"{name} {short_value(name, changes[name][1])}" for name in fields)
+    return f"{values} (run {first_good.id})" if values else f"run {first_good.id}, on an unchanged stack"

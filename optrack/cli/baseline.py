@@ -1,0 +1,46 @@
+import click
+
+from optrack.analysis import baselines
+from optrack.cli.common import db_option, json_option, reading, writing
+from optrack.cli.out import emit_json, say, table
+from optrack.formats.documents import run_document
+from optrack.model.stack import describe_stack
+from optrack.store import runs
+
+
+@click.group()
+def baseline_command() -> None:
+    """List or accept the runs that checks compare with."""
+
+
+@baseline_command.command("list")
+@db_option
+@json_option
+def list_baselines(db: str | None, as_json: bool) -> None:
+    """List the baseline of each device model, variant and set."""
+    current = baselines.current(reading(db))
+    if as_json:
+        emit_json({"runs": [run_document(run) for run in current]})
+    elif current:
+        rows = [
+            (r.id, r.label, r.selection.describe(), r.variant.describe(), r.describe_counts(), describe_stack(r.stack))
+            for r in current
+        ]
+        table(("run", "label", "cases", "variant", "results", "stack"), rows)
+    else:
+        say("No baseline yet. Make the first with `optrack check --accept`.")
+
+
+@baseline_command.command("accept")
+@click.argument("run")
+@click.option("--force", is_flag=True, help="Accept it although it has regressions that no known issue covers.")
+@db_option
+@json_option
+def accept(run: str, force: bool, db: str | None, as_json: bool) -> None:
+    """Make RUN the baseline for its device model, variant and set."""
+    chosen = runs.resolve(reading(db), run)
+    accepted = baselines.accept(writing(db), chosen, force)
+    if as_json:
+        emit_json({"runs": [run_document(accepted)]})
+    else:
+        say(f"Accepted {accepted.title} as the baseline: {accepted.describe_counts()}.")

@@ -1,0 +1,76 @@
+import click
+
+from optrack.analysis import elements
+from optrack.analysis.attribution import attribute
+from optrack.analysis.explain import explain
+from optrack.analysis.history import stored_case
+from optrack.analysis.review import outcome_word
+from optrack.cli.common import db_option, json_option, reading
+from optrack.cli.out import emit_json, heading, say
+from optrack.cli.show import print_elements
+from optrack.formats.documents import run_document
+from optrack.model.flips import Flip, judge
+from optrack.model.kernels import STAGES
+from optrack.model.runs import run_changes
+from optrack.store import runs, shared
+
+_MOST_DIFF_LINES = 120
+
+
+@click.command()
+@click.argument("base")
+@click.argument("new")
+@click.argument("case")
+@click.option("--stage", type=click.Choice(STAGES), help="Show this stage's diff instead of the first that differs.")
+@click.option("--full", is_flag=True, help="Show all of a long diff.")
+@db_option
+@json_option
+def explain_command(
+    base: str, new: str, case: str, stage: str | None, full: bool, db: str | None, as_json: bool
+) -> None:
+    """Say where CASE first differs between the runs BASE and NEW, and which elements are wrong."""
+    database = reading(db)
+    base_run, new_run = runs.resolve(database, base), runs.resolve(database, new)
+    found = explain(database, base_run, new_run, stored_case(database, case), stage)
+    record = shared.detail(database, found.after).elements or shared.detail(database, found.before).elements
+    verdict = judge(found.before, found.after)
+    flip = verdict and Flip(found.case, verdict[0], found.before, found.after, verdict[1])
+    attribution = attribute(database, base_run, new_run, flip) if flip else None
+    if as_json:
+        document = {
+            "base": run_document(base_run),
+            "new": run_document(new_run),
+            "changed": run_changes(base_run, new_run),
+            "case": found.case,
+            "before": found.before.outcome,
+            "after": found.after.outcome,
+            "first_diff": found.first_diff,
+            "sentence": found.sentence,
+            "attribution": attribution and attribution.sentence,
+            "passing": found.passing,
+            "passing_that_differ": found.passing_that_differ,
+            "diff": found.diff,
+            "spirv_validation": found.validation,
+            "elements": record,
+            "pattern": elements.describe(record) if record else None,
+            "float64": elements.blame(record) if record else None,
+        }
+        emit_json(document)
+        return
+    outcomes = f"{outcome_word(found.before)} in {base_run.title} → {outcome_word(found.after)} in {new_run.title}"
+    say(f"{found.case}: {outcomes}", bold=True)
+    say("\n".join(filter(None, [found.sentence, found.reach, attribution and attribution.sentence])))
+    if attribution and attribution.next_run:
+        say(f"settle: {attribution.next_run}")
+    for kernel, word in found.validation.items():
+        say(f"spirv-val on {kernel}: {word}")
+    if record:
+        print_elements(record)
+    if found.diff:
+        heading(f"Diff of {stage or found.first_diff}")
+        for line in found.diff if full else found.diff[:_MOST_DIFF_LINES]:
+            say(line, {"-": "red", "+": "green", "@": "cyan"}.get(line[:1]))
+        if not full and len(found.diff) > _MOST_DIFF_LINES:
+            say(f"… {len(found.diff) - _MOST_DIFF_LINES:,} more lines (--full shows them)")
+    elif stage:
+        say(f"No recorded kernel differs at {stage}.")

@@ -1,0 +1,43 @@
+import click
+
+from optrack.analysis.compare import compare, default_base
+from optrack.analysis.review import Review
+from optrack.cli.common import db_option, json_option, reading
+from optrack.cli.out import emit_json
+from optrack.cli.review_text import print_review
+from optrack.formats.documents import review_document, run_document
+from optrack.model.errors import NoVerdict
+from optrack.store import runs
+
+all_flips_option = click.option("--all-flips", is_flag=True, help="List every case instead of folding long lists.")
+
+
+@click.command()
+@click.argument("base", required=False)
+@click.argument("new", default="latest")
+@click.option("--drift", is_flag=True, help="Also list passing cases whose output bits changed.")
+@all_flips_option
+@db_option
+@json_option
+def flips_command(base: str | None, new: str, drift: bool, all_flips: bool, db: str | None, as_json: bool) -> int:
+    """Show what changed between the runs BASE and NEW: ids, labels, latest or latest~N.
+
+    With no arguments, the latest run is compared with its accepted baseline, else with the most recent
+    earlier run that shares cases with it.
+    """
+    database = reading(db)
+    new_run = None
+    try:
+        new_run = runs.resolve(database, new)
+        base_run = runs.resolve(database, base) if base else default_base(database, new_run)
+    except NoVerdict:
+        if as_json:
+            latest = new_run and run_document(new_run)
+            emit_json({"base": None, "new": latest, "changed": {}, "not_compared": 0, "flips": []})
+        raise
+    review = Review(database, compare(database, base_run, new_run, drift))
+    if as_json:
+        emit_json(review_document(review))
+    else:
+        print_review(review, all_flips)
+    return review.comparison.exit_code

@@ -1,0 +1,25 @@
+from importlib.resources import files
+from pathlib import Path
+
+import click
+
+from optrack.cli.common import db_option
+from optrack.cli.out import say
+from optrack.config.settings import FILE_NAME
+from optrack.model.errors import InputError
+
+
+@click.command()
+@db_option
+def init_command(db: str | None) -> None:
+    """Write a commented optrack.toml into this folder."""
+    template = files("optrack.config").joinpath("template.toml").read_text(encoding="utf-8")
+    if db:
+        quoted = db.replace("\\", "\\\\").replace('"', '\\"')
+        template = template.replace('db = "optrack.db"', f'db = "{quoted}"')
+    try:
+        with Path(FILE_NAME).open("x", encoding="utf-8") as file:
+            file.write(template)
+    except FileExistsError:
+        raise InputError(f"{FILE_NAME} exists already, and was left as it is.") from None
+    say(f"Wrote {FILE_NAME}. Edit its set of cases, then make the first baseline with `optrack check --accept`.")

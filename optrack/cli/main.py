@@ -1,0 +1,98 @@
+"""The entry point. A command's module is imported only when it runs, which keeps --help instant."""
+
+import importlib
+import os
+import signal
+import sys
+import traceback
+
+import click
+
+from optrack.model.errors import EXIT_FAULT, EXIT_NO_VERDICT, EXIT_USAGE, OptrackError
+from optrack.model.text import printable
+
+#: Command: its module in this package, which defines `<command>_command`, and its line in --help.
+COMMANDS = {
+    "run": ("run", "Run cases and store their results."),
+    "check": ("check", "Run, compare with the baseline, and confirm every flip."),
+    "flips": ("flips", "Show what changed between two runs."),
+    "tui": ("tui", "Browse runs, flips and cases in the terminal."),
+    "list": ("listing", "Show the cases that a selection would run."),
+    "runs": ("runs", "List the stored runs."),
+    "show": ("show", "Show a run, or one case of it."),
+    "history": ("history", "Show one case across all runs."),
+    "explain": ("explain", "Say where a case's two runs first differ, and how it is wrong."),
+    "bisect": ("bisect", "Find the toggle, commit, stack or pass that flips a case."),
+    "bundle": ("bundle", "Write a ticket, the IR and a reproducer for a case."),
+    "report": ("report", "Write a comparison as Markdown, HTML, JUnit or CSV."),
+    "baseline": ("baseline", "List or accept baselines."),
+    "known": ("known", "Tie failing cases to tickets."),
+    "import": ("importing", "Store results from JUnit files, logs and CI artifacts."),
+    "skiplist": ("skiplist", "Write a skip list from a run."),
+    "merge": ("merge", "Take in shards and other hosts' databases."),
+    "prune": ("prune", "Drop old kernel texts or runs."),
+    "doctor": ("doctor", "Show the stack, and what would stop a run."),
+    "init": ("init", "Write a commented optrack.toml."),
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"optrack.cli.{COMMANDS[cmd_name][0]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="optrack")
+def cli() -> None:
+    """What did this commit, driver or toggle break, and which layer did it?
+
+    Exit codes: 0 nothing bad, 1 something bad, 2 wrong usage or input, 3 no verdict, 4 a fault in optrack.
+    """
+
+
+def _fail(message: str, code: int) -> int:
+    click.echo(printable(message), err=True)
+    return code
+
+
+def invoke(arguments: list[str]) -> int:
+    """Runs one command line. A command returns its exit code, or None for 0."""
+    try:
+        with cli.make_context("optrack", list(arguments)) as context:
+            return int(cli.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.ClickException as error:
+        error.show()
+        return EXIT_USAGE
+    except OptrackError as error:
+        return _fail(f"optrack: {error}", error.exit_code)
+    except (KeyboardInterrupt, click.Abort):
+        return _fail("optrack: interrupted.", EXIT_NO_VERDICT)
+    except BrokenPipeError:
+        # The reader, such as `head`, has left; Python would complain once more when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        return _fail(f"optrack: {error}", EXIT_USAGE)
+    except Exception:
+        return _fail(f"{traceback.format_exc()}\noptrack: this is a fault in optrack itself.", EXIT_FAULT)
+
+
+def main() -> None:
+    # A CI job's cancellation and a closed terminal stop a run as cleanly as Ctrl-C, unless under nohup.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    sys.exit(invoke(sys.argv[1:]))

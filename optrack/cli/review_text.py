@@ -1,0 +1,97 @@
+"""A review, as the terminal shows it."""
+
+from collections import defaultdict
+
+from optrack.analysis import stages
+from optrack.analysis.clusters import Cluster
+from optrack.analysis.review import Review, outcome_word, summarise
+from optrack.analysis.standing import Standing
+from optrack.cli.out import COLOURS, heading, say, table
+from optrack.model.errors import EXIT_BAD, EXIT_OK
+from optrack.model.repro import native_command, optrack_command
+from optrack.model.runs import Run
+from optrack.model.stack import describe_stack, short_value, stack_changes
+from optrack.model.text import listing, plural
+from optrack.store.database import Db
+
+MOST_CLUSTERS = 20
+MOST_CASES = 10
+
+
+def print_repro(run: Run, case: str, sample: int | None = None, indent: int = 2) -> None:
+    say(f"rerun:  {optrack_command(run, case if sample is None else f'{case}:{sample}')}", indent=indent)
+    say(f"or:     {native_command(run, case, sample)}", indent=indent)
+
+
+def print_review(review: Review, everything: bool = False, with_standing: bool = False) -> None:
+    comparison = review.comparison
+    say(f"{comparison.base.title} → {comparison.new.title} on {describe_stack(comparison.new.stack)}", bold=True)
+    for line in review.changes or ["no recorded difference in stack or toggles"]:
+        say(line, indent=2)
+    say(review.coverage)
+    for note in review.notes:
+        say(f"note: {note}", "yellow")
+
+    clusters = review.clusters if everything else review.clusters[:MOST_CLUSTERS]
+    for group in sorted(clusters, key=lambda group: group.known is not None):
+        _print_cluster(review, group, everything)
+    if hidden := review.clusters[len(clusters) :]:
+        heading(f"+{plural(sum(len(group.flips) for group in hidden), 'more flip')}; --all-flips shows every one")
+    for mended in review.mended:
+        heading(f"Known issue {mended.issue.issue} passes since {mended.since}", "green")
+        say(listing(mended.cases), indent=2)
+    if with_standing:
+        print_standing(review.db, comparison.new, review.standing, everything)
+    heading(review.verdict, {EXIT_OK: "green", EXIT_BAD: "red"}.get(comparison.exit_code, "yellow"))
+
+
+def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
+    traits = review.traits(group)
+    title = group.title + (f" [{'; '.join(traits)}]" if traits else "")
+    if group.known:
+        heading(f"Known, {group.known.issue}: {title}")
+    else:
+        heading(title, "red" if group.blocking else COLOURS.get(group.change) if group.change != "changed" else None)
+    shown = group.flips if everything else group.flips[:MOST_CASES]
+    first_diffs = stages.first_diffs(review.db, shown)
+    rows = [
+        (
+            flip.case,
+            f"{flip.before.way if flip.before else 'absent'} → {flip.after.way if flip.after else 'absent'}",
+            review.summary(flip),
+            (stage := first_diffs[flip.case]) and f"first diff: {stage}",
+        )
+        for flip in shown
+    ]
+    table([""] * 4, rows, indent=2)
+    if len(shown) < len(group.flips):
+        say(f"+{plural(len(group.flips) - len(shown), 'other case')} (--all-flips lists them)", indent=2)
+    first = group.flips[0]
+    if group.change != "flaky" and review.changes:
+        attribution = review.attribution(first)
+        say(attribution.sentence, indent=2)
+        if attribution.next_run:
+            say(f"settle: {attribution.next_run}", indent=2)
+    if first.after and first.after.bad:
+        print_repro(review.comparison.new, first.case, first.after.sample)
+
+
+def _last_pass(failure: Standing, run: Run) -> str:
+    if failure.last_passed is None:
+        return "never passed"
+    then = failure.last_passed
+    values = [f"{name} {short_value(name, old)}" for name, (old, _) in stack_changes(then.stack, run.stack).items()]
+    return f"last passed in run {then.id} on {', '.join(values) or 'the same stack'}"
+
+
+def print_standing(db: Db, run: Run, failures: list[Standing], everything: bool) -> None:
+    by_issue: dict[str, list[Standing]] = defaultdict(list)
+    for failure in failures:
+        by_issue[failure.known.issue if failure.known else ""].append(failure)
+    for issue, members in sorted(by_issue.items()):
+        heading(plural(len(members), "standing failure") + (f", known as {issue}" if issue else ""))
+        shown = members if everything else members[: 3 * MOST_CASES]
+        rows = [(s.result.case, outcome_word(s.result), _last_pass(s, run), summarise(db, s.result)) for s in shown]
+        table([""] * 4, rows, indent=2)
+        if len(shown) < len(members):
+            say(f"+{len(members) - len(shown):,} more (--all-flips lists them)", indent=2)

@@ -1,0 +1,1 @@
+"""JUnit, logs and skip lists in; reports and bundles out."""

@@ -1,0 +1,1 @@
+"""Plans a run, supervises its workers and owns its caches."""

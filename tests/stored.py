@@ -1,0 +1,32 @@
+"""Stores made-up runs, for testing what reads them."""
+
+from dataclasses import replace
+
+from optrack.model.results import KINDS, Attempt
+from optrack.model.runs import Run
+from optrack.model.selection import Selection, Selector
+from optrack.model.variant import Variant
+from optrack.store import recording, runs
+
+STACK = {"device": "xpu", "device_name": "Arc B580", "torch": "2.13.0", "triton_commit": "aaaa", "driver": "1.6.100"}
+EVERYTHING = Selection((Selector("*"),), ("*",))
+
+
+def attempt(case, way, **fields):
+    """`way` is an outcome, a failure's kind, or a ready attempt."""
+    if isinstance(way, Attempt):
+        return replace(way, case=case)
+    outcome, kind = ("fail", way) if way in KINDS else (way, None)
+    return Attempt(case, outcome, kind, **{"suite": "opinfo", **fields})
+
+
+def store_run(db, outcomes, stack=None, env=None, plan=None, **fields):
+    """`outcomes` maps each case to a way, or to a list of them for several attempts."""
+    fields = {"engine": "builtin", "complete": True, "selection": EVERYTHING, **fields}
+    run = Run({**STACK, **(stack or {})}, variant=Variant(env or {}), **fields)
+    with db.transaction():
+        run = runs.create(db, run, plan or list(outcomes))
+        for case, ways in outcomes.items():
+            for way in ways if isinstance(ways, list) else [ways]:
+                recording.record(db, run.id, attempt(case, way), keep_texts=True)
+    return runs.get(db, run.id)
