@@ -72,6 +72,12 @@ def compare(db: Db, base: Run, new: Run, with_drift: bool = False) -> Comparison
     return Comparison(base, new, flips, compared, not_compared, ran_in_both)
 
 
+def first_flips(db: Db, base: Run, new: Run, most: int) -> list[Flip]:
+    """Some of the flips, to look at while `compare` reads a great many."""
+    pairs: list[Pair] = list(results.differing_pairs(db, base.id, new.id, False, most))
+    return sorted(_flips(pairs, issues_on(db, new), False), key=_worst_first)
+
+
 def issues_on(db: Db, run: Run) -> KnownIndex:
     return KnownIndex(issue for issue in known.listed(db) if issue.holds_on(run.stack))
 

@@ -136,14 +136,14 @@ def shared_counts(db: Db, base_id: int, new_id: int) -> tuple[int, int]:
     return shared, int(ran)
 
 
-def differing_pairs(db: Db, base_id: int, new_id: int, with_drift: bool) -> list[tuple[Result, Result]]:
+def differing_pairs(db: Db, base_id: int, new_id: int, with_drift: bool, most: int = -1) -> list[tuple[Result, Result]]:
     """Both results of each shared case that may have flipped."""
     rows = db.execute(
         f"""SELECT c.name, {_fields("a")}, {_fields("b")} FROM {_PAIRED} CROSS JOIN cases c
         WHERE c.id = a.case_id AND a.run_id = :base AND (
             a.outcome != b.outcome OR a.kind IS NOT b.kind OR a.cause_id IS NOT b.cause_id OR a.flaky OR b.flaky
-            OR a.order_dependent != b.order_dependent OR (:drift AND a.output_hash != b.output_hash))""",
-        {"base": base_id, "new": new_id, "drift": with_drift},
+            OR a.order_dependent != b.order_dependent OR (:drift AND a.output_hash != b.output_hash)) LIMIT :most""",
+        {"base": base_id, "new": new_id, "drift": with_drift, "most": most},
     )
     middle = 1 + len(RESULT_FIELDS)
     return [(_result(row[0], row[1:middle]), _result(row[0], row[middle:])) for row in rows]
