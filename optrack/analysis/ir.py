@@ -11,6 +11,7 @@ from typing import Literal
 
 from optrack.model.kernels import STAGES, essence
 from optrack.model.results import Artifact, Result
+from optrack.model.text import hex_digest
 from optrack.store import shared
 from optrack.store.database import Db
 
@@ -55,7 +56,9 @@ def _tool(command: list[str], content: bytes) -> subprocess.CompletedProcess[str
 def validate_spirv(content: bytes) -> str | None:
     """`valid`, or spirv-val's complaint. None where spirv-tools is not installed."""
     done = _tool(["spirv-val"], content)
-    return done and ("valid" if done.returncode == 0 else (done.stderr + done.stdout).strip())
+    if done is None:
+        return None
+    return "valid" if done.returncode == 0 else (done.stderr + done.stdout).strip()
 
 
 def _disassembled(content: bytes) -> str | None:
@@ -80,7 +83,7 @@ def readable(artifact: Artifact) -> str | None:
         return essence(artifact.stage, artifact.content).decode()
     elif listing := _disassembled(artifact.content):
         return listing
-    return f"({len(artifact.content):,} bytes with hash {artifact.hash & 2**64 - 1:x}; no disassembler is installed for it)\n"
+    return f"({len(artifact.content):,} bytes, hash {hex_digest(artifact.hash)}; no installed disassembler reads it)\n"
 
 
 def _unnumbered(stage: str, lines: Sequence[str]) -> list[str]:

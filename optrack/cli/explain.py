@@ -59,7 +59,7 @@ def explain_command(
         return
     outcomes = f"{outcome_word(found.before)} in {base_run.title} → {outcome_word(found.after)} in {new_run.title}"
     say(f"{found.case}: {outcomes}", bold=True)
-    say("\n".join(filter(None, [found.sentence, found.reach, attribution and attribution.sentence])))
+    say("\n".join(filter(None, [found.sentence, found.reach, attribution.sentence if attribution else None])))
     if attribution and attribution.next_run:
         say(f"settle: {attribution.next_run}")
     for kernel, word in found.validation.items():

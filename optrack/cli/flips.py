@@ -8,24 +8,14 @@ from optrack.cli.review_text import print_review
 from optrack.formats.documents import review_document, run_document
 from optrack.model.errors import NoVerdict
 from optrack.store import runs
+from optrack.store.database import Db
 
 all_flips_option = click.option("--all-flips", is_flag=True, help="List every case instead of folding long lists.")
+drift_option = click.option("--drift", is_flag=True, help="Also list passing cases whose output bits changed.")
 
 
-@click.command()
-@click.argument("base", required=False)
-@click.argument("new", default="latest")
-@click.option("--drift", is_flag=True, help="Also list passing cases whose output bits changed.")
-@all_flips_option
-@db_option
-@json_option
-def flips_command(base: str | None, new: str, drift: bool, all_flips: bool, db: str | None, as_json: bool) -> int:
-    """Show what changed between the runs BASE and NEW: ids, labels, latest or latest~N.
-
-    With no arguments, the latest run is compared with its accepted baseline, else with the most recent
-    earlier run that shares cases with it.
-    """
-    database = reading(db)
+def review_between(database: Db, base: str | None, new: str, drift: bool, as_json: bool) -> Review:
+    """With nothing to compare, --json still gets its one document."""
     new_run = None
     try:
         new_run = runs.resolve(database, new)
@@ -35,7 +25,23 @@ def flips_command(base: str | None, new: str, drift: bool, all_flips: bool, db: 
             latest = new_run and run_document(new_run)
             emit_json({"base": None, "new": latest, "changed": {}, "not_compared": 0, "flips": []})
         raise
-    review = Review(database, compare(database, base_run, new_run, drift))
+    return Review(database, compare(database, base_run, new_run, drift))
+
+
+@click.command()
+@click.argument("base", required=False)
+@click.argument("new", default="latest")
+@drift_option
+@all_flips_option
+@db_option
+@json_option
+def flips_command(base: str | None, new: str, drift: bool, all_flips: bool, db: str | None, as_json: bool) -> int:
+    """Show what changed between the runs BASE and NEW: ids, labels, latest or latest~N.
+
+    With no arguments, the latest run is compared with its accepted baseline, else with the most recent
+    earlier run that shares cases with it.
+    """
+    review = review_between(reading(db), base, new, drift, as_json)
     if as_json:
         emit_json(review_document(review))
     else:

@@ -10,7 +10,7 @@ from optrack.cli.out import COLOURS, heading, say, table
 from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.repro import native_command, optrack_command
 from optrack.model.runs import Run
-from optrack.model.stack import describe_stack, short_value, stack_changes
+from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
 from optrack.store.database import Db
 
@@ -76,14 +76,6 @@ def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
         print_repro(review.comparison.new, first.case, first.after.sample)
 
 
-def _last_pass(failure: Standing, run: Run) -> str:
-    if failure.last_passed is None:
-        return "never passed"
-    then = failure.last_passed
-    values = [f"{name} {short_value(name, old)}" for name, (old, _) in stack_changes(then.stack, run.stack).items()]
-    return f"last passed in run {then.id} on {', '.join(values) or 'the same stack'}"
-
-
 def print_standing(db: Db, run: Run, failures: list[Standing], everything: bool) -> None:
     by_issue: dict[str, list[Standing]] = defaultdict(list)
     for failure in failures:
@@ -91,7 +83,9 @@ def print_standing(db: Db, run: Run, failures: list[Standing], everything: bool)
     for issue, members in sorted(by_issue.items()):
         heading(plural(len(members), "standing failure") + (f", known as {issue}" if issue else ""))
         shown = members if everything else members[: 3 * MOST_CASES]
-        rows = [(s.result.case, outcome_word(s.result), _last_pass(s, run), summarise(db, s.result)) for s in shown]
+        rows = [
+            (s.result.case, outcome_word(s.result), s.describe_last_pass(run), summarise(db, s.result)) for s in shown
+        ]
         table([""] * 4, rows, indent=2)
         if len(shown) < len(members):
             say(f"+{len(members) - len(shown):,} more (--all-flips lists them)", indent=2)

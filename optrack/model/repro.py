@@ -3,6 +3,7 @@
 import shlex
 
 from optrack.model.cases import parse_case, pytorch_test_name
+from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.variant import HIDDEN, Variant
 
@@ -62,3 +63,9 @@ def native_command(run: Run, case: str, failed_sample: int | None = None) -> str
     command = with_environment(env, ["python", PYTORCH_TEST_FILE, test])
     config = ", ".join(f"{name}={value}" for name, value in run.variant.config.items())
     return command + (f"  # with torch._inductor.config {' '.join(config.split())}" if config else "")
+
+
+def repro_commands(run: Run, result: Result) -> tuple[str, str]:
+    """In optrack's form and without it. A whole test is narrowed to the sample that it stopped at."""
+    case = result.case if result.sample is None else f"{result.case}:{result.sample}"
+    return optrack_command(run, case), native_command(run, result.case, result.sample)

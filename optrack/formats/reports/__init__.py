@@ -1,0 +1,1 @@
+"""A review as Markdown, HTML, JUnit or CSV."""
