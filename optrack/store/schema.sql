@@ -158,10 +158,10 @@ CREATE TABLE known_issues (
     high TEXT,
     note TEXT,
     created TEXT NOT NULL,
-    removed INTEGER NOT NULL DEFAULT 0     -- kept, so that a merge does not bring it back
+    revision INTEGER NOT NULL DEFAULT 0    -- grows with each edit, and is odd while removed; the higher wins a merge
 );
 
--- The uids of runs that were pruned or folded into another, for the same reason.
+-- The uids of runs that were folded into another or pruned (null), so that a merge does not bring them back.
 CREATE TABLE absorbed (uid TEXT PRIMARY KEY, run_id INTEGER) WITHOUT ROWID;
 
 -- A search that is under way, with the run of each step, so that it can resume.
@@ -198,4 +198,5 @@ FROM v_results v JOIN v_runs u USING (run)
 WHERE v.outcome IN ('fail', 'crash', 'timeout') AND u.purpose != 'bisect';
 
 CREATE VIEW v_known_issues AS
-SELECT id, pattern, issue, ways AS kinds, device, stack_field, low, high, note, created FROM known_issues WHERE NOT removed;
+SELECT id, pattern, issue, ways AS kinds, device, stack_field, low, high, note, created
+FROM known_issues WHERE revision % 2 = 0;
