@@ -1,5 +1,7 @@
 """Stores made-up runs, for testing what reads them."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 from optrack.model.results import KINDS, Attempt
@@ -30,3 +32,9 @@ def store_run(db, outcomes, stack=None, env=None, plan=None, **fields):
             for way in ways if isinstance(ways, list) else [ways]:
                 recording.record(db, run.id, attempt(case, way), keep_texts=True)
     return runs.get(db, run.id)
+
+
+def dump(path):
+    """All that a database holds, as SQL."""
+    with closing(sqlite3.connect(path)) as connection:
+        return list(connection.iterdump())

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from optrack.model.cases import enclosing_names, glob_matches, is_glob
+from optrack.model.node_patterns import Node, parse_node_pattern
 from optrack.model.results import Result
 from optrack.model.runs import now
 from optrack.model.stack import Stack, version_key
@@ -33,9 +34,17 @@ class KnownIssue:
     def is_literal(self) -> bool:
         return not is_glob(self.pattern) and not self.pattern.startswith(REGEX_PREFIX)
 
+    @property
+    def prefix(self) -> str:
+        """Every case that it names starts with this."""
+        unanchored = self.pattern.startswith(REGEX_PREFIX) or parse_node_pattern(self.pattern)
+        return "" if unanchored else re.split(r"[*?]", self.pattern)[0]
+
     def names(self, case: str) -> bool:
         if self.pattern.startswith(REGEX_PREFIX):
             return re.fullmatch(self.pattern.removeprefix(REGEX_PREFIX), case) is not None
+        if test := parse_node_pattern(self.pattern):
+            return test.names(case)
         return any(glob_matches(self.pattern, name) for name in enclosing_names(case))
 
     def holds_on_device(self, stack: Stack) -> bool:
@@ -63,17 +72,27 @@ class KnownIndex:
     def __init__(self, issues: Iterable[KnownIssue]) -> None:
         self._literal: dict[str, list[KnownIssue]] = {}
         self._wild: list[KnownIssue] = []
+        #: By function and literal parameters, since the path before them has several spellings.
+        self._by_test: dict[tuple[str, str], list[KnownIssue]] = {}
         for issue in issues:
-            (self._literal.setdefault(issue.pattern, []) if issue.is_literal else self._wild).append(issue)
+            if not issue.pattern.startswith(REGEX_PREFIX) and (test := parse_node_pattern(issue.pattern)):
+                self._by_test.setdefault((test.node.function, test.node.parameters), []).append(issue)
+            else:
+                (self._literal.setdefault(issue.pattern, []) if issue.is_literal else self._wild).append(issue)
+
+    def _by_test_name(self, case: str) -> list[KnownIssue]:
+        node = Node.parse(case)
+        keys = dict.fromkeys([(node.function, node.parameters), (node.function, ""), (node.template, "")])
+        return [issue for key in keys for issue in self._by_test.get(key, ())]
 
     def naming(self, case: str) -> list[KnownIssue]:
         literal = self._literal and [i for name in enclosing_names(case) for i in self._literal.get(name, ())]
-        return [*literal, *(issue for issue in self._wild if issue.names(case))]
+        tests = [issue for issue in self._by_test_name(case) if issue.names(case)] if self._by_test else []
+        return [*tests, *literal, *(issue for issue in self._wild if issue.names(case))]
 
     def covering(self, result: Result, new_way: bool = False) -> KnownIssue | None:
         """A case that now fails in a new way is covered only by an issue that names that way."""
-        case = result.case if result.sample is None else f"{result.case}:{result.sample}"
-        for issue in self.naming(case):
+        for issue in self.naming(result.where):
             if result.way in issue.ways or not (issue.ways or new_way):
                 return issue
         return None

@@ -67,5 +67,4 @@ def native_command(run: Run, case: str, failed_sample: int | None = None) -> str
 
 def repro_commands(run: Run, result: Result) -> tuple[str, str]:
     """In optrack's form and without it. A whole test is narrowed to the sample that it stopped at."""
-    case = result.case if result.sample is None else f"{result.case}:{result.sample}"
-    return optrack_command(run, case), native_command(run, result.case, result.sample)
+    return optrack_command(run, result.where), native_command(run, result.case, result.sample)

@@ -99,6 +99,15 @@ class Result(NamedTuple):
     def way(self) -> str:
         return self.kind or self.outcome
 
+    @property
+    def clean_pass(self) -> bool:
+        return self.outcome in PASSING and not self.flaky
+
+    @property
+    def where(self) -> str:
+        """The case, narrowed to the sample that a whole test stopped at."""
+        return self.case if self.sample is None else f"{self.case}:{self.sample}"
+
 
 @dataclass(frozen=True)
 class Detail:

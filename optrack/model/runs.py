@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
 
 from optrack.model.results import BAD, OUTCOMES
@@ -14,8 +14,12 @@ Engine = Literal["builtin", "pytorch", "pytest", "lit", "import"]
 Purpose = Literal["run", "check", "bisect"]
 
 
+def days_ago(days: float) -> str:
+    return (datetime.now(timezone.utc) - timedelta(days)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def now() -> str:
-    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return days_ago(0)
 
 
 @dataclass(frozen=True)

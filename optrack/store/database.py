@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +94,8 @@ class Db:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
+    except UnicodeEncodeError as error:
+        raise InputError(f"{error.object[:200]!r} is not UTF-8 text.") from error
     except sqlite3.DatabaseError as error:
         for words, cause in _CAUSES.items():
             if words in str(error):
@@ -139,24 +141,43 @@ def private_copy(path: Path) -> Db:
     """The database in today's format, in a temporary file that goes when it is closed."""
     copy = _connect("")
     if path.exists():
-        source = _connect_for_reading(path)
-        with _explained(path):
+        with closing(_connect_for_reading(path, keep_log=True)) as source, _explained(path):
             source.backup(copy)
-        source.close()
     return _migrated(path, copy)
 
 
-def _connect_for_reading(path: Path) -> sqlite3.Connection:
+def open_source(path: Path) -> Db:
+    """A checked snapshot of a database to merge from."""
+    if not path.exists():
+        raise StoreError(f"There is no database {path}.")
+    if not path.stat().st_size:
+        raise StoreError(f"{path} is an empty file, not a database.")
+    copy = private_copy(path)
+    if copy.value("PRAGMA quick_check(1)") != "ok":
+        raise StoreError(f"Cannot use the database {path}: it is damaged.")
+    return copy
+
+
+def _connect_for_reading(path: Path, keep_log: bool = False) -> sqlite3.Connection:
     path = path.resolve()
-    if path.is_dir():
-        raise StoreError(f"The database {path} is a folder; --db takes a file.")
-    # A read-write connection removes the -wal and -shm files when it is the last to close; a read-only one
-    # would leave them behind. With no writer's log present, an unwritable file cannot change under us.
-    mode = "rw" if _is_writable(path) else "ro" if Path(f"{path}-wal").exists() else "ro&immutable=1"
+    if not path.is_file():
+        raise StoreError(f"The database {path} is {'a folder' if path.is_dir() else 'a device or a pipe'}, not a file.")
+    # A read-write connection that is the last to close moves the -wal log into the file and removes it; a read-only
+    # one would leave a new log behind. With no writer's log present, an unwritable file cannot change under us.
+    if Path(f"{path}-wal").exists():
+        # Only once the file has proved to be ours may its log be moved into it.
+        connection = _connect_if_ours(path, "ro")
+        if keep_log or not _is_writable(path):
+            return connection
+        connection.close()
+    return _connect_if_ours(path, "rw" if _is_writable(path) else "ro&immutable=1")
+
+
+def _connect_if_ours(path: Path, mode: str) -> sqlite3.Connection:
     with _explained(path):
         connection = _connect(f"{path.as_uri()}?mode={mode}")
-        connection.execute("PRAGMA query_only = ON")
         try:
+            connection.execute("PRAGMA query_only = ON")
             _format_of(path, connection)
         except Exception:
             connection.close()

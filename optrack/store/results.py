@@ -42,6 +42,12 @@ def troubled(db: Db, run_id: int) -> list[Result]:
     return _select(db, "results r CROSS JOIN cases c", f"r.run_id = ? AND (r.outcome IN {_BAD} OR r.flaky)", [run_id])
 
 
+def not_passing(db: Db, run_id: int) -> list[Result]:
+    """Those that are bad, flaky or expected failures."""
+    where = f"r.run_id = ? AND (r.outcome IN {_BAD} OR r.outcome = 'xfail' OR r.flaky)"
+    return _select(db, "results r CROSS JOIN cases c", where, [run_id])
+
+
 def expected_to_fail(db: Db, run_id: int) -> list[Result]:
     return _select(db, "results r CROSS JOIN cases c", "r.run_id = ? AND r.expected_failure", [run_id])
 

@@ -143,6 +143,15 @@ def _cases(db: Db, run_id: int, column: str) -> list[str]:
     ]
 
 
+def has_plan(db: Db, run_id: int) -> bool:
+    """False for an import, and for a run that stopped before it had found its cases."""
+    return db.value("SELECT plan_id FROM runs WHERE id = ?", [run_id]) is not None
+
+
+def attempts_made(db: Db, run_id: int) -> int:
+    return int(db.value("SELECT total(attempts) FROM results WHERE run_id = ?", [run_id]))
+
+
 def plan(db: Db, run_id: int) -> list[str]:
     return _cases(db, run_id, "plan_id")
 
@@ -160,7 +169,17 @@ def counts_by_suite(db: Db, run_id: int) -> dict[str, dict[str, int]]:
 
 
 def accept(db: Db, run_id: int) -> None:
-    db.execute("INSERT OR REPLACE INTO baselines (run_id, accepted) VALUES (?, ?)", [run_id, now()])
+    # Never before an earlier acceptance, which may have come from a host whose clock is ahead.
+    when = "max(?, coalesce((SELECT max(accepted) FROM baselines), ''))"
+    db.execute(f"INSERT OR REPLACE INTO baselines (run_id, accepted) VALUES (?, {when})", [run_id, now()])
+
+
+def accept_as_of(db: Db, run_id: int, accepted: str) -> bool:
+    """Carries another database's acceptance over. False when the run was accepted no earlier here."""
+    if (db.value("SELECT accepted FROM baselines WHERE run_id = ?", [run_id]) or "") >= accepted:
+        return False
+    db.execute("INSERT OR REPLACE INTO baselines (run_id, accepted) VALUES (?, ?)", [run_id, accepted])
+    return True
 
 
 def baselines(db: Db) -> list[Run]:

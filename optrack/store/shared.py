@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from optrack.model.cases import parse_case
+from optrack.model.errors import InputError
 from optrack.model.kernels import RULES_VERSION
 from optrack.model.results import Artifact, Attempt, Detail, Inputs, Mismatch, Result
 from optrack.model.text import clipped, digest, printable
@@ -33,6 +34,8 @@ def case_ids(db: Db, params_by_case: Mapping[str, Mapping[str, str]]) -> dict[st
     query = "SELECT name, id FROM cases WHERE name IN (SELECT value FROM json_each(?))"
     ids = dict(db.rows(query, [json.dumps(list(params_by_case))]))
     if missing := [case for case in params_by_case if case not in ids]:
+        if odd := [case for case in missing if "\0" in case]:
+            raise InputError(f"The case name {odd[0][:200]!r} holds a NUL character.")
         rows = [(case, *(parse_case(case) or (None, None, None))) for case in missing]
         db.execute_many("INSERT INTO cases (name, op, dtype, sample) VALUES (?, ?, ?, ?)", rows)
         ids.update(db.rows(query, [json.dumps(missing)]))
@@ -87,7 +90,7 @@ def kernels_id(db: Db, artifacts: Sequence[Artifact], keep_texts: bool) -> int:
     return intern(db, "kernel_sets", {"rules": RULES_VERSION, "artifacts": json.dumps(entries, separators=(",", ":"))})
 
 
-def _by_ids(db: Db, table: str, columns: str, ids: Iterable[int | None]) -> list[Any]:
+def by_ids(db: Db, table: str, columns: str, ids: Iterable[int | None]) -> list[Any]:
     wanted = json.dumps([key for key in set(ids) if key])
     return db.rows(f"SELECT id, {columns} FROM {table} WHERE id IN (SELECT value FROM json_each(?))", [wanted])
 
@@ -96,7 +99,7 @@ def details(db: Db, ids: Iterable[int | None]) -> dict[int | None, Detail]:
     """By id, with the empty detail under None, so that any result's `detail_id` can be looked up."""
     found: dict[int | None, Detail] = {None: Detail()}
     columns = "message, log_hash, elements, mismatch_count, mismatch_total, max_abs, max_rel"
-    for key, message, log_hash, elements, count, total, *maxima in _by_ids(db, "details", columns, ids):
+    for key, message, log_hash, elements, count, total, *maxima in by_ids(db, "details", columns, ids):
         max_abs, max_rel = (None if value is None else float(value) for value in maxima)
         mismatch = None if count is None else Mismatch(count, total, max_abs, max_rel)
         found[key] = Detail(message, mismatch, json.loads(elements) if elements else None, log_hash)
@@ -112,14 +115,14 @@ def log(db: Db, result: Result) -> str:
 
 
 def phrases(db: Db, ids: Iterable[int | None]) -> dict[int | None, str]:
-    return {None: "", **dict(_by_ids(db, "phrases", "text", ids))}
+    return {None: "", **dict(by_ids(db, "phrases", "text", ids))}
 
 
 def inputs(db: Db, ids: Iterable[int | None]) -> dict[int | None, Inputs]:
-    return {key: Inputs(*row) for key, *row in _by_ids(db, "inputs", "hash, description", ids)}
+    return {key: Inputs(*row) for key, *row in by_ids(db, "inputs", "hash, description", ids)}
 
 
 def kernel_sets(db: Db, ids: Iterable[int | None]) -> dict[int | None, tuple[int, list[Artifact]]]:
     """By id: the version of the hashing rules, and the artifacts without their content."""
-    rows = _by_ids(db, "kernel_sets", "rules, artifacts", ids)
+    rows = by_ids(db, "kernel_sets", "rules, artifacts", ids)
     return {key: (rules, [Artifact(*entry) for entry in json.loads(entries)]) for key, rules, entries in rows}

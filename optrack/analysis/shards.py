@@ -1,0 +1,124 @@
+"""Folds the shards of one sweep into one run."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TypedDict
+
+from optrack.model.cases import whole_test
+from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.stack import COMPARED_FIELDS, stack_identity
+from optrack.model.text import listing, plural
+from optrack.store import recording, results, runs
+from optrack.store.database import Db
+
+_SENTENCES = ("coverage", "confirmation")
+
+
+class Shard(TypedDict):
+    """A merged run lists these under `shards` in its options."""
+
+    uid: str
+    #: As "K/N".
+    shard: str
+    complete: bool
+    host: str | None
+    coverage: str | None
+    confirmation: str | None
+
+
+def shards_of(run: Run) -> list[Shard]:
+    """Those that a merged run holds; a shard's own; none for any other run."""
+    options = run.options
+    if not options.get("shard") or run.purpose == "bisect":
+        return list(options.get("shards", ()))
+    coverage, confirmation = map(options.get, _SENTENCES)
+    own = Shard(
+        uid=run.uid,
+        shard=options["shard"],
+        complete=run.complete,
+        host=run.stack["host"],
+        coverage=coverage,
+        confirmation=confirmation,
+    )
+    return [own]
+
+
+def _shard_count(run: Run) -> int:
+    return int(shards_of(run)[0]["shard"].partition("/")[2])
+
+
+def sweep_key(run: Run) -> tuple[object, ...]:
+    """Shards that agree in this, and found the same cases, are parts of one sweep."""
+    arguments = tuple(run.options.get("args") or ())
+    return stack_identity(run.stack), run.variant.key, run.selection.key, run.engine, arguments, _shard_count(run)
+
+
+def have_room(held: Sequence[Shard], arriving: Sequence[Shard]) -> bool:
+    """A second attempt at a shard that stopped short joins it; a second finished one belongs to another sweep."""
+    finished = {shard["shard"] for shard in held if shard["complete"]}
+    return not any(shard["shard"] in finished for shard in arriving)
+
+
+def _joined(texts: Iterable[str | None], separator: str) -> str | None:
+    return separator.join(sorted(set(filter(None, texts)))) or None
+
+
+def with_shards_of(merged: Run, part: Run) -> Run:
+    """The merged run's description, once it also holds this shard or other merged run."""
+    by_uid = {shard["uid"]: shard for shard in merged.options.get("shards", ())}
+    by_uid |= {s["uid"]: s for s in shards_of(part) if s["complete"] or s["uid"] not in by_uid}
+    shards = sorted(by_uid.values(), key=lambda shard: (len(shard["shard"]), shard["shard"], shard["uid"]))
+    options = {name: value for name, value in merged.options.items() if name not in ("shard", *_SENTENCES)}
+    sentences = [_joined((shard.get(name) for shard in shards), " ") for name in ("coverage", "confirmation")]
+    options |= {name: sentence for name, sentence in zip(_SENTENCES, sentences, strict=True) if sentence}
+    options |= {"shards": shards, **({"reuse": True} if part.options.get("reuse") else {})}
+    return replace(
+        merged,
+        options=options,
+        stack={**merged.stack, "host": _joined((shard["host"] for shard in shards), ", ")},
+        label=merged.label or part.label,
+        started=max(merged.started, part.started),
+        warnings=tuple(dict.fromkeys([*merged.warnings, *part.warnings])),
+    )
+
+
+def _why_incomplete(run: Run, unreached: int) -> str | None:
+    shards, count = shards_of(run), _shard_count(run)
+    arrived, finished = {s["shard"] for s in shards}, {s["shard"] for s in shards if s["complete"]}
+    if run.complete and not unreached:
+        return None
+    if short := sorted(arrived - finished):
+        return f"shard {listing(short)} stopped short"
+    if not unreached:
+        return None
+    if missing := [name for number in range(1, count + 1) if (name := f"{number}/{count}") not in arrived]:
+        return f"shard {listing(missing)} {'is' if len(missing) == 1 else 'are'} missing"
+    # Under a budget, the shards were never meant to reach every case.
+    return None if run.options.get("coverage") else f"no shard has a result for {plural(unreached, 'case')}"
+
+
+def settle(db: Db, run: Run) -> None:
+    """Works out what no single shard could know: whether the run is complete, and its unexpected passes."""
+    found, reached = runs.found(db, run.id), results.attempt_counts(db, run.id)
+    stopped = _why_incomplete(run, sum(case not in reached for case in found))
+    runs.set_plan(db, run.id, found if stopped else [case for case in found if case in reached], found)
+    runs.update(db, run.id, complete=stopped is None, stopped=stopped)
+    if passed := [r.case for r in results.expected_to_fail(db, run.id) if r.clean_pass]:
+        passes, sizes = Counter(map(whole_test, passed)), Counter(map(whole_test, found))
+        whole = {test for test, count in passes.items() if count == sizes[test] and run.selection.covers(test)}
+        recording.mark_unexpected_passes(db, run.id, [case for case in passed if whole_test(case) in whole])
+
+
+def why_apart(one: Run, other: Run) -> str | None:
+    """For two unfinished sweeps that look as if they were meant to be one."""
+    if (one.selection.key, one.variant.key) != (other.selection.key, other.variant.key):
+        return None
+    if not have_room(shards_of(one), shards_of(other)) or _shard_count(one) != _shard_count(other):
+        return None
+    differences = [describe_change(name, *values) for name, values in run_changes(one, other).items()]
+    differences += [
+        f"{name} is known for only one" for name in COMPARED_FIELDS if bool(one.stack[name]) != bool(other.stack[name])
+    ]
+    reason = "; ".join(differences) or "they found other cases, or were given other arguments"
+    return f"The shards of {one.title} and {other.title} were kept apart: {reason}."
