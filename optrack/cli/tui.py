@@ -1,0 +1,36 @@
+import gc
+import sys
+
+import click
+
+from optrack.cli.common import db_option
+from optrack.config.settings import database_path
+from optrack.model.errors import EXIT_FAULT, InputError
+
+
+@click.command()
+@click.argument("base", required=False)
+@click.argument("new", default="latest")
+@click.option("--theme", type=click.Choice(["dark", "light"]), default="dark", envvar="OPTRACK_THEME", show_envvar=True)
+@db_option
+def tui_command(base: str | None, new: str, theme: str, db: str | None) -> int:
+    """Browse runs, flips and cases, and act on them. In it, ? lists the keys.
+
+    It opens on the runs BASE and NEW, chosen as by `optrack flips`.
+    """
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise InputError("The TUI needs a terminal; over ssh, use `ssh -t`. `optrack flips` prints the same verdict.")
+    # A full collection walks every loaded result while the screen waits, and so does a thread that keeps its turn.
+    gc.set_threshold(20_000, 10, 50)
+    sys.setswitchinterval(0.001)
+    from optrack.tui.app import OptrackApp
+    from optrack.tui.workspace import Workspace
+
+    app = OptrackApp(Workspace(database_path(db).absolute(), base, new), light=theme == "light")
+    try:
+        app.run()
+    finally:
+        for job in app.jobs:
+            job.stop()
+        app.workspace.db.close()
+    return EXIT_FAULT if app.return_code else 0

@@ -1,0 +1,214 @@
+"""The application: its screens, the pair of runs, the jobs, and the watch on the database."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import cast
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding
+from textual.notifications import SeverityLevel
+from textual.screen import Screen
+
+from optrack.model.errors import InputError
+from optrack.model.runs import Run
+from optrack.model.text import clipped, plural, printable
+from optrack.tui.actions import Actions
+from optrack.tui.case import CasePage
+from optrack.tui.dialogs import Form, RunPicker
+from optrack.tui.flips import FlipsPage
+from optrack.tui.help import Help, described
+from optrack.tui.job import Job
+from optrack.tui.jobs import JobsPage
+from optrack.tui.look import DARK, LIGHT
+from optrack.tui.map import MapPage
+from optrack.tui.page import Page
+from optrack.tui.runs import RunsPage
+from optrack.tui.timeline import TimelinePage
+from optrack.tui.workspace import Contents, Pair, Subject, Workspace
+
+POLL_SECONDS = 1.0
+_JOB_SECONDS = 0.2
+
+
+class OptrackApp(App[None]):
+    TITLE = "optrack"
+    CSS_PATH = "app.tcss"
+    MODES = {
+        "flips": FlipsPage,
+        "timeline": TimelinePage,
+        "map": MapPage,
+        "case": CasePage,
+        "runs": RunsPage,
+        "jobs": JobsPage,
+    }
+    DEFAULT_MODE = "flips"
+    BINDINGS = [
+        *(Binding(str(n), f"go('{name}')", f"Go to {name.title()}") for n, name in enumerate(MODES, start=1)),
+        Binding("t", "other_theme", "Switch between dark and light"),
+        Binding("question_mark", "keys", "List the keys", key_display="?"),
+        Binding("q", "quit", "Quit"),
+    ]
+
+    def __init__(self, workspace: Workspace, light: bool = False) -> None:
+        super().__init__()
+        self.workspace, self.actions = workspace, Actions(self)
+        self.jobs: list[Job] = []
+        #: What the Case screen shows.
+        self.opened: Subject | None = None
+        self._watched: list[Job] = []
+        self._trail: list[str] = []
+        self._trouble = ""
+        self.animation_level = "none"
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        self.theme = (LIGHT if light else DARK).name
+
+    def on_mount(self) -> None:
+        self.set_interval(POLL_SECONDS, self.poll)
+        self.set_interval(_JOB_SECONDS, self._watch_jobs)
+
+    @property
+    def page(self) -> Page:
+        return cast(Page, self.screen_stack[0])
+
+    @property
+    def pages(self) -> list[Page]:
+        """Those that have been opened."""
+        return [cast(Page, stack[0]) for stack in self._screen_stacks.values() if stack and stack[0].is_mounted]
+
+    @property
+    def busy(self) -> bool:
+        return any(page.pending for page in self.pages)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "command_palette" or self.screen is self.page
+
+    def tell(self, message: str, severity: SeverityLevel = "information") -> None:
+        self.notify(printable(clipped(message, 400)), severity=severity, markup=False)
+
+    def copy(self, text: str) -> None:
+        self.copy_to_clipboard(text)
+        self.tell(f"Copied: {text}")
+
+    def poll(self) -> None:
+        # While a screen is still reading, a run that keeps growing would outdate every answer before it is shown.
+        if self.page.is_mounted and not self.page.pending:
+            self.page.fetch("poll", self._reread, self._take)
+
+    def _reread(self) -> tuple[Contents, Pair | None] | str | None:
+        try:
+            return self.workspace.reread()
+        except InputError as error:
+            return str(error)
+
+    def _take(self, found: tuple[Contents, Pair | None] | str | None) -> None:
+        if isinstance(found, tuple):
+            self.workspace.contents = found[0]
+            self.set_pair(found[1]) if found[1] else self.page.catch_up()
+        elif found and found != self._trouble:
+            self.tell(found, "error")
+        self._trouble = found if isinstance(found, str) else ""
+
+    def set_pair(self, pair: Pair) -> None:
+        self.workspace.pair = pair
+        for page in self.pages:
+            page.forget()
+        self.page.catch_up()
+
+    def show_flips(self, pair: Pair) -> None:
+        self.set_pair(pair)
+        self.action_go("flips")
+
+    def choose_run(self, title: str, runs: Sequence[Run], current: Run | None, then: Callable[[Run], None]) -> None:
+        if runs:
+            self.push_screen(RunPicker(title, runs, current, then))
+
+    def _set_side(self, side: int, run: Run) -> None:
+        base, new = self.workspace.pair
+        self.set_pair((base, run.id) if side else (run.id, new))
+
+    def action_pick(self, side: int) -> None:
+        workspace, title = self.workspace, ("The base run", "The new run")[side]
+        self.choose_run(title, workspace.runs, (workspace.base, workspace.new)[side], partial(self._set_side, side))
+
+    def action_shift(self, side: int, step: int) -> None:
+        """Steps over the pair's other run."""
+        pair, runs = self.workspace.pair, self.workspace.runs[::step]
+        ids, start = [run.id for run in runs], pair[side] or pair[1]
+        ahead = runs[ids.index(start) + 1 :] if start in ids else []
+        if run := next((run for run in ahead if run.id not in pair), None):
+            self._set_side(side, run)
+
+    def action_swap(self) -> None:
+        if self.workspace.base:
+            self.set_pair(self.workspace.pair[::-1])
+
+    def action_go(self, mode: str) -> None:
+        if mode == self.current_mode:
+            return
+        if mode == "case" and (subject := self.page.subject()):
+            self.opened = Subject(subject.run, subject.cases[:1], subject.base)
+        self._trail = [name for name in self._trail if name != mode] + [self.current_mode]
+        self.switch_mode(mode)
+
+    def go_back(self) -> None:
+        if self._trail:
+            self.switch_mode(self._trail.pop())
+
+    def action_act(self, name: str) -> None:
+        subject, workspace = self.page.subject(), self.workspace
+        if subject is None and name == "report" and workspace.new:
+            subject = Subject(workspace.new, [], workspace.base)
+        try:
+            if subject is None:
+                raise InputError("Put the cursor on a case first.")
+            getattr(self.actions, name)(subject)
+        except InputError as error:
+            self.tell(str(error), "warning")
+
+    def start_job(self, title: str, arguments: list[str], then: Callable[[Job], None] | None = None) -> None:
+        """Without `then`, the job is shown as it runs."""
+        try:
+            job = Job(title, arguments, self.workspace.path, then or self._announce)
+        except (OSError, ValueError) as error:
+            return self.tell(f"Cannot start it: {error}", "error")
+        self.jobs.append(job)
+        self._watched.append(job)
+        if then is None:
+            self.action_go("jobs")
+
+    def _announce(self, job: Job) -> None:
+        if self.current_mode != "jobs":
+            self.tell(
+                f"{job.title}: {job.status[0]}. Press 6 for its output.", "warning" if job.code else "information"
+            )
+
+    def _watch_jobs(self) -> None:
+        if self._watched and self.page.is_mounted:
+            for job in [job for job in self._watched if not job.running]:
+                self._watched.remove(job)
+                job.then(job)
+                self.poll()
+            self.page.catch_up()
+
+    def action_keys(self) -> None:
+        self.push_screen(Help(self.page))
+
+    def action_other_theme(self) -> None:
+        self.theme = (LIGHT if self.current_theme.dark else DARK).name
+
+    async def action_quit(self) -> None:
+        if running := sum(job.running for job in self.jobs):
+            note = f"This cancels {plural(running, 'job')}. The results so far are kept."
+            self.push_screen(Form("Quit?", note, {}, "Quit", lambda: self.exit))
+        else:
+            self.exit()
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        page = self.page
+        for binding, text in described([*type(page).BINDINGS, *self.BINDINGS]):
+            target = self if binding in self.BINDINGS else page
+            key = binding.key_display or binding.key.split(",")[-1]
+            yield SystemCommand(
+                text, f"Key: {key}".replace("[", r"\["), partial(self.run_action, binding.action, target)
+            )

@@ -1,0 +1,189 @@
+"""The first screen: two runs, the verdict, and the flips folded by cluster."""
+
+from collections import Counter
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+
+from optrack.analysis.clusters import Cluster, cluster
+from optrack.analysis.compare import Comparison, first_flips
+from optrack.analysis.review import Review
+from optrack.model.results import OUTCOMES
+from optrack.model.runs import Run
+from optrack.model.text import plural
+from optrack.tui import flip_text, keys
+from optrack.tui.folds import FLIP_FIELDS, Folds, category, identity, narrowed
+from optrack.tui.lines import Pane
+from optrack.tui.look import SIGNS, Line, Paragraph, fit_case, state_of
+from optrack.tui.page import FILTER, Page
+from optrack.tui.rows import Rows
+from optrack.tui.workspace import Subject
+
+#: Where the runs' counts differ by more than this, the first few flips are shown while the rest are read.
+MANY_FLIPS, FIRST_FLIPS = 20_000, 500
+
+
+class FlipsPage(Page):
+    BINDINGS = [
+        Binding("enter", "open", "Open", tooltip="Open the case, or fold the cluster"),
+        *keys.PAIR,
+        FILTER,
+        *keys.ACTIONS,
+        Binding("K", "switch('known')", "Known", tooltip="Show or hide known issues"),
+        Binding("F", "switch('flaky')", "Flaky", tooltip="Show or hide flaky cases"),
+        Binding("D", "switch('drift')", "Drift", tooltip="Show or hide passing cases whose output changed"),
+        Binding("left,h", "fold(False)", "Fold the cluster", show=False),
+        Binding("right,l", "fold(True)", "Unfold the cluster", show=False),
+        Binding("z", "fold_all", "Fold or unfold every cluster", show=False),
+    ]
+    FIELDS = (FLIP_FIELDS,)
+    EXAMPLE = "op:cat* dtype:float64 change:regressed"
+
+    def body(self) -> ComposeResult:
+        self.review: Review | None = None
+        self.folds, self.hidden = Folds(), set[str]()
+        self.header, self.rows, self.detail = Pane(id="header"), Rows(id="flips"), Pane(id="detail")
+        self.header.can_focus = False
+        yield self.header
+        yield Horizontal(self.rows, self.detail)
+
+    def inputs(self) -> object:
+        workspace = self.workspace
+        return workspace.stamp(workspace.base, workspace.new), workspace.drift, set(self.hidden)
+
+    def forget(self) -> None:
+        self.review = self._shown = None
+        self.pending.clear()
+        self._list([], "")
+
+    def load(self) -> None:
+        base, new = self.workspace.base, self.workspace.new
+        if new is None:
+            return
+        header = flip_text.pair_header(base, new)
+        if base is None:
+            self.header.write([*header, [(" NO VERDICT: no earlier run shares a case ", "bold warn warn-fill")]])
+            self._list([], "Nothing to compare with.")
+            hint = "Press 3 to see its results, or b to choose a base."
+            self.detail.write([[(f"{new.title}: {new.describe_counts()}.", "bold")], [(hint, "")]])
+            return
+        if self.review is None:
+            self.header.write([*header, [("Comparing…", "dim")]])
+            if sum(abs(base.counts.get(o, 0) - new.counts.get(o, 0)) for o in OUTCOMES) > 2 * MANY_FLIPS:
+                self.fetch("flips", lambda: self._read_first(base, new), self._show_first)
+                return
+        terms = self.terms
+
+        def read() -> tuple[Review, list[Line], list[Cluster]]:
+            review = self.workspace.review(base, new)
+            return review, header + flip_text.verdict(review), narrowed(review.clusters, terms)
+
+        self.fetch("flips", read, lambda found: self._show(*found))
+
+    def _read_first(self, base: Run, new: Run) -> tuple[Review, list[Cluster]]:
+        db = self.workspace.db
+        flips = first_flips(db, base, new, FIRST_FLIPS)
+        return Review(db, Comparison(base, new, flips, 0, 0, 0)), narrowed(cluster(db, flips), self.terms)
+
+    def _show_first(self, found: tuple[Review, list[Cluster]]) -> None:
+        review, clusters = found
+        header = flip_text.pair_header(review.comparison.base, review.comparison.new)
+        # A part can prove a failure, but never a pass.
+        failed = [(f" {review.verdict} so far ", "bold bad bad-fill")] if review.comparison.blocking else []
+        self._show(review, [*header, [*failed, ("  Reading the rest…", "dim")]], clusters)
+        self._shown = None
+        self.pending["rest"] = review
+        self.call_after_refresh(self._read_the_rest)
+
+    def _read_the_rest(self) -> None:
+        self.pending.pop("rest", None)
+        self.catch_up()
+
+    def _show(self, review: Review, header: list[Line], clusters: list[Cluster]) -> None:
+        self.review = review
+        self.header.write(header)
+        hidden = Counter[str]()
+        for group in clusters:
+            hidden[category(group)] += len(group.flips) * (category(group) in self.hidden)
+        shown = [group for group in clusters if category(group) not in self.hidden]
+        count, total = sum(len(group.flips) for group in shown), len(review.comparison.flips)
+        self._list(shown, "No flip matches." if total else "No flips.")
+        self.rows.entitle(
+            (f"{count:,} of " if count < total else "") + plural(total, "flip"),
+            ", ".join(
+                [f"{hidden[name]:,} {name} hidden" for name in sorted(self.hidden)]
+                + ["with drift"] * self.workspace.drift
+            ),
+        )
+
+    def _list(self, clusters: list[Cluster], empty: str) -> None:
+        group, flip = self.folds.at(self.rows.cursor) if self.rows.count else (None, None)
+        self.folds.fill(clusters)
+        cursor = self.folds.row_of(identity(group), flip and flip.case) if group else 0
+        self.rows.show_rows(self.folds.count, self._row, cursor, empty)
+        self.rows.entitle("Flips")
+        self.on_rows_moved()
+
+    def _row(self, index: int) -> Line:
+        group, flip = self.folds.at(index)
+        if flip is None:
+            known = "known " if group.known else ""
+            title = f"{'▾' if self.folds.is_open(group) else '▸'} {len(group.flips):,} {known}{group.change} "
+            way = f"was {group.way}" if group.change == "fixed" else group.way
+            cause = f"  {group.cause}" if self.rows.width > len(title + way) + 12 else ""
+            return [(title, f"bold {flip_text.style_of_cluster(group)}"), (way, ""), (cause, "dim")]
+        before, after, ratio = SIGNS[state_of(flip.before)], SIGNS[state_of(flip.after)], flip.subject.error_ratio
+        error = f"{ratio:>9.3g} × tol" if ratio is not None and self.rows.width > 60 else ""
+        name = fit_case(flip.case, self.rows.width - 8 - len(error))
+        return [("  ", ""), before, ("→", "dim"), after, (f" {name}", ""), (error, "dim")]
+
+    def on_rows_moved(self) -> None:
+        review = self.review
+        if review is None or not self.rows.count:
+            self.pending.pop("detail", None)
+            self._detail("", [])
+            return
+        group, flip = self.folds.at(self.rows.cursor)
+        self.fetch(
+            "detail",
+            lambda: flip_text.describe_flip(review, flip) if flip else flip_text.describe_cluster(review, group),
+            lambda lines: self._detail(flip.case if flip else "Cluster", lines),
+        )
+
+    def _detail(self, title: str, lines: list[Paragraph]) -> None:
+        self.detail.entitle(title)
+        self.detail.write(lines)
+
+    def subject(self) -> Subject | None:
+        if self.review is None or not self.rows.count:
+            return None
+        group, flip = self.folds.at(self.rows.cursor)
+        cases = [member.case for member in ([flip] if flip else group.flips)]
+        return Subject(self.review.comparison.new, cases, self.review.comparison.base)
+
+    def on_rows_chosen(self) -> None:
+        self.action_open()
+
+    def action_open(self) -> None:
+        if self.rows.count:
+            group, flip = self.folds.at(self.rows.cursor)
+            self.tui.action_go("case") if flip else self.action_fold(not self.folds.is_open(group))
+
+    def action_fold(self, is_open: bool, everything: bool = False) -> None:
+        if self.rows.count:
+            group, flip = self.folds.at(self.rows.cursor)
+            self.folds.set_open(self.folds.clusters if everything else [group], is_open)
+            self.rows.show_rows(self.folds.count, self._row, self.folds.row_of(identity(group), flip and flip.case))
+            self.on_rows_moved()
+
+    def action_fold_all(self) -> None:
+        self.action_fold(not any(map(self.folds.is_open, self.folds.clusters)), everything=True)
+
+    def action_switch(self, name: str) -> None:
+        if name == "drift":
+            self.workspace.drift = not self.workspace.drift
+            self.tui.set_pair(self.workspace.pair)
+        else:
+            self.hidden ^= {name}
+            self.catch_up()

@@ -1,0 +1,87 @@
+"""An optrack command that runs beside the TUI, in a process of its own."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, EXIT_USAGE
+
+MOST_LINES = 2_000
+_LONGEST_LINE = 4_000
+#: An exit code's words, and the state whose sign it shows.
+_ENDINGS = {
+    EXIT_OK: ("done", "pass"),
+    EXIT_BAD: ("done, with failures", "fail"),
+    EXIT_USAGE: ("refused", "crash"),
+    EXIT_NO_VERDICT: ("no verdict", "skip"),
+}
+
+
+class Job:
+    def __init__(self, title: str, arguments: list[str], db: Path, then: Callable[["Job"], None]) -> None:
+        # What follows `--` belongs to pytest or lit.
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        self.title, self.then = title, then
+        self.command = shlex.join(["optrack", *arguments])
+        self.output: deque[str] = deque(maxlen=MOST_LINES)
+        self.lines_read = self.cancels = 0
+        self.code: int | None = None
+        if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+            # A child would inherit that, and could not be cancelled; it does not inherit a handler.
+            signal.signal(signal.SIGINT, lambda *_: None)
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "optrack", *arguments[:end], "--db", str(db), *arguments[end:]],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            while line := pipe.readline(_LONGEST_LINE):
+                self.output.append(line.rstrip("\n"))
+                self.lines_read += 1
+        self.code = self._process.wait()
+
+    @property
+    def running(self) -> bool:
+        return self.code is None
+
+    @property
+    def status(self) -> tuple[str, str]:
+        """In words, and as a state."""
+        if self.code is None:
+            return "stopping" if self.cancels else "running", "running"
+        if self.cancels and self.code != EXIT_OK:
+            return "cancelled", "skip"
+        return _ENDINGS.get(self.code, (f"ended with code {self.code}", "crash"))
+
+    def cancel(self) -> None:
+        """As Ctrl-C would, so that the results so far are kept. A second time, it is killed."""
+        if self.running:
+            self.cancels += 1
+            with suppress(ProcessLookupError):
+                if self.cancels == 1:
+                    self._process.send_signal(signal.SIGINT)
+                else:
+                    os.killpg(self._process.pid, signal.SIGKILL)
+
+    def stop(self, seconds: float = 15) -> None:
+        while self.running and self.cancels < 2:
+            if not self.cancels:
+                self.cancel()
+            self._reader.join(seconds)
+            self.cancel()

@@ -1,0 +1,150 @@
+"""A case's kernels with syntax colours: alone, or side by side with those of another run."""
+
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Token
+from textual import events
+from textual.message import Message
+
+from optrack.analysis import explain, ir, stages
+from optrack.analysis.history import result_in
+from optrack.analysis.side_by_side import Row, Side, side_by_side
+from optrack.model.kernels import STAGES, stage_hashes
+from optrack.model.runs import Run
+from optrack.store.database import Db
+from optrack.tui.lines import Lines
+from optrack.tui.look import Line, Span, fit, width_of
+
+# Pygments has no lexer for MLIR or SPIR-V; LLVM's knows their values, types and numbers.
+_LEXERS = {"source": "python", "ptx": "ptx", "amdgcn": "gas", "binary": "gas"}
+_TOKENS = (
+    (Token.Comment, "dim"),
+    (Token.Keyword, "keyword"),
+    (Token.Literal, "literal"),
+    (Token.Name.Variable, "symbol"),
+    (Token.Name.Function, "accent"),
+    (Token.Name.Builtin, "accent"),
+)
+_CONTEXT = 3
+
+
+@dataclass(frozen=True)
+class Kernels:
+    #: Each recorded stage, and whether it differs; None where there is nothing to compare with.
+    stages: dict[str, bool | None] = field(default_factory=dict)
+    stage: str = ""
+    rows: list[Row] = field(default_factory=list)
+    #: One run, or the two that are compared.
+    titles: tuple[str, ...] = ()
+    sentence: str = ""
+
+
+@cache
+def _lexer(stage: str) -> Lexer:
+    return get_lexer_by_name(_LEXERS.get(stage, "llvm"), stripnl=False)
+
+
+@lru_cache(maxsize=2048)
+def _coloured(stage: str, text: str) -> tuple[Span, ...]:
+    # A line at a time, so that only visible lines cost anything, and a kernel inside a Python string has colours too.
+    tokens = _lexer(stage).get_tokens(text)
+    return tuple(
+        (part.rstrip("\n"), next((s for kind, s in _TOKENS if token[: len(kind)] == kind), ""))
+        for token, part in tokens
+    )
+
+
+def read_kernels(db: Db, case: str, base: Run | None, run: Run, stage: str | None) -> Kernels:
+    """At the stage given, or else at the first that differs."""
+    before, after = result_in(db, base, case) if base else None, result_in(db, run, case)
+    old, new = ir.artifacts_of(db, before), ir.artifacts_of(db, after)
+    differing = {
+        name: stage_hashes(old, name) != stage_hashes(new, name) if old else None
+        for name in STAGES
+        if stage_hashes(old + new, name)
+    }
+    if not differing:
+        return Kernels()
+    first = stages.first_diff(db, before, after)
+    stage = next(name for name in (stage, first, *filter(differing.get, STAGES), *STAGES) if name in differing) or ""
+    _lexer(stage)
+    sentence = explain.sentence(db, base, run, before, after) if base and before and after else ""
+    titles = (base.title, run.title) if base and differing[stage] else (run.title,)
+    return Kernels(differing, stage, side_by_side(old, new, stage), titles, sentence)
+
+
+class KernelView(Lines):
+    kernels = Kernels()
+    shift = 0
+
+    @dataclass
+    class StagePicked(Message):
+        stage: str
+
+    def show_kernels(self, kernels: Kernels) -> None:
+        if kernels != self.kernels or not kernels.rows:
+            self.kernels, self.shift, self.empty = kernels, 0, "No kernels were recorded for this case."
+            self.show(len(kernels.rows), self._row)
+            self.on_resize()
+            self._scroll_update(self.virtual_size)
+            self._at = -1
+            self.go_to_line(0)
+            self.jump(1)
+
+    def _tabs(self) -> Line:
+        kernels, signs = self.kernels, {True: " ≠", False: " =", None: ""}
+        return [
+            (f"[{name}{signs[differs]}]", "chosen")
+            if name == kernels.stage
+            else (f" {name}{signs[differs]} ", "bad" if differs else "dim")
+            for name, differs in kernels.stages.items()
+        ]
+
+    def on_resize(self) -> None:
+        sentence = [[(fit(self.kernels.sentence, self.width), "accent")]] if self.kernels.sentence else []
+        self.set_heading([self._tabs(), *sentence] if self.kernels.stages else [])
+
+    def jump(self, direction: int) -> None:
+        """To the next or the previous difference."""
+        rows = self.kernels.rows
+        starts = [n for n, row in enumerate(rows) if row.kind == "differs" != rows[n - 1].kind]
+        if ahead := [n for n in starts[::direction] if (n - self._at) * direction > 0]:
+            self._at = ahead[0]
+            self.go_to_line(self._at - _CONTEXT)
+        place = f"difference {starts.index(self._at) + 1} of {len(starts)}" if starts else ""
+        self.entitle(f"Kernels: {' │ '.join(self.kernels.titles)}" if rows else "Kernels", place)
+
+    def slide(self, columns: int) -> None:
+        self.shift = max(0, self.shift + columns)
+        self.refresh()
+
+    def _row(self, index: int) -> Line:
+        row = self.kernels.rows[index]
+        if len(self.kernels.titles) == 1:
+            return self._side(row, row.right, self.width, "")
+        half = (self.width - 1) // 2
+        return [*self._side(row, row.left, half, "-"), ("│", "faint"), *self._side(row, row.right, half, "+")]
+
+    def _side(self, row: Row, side: Side | None, width: int, sign: str) -> Line:
+        if side is None or side.number is None:
+            return [(fit(f" {side.text}" if side else "", width), "bold resting" if row.kind == "title" else "dim")]
+        fill = {"-": "bad-fill", "+": "good-fill"}[sign] if row.kind == "differs" else ""
+        line, skip = [(f"{side.number:>4}", "faint"), (sign if fill else " ", f"bold {fill}")], self.shift
+        room = width - width_of(line)
+        for text, style in _coloured(self.kernels.stage, side.text[: self.shift + width]):
+            visible, skip = text[skip:], max(0, skip - len(text))
+            used = min(room, width_of([(visible, "")]))
+            line.append((fit(visible, used) if used else "", f"{style} {fill}"))
+            room -= used
+        return [*line, (" " * room, fill)]
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        x = offset.x if offset and offset.y == 0 else -1
+        for stage, (text, _) in zip(self.kernels.stages, self._tabs(), strict=True):
+            if 0 <= x < len(text):
+                self.post_message(self.StagePicked(stage))
+            x -= len(text)

@@ -1,0 +1,119 @@
+"""The widgets that draw text. Only the visible lines are drawn, and all of them pass through `printable`."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from rich.segment import Segment
+from rich.text import Text
+from textual.binding import Binding
+from textual.content import Content
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from optrack.model.text import printable
+from optrack.tui.look import Line, Paragraph, style_of, width_of
+
+
+def _plain(text: str) -> str:
+    return text if text.isprintable() else printable(text).replace("\n", " ").replace("\t", " ")
+
+
+class Lines(ScrollView, can_focus=True, inherit_bindings=False):
+    """Any number of lines under a heading that stays in place."""
+
+    ALLOW_SELECT = False
+    BINDINGS = [
+        Binding("down,j", "step(1)", "Down", show=False),
+        Binding("up,k", "step(-1)", "Up", show=False),
+        Binding("pagedown,ctrl+d", "leaf(1)", "Page down", show=False),
+        Binding("pageup,ctrl+u", "leaf(-1)", "Page up", show=False),
+        Binding("home,g", "to_end(-1)", "Top", show=False),
+        Binding("end,G", "to_end(1)", "Bottom", show=False),
+    ]
+    count = 0
+    heading: Sequence[Line] = ()
+    #: Shown when there is no line.
+    empty = ""
+    _draw: Callable[[int], Line]
+
+    @property
+    def width(self) -> int:
+        return self.scrollable_content_region.width
+
+    @property
+    def room(self) -> int:
+        return max(1, self.size.height - len(self.heading))
+
+    def show(self, count: int, draw: Callable[[int], Line]) -> None:
+        self.count, self._draw = count, draw
+        self.set_heading(self.heading)
+
+    def set_heading(self, heading: Sequence[Line]) -> None:
+        self.heading = heading
+        self.virtual_size = Size(0, self.count + len(heading))
+        self.refresh()
+
+    def entitle(self, title: str, foot: str = "") -> None:
+        self.border_title, self.border_subtitle = Content(_plain(title)), Content(_plain(foot))
+
+    def go_to_line(self, number: int) -> None:
+        self.scroll_to(y=number, animate=False, force=True)
+
+    def action_step(self, lines: int) -> None:
+        self.go_to_line(self.scroll_offset.y + lines)
+
+    def action_leaf(self, pages: int) -> None:
+        self.action_step(pages * self.room)
+
+    def action_to_end(self, direction: int) -> None:
+        self.action_step(direction * self.count)
+
+    def line_at(self, index: int) -> Line:
+        return self._draw(index)
+
+    def render_line(self, y: int) -> Strip:
+        index = y - len(self.heading) + self.scroll_offset.y
+        if y < len(self.heading):
+            line = self.heading[y]
+        else:
+            line = self.line_at(index) if index < self.count else [(f" {self.empty}", "dim")] if index == 0 else []
+        dark, base = self.app.current_theme.dark, self.rich_style
+        strip = Strip([Segment(_plain(text), style_of(names, dark, base)) for text, names in line])
+        if strip.cell_length > self.width > 0:
+            strip = Strip([*strip.crop(0, self.width - 1), Segment("…", base)])
+        return strip.simplify().adjust_cell_length(self.size.width, base)
+
+
+class Pane(Lines):
+    """Paragraphs. The last span of each is wrapped, and hangs under the spans before it."""
+
+    _paragraphs: Sequence[Paragraph] = ()
+    _wrapped_at = 0
+
+    def write(self, paragraphs: Sequence[Paragraph]) -> None:
+        if paragraphs != self._paragraphs:
+            self._paragraphs = paragraphs
+            self._wrap()
+            self.go_to_line(0)
+
+    def on_resize(self) -> None:
+        if self.width != self._wrapped_at:
+            self._wrap()
+
+    def _wrap(self) -> None:
+        self._wrapped_at = self.width
+        lines = [line for paragraph in self._paragraphs for line in self._folded(paragraph)]
+        self.show(len(lines), lines.__getitem__)
+
+    def _folded(self, paragraph: Paragraph) -> Iterator[Line]:
+        if callable(paragraph):
+            yield from paragraph(self.width or 80)
+            return
+        *lead, (text, style) = paragraph or [("", "")]
+        indent = width_of(lead)
+        room = max(10, (self.width or 80) - indent)
+        for part in printable(text).expandtabs().split("\n"):
+            fits = width_of([(part, "")]) <= room
+            for piece in [part] if fits else (line.plain for line in Text(part).wrap(self.app.console, room)):
+                yield [*lead, (piece, style)]
+                lead = [(" " * indent, "")]

@@ -1,0 +1,175 @@
+"""What every screen has: tabs, keys, a filter, and queries that run off the UI's thread."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import Input, Label
+
+from optrack.analysis import query
+from optrack.model.errors import InputError, OptrackError
+from optrack.tui.chrome import Bar, Item, key_item
+from optrack.tui.lines import Pane
+from optrack.tui.look import Line
+from optrack.tui.workspace import Subject, Workspace
+
+if TYPE_CHECKING:
+    from optrack.tui.app import OptrackApp
+
+T = TypeVar("T")
+FILTER = Binding("slash", "filter", "Filter", key_display="/", tooltip="Filter as you type")
+_ALWAYS = [Binding("?", "app.keys", "Keys"), Binding("q", "app.quit", "Quit")]
+_FIRST_STEPS = (
+    ("optrack doctor", "Show the stack, and what would stop a run."),
+    ("optrack run --set smoke", "Run a first set of cases."),
+    ("optrack run --pytest tests/", "Or run any pytest suite."),
+    ("optrack import test-reports/", "Or take in JUnit files and CI logs."),
+)
+
+
+class Page(Screen[None], inherit_bindings=False):
+    AUTO_FOCUS = "Rows"
+    BINDINGS = [
+        Binding("escape", "leave", "Back", show=False, tooltip="Clear the filter, or go back"),
+        Binding("tab", "app.focus_next", "Next pane", show=False),
+    ]
+    #: What the filter can name, and an example of it.
+    FIELDS: ClassVar[tuple[query.Fields[Any], ...]] = ()
+    EXAMPLE = ""
+    NEEDS_RUNS = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tui = cast("OptrackApp", self.app)
+        self.workspace: Workspace = self.tui.workspace
+        self.terms: list[query.Term] = []
+        #: For each kind of query that is under way, its latest request.
+        self.pending: dict[str, object] = {}
+        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._shown: object = None
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def inputs(self) -> object:
+        """All that the screen's content depends on: `load` is called when this changes."""
+        raise NotImplementedError
+
+    def load(self) -> None:
+        raise NotImplementedError
+
+    def forget(self) -> None:
+        """Lets go of the pair's flips, which can be most of the program's memory."""
+
+    def subject(self) -> Subject | None:
+        return None
+
+    def compose(self) -> ComposeResult:
+        yield Bar(id="tabs")
+        yield Pane(id="welcome")
+        with Vertical(id="body"):
+            yield from self.body()
+        with Horizontal(id="filter"):
+            yield Label(" / ")
+            yield Input(placeholder=self.EXAMPLE, compact=True, select_on_focus=False)
+            yield Label(id="complaint")
+        yield Bar(id="keys")
+
+    def on_mount(self) -> None:
+        self.query_one(Input).cursor_blink = False
+        self.query_one("#welcome", Pane).write(self._welcome())
+        shown = [key_item(binding) for binding in type(self).BINDINGS if isinstance(binding, Binding) and binding.show]
+        self.query_one("#keys", Bar).offer(shown, [key_item(binding) for binding in _ALWAYS])
+
+    def _welcome(self) -> list[Line]:
+        steps = [[(f"{command:30}", "accent bold"), (purpose, "")] for command, purpose in _FIRST_STEPS]
+        lead = [
+            [("No runs yet", "bold")],
+            [(str(self.workspace.path), "dim")],
+            [],
+            [("In another terminal, type:", "")],
+        ]
+        return [*lead, [], *steps, [], [("Runs show up here as their results arrive.", "")]]
+
+    def on_screen_resume(self) -> None:
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        self.show_tabs()
+        empty = self.NEEDS_RUNS and not self.workspace.contents.by_id
+        if empty != self.has_class("empty"):
+            self.set_class(empty, "empty")
+            self.set_focus(None if empty else next(iter(self.query(self.AUTO_FOCUS or "")), None))
+        if not empty and (inputs := (self.inputs(), self.terms)) != self._shown:
+            self._shown = inputs
+            self.load()
+
+    def show_tabs(self) -> None:
+        tabs: list[Item] = [([(" optrack ", "bold")], "")]
+        for number, name in enumerate(self.tui.MODES, start=1):
+            here = name == self.tui.current_mode
+            line = (
+                [(f"[{number} {name.title()}]", "chosen")]
+                if here
+                else [(f" {number} ", "dim"), (f"{name.title()} ", "")]
+            )
+            tabs.append((line, f"app.go('{name}')"))
+        running = sum(job.running for job in self.tui.jobs)
+        status: list[Item] = [([(f"{running} running ", "warn bold")], "app.go('jobs')")] if running else []
+        self.query_one("#tabs", Bar).offer(tabs, status)
+
+    def fetch(self, group: str, ask: Callable[[], T], show: Callable[[T], None]) -> None:
+        """Asks in a thread, and shows the answer unless the group has had a later request."""
+        request = self.pending[group] = object()
+        turn = self._turns[group]
+
+        def deliver(answer: Callable[[], None]) -> None:
+            if self.pending.get(group) is request:
+                del self.pending[group]
+                answer()
+
+        def work() -> None:
+            # A cancelled thread cannot be stopped, so requests wait their turn and outdated ones never start.
+            with turn:
+                if self.pending.get(group) is request:
+                    try:
+                        answers = [ask()]
+                        self.call_later(deliver, lambda: show(answers.pop()))
+                    except OptrackError as error:
+                        message = str(error)
+                        self.call_later(deliver, lambda: self.tui.tell(message, "error"))
+
+        self.run_worker(work, group=group, description=group, exclusive=True, thread=True)
+
+    def action_filter(self) -> None:
+        self.add_class("filtering")
+        self.set_focus(self.query_one(Input))
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        complaint = ""
+        try:
+            self.terms = query.parse(event.value, *self.FIELDS)
+        except InputError as error:
+            complaint = f"{error} "
+        label = self.query_one("#complaint", Label)
+        if label.content != complaint:
+            label.update(Content(complaint))
+        self.catch_up()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.set_class(bool(event.value.strip()), "filtering")
+        self.set_focus(self.query("Rows").first())
+
+    def action_leave(self) -> None:
+        if self.has_class("filtering"):
+            self.query_one(Input).value = ""
+            self.remove_class("filtering")
+            self.set_focus(self.query("Rows").first())
+        else:
+            self.tui.go_back()

@@ -1,0 +1,91 @@
+"""Results and runs as paragraphs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from optrack.analysis import elements
+from optrack.analysis.compare import issues_on
+from optrack.analysis.review import outcome_word
+from optrack.model.repro import repro_commands
+from optrack.model.results import Result
+from optrack.model.runs import Run, describe_change, run_changes
+from optrack.store import results, shared
+from optrack.store.database import Db
+from optrack.tui.look import SIGNS, Line, Paragraph, Span, state_of
+
+
+def section(title: str, *texts: str | None, style: str = "") -> list[Line]:
+    """Nothing, where there is no text."""
+    body = [[(text, style)] for text in texts if text]
+    return [[], [(title, "accent bold")], *body] if body else []
+
+
+def fact(name: str, value: str, width: int = 9) -> Line:
+    return [(f"{name:{width}}", "dim"), (value, "")]
+
+
+def outcome(result: Result | None) -> Span:
+    sign, style = SIGNS[state_of(result)]
+    return f"{sign} {outcome_word(result)}", "dim" if result is None else style
+
+
+def differences(base: Run, new: Run) -> str:
+    changes = [describe_change(name, *values) for name, values in run_changes(base, new).items()]
+    return "; ".join(changes) or "no recorded difference in stack or toggles"
+
+
+@dataclass(frozen=True)
+class MismatchMap:
+    record: elements.Elements
+
+    def __call__(self, width: int) -> list[Line]:
+        """Where the pane is narrow, neighbouring cells are joined: cutting the map off could hide its wrong part."""
+        grid = self.record["map"]
+        label = len(str(len(grid["rows"]) * grid["cell"][0])) + 1
+        step = math.ceil(len(grid["rows"][0]) / max(1, width - label))
+        joined = ["".join(min(row[x : x + step]) for x in range(0, len(row), step)) for row in grid["rows"]]
+        *rows, key = elements.draw({"map": {"cell": [grid["cell"][0], grid["cell"][1] * step], "rows": joined}})
+        styles = {"#": "bad bad-fill", ".": "faint"}
+        drawn = [[("".join(run), styles.get(cell, "dim")) for cell, run in groupby(row)] for row in rows]
+        return [*drawn, [(key.strip(), "dim")]]
+
+
+def evidence(db: Db, result: Result) -> Sequence[Paragraph]:
+    """How it is wrong, or else what it said."""
+    detail = shared.detail(db, result)
+    if not (record := detail.elements):
+        return section("Message", detail.message.rstrip())
+    return [
+        *section("Wrong elements", "; ".join(elements.describe(record)) + ".", elements.blame(record)),
+        MismatchMap(record),
+        *([(example, "")] for example in elements.examples(record, 4)),
+    ]
+
+
+def facts(db: Db, run: Run, result: Result) -> list[Line]:
+    given = shared.inputs(db, [result.inputs_id]).get(result.inputs_id)
+    attempts = results.attempts(db, run.id, result.case)
+    issue = issues_on(db, run).covering(result) if result.bad or result.flaky else None
+    values = {
+        "known": issue and issue.issue,
+        "sample": result.sample is not None and str(result.sample),
+        "error": result.error_ratio is not None and f"{result.error_ratio:.3g} of the tolerance",
+        "attempts": len(attempts) > 1 and ", ".join(f"{role} {attempt.way}" for role, attempt in attempts),
+        "inputs": given and given.description,
+    }
+    return [fact(name, value) for name, value in values.items() if value]
+
+
+def repro(run: Run, result: Result) -> list[Line]:
+    return [
+        [],
+        [("Repro", "accent bold")],
+        *([("$ ", "dim"), (command, "")] for command in repro_commands(run, result)),
+    ]
+
+
+def describe_result(db: Db, run: Run, result: Result) -> list[Paragraph]:
+    heading = [outcome(result), (f" in {run.title}, {result.ms / 1000:.2f} s", "dim")]
+    return [heading, *facts(db, run, result), *evidence(db, result), *repro(run, result)]
