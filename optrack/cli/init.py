@@ -1,3 +1,4 @@
+import json
 from importlib.resources import files
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from optrack.cli.common import db_option
 from optrack.cli.out import say
 from optrack.config.settings import FILE_NAME
 from optrack.model.errors import InputError
+from optrack.model.text import printable
 
 
 @click.command()
@@ -15,8 +17,10 @@ def init_command(db: str | None) -> None:
     """Write a commented optrack.toml into this folder."""
     template = files("optrack.config").joinpath("template.toml").read_text(encoding="utf-8")
     if db:
-        quoted = db.replace("\\", "\\\\").replace('"', '\\"')
-        template = template.replace('db = "optrack.db"', f'db = "{quoted}"')
+        if printable(db) != db:
+            raise InputError(f"{db!r} cannot be written into {FILE_NAME}: it is not plain text.")
+        # A JSON string is a TOML string too.
+        template = template.replace('db = "optrack.db"', f"db = {json.dumps(db, ensure_ascii=False)}")
     try:
         with Path(FILE_NAME).open("x", encoding="utf-8") as file:
             file.write(template)

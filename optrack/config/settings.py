@@ -60,7 +60,7 @@ def _read(path: Path) -> dict[str, Any]:
         return tomli.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8.") from error
-    except (tomli.TOMLDecodeError, RecursionError, OSError) as error:
+    except (ValueError, RecursionError, OSError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
 
 
@@ -73,8 +73,8 @@ def load(start: Path | None = None) -> Settings:
             return _settings(Table(_read(own), own))
         # Somebody else's broken pyproject.toml is none of our business.
         ours = project.is_file() and b"optrack" in project.read_bytes()
-        if ours and "optrack" in (tools := _read(project).get("tool", {})):
-            return _settings(Table(tools, project, "tool.").table("optrack"))
+        if ours and "optrack" in (tools := Table(_read(project), project).table("tool")).data:
+            return _settings(tools.table("optrack"))
     return Settings()
 
 
@@ -124,7 +124,10 @@ def _set(sets: Table, name: str) -> tuple[Selector, ...]:
 
 
 def _variant(table: Table) -> Variant:
-    variant = Variant({**table.values("env"), **dict.fromkeys(table.texts("unset"))}, table.values("config"))
+    env, unset = table.values("env"), table.variable_names("unset")
+    if both := [name for name in unset if name in env]:
+        raise table.mistake("unset", f"holds {both[0]}, which env sets.")
+    variant = Variant({**env, **dict.fromkeys(unset)}, table.values("config"))
     table.refuse_other_keys()
     return variant
 
@@ -139,7 +142,7 @@ def _stack(name: str, table: Table) -> NamedStack:
 def database_path(flag: str | None) -> Path:
     chosen = flag or os.environ.get("OPTRACK_DB") or load().db
     if chosen:
-        return Path(chosen).expanduser()
+        return Path(os.path.expanduser(chosen))
     from platformdirs import user_data_path
 
     return user_data_path("optrack") / "optrack.db"

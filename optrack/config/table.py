@@ -1,9 +1,14 @@
 """Typed reading of one TOML table."""
 
+import math
+import os
+import reprlib
 from pathlib import Path
 from typing import Any
 
 from optrack.model.errors import InputError, did_you_mean
+
+_DEEPEST = 32
 
 
 class Table:
@@ -18,8 +23,8 @@ class Table:
         self._known.add(key)
         value = self.data.get(key)
         if value is not None and type(value) not in types:
-            raise self.mistake(key, f"must be {expected}, not {value!r}.")
-        if isinstance(value, str) and "\0" in value:
+            raise self.mistake(key, f"must be {expected}, not {reprlib.repr(value)}.")
+        if any(isinstance(item, str) and "\0" in item for item in (value if isinstance(value, list) else [value])):
             raise self.mistake(key, "holds a NUL character.")
         return value
 
@@ -40,8 +45,14 @@ class Table:
         value = self._get(key, (str, list), "a list of strings")
         items = [value] if isinstance(value, str) else value or []
         if not all(isinstance(item, str) for item in items):
-            raise self.mistake(key, f"must be a list of strings, not {value!r}.")
+            raise self.mistake(key, f"must be a list of strings, not {reprlib.repr(value)}.")
         return tuple(items)
+
+    def variable_names(self, key: str) -> tuple[str, ...]:
+        names = self.texts(key)
+        if wrong := [name for name in names if not name.isidentifier()]:
+            raise self.mistake(key, f"holds {wrong[0]!r}, which is not a variable's name.")
+        return names
 
     def count(self, key: str) -> int | None:
         value: int | None = self._get(key, (int,), "a whole number")
@@ -51,13 +62,13 @@ class Table:
 
     def seconds(self, key: str) -> float | None:
         value: float | None = self._get(key, (int, float), "a number of seconds")
-        if value is not None and not value > 0:
-            raise self.mistake(key, "must be more than 0.")
+        if value is not None and not 0 < value < math.inf:
+            raise self.mistake(key, "must be a finite number above 0.")
         return value
 
     def resolved(self, path: str) -> str:
         """Relative to the file, so that a checked-in file works from any folder below it."""
-        return str(self.file.parent / Path(path).expanduser())
+        return str(self.file.parent / os.path.expanduser(path))
 
     def path(self, key: str) -> str | None:
         value = self.text(key)
@@ -69,6 +80,8 @@ class Table:
 
     def values(self, key: str) -> dict[str, str]:
         """Names and values as text. TOML reads `cpp.simdlen = 1` as nested tables, which are joined again."""
+        if self._prefix.count(".") > _DEEPEST:
+            raise self.mistake(key, f"is nested more than {_DEEPEST} deep.")
         table, values = self.table(key), {}
         for name, value in table.data.items():
             if isinstance(value, dict) and key != "env":

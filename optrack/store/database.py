@@ -162,6 +162,9 @@ def _connect_for_reading(path: Path, keep_log: bool = False) -> sqlite3.Connecti
     path = path.resolve()
     if not path.is_file():
         raise StoreError(f"The database {path} is {'a folder' if path.is_dir() else 'a device or a pipe'}, not a file.")
+    if path.stat().st_size == 1:
+        # SQLite would take a single byte for an empty database, and write over it.
+        raise StoreError(f"Cannot use the database {path}: {_CAUSES['not a database']}.")
     # A read-write connection that is the last to close moves the -wal log into the file and removes it; a read-only
     # one would leave a new log behind. With no writer's log present, an unwritable file cannot change under us.
     if Path(f"{path}-wal").exists():
