@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from optrack.analysis.history import case_history
-from optrack.model.flips import Flip
+from optrack.model.flips import Flip, inputs_differ
 from optrack.model.repro import optrack_command
 from optrack.model.results import Result
 from optrack.model.runs import Run, run_changes
@@ -60,7 +60,8 @@ def attribute(db: Db, base: Run, new: Run, flip: Flip) -> Attribution:
     if flip.before and flip.after and _state(flip.before) != _state(flip.after):
         for run, result in case_history(db, flip.case, with_bisect_steps=True):
             side = _side_taken(run, base, new, factors)
-            if run.id in (base.id, new.id) or side is None or result.flaky:
+            other_inputs = inputs_differ(flip.before, result) and inputs_differ(flip.after, result)
+            if run.id in (base.id, new.id) or side is None or result.flaky or other_inputs:
                 continue
             if _state(result) in (_state(flip.before), _state(flip.after)):
                 flipped = _state(result) == _state(flip.after)

@@ -82,7 +82,7 @@ def traits(db: Db, run_id: int, cases: Sequence[str]) -> list[str]:
         result.case
         for family in {_family(case) for case in cases}
         for result in results.starting_with(db, run_id, family)
-        if result.outcome in PASSING and not result.flaky and result.case not in members
+        if result.clean_pass and result.case not in members
     ]
     if not neighbours:
         return []

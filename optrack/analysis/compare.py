@@ -11,6 +11,7 @@ from optrack.model.flips import CHANGES, Flip, drifted, judge
 from optrack.model.known import KnownIndex
 from optrack.model.results import Result
 from optrack.model.runs import Run, run_changes
+from optrack.model.spellings import same_tests
 from optrack.model.stack import Changes
 from optrack.store import known, results, runs
 from optrack.store.database import Db
@@ -56,10 +57,13 @@ def compare(db: Db, base: Run, new: Run, with_drift: bool = False) -> Comparison
         lone_base, lone_new = results.only_in(db, base.id, new.id), results.only_in(db, new.id, base.id)
         found_base, found_new = set(runs.found(db, base.id)), set(runs.found(db, new.id))
         whole, lone_base, lone_new = pair_whole_tests((base, lone_base, found_base), (new, lone_new, found_new))
+        if "import" in (base.engine, new.engine):
+            respelled, lone_base, lone_new = _pair_spellings(lone_base, lone_new)
+            whole += respelled
         extra: list[Pair] = [
             *whole,
-            *((result, None) for result in _gone_from(new, found_new, lone_base)),
-            *((None, result) for result in _gone_from(base, found_base, lone_new)),
+            *((result, None) for result in _gone_from(db, new, found_new, lone_base, base)),
+            *((None, result) for result in _gone_from(db, base, found_base, lone_new, new)),
         ]
         reached = {result.case for run in (base, new) if not run.complete for result in results.of_run(db, run.id)}
         unreached = {case for run in (base, new) if not run.complete for case in runs.plan(db, run.id)} - reached
@@ -82,8 +86,24 @@ def issues_on(db: Db, run: Run) -> KnownIndex:
     return KnownIndex(issue for issue in known.listed(db) if issue.holds_on(run.stack))
 
 
-def _gone_from(run: Run, found: set[str], lone: list[Result]) -> Iterator[Result]:
+def _pair_spellings(
+    base: list[Result], new: list[Result]
+) -> tuple[list[tuple[Result, Result]], list[Result], list[Result]]:
+    """An import may know less of a test's path than the other run. The pairs, and what is left on each side."""
+    before, after = ({result.case: result for result in side} for side in (base, new))
+    names = same_tests(before, after)
+    pairs = [(before.pop(old), after.pop(name)) for old, name in names.items() if name in after]
+    return pairs, list(before.values()), list(after.values())
+
+
+def _gone_from(db: Db, run: Run, found: set[str], lone: list[Result], other: Run) -> Iterator[Result]:
     """Those of the other run's cases that this run selected and did not find."""
+    if run.engine == "import" and other.engine != "import" and "*" not in run.selection.patterns:
+        # What an import selected is inferred from its files, which holds only against reports of the same job.
+        return
+    if not run.complete and not runs.has_plan(db, run.id):
+        # It never got to know which cases there are.
+        return
     # Where one side has a whole test and the other its samples, the test has gone nowhere.
     tests_found = {case.rpartition(":")[0] for case in found}
     for result in lone:
@@ -104,7 +124,9 @@ def _flips(pairs: list[Pair], issues: KnownIndex, with_drift: bool) -> Iterator[
         assert either is not None
         flip = Flip(either.case, change, before, after, alarming)
         subject = before if change == "vanished" and before else flip.subject
-        if change == "drift" or (change == "appeared" and not alarming):
+        # A ticket was written for the old message, so it does not speak for another one of the same kind.
+        other_cause = change == "changed" and before and after and before.way == after.way
+        if change == "drift" or (change == "appeared" and not alarming) or other_cause:
             yield flip
         else:
             issue = issues.covering(subject, new_way=change == "changed" and alarming)
@@ -122,10 +144,10 @@ def _worst_first(flip: Flip) -> tuple[bool, int, float, tuple[str, int]]:
 
 def baseline_for(db: Db, run: Run) -> Run | None:
     """The last accepted run, other than this one, with its device model, variant and set."""
-    key = run.baseline_key
-    return next(
-        (other for other in reversed(runs.baselines(db)) if other.baseline_key == key and other.id != run.id), None
-    )
+    # A shard can also be held against a run of the whole set.
+    keys = run.baseline_key, (*run.baseline_key[:-1], None)
+    accepted = reversed(runs.baselines(db))
+    return next((other for other in accepted if other.baseline_key in keys and other.id != run.id), None)
 
 
 def default_base(db: Db, new: Run) -> Run:

@@ -1,7 +1,7 @@
 """One case across all runs."""
 
 from optrack.analysis.whole_tests import fold
-from optrack.model.cases import parse_case, parse_test_name, whole_test
+from optrack.model.cases import enclosing_names, parse_case, parse_test_name, whole_test
 from optrack.model.errors import InputError, did_you_mean
 from optrack.model.pasted import parse_pasted, resolve_op
 from optrack.model.results import Result
@@ -12,13 +12,13 @@ from optrack.store.database import Db
 
 def stored_cases(db: Db, text: str) -> list[str]:
     """The stored cases that a name or a pasted line means: one sample, or a whole test and its samples."""
-    if ("::" in text or "/" in text or results.case_names(db, text)[:1] == [text]) and not (
-        parse_case(text) or parse_test_name(text)
-    ):
+    is_path = "::" in text or "/" in text or text.endswith(".py")
+    if not (parse_case(text) or parse_test_name(text)) and (is_path or results.case_names(db, text)[:1] == [text]):
         names = results.case_names(db, text)
         if not names:
             raise InputError(f"No run has a case {text!r}.")
-        return [text] if text in names else names
+        # A test's name also begins the names of other tests.
+        return [text] if text in names else [name for name in names if text in enclosing_names(name)] or names
     selector = parse_pasted(text)
     ops = results.op_names(db)
     op = resolve_op(selector.op, ops)

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from optrack.analysis.renumbering import rewired_lines, unnumbered
 from optrack.model.kernels import STAGES, essence
 from optrack.model.results import Artifact, Result
 from optrack.model.text import hex_digest
@@ -20,13 +21,6 @@ _TOOL_SECONDS = 60
 #: Past this many lines, the diff gives up precision to stay quick.
 _EXACT_DIFF_LINES = 3_000
 
-# Values, registers, labels and addresses that the compiler numbers in order: one new line renumbers the rest.
-_NUMBERED = {
-    "source": re.compile(r"\b(tmp|buf)\d+"),
-    "ptx": re.compile(r"(%[a-z]+|\$L__BB\d+_)\d+"),
-    "binary": re.compile(r"(\b0x(?=[0-9a-f]+\(%rip)|\s(?=[0-9a-f]+ <)|\+0x)[0-9a-f]+"),
-}
-_NUMBERED_VALUE = re.compile(r"([%!#]|\^bb|^(?=\d+:))(?:\d+\b)|(%[A-Za-z][\w.]*?)(?:_\d+)+\b")
 _SPIRV_DEBUG = re.compile(r"(?m)^.*\b(OpString|OpSource|OpLine|OpNoLine|OpModuleProcessed|OpExtInst .* Debug\w+)\b.*\n")
 
 
@@ -86,16 +80,21 @@ def readable(artifact: Artifact) -> str | None:
     return f"({len(artifact.content):,} bytes, hash {hex_digest(artifact.hash)}; no installed disassembler reads it)\n"
 
 
-def _unnumbered(stage: str, lines: Sequence[str]) -> list[str]:
-    pattern = _NUMBERED.get(stage, _NUMBERED_VALUE)
-    return [pattern.sub(lambda match: match[match.lastindex or 0], line) for line in lines]
-
-
 def opcodes(stage: str, before: Sequence[str], after: Sequence[str]) -> list[Opcode]:
     """As difflib's, with lines that differ only by renumbering counted as equal, unless nothing else differs."""
-    old, new = _unnumbered(stage, before), _unnumbered(stage, after)
+    old, new = ([unnumbered(stage, line) for line in lines] for lines in (before, after))
+    codes = _opcodes(old, new)
+    same = [(i + n, j + n) for tag, i, end, j, _ in codes if tag == "equal" for n in range(end - i)]
+    rewired = rewired_lines(stage, [(before[i], after[j]) for i, j in same])
+    for position in rewired:
+        # No line holds a newline, so this one now matches none.
+        new[same[position][1]] += "\n"
     if old == new:
-        old, new = list(before), list(after)
+        return _opcodes(before, after)
+    return _opcodes(old, new) if rewired else codes
+
+
+def _opcodes(old: Sequence[str], new: Sequence[str]) -> list[Opcode]:
     rough = max(len(old), len(new)) > _EXACT_DIFF_LINES
     return list(difflib.SequenceMatcher(None, old, new, autojunk=rough).get_opcodes())
 

@@ -61,6 +61,8 @@ class Review:
         notes = [f"{run.title}: {warning}" for run in (base, new) for warning in run.warnings]
         if comparison.blocking and (reason := comparison.why_no_verdict()):
             notes.append(f"{reason[0].upper()}{reason[1:]}.")
+        if base.id == new.id:
+            notes.append(f"Both sides are {new.title}.")
         if base.engine != new.engine:
             notes.append(f"The engines differ ({base.engine}, {new.engine}), and so may skips and tolerances.")
         if unknown := [name for name in COMPARED_FIELDS if (base.stack[name] is None) != (new.stack[name] is None)]:
@@ -74,8 +76,8 @@ class Review:
         if other_inputs := results.cases_with_other_inputs(self.db, base.id, new.id):
             notes.append(f"{plural(other_inputs, 'case')} had other inputs in the two runs.")
         notes += [f"{run.title} reused Inductor's generated code." for run in (base, new) if run.options.get("reuse")]
-        notes += [f"{run.title}: {run.options['coverage']}" for run in (base, new) if "coverage" in run.options]
-        return notes + ([new.options["confirmation"]] if "confirmation" in new.options else [])
+        notes += [f"{run.title}: {run.options['coverage']}" for run in (base, new) if run.options.get("coverage")]
+        return notes + ([new.options["confirmation"]] if new.options.get("confirmation") else [])
 
     @cached_property
     def first_diffs(self) -> dict[str, str | None]:

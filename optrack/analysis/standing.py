@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from optrack.analysis.compare import issues_on
+from optrack.model.flips import inputs_differ
 from optrack.model.known import KnownIndex, KnownIssue
-from optrack.model.results import PASSING, Result
+from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.stack import short_value, stack_changes
 from optrack.store import known, results, runs
@@ -56,18 +57,23 @@ def mended_issues(db: Db, run: Run) -> list[Mended]:
     if not on_device:
         return []
     index = KnownIndex(on_device)
-    clean = (result for result in results.of_run(db, run.id) if result.outcome in PASSING and not result.flaky)
-    first_pass = {result.case: run for result in clean if index.naming(result.case)}
+    # Read by the patterns' fixed beginnings, since most of a large run has nothing to do with any issue.
+    prefixes = {issue.prefix for issue in on_device}
+    named = (r for prefix in ({""} if "" in prefixes else prefixes) for r in results.starting_with(db, run.id, prefix))
+    passing = {result.case: result for result in named if result.clean_pass and index.naming(result.case)}
+    first_pass = dict.fromkeys(passing, run)
     mended: dict[tuple[KnownIssue, str], list[str]] = defaultdict(list)
     for earlier in _earlier_like(db, run):
         if not first_pass:
             break
         for result in results.of_cases(db, earlier.id, first_pass):
-            if result.outcome in PASSING and not result.flaky:
+            if result.clean_pass:
                 first_pass[result.case] = earlier
             elif result.outcome != "skip":
                 since = _since(earlier, first_pass.pop(result.case))
-                if not result.flaky and (issue := index.covering(result)):
+                # Neither luck nor other inputs are a fix.
+                is_fix = not result.flaky and not inputs_differ(result, passing[result.case])
+                if is_fix and (issue := index.covering(result)):
                     mended[issue, since].append(result.case)
     return [Mended(issue, cases, since) for (issue, since), cases in mended.items()]
 

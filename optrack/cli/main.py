@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it runs, which keeps --help instant."""
 
 import importlib
+import io
 import os
 import signal
 import sys
@@ -95,4 +96,6 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     sys.exit(invoke(sys.argv[1:]))

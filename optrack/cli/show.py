@@ -11,7 +11,7 @@ from optrack.cli.out import COLOURS, emit_json, heading, say, table
 from optrack.cli.review_text import print_repro
 from optrack.formats.documents import rated_run_document, result_documents
 from optrack.model.errors import InputError
-from optrack.model.repro import native_command, optrack_command
+from optrack.model.repro import repro_commands
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.stack import Stack
@@ -89,7 +89,7 @@ def _evidence(db: Db, run: Run, result: Result) -> dict[str, Any]:
         "log": shared.log(db, result),
         "elements": shared.detail(db, result).elements,
         "kernels": [{"kernel": a.kernel, "stage": a.stage, "hash": hex_digest(a.hash)} for a in artifacts],
-        "repro": [optrack_command(run, result.case), native_command(run, result.case, result.sample)],
+        "repro": repro_commands(run, result),
     }
 
 

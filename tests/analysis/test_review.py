@@ -1,0 +1,155 @@
+import pytest
+from stored import attempt, store_run
+
+from optrack.analysis.compare import compare
+from optrack.analysis.review import Review
+from optrack.model.known import KnownIssue
+from optrack.model.results import Artifact, Inputs
+from optrack.store import known
+
+CASE = "_chunk_cat:float64:7"
+DRIVER, COMMIT, TOGGLE = {"driver": "1.6.200"}, {"triton_commit": "bbbb"}, {"TRITON_X": "1"}
+
+
+def review(db, base, new):
+    return Review(db, compare(db, base, new))
+
+
+def against_passes(db, outcomes, **fields):
+    return review(db, store_run(db, dict.fromkeys(outcomes, "pass")), store_run(db, outcomes, **fields))
+
+
+def attribution(found):
+    return found.attribution(found.comparison.flips[0])
+
+
+def test_four_hundred_failures_of_one_error_are_one_cluster(db):
+    def error(n, code):
+        return attempt("", "driver_error", message=f"Error {code} at 0x7f00{n:08x} in /tmp/run{n}/k.spv")
+
+    outcomes = {f"op{n}:float32:0": error(n, "0x70000004") for n in range(400)}
+    found = against_passes(db, {"abs:bool:0": error(0, "0x78000011"), **outcomes})
+    assert [group.title for group in found.clusters] == [
+        "400 cases regressed, driver_error: Error 0x70000004 at <address> in <path>",
+        "1 case regressed, driver_error: Error 0x78000011 at <address> in <path>",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fails", "traits"),
+    [
+        (lambda dtype, sample: dtype == "float64", ["float64 only"]),
+        (lambda dtype, sample: sample == 1, ["sample 1 only"]),
+        (lambda dtype, sample: (dtype == "float64") == (sample == 1), []),
+        (lambda dtype, sample: True, []),
+    ],
+)
+def test_what_members_share_and_their_passing_neighbours_do_not(db, fails, traits):
+    points = [(dtype, sample) for dtype in ("float32", "float64") for sample in range(2)]
+    found = against_passes(db, {f"cat:{d}:{s}": "mismatch" if fails(d, s) else "pass" for d, s in points})
+    assert found.traits(found.clusters[0]) == traits
+
+
+@pytest.mark.parametrize(("named", "trait"), [(True, "head=128 only"), (False, "parameter 2=128 only")])
+def test_one_value_of_a_pytest_parameter(db, named, trait):
+    outcomes = {
+        f"a.py::t[{batch}-{head}]": attempt(
+            "", "crash" if head == "128" else "pass", params={"batch": batch, "head": head} if named else {}
+        )
+        for batch in "12"
+        for head in ("64", "128")
+    }
+    found = against_passes(db, outcomes)
+    assert found.traits(found.clusters[0]) == [trait]
+
+
+def test_the_only_thing_that_changed(db):
+    found = attribution(against_passes(db, {CASE: "mismatch"}, env=TOGGLE))
+    assert found.sentence == "Follows the toggle TRITON_X (the only thing that changed)."
+
+
+def test_where_history_cannot_tell_it_names_the_run_that_would(db):
+    found = against_passes(db, {CASE: "mismatch"}, stack=DRIVER, env=TOGGLE)
+    assert attribution(found).candidates == ("driver", "env.TRITON_X")
+    assert attribution(found).next_run == f"optrack run {CASE} --device xpu --unset TRITON_X"
+    store_run(db, {CASE: "pass"}, stack=DRIVER)
+    assert attribution(found).sentence == "Follows the toggle TRITON_X (see run 3)."
+
+
+@pytest.mark.parametrize(
+    ("witnesses", "candidates"),
+    [
+        ([(DRIVER, "mismatch")], ("driver",)),
+        ([(DRIVER, "pass")], ("triton",)),
+        ([(DRIVER, "pass"), (COMMIT, "pass")], ()),
+        ([(DRIVER, ["mismatch", "pass"])], ("triton", "driver")),
+        ([(DRIVER, "crash")], ("triton", "driver")),
+        ([({"driver": "1.6.150"}, "mismatch")], ("triton", "driver")),
+        ([({"driver": None}, "mismatch")], ("triton", "driver")),
+        ([(DRIVER | {"device_name": "A770"}, "mismatch")], ("triton", "driver")),
+        ([(DRIVER, attempt("", "pass", inputs=Inputs(2, "other")))], ("triton", "driver")),
+    ],
+)
+def test_commit_or_driver(db, witnesses, candidates):
+    base = store_run(db, {CASE: attempt("", "pass", inputs=Inputs(1, "x"))})
+    new = store_run(db, {CASE: attempt("", "mismatch", inputs=Inputs(1, "x"))}, stack=DRIVER | COMMIT)
+    for stack, way in witnesses:
+        store_run(db, {CASE: way}, stack=stack)
+    assert attribution(review(db, base, new)).candidates == candidates
+
+
+def weeks(db, *ways):
+    stored = [store_run(db, {CASE: way}, stack={"driver": f"1.{n}"}) for n, way in enumerate(ways, start=1)]
+    return review(db, *stored[-2:])
+
+
+def test_a_standing_failure_has_the_last_stack_on_which_it_passed(db):
+    found = weeks(db, "pass", "pass", ["pass", "crash"], "crash", "crash")
+    (failure,) = found.standing
+    assert failure.describe_last_pass(found.comparison.new) == "last passed in run 2 on driver 1.2"
+    assert found.verdict == "OK: no new regression (1 failing in all)"
+
+
+@pytest.mark.parametrize("pattern", [CASE, "_chunk_cat", "_ch*:float64", "*:7", "re:_chunk.*"])
+def test_a_known_issue_passes_since(db, pattern):
+    known.add(db, KnownIssue(pattern, "ticket", stack_field="driver", high="1.1"))
+    (mended,) = weeks(db, "mismatch", "pass", "skip", "pass").mended
+    assert (mended.cases, mended.since) == ([CASE], "driver 1.2 (run 2)")
+
+
+@pytest.mark.parametrize(
+    "ways",
+    [
+        ("pass", "pass"),
+        (["mismatch", "pass"], "pass"),
+        ("mismatch", ["pass", "mismatch"]),
+        (attempt("", "mismatch", inputs=Inputs(1, "a")), attempt("", "pass", inputs=Inputs(2, "b"))),
+    ],
+)
+def test_luck_or_other_inputs_mend_no_issue(db, ways):
+    known.add(db, KnownIssue(CASE, "ticket"))
+    assert weeks(db, *ways).mended == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "note"),
+    [
+        ({"purpose": "check"}, "Did the upgrade take?"),
+        ({"engine": "pytorch"}, "The engines differ (builtin, pytorch)"),
+        ({"stack": {"igc": "2.27"}}, "Known for one run only, so not compared: igc."),
+        ({"warnings": ("TRITON_X is not read",)}, "run 2: TRITON_X is not read"),
+        ({"options": {"reuse": True, "coverage": None}}, "run 2 reused"),
+    ],
+)
+def test_notes(db, fields, note):
+    (only,) = against_passes(db, {CASE: "pass"}, **fields).notes
+    assert note in only
+
+
+@pytest.mark.parametrize(("kernel", "output", "said"), [(1, 1, True), (2, 1, False), (1, 2, False), (None, 1, False)])
+def test_a_toggle_had_no_effect_only_when_that_was_measured(db, kernel, output, said):
+    def ran(kernel, output):
+        return {CASE: attempt("", "pass", output_hash=output, artifacts=kernel and (Artifact("k", "binary", kernel),))}
+
+    found = review(db, store_run(db, ran(1, 1)), store_run(db, ran(kernel, output), env=TOGGLE))
+    assert any("no effect" in note for note in found.notes) is said
