@@ -82,10 +82,18 @@ class Selection:
             by_op.setdefault("*" if is_glob(selector.op) else selector.op, []).append(selector)
         return by_op
 
+    @cached_property
+    def _patterns_by_form(self) -> tuple[set[str], tuple[str, ...], list[str]]:
+        """Names, prefixes and other globs: an import has a pattern for each of its test files."""
+        globs = [pattern for pattern in self.patterns if is_glob(pattern)]
+        prefixes = tuple(pattern[:-1] for pattern in globs if pattern[-1] == "*" and not is_glob(pattern[:-1]))
+        return set(self.patterns), prefixes, [pattern for pattern in globs if is_glob(pattern.removesuffix("*"))]
+
     def covers(self, case: str) -> bool:
         parsed = parse_case(case)
         if parsed is None:
-            return any(glob_matches(pattern, case) for pattern in self.patterns)
+            names, prefixes, globs = self._patterns_by_form
+            return case in names or case.startswith(prefixes) or any(glob_matches(glob, case) for glob in globs)
         by_op = self._selectors_by_op
         return any(selector.covers(parsed) for selector in (*by_op.get(parsed.op, ()), *by_op["*"]))
 
