@@ -1,0 +1,42 @@
+"""Reads a text log, in which several runners may follow one another."""
+
+import re
+from typing import IO
+
+from optrack.formats.imports.dates import parse_date
+from optrack.formats.imports.lines import STAMP, clean_lines
+from optrack.formats.imports.lit_log import LitLog
+from optrack.formats.imports.report import Report
+from optrack.formats.imports.run_test_log import RunTestLog
+from optrack.formats.imports.runners import Runner
+from optrack.formats.imports.texts import Texts
+from optrack.formats.imports.unittest_log import UnittestLog
+
+_RUNNERS = (RunTestLog, UnittestLog, LitLog)
+_OPENING = re.compile("|".join(runner.OPENING for runner in _RUNNERS))
+_FIRST_STAMP = re.compile(rf"^(?:[> \[]{{0,20}}|[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t\ufeff?)({STAMP})", re.M)
+
+
+def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> Report:
+    stamp = _FIRST_STAMP.search(head)
+    report = Report(name, is_log=True, started=parse_date(stamp[1]) if stamp else None)
+    runners: list[Runner] = [runner(report, texts) for runner in _RUNNERS]
+    active = runners[0]
+    for line in clean_lines(stream):
+        text = line.strip()
+        if "::" in text or _OPENING.match(text):
+            if text.startswith(("`", "- ", "* ")) and "::" in text:
+                text = text.removeprefix("- ").removeprefix("* ").strip("`")
+            if active.claim(text):
+                continue
+            others = () if active.quoting else runners
+            if claimant := next((other for other in others if other is not active and other.claim(text)), None):
+                active.settle(went_on=False)
+                active = claimant
+                continue
+        elif text.startswith("```"):
+            continue
+        active.hear(line)
+    for runner in runners:
+        runner.close()
+    return report

@@ -1,0 +1,96 @@
+"""What one file says, and how two things said of one test add up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from optrack.formats.imports import limits
+from optrack.model.results import BAD, PASSING, Outcome
+from optrack.model.spellings import respell
+
+#: JUnit writes an unexpected pass, and lit's an expected failure, as a pass; a log of the same run knows better.
+_MOST_TELLING = ("xfail", "xpass", "pass")
+
+
+class BrokenFile(Exception):
+    """The message says what is wrong, without the file's name."""
+
+
+class Seen(NamedTuple):
+    outcome: Outcome
+    seconds: float = 0.0
+    suite: str = ""
+    flaky: bool = False
+    #: Its number in `Texts`.
+    text: int = 0
+
+
+def merged(old: Seen, new: Seen, ran_again: bool) -> Seen:
+    """The later word stands, and a skip never does. Within one execution, a pass and then an error is its teardown."""
+    if old.outcome == "skip":
+        return new._replace(text=new.text or old.text) if new.outcome == "skip" else new
+    if new.outcome == "skip":
+        return old
+    flaky = old.flaky or new.flaky
+    seconds, suite = new.seconds or old.seconds, new.suite or old.suite
+    if old.outcome in BAD and new.outcome in BAD:
+        # The first error is the cause; a teardown or a retry on a lost device only follows from it.
+        first = old if old.text and not ran_again else new if new.text else old
+        return Seen(first.outcome, seconds, suite, flaky, first.text)
+    if old.outcome in BAD:
+        return Seen(new.outcome, seconds, suite, True, old.text or new.text)
+    if new.outcome in BAD:
+        return Seen(new.outcome, seconds, suite, ran_again and (flaky or old.outcome in PASSING), new.text)
+    return Seen(min(old.outcome, new.outcome, key=_MOST_TELLING.index), seconds, suite, flaky, new.text or old.text)
+
+
+@dataclass
+class Report:
+    name: str
+    results: dict[str, Seen] = field(default_factory=dict)
+    #: Started, and never reported.
+    unfinished: set[str] = field(default_factory=set)
+    #: It names every test that there was to run, so one that it lacks is gone.
+    lists_all: bool = True
+    #: Why tests that should have run did not.
+    stops: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    started: datetime | None = None
+    #: A log's paths start where its runner was started; JUnit's start at pytest's rootdir.
+    is_log: bool = False
+    most_tests: int = field(default_factory=lambda: limits.TESTS_IN_A_FILE)
+
+    def add(self, test: str, seen: Seen, ran_again: bool = False) -> None:
+        old = self.results.get(test)
+        self.results[test] = seen if old is None else merged(old, seen, ran_again)
+        if self.unfinished:
+            self.unfinished.discard(test)
+        if old is None:
+            self._check_size()
+
+    def leave_unfinished(self, test: str) -> None:
+        """An earlier failure still stands; an earlier pass does not."""
+        if test not in self.results or self.results[test].outcome not in BAD:
+            self.results.pop(test, None)
+            self.unfinished.add(test)
+            self._check_size()
+
+    def _check_size(self) -> None:
+        limits.check(len(self.results) + len(self.unfinished), self.most_tests, self.name, "tests")
+
+    def take(self, later: "Report") -> None:
+        """Adds a later session or file, and empties it."""
+        if self.results or self.unfinished:
+            for test, seen in later.results.items():
+                self.add(test, seen, ran_again=True)
+        else:
+            self.results = later.results
+        later.results = {}
+
+    def respell(self, places: Mapping[str, str]) -> None:
+        if places:
+            results, self.results = self.results, {}
+            for test, seen in results.items():
+                self.add(respell(test, places), seen, ran_again=True)
+            self.unfinished = {respell(test, places) for test in self.unfinished}

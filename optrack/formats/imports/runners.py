@@ -1,0 +1,133 @@
+"""What the readers of each runner's log have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from optrack.formats.imports.messages import exception_in
+from optrack.formats.imports.report import Report, Seen
+from optrack.formats.imports.texts import Clip, Text, Texts
+from optrack.model.results import BAD, Outcome
+from optrack.model.text import first_line
+
+#: Cheap to look for in every line, unlike the patterns that then decide.
+_LAST_WORD_HINT = re.compile("ault|atal|bort|dumped|Bus e|llegal|Killed|exit code|Timeout|returning 124")
+_TIMEOUT = re.compile(r"\+{3} Timeout \+{3}|Timeout \(\d+:\d\d:\d\d\)!|returning 124\b|exit code:? 124\b")
+_CRASH = re.compile(
+    r"Fatal Python error|Windows fatal exception|Segmentation fault|core dumped|\b(?:Aborted|Killed)(?:$| {2})"
+    r"|Bus error|Illegal instruction|Abort was called at|exit code:? (?:-(?:[4678]|9|11)|13[245679]|-?[13]\d{9})\b"
+)
+
+
+def note_fixture_error(report: Report, fixture: str, text: Text) -> None:
+    """It is no test, so it gets no result. After a failed set-up, the tests behind it never ran."""
+    note = f"{fixture} failed: {first_line(exception_in(text.traceback) or text.summary)}"
+    (report.stops if fixture.startswith("setUp") else report.warnings).append(note)
+
+
+@dataclass
+class Started:
+    """A test whose status is still open: its own output stands between, and may look like a status."""
+
+    test: str
+    output: Clip = field(default_factory=Clip)
+    status: Seen | None = None
+    #: The status stood on a line of its own.
+    sure: bool = False
+    death: tuple[Outcome, str] | None = None
+
+    def hear(self, line: str) -> None:
+        self.output.add(line + "\n")
+        if self.death is None and _LAST_WORD_HINT.search(line):
+            if _TIMEOUT.search(line):
+                self.death = "timeout", first_line(line.strip("+ "))
+            elif _CRASH.search(line):
+                self.death = "crash", first_line(line)
+
+    def suggest(self, status: Seen, sure: bool) -> None:
+        if sure or not self.sure:
+            # A test that reports has outlived whatever died: a child process.
+            self.status, self.sure, self.death = status, sure, None if sure else self.death
+
+
+@dataclass
+class Section:
+    """A runner's account of one failure."""
+
+    title: str
+    traceback: Clip = field(default_factory=Clip)
+    output: Clip | None = None
+
+    def add(self, line: str) -> None:
+        (self.output or self.traceback).add(line + "\n")
+
+    def text(self) -> Text:
+        return Text("", str(self.traceback), str(self.output or ""))
+
+
+class Runner(ABC):
+    """Follows one kind of runner through a log, a session at a time."""
+
+    #: Matches the start of every line, stripped, that `claim` might want, other than those with `::` in them.
+    OPENING: ClassVar[str]
+
+    def __init__(self, report: Report, texts: Texts) -> None:
+        self.report, self.texts = report, texts
+        self.session = Report(report.name)
+        self.started: Started | None = None
+        self.section: Section | None = None
+
+    @abstractmethod
+    def claim(self, line: str) -> bool:
+        """Takes the stripped line, if it is one that this runner writes."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """The log has ended."""
+
+    @property
+    def quoting(self) -> bool:
+        """It is showing a test's output, where no other runner's words are to be believed."""
+        return False
+
+    def hear(self, line: str) -> None:
+        """Takes a line that no runner claimed."""
+        if self.section:
+            self.section.add(line)
+        elif self.started:
+            self.started.hear(line)
+
+    def settle(self, went_on: bool) -> None:
+        """Closes the open test. A doubtful pass counts only if the runner `went_on` to something else."""
+        started, self.started = self.started, None
+        if started is None:
+            return
+        status, output = started.status, str(started.output)
+        if started.death and not (status and went_on):
+            outcome, last_words = started.death
+            self.session.add(started.test, Seen(outcome, text=self.texts.put(Text(last_words, "", output))))
+        elif status and status.outcome in BAD:
+            self.session.add(started.test, status._replace(text=self.texts.put(Text(output=output))))
+        elif status and (started.sure or went_on):
+            self.session.add(started.test, status)
+        else:
+            self.session.leave_unfinished(started.test)
+
+    def record_failure(self, test: str, text: Text, outcome: Outcome = "fail") -> None:
+        """From a summary, which has the last word on a session: a test with a failed subtest also says PASSED."""
+        old = self.session.results.get(test)
+        if old is None or old.outcome not in BAD:
+            self.session.add(test, Seen(outcome, text=self.texts.put(text)))
+        else:
+            both = Text(*(known or new for known, new in zip(self.texts.get(old.text), text, strict=True)))
+            self.session.results[test] = old._replace(text=self.texts.put(both))
+
+    def end_session(self, lists_all: bool) -> None:
+        session, self.session = self.session, Report(self.report.name)
+        if session.results or session.unfinished:
+            # A session of one test is somebody's reproduction, not a suite.
+            self.report.lists_all &= lists_all and len(session.results) > 1
+        self.report.take(session)
+        for test in session.unfinished:
+            self.report.leave_unfinished(test)
