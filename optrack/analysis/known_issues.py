@@ -6,6 +6,7 @@ from dataclasses import replace
 from optrack.model.cases import OpCase, parse_test_name
 from optrack.model.errors import InputError
 from optrack.model.known import REGEX_PREFIX, KnownIssue
+from optrack.model.node_patterns import parse_node_pattern
 from optrack.model.pasted import parse_pasted, resolve_op
 from optrack.model.stack import check_field, version_key
 from optrack.store import results, runs
@@ -15,9 +16,10 @@ _RECENT_RUNS = 20
 
 
 def _pattern(db: Db, text: str) -> str:
-    if text.startswith(REGEX_PREFIX):
+    test = parse_node_pattern(text)
+    if text.startswith(REGEX_PREFIX) or (test and test.regex is not None):
         try:
-            re.compile(text.removeprefix(REGEX_PREFIX))
+            re.compile(test.regex if test and test.regex is not None else text.removeprefix(REGEX_PREFIX))
         except re.error as error:
             raise InputError(f"{text!r} is not a regular expression: {error}.") from error
         return text

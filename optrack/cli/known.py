@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import click
 
@@ -6,8 +7,11 @@ from optrack.analysis.known_issues import new_issue, ways_seen
 from optrack.cli.common import db_option, json_option, reading, writing
 from optrack.cli.out import emit_json, say, table, warn
 from optrack.formats.documents import known_document
+from optrack.formats.skiplists.entries import as_issue
+from optrack.formats.skiplists.reading import read_skip_list
 from optrack.model.errors import InputError
 from optrack.model.results import WAYS
+from optrack.model.text import listing, plural
 from optrack.store import known
 
 
@@ -54,6 +58,45 @@ def add(
         emit_json({"known": [known_document(entry)]})
     else:
         say(f"Known issue {entry.id}: {entry.pattern} ({entry.describe_limits() or 'any failure'}) is {entry.issue}")
+
+
+@known_command.command("import")
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True)
+@click.option("--issue", metavar="URL", help="The ticket of entries that name none. Default: the file's name.")
+@click.option("--device", help="Cover only this device type, or models with this in their name.")
+@db_option
+@json_option
+def import_lists(paths: tuple[str, ...], issue: str | None, device: str | None, db: str | None, as_json: bool) -> None:
+    """Take known issues from the skip lists of Intel's Triton, torch-xpu-ops or PyTorch. - is standard input."""
+    lists = {path: read_skip_list(path) for path in paths}
+    if empty := [path for path, entries in lists.items() if not entries]:
+        if len(empty) == len(lists):
+            raise InputError(f"There is no skip list entry in {listing(empty)}.")
+        warn(f"there is no entry in {listing(empty)}.")
+    listed = [(path, entry) for path, entries in lists.items() for entry in entries]
+    void = [entry for _, entry in listed if entry.void]
+    issues = [
+        as_issue(entry._replace(device=device or entry.device), (issue or "").strip() or f"skip list {Path(path).name}")
+        for path, entry in listed
+        if not entry.void
+    ]
+    database = writing(db)
+    with database.transaction():
+        before = {known_issue.id for known_issue in known.listed(database)}
+        stored = {added.id: added for added in (known.add(database, each) for each in issues)}
+    new = len(stored.keys() - before)
+    if not issue and (bare := sum(not entry.ticket and not entry.void for _, entry in listed)):
+        warn(f"no ticket link for {plural(bare, 'entry', 'entries')}; --issue URL gives one.")
+    if as_json:
+        left_out = [{"entry": entry.text, "why": entry.void} for entry in void]
+        emit_json({"known": [known_document(each) for each in stored.values()], "added": new, "left_out": left_out})
+        return
+    say(
+        f"Added {plural(new, 'known issue')}"
+        + (f"; {len(stored) - new:,} already known." if len(stored) > new else ".")
+    )
+    for why in dict.fromkeys(entry.void for entry in void):
+        say(f"Left out, {why}: {listing([entry.test for entry in void if entry.void == why])}")
 
 
 @known_command.command("list")

@@ -1,0 +1,1 @@
+"""The skip lists of Intel's Triton, torch-xpu-ops and PyTorch, read and written."""
