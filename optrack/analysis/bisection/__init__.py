@@ -1,0 +1,1 @@
+"""One search for what flips a case, over several axes."""

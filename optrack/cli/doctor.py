@@ -1,0 +1,37 @@
+from typing import Any
+
+import click
+
+from optrack.cli.common import db_option, json_option
+from optrack.cli.out import emit_json, heading, say
+from optrack.cli.requests import requests_from
+from optrack.cli.run_options import SuiteCommand, target_options
+from optrack.cli.show import print_stack
+from optrack.config import settings
+from optrack.model.errors import EXIT_OK, EXIT_USAGE
+from optrack.runner.doctor import diagnose
+
+
+@click.command(cls=SuiteCommand)
+@target_options
+@db_option
+@json_option
+def doctor_command(db: str | None, as_json: bool, **options: Any) -> int:
+    """Show the stack that a run would test, and what would stop it."""
+    path, configured = settings.database_path(db), settings.load()
+    found = diagnose(requests_from(options, configured)[0].target, path)
+    if as_json:
+        document = {"stack": found.stack, "env": found.variant.env, "config": found.variant.config, "jobs": found.jobs}
+        emit_json({**document, "db": str(path), "problems": found.problems, "warnings": found.warnings})
+    else:
+        own = {
+            "toggles": found.variant.describe(),
+            "workers": found.jobs,
+            "database": path,
+            "settings": configured.path,
+        }
+        print_stack({**found.stack, **{name: str(value) for name, value in own.items() if value}})
+        for warning in found.warnings:
+            say(f"warning: {warning}", "yellow")
+        heading("\n".join(found.problems) or "Ready to run.", "red" if found.problems else "green")
+    return EXIT_USAGE if found.problems else EXIT_OK

@@ -1,0 +1,160 @@
+"""Turns the shared options, with optrack.toml behind them, into requests."""
+
+import itertools
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from optrack.config.settings import NamedStack, Settings
+from optrack.model.errors import InputError
+from optrack.model.pasted import parse_pasted, parse_pasted_words
+from optrack.model.runs import Engine
+from optrack.model.selection import Selection, Selector, parse_dtypes, parse_samples
+from optrack.model.stack import parse_overrides
+from optrack.model.variant import UNSET, Variant, parse_assignment
+from optrack.runner.detect.devices import check_device
+from optrack.runner.request import DEFAULT_TIMEOUT, Request
+from optrack.runner.schedule import parse_duration, parse_shard
+from optrack.runner.smoke import SMOKE, SMOKE_NAME
+from optrack.runner.target import SAMPLE_INDEX, Target
+
+Options = Mapping[str, Any]
+MOST_VARIANTS = 256
+_OPINFO_ONLY = {"ops": "--op", "dtypes": "--dtype", "samples": "--sample", "set_name": "--set"}
+
+
+def toggle(name: str, value: str) -> Variant:
+    """`config.NAME`, or any name with a dot, is Inductor's config; the others are variables."""
+    if "." not in name:
+        return Variant({name: None if value == UNSET else value})
+    return Variant(config={} if value == UNSET else {name.removeprefix("config."): value})
+
+
+def _matrix(axes: Sequence[str]) -> list[Variant]:
+    values: dict[str, list[str]] = {}
+    for axis in axes:
+        name, listed = parse_assignment(axis, "--matrix")
+        values[name] = list(dict.fromkeys([*values.get(name, ()), *listed.split(",")]))
+    if (size := math.prod(map(len, values.values()))) > MOST_VARIANTS:
+        raise InputError(f"The matrix has {size:,} variants; the limit is {MOST_VARIANTS}.")
+    variants = [Variant()]
+    for name, choices in values.items():
+        variants = [variant.overlaid(toggle(name, value)) for variant in variants for value in choices]
+    return variants
+
+
+def _selection(options: Options, settings: Settings, opinfo: bool) -> tuple[Selection, bool]:
+    """And whether it was typed, so that a case that is not there is a mistake."""
+    if not opinfo:
+        if flags := [flag for name, flag in _OPINFO_ONLY.items() if options.get(name)]:
+            raise InputError(f"{flags[0]} chooses OpInfo cases. Name a suite's tests, or filter them after --.")
+        return Selection(patterns=tuple(options.get("cases", ()))), True
+    typed = [*parse_pasted_words(options.get("cases", ())), *map(parse_pasted, options.get("ops", ()))]
+    dtypes = parse_dtypes(",".join(options["dtypes"])) if options.get("dtypes") else ()
+    # A pasted repro line leaves its index in the environment.
+    pasted_index = os.environ.get(SAMPLE_INDEX) if typed else None
+    wanted = options.get("samples") or ([pasted_index] if pasted_index else [])
+    samples = parse_samples(",".join(wanted)) if wanted else ()
+    typed += [Selector("*")] if options.get("everything") else []
+    name = options.get("set_name") or (None if typed else settings.default_set or SMOKE_NAME)
+    sets = {SMOKE_NAME: SMOKE, **settings.sets}
+    if name:
+        settings.require("set", name, sets)
+    saved = [narrowed for s in sets.get(name or "", ()) if (narrowed := _narrowed(s, dtypes, samples))]
+    if name and not saved and not typed:
+        raise InputError(f"The set {name} has no case of that dtype and sample. --all chooses from every op.")
+    filled = [replace(s, dtypes=s.dtypes or dtypes, samples=s.samples or samples) for s in typed]
+    return Selection((*filled, *saved), name=None if typed or dtypes or samples else name), not name
+
+
+def _narrowed(selector: Selector, dtypes: tuple[str, ...], samples: tuple[tuple[int, int], ...]) -> Selector | None:
+    """In a set, --dtype and --sample filter."""
+    if dtypes and selector.dtypes:
+        dtypes = tuple(dtype for dtype in selector.dtypes if dtype in dtypes)
+        if not dtypes:
+            return None
+    if samples and selector.samples:
+        overlaps = ((max(a[0], b[0]), min(a[1], b[1])) for a, b in itertools.product(samples, selector.samples))
+        samples = tuple((low, high) for low, high in overlaps if low <= high)
+        if not samples:
+            return None
+    return replace(selector, dtypes=dtypes or selector.dtypes, samples=samples or selector.samples)
+
+
+def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
+    paths: dict[Engine, str | None] = {
+        "pytorch": options["pytorch_dir"],
+        "pytest": options["pytest_path"],
+        "lit": options["lit_path"],
+    }
+    given = [(engine, path) for engine, path in paths.items() if path is not None]
+    if len(given) > 1:
+        raise InputError("Choose one of --pytorch-dir, --pytest and --lit.")
+    engine: Engine = given[0][0] if given else "pytorch"
+    path = given[0][1] if given else settings.pytorch_dir
+    if options.get("suite_args") and engine == "pytorch":
+        raise InputError("Arguments after -- are for --pytest or --lit.")
+    if path is None:
+        return "builtin", None
+    path = os.path.abspath(os.path.expanduser(path))
+    # A test of a lit suite may exist only in the source tree, and on a cluster the path is the workers'.
+    if engine != "lit" and not options.get("scheduler") and not os.path.exists(path.partition("::")[0]):
+        raise InputError(f"{path} does not exist.")
+    return engine, path
+
+
+def _python(flag: str | None) -> str | None:
+    return os.path.abspath(os.path.expanduser(flag)) if flag and (os.sep in flag or os.path.isdir(flag)) else flag
+
+
+def named_stack(name: str, settings: Settings) -> NamedStack:
+    settings.require("stack", name, settings.stacks)
+    return settings.stacks[name]
+
+
+def on_stack(target: Target, stack: NamedStack, options: Options, settings: Settings) -> Target:
+    return replace(
+        target, stack=stack, python=_python(options["python"]) or (None if stack.python else settings.python)
+    )
+
+
+def requests_from(options: Options, settings: Settings) -> list[Request]:
+    """One for each stack and variant."""
+    engine, path = _engine(options, settings)
+    env: dict[str, str | None] = dict(parse_assignment(text, "--env") for text in options["env"])
+    for name in options["unset"]:
+        if "=" in name or name in env:
+            raise InputError(f"--unset takes the name of a variable that --env does not set, not {name!r}.")
+    config = dict(parse_assignment(text, "--config") for text in options["config"])
+    given = Variant(env | dict.fromkeys(options["unset"]), config)
+    for name in (variant_names := options["variants"] or settings.default_variants):
+        settings.require("variant", name, settings.variants)
+    named = [settings.variants[name] for name in variant_names] or [Variant()]
+    variants = [base.overlaid(given).overlaid(cell) for base in named for cell in _matrix(options.get("matrix", ()))]
+    stacks = [named_stack(name, settings) for name in options["stacks"] or settings.default_stacks] or [NamedStack()]
+    target = Target(
+        engine,
+        path,
+        options.get("suite_args", ()),
+        device=check_device(options["device"] or settings.device or "auto"),
+        overrides=parse_overrides(options["overrides"]),
+    )
+    if options.get("budget") and (options.get("repeat") or 1) > 1:
+        raise InputError("--budget spends its time on distinct cases, so it cannot go with --repeat.")
+    request = Request(
+        target,
+        *_selection(options, settings, target.opinfo),
+        label=options.get("label"),
+        jobs=options.get("jobs") or settings.jobs,
+        timeout=options.get("timeout") or settings.timeout or DEFAULT_TIMEOUT,
+        repeat=options.get("repeat") or 1,
+        shard=parse_shard(options["shard"]) if options.get("shard") is not None else None,
+        budget=parse_duration(options["budget"]) if options.get("budget") is not None else None,
+        scheduler=options.get("scheduler"),
+        keep=options.get("keep") or "auto",
+        reuse=options.get("reuse", False),
+    )
+    targets = (on_stack(target, stack, options, settings).under(variant) for stack in stacks for variant in variants)
+    return [request.aimed_at(aimed) for aimed in targets]

@@ -1,0 +1,71 @@
+"""The options that `run`, `check`, `bisect`, `list` and `doctor` share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, get_args
+
+import click
+
+from optrack.runner.request import Keep
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class SuiteCommand(click.Command):
+    """Keeps what follows `--` for pytest or lit, apart from the cases."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:cut])
+        ctx.params["suite_args"] = tuple(args[cut + 1 :])
+        return rest
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def apply(function: Function) -> Function:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+selection_options = _together(
+    click.argument("cases", nargs=-1),
+    click.option("--op", "ops", metavar="GLOB", multiple=True, help="An op or a glob of ops."),
+    click.option("--dtype", "dtypes", metavar="D", multiple=True, help="Default: float16/32/64, int32/64 and bool."),
+    click.option("--sample", "samples", metavar="7|0-3", multiple=True, help="Sample indices. Default: all."),
+    click.option("--set", "set_name", metavar="NAME", help="A set from optrack.toml, or smoke."),
+    click.option("--all", "everything", is_flag=True, help="Every op."),
+    click.option("--shard", metavar="K/N", help="Only part K of N; `optrack merge` joins the parts."),
+)
+target_options = _together(
+    click.option("--device", metavar="auto|cpu|cuda[:N]|xpu[:N]", help="Default: auto."),
+    click.option("--python", metavar="PATH", help="The Python under test. Default: optrack's own."),
+    click.option("--on", "stacks", metavar="NAME", multiple=True, help="A named stack from optrack.toml."),
+    click.option("--pytorch-dir", metavar="DIR", help="Run this PyTorch checkout's own OpInfo test file."),
+    click.option("--pytest", "pytest_path", metavar="PATH", help="Run a pytest suite; its arguments follow --."),
+    click.option("--lit", "lit_path", metavar="PATH", help="Run a lit suite; its arguments follow --."),
+    click.option("--env", metavar="K=V", multiple=True, help="Set a variable."),
+    click.option("--unset", metavar="K", multiple=True, help="Unset a variable."),
+    click.option("--config", metavar="K=V", multiple=True, help="Set a value of torch._inductor.config."),
+    click.option("--variant", "variants", metavar="NAME", multiple=True, help="A named variant from optrack.toml."),
+    click.option("--stack", "overrides", metavar="FIELD=V", multiple=True, help="Override a detected stack field."),
+)
+pace_options = _together(
+    click.option("--label", metavar="L", help="A name for the run."),
+    click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers on each host."),
+    click.option(
+        "--timeout", type=click.FloatRange(0, 1e7, min_open=True), metavar="SECONDS", help="For one case [300]."
+    ),
+    click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Attempts a case, each recompiled."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+    click.option("--keep", type=click.Choice(get_args(Keep)), help="Whose kernel texts to keep [auto]."),
+)
+run_options = _together(
+    selection_options,
+    target_options,
+    click.option("--matrix", metavar="K=a,b", multiple=True, help="One run for each value; @unset unsets."),
+    pace_options,
+    click.option("--budget", metavar="10m", help="Cover the most ops and kernels in this time."),
+    click.option("--reuse/--no-reuse", default=None, help="Reuse Inductor's generated code [on for GPUs]."),
+)

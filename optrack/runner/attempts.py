@@ -1,0 +1,71 @@
+"""Turns a worker's answer into an attempt."""
+
+import base64
+import re
+
+from optrack.model.cases import OPINFO_SUITE, parse_case
+from optrack.model.failures import classify, parse_mismatch
+from optrack.model.kernels import essence, mask_cache_paths
+from optrack.model.results import Artifact, Attempt, Inputs, Kind, Outcome
+from optrack.model.text import digest
+from optrack.runner.process import Answer
+
+_DYING_WORDS = re.compile(
+    r"^.*(?:LLVM ERROR|Assertion .* failed|what\(\): |Abort was called|Segmentation fault from GPU).*$", re.M
+)
+
+
+def suite_of(case: str) -> str:
+    """A pytest test's file, or a lit test's suite."""
+    if parse_case(case):
+        return OPINFO_SUITE
+    return case.partition("::")[0] if "::" in case or case.endswith(".py") else case.partition("/")[0]
+
+
+def _artifacts(answer: Answer, cache_dir: str) -> tuple[Artifact, ...] | None:
+    if not answer.fields.get("kernels_recorded"):
+        return None
+    found = {}
+    for sent in answer.artifacts:
+        stage, content = sent["stage"], mask_cache_paths(base64.b64decode(sent["content"]), cache_dir)
+        artifact = Artifact(sent["kernel"], stage, digest(stage.encode() + essence(stage, content)), content)
+        found[artifact[:3]] = artifact
+    return tuple(found.values())
+
+
+def _kind(message: str, phase: str | None) -> Kind:
+    kind = classify(message)
+    return "grad_mismatch" if kind == "mismatch" and phase == "gradient" else kind
+
+
+def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Attempt:
+    fields = answer.fields
+    outcome: Outcome = fields["outcome"] if answer.end == "reply" else "timeout" if answer.end == "timeout" else "crash"
+    # The same failure reads the same in every run, and is stored once.
+    message, log = (
+        text.replace(cache_dir, "<cache>").replace(scratch, "<scratch>")
+        for text in (fields.get("message", ""), "\n".join(filter(None, [answer.log.strip(), fields.get("log")])))
+    )
+    if answer.end == "crash" and (last_words := _DYING_WORDS.search(log)):
+        message += f" {last_words[0].strip()[:300]}"
+    failed = outcome in ("fail", "xfail")
+    kind = _kind(message, fields.get("phase")) if failed else None
+    return Attempt(
+        case=case,
+        outcome=outcome,
+        kind=kind,
+        message=message,
+        log=log,
+        seconds=answer.seconds,
+        suite=suite_of(case),
+        flaky=fields.get("flaky", False),
+        expected_failure=fields.get("expected_failure", False),
+        inputs=Inputs(*fields["inputs"]) if "inputs" in fields else None,
+        output_hash=fields.get("output_hash"),
+        reference_hash=fields.get("reference_hash"),
+        error_ratio=fields.get("error_ratio"),
+        mismatch=parse_mismatch(message) if failed else None,
+        elements=fields.get("elements") if kind in ("mismatch", "grad_mismatch") else None,
+        artifacts=_artifacts(answer, cache_dir),
+        params=fields.get("params", {}),
+    )

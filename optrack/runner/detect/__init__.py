@@ -1,0 +1,1 @@
+"""Finds out what stack a run's environment really holds."""

@@ -1,0 +1,76 @@
+"""Identifies a build of torch or Triton, and reads which variables it knows."""
+
+import hashlib
+import mmap
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from optrack.model.errors import did_you_mean
+from optrack.model.variant import Variant
+from optrack.runner.detect.tools import content_hash, output_of, remembered
+
+_CODE = re.compile(r".*\.(py|so(\.\d+)*|bc|spv|c|cpp)|ptxas.*")
+_COMMIT = re.compile(r"\+.*?git([0-9a-f]{7,40})")
+_PREFIXES = ("TRITON_", "TORCHINDUCTOR_")
+
+
+def code_files(folder: str) -> list[Path]:
+    found = []
+    # An editable Triton reaches its backends through links.
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if name not in ("__pycache__", "include", "test", "csrc")]
+        found += [os.path.join(parent, name) for name in names if _CODE.fullmatch(name)]
+    return [Path(path) for path in sorted(found) if os.path.isfile(path)]
+
+
+def identify(name: str, package: Mapping[str, Any] | None) -> dict[str, str | None]:
+    if package is None:
+        return {}
+    folder, version = package["folder"], package["version"]
+    commit = package.get("commit") if package.get("commit") != "Unknown" else None
+    commit = commit or (match[1] if (match := _COMMIT.search(version or "")) else None)
+    edits = None
+    # A virtual environment may lie inside some other project's repository.
+    if output_of(["git", "-C", folder, "ls-files", "--error-unmatch", "__init__.py"]):
+        commit = output_of(["git", "-C", folder, "rev-parse", "HEAD"]) or commit
+        diff = output_of(["git", "-C", folder, "--no-optional-locks", "diff", "HEAD", "--no-ext-diff"])
+        edits = hashlib.sha256(diff.encode()).hexdigest()[:16] if diff else "none"
+    return {
+        name: version,
+        f"{name}_commit": commit,
+        f"{name}_edits": edits,
+        f"{name}_build": content_hash(code_files(folder)),
+    }
+
+
+def _names_in(files: list[Path]) -> str:
+    names = set[bytes]()
+    for path in files:
+        if path.stat().st_size:
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                for prefix in _PREFIXES:
+                    names.update(re.findall(prefix.encode() + rb"[A-Z0-9_]+", content))
+    return b" ".join(sorted(names)).decode()
+
+
+def unread_toggles(variant: Variant, torch: Mapping[str, Any] | None, triton: Mapping[str, Any] | None) -> list[str]:
+    """A warning for each toggle whose name is nowhere in the installed code."""
+    toggles = [name for name, value in variant.env.items() if value is not None and name.startswith(_PREFIXES)]
+    if not toggles:
+        return []
+    files = [file for file in code_files(torch["folder"]) if file.suffix == ".py"] if torch else []
+    files += code_files(triton["folder"]) if triton else []
+    known = remembered("variables", files, lambda: _names_in(files)).split()
+    warnings = []
+    for name in sorted(set(toggles) - set(known)):
+        owner, package = ("Triton", triton) if name.startswith("TRITON_") else ("torch", torch)
+        if package is None:
+            warnings.append(f"{name} has no effect: {owner} is not installed.")
+        else:
+            renamed = [other for other in known if other.startswith(f"{name}_")]
+            hint = f" Did you mean {', '.join(renamed[:4])}?" if renamed else did_you_mean(name, known)
+            warnings.append(f"{name} has no effect: {owner} {package['version']} does not read it.{hint}")
+    return warnings

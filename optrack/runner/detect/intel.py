@@ -1,0 +1,67 @@
+"""Intel's driver stack, as the run's own environment would load it."""
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from optrack.runner.detect.tools import content_hash, output_of
+
+_OCLOC_PACKAGES = ("intel-ocloc",)
+#: Releases after this build of ocloc go by its number, and older ones by their packages' Debian revision.
+_LAST_BUILD_NAMED_BY_REVISION = 38308
+
+
+def loaded_library(names: Sequence[str], env: Mapping[str, str]) -> Path | None:
+    """Asks the dynamic loader itself, which lists what it would load and runs none of it."""
+    program = shutil.which("true")
+    for name in names if program else ():
+        listing = output_of([str(program)], {**env, "LD_TRACE_LOADED_OBJECTS": "1", "LD_PRELOAD": name}) or ""
+        if match := re.search(rf"^\s*{re.escape(name)} => (.+) \(0x", listing, re.MULTILINE):
+            return Path(match[1]).resolve()
+    return None
+
+
+def _package_version(package: str) -> str | None:
+    debian = output_of(["dpkg-query", "--show", "--showformat=${Version}", package])
+    return debian or output_of(["rpm", "--query", "--queryformat=%{VERSION}-%{RELEASE}", package])
+
+
+def _owner_version(library: Path) -> str | None:
+    # Where /lib is a link to /usr/lib, dpkg knows a file by only one of its names.
+    for path in (str(library), str(library).removeprefix("/usr")):
+        if owner := output_of(["dpkg-query", "--search", path]):
+            return _package_version(owner.partition(": ")[0])
+    return output_of(["rpm", "--query", "--queryformat=%{VERSION}-%{RELEASE}", "--file", str(library)])
+
+
+def _version(library: Path) -> tuple[str, bool]:
+    """And whether a package owns it. For a build that was swapped in, the package manager would name another."""
+    if version := _owner_version(library):
+        return version, True
+    return f"{library.name.partition('.so.')[2]}+local.{content_hash([library])[:8]}", False
+
+
+def agama_of(igc_version: str | None, ocloc_version: str | None) -> str | None:
+    build = re.match(r"\d+\.\d+\.(\d+)\.(\d+)", ocloc_version or "")
+    if build and int(build[1]) > _LAST_BUILD_NAMED_BY_REVISION:
+        return f"{build[1]}.{build[2]}"
+    # Debian's own builds have revisions such as 1, which name no driver.
+    revision = re.search(r"-(\d{3,})\b", igc_version or ocloc_version or "")
+    return revision[1] if revision else None
+
+
+def intel_stack(env: Mapping[str, str]) -> dict[str, str | None]:
+    stack: dict[str, str | None] = {}
+    if igc := loaded_library(("libigc.so.2", "libigc.so.1"), env):
+        version, packaged = _version(igc)
+        ocloc = next(filter(None, map(_package_version, _OCLOC_PACKAGES)), None)
+        stack = {
+            "igc": version,
+            "igc_build": content_hash([igc]),
+            "agama": agama_of(version if packaged else None, ocloc),
+        }
+    for name, library_name in (("runtime", "libze_intel_gpu.so.1"), ("level_zero", "libze_loader.so.1")):
+        if library := loaded_library([library_name], env):
+            stack[name] = _version(library)[0]
+    return stack

@@ -1,0 +1,99 @@
+"""Puts the stack together, with whatever would stop a run on it."""
+
+import platform
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optrack.model.errors import InputError
+from optrack.model.repro import PYTORCH_TEST_FILE
+from optrack.model.stack import Stack, full_stack, version_key
+from optrack.model.variant import Variant
+from optrack.runner.detect.builds import identify, unread_toggles
+from optrack.runner.detect.compiler import compiler_name, compiler_stack
+from optrack.runner.detect.devices import Device, choose_device
+from optrack.runner.detect.intel import intel_stack
+from optrack.runner.process import START_SECONDS, Worker
+from optrack.runner.scratch import RESERVED, Scratch
+from optrack.runner.target import Target, variant_of
+
+_OLDEST_TORCH = (2, 7)
+_NEEDED = {
+    "builtin": ("numpy", "expecttest"),
+    "pytorch": ("numpy", "expecttest"),
+    "pytest": ("pytest",),
+    "lit": ("lit",),
+}
+
+
+@dataclass(frozen=True)
+class Detected:
+    stack: Stack
+    variant: Variant
+    device: Device
+    warnings: tuple[str, ...]
+    #: What would stop a run.
+    problems: tuple[str, ...]
+
+
+def _probe(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> dict[str, Any]:
+    setup = {"engine": "probe", "device": target.device.partition(":")[0]}
+    worker = Worker(python, {**env, **scratch.caches("probe")}, target.cwd, setup, scratch)
+    try:
+        answer = worker.answer(START_SECONDS)
+    finally:
+        worker.close()
+    if answer.end != "reply":
+        raise InputError(f"The Python under test, {python}, does not work here. {answer.trouble}")
+    return answer.fields
+
+
+def _os_name() -> str:
+    with suppress(OSError):
+        return platform.freedesktop_os_release()["PRETTY_NAME"]
+    return platform.system()
+
+
+def _problems(target: Target, probe: Mapping[str, Any], stack: Stack, env: Mapping[str, str]) -> list[str]:
+    python, problems = probe["executable"], []
+    if target.opinfo and probe["torch"] is None:
+        return [f"{python} has no torch. Install yours there, or name another Python with --python."]
+    if missing := [name for name in _NEEDED[target.engine] if name in probe["missing"]]:
+        problems.append(f"{python} lacks {' and '.join(missing)}: {python} -m pip install {' '.join(missing)}")
+    if target.engine == "pytorch" and not Path(target.path or "", PYTORCH_TEST_FILE).is_file():
+        problems.append(f"{target.path} is not a PyTorch checkout: it has no {PYTORCH_TEST_FILE}.")
+    if not target.opinfo:
+        return problems
+    if version_key(probe["torch"]["version"])[:2] < _OLDEST_TORCH:
+        problems.append(f"torch {probe['torch']['version']} is too old: optrack needs 2.7 or later.")
+    if stack["device"] == "cpu" and not stack["compiler"]:
+        problems.append(
+            f"Inductor needs a C++ compiler for the CPU, and {compiler_name(env)} is missing or does not run."
+            " Install one (apt install g++, or dnf install gcc-c++), or set CXX."
+        )
+    if stack["device"] != "cpu" and probe["triton"] is None:
+        problems.append(f"Inductor needs Triton for {stack['device']}, and {python} has none.")
+    return problems
+
+
+def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> Detected:
+    probe = _probe(python, target, env, scratch)
+    device, variant = choose_device(target.device, probe, env), variant_of(target, env)
+    stack = full_stack(
+        {
+            **identify("torch", probe["torch"]),
+            **identify("triton", probe["triton"]),
+            # A lit suite on the CPU may well be IGC's own; an NVIDIA or AMD GPU never meets IGC.
+            **({"runtime": probe["runtime"]} if device.kind == "cuda" else intel_stack(env)),
+            **compiler_stack(env),
+            **{"device": device.kind, "device_name": device.name, "driver": device.driver, "python": probe["python"]},
+            **{"os": _os_name(), "kernel": platform.release(), "host": platform.node()},
+        }
+    )
+    warnings = unread_toggles(variant, probe["torch"], probe["triton"]) if target.engine != "lit" else []
+    overruled = [name for name in RESERVED if target.given.env.get(name) is not None or variant.env.get(name)]
+    warnings += [f"{name} is ignored: optrack sets it, so that no kernel is stale or unseen." for name in overruled]
+    problems = _problems(target, probe, stack, env)
+    return Detected(full_stack({**stack, **target.overrides}), variant, device, tuple(warnings), tuple(problems))

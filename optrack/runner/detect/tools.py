@@ -1,0 +1,49 @@
+"""Asking the system's programs, and hashing its files."""
+
+import hashlib
+import json
+import os
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def output_of(command: Sequence[str], env: Mapping[str, str] | None = None) -> str | None:
+    """None when the program is missing or fails: what cannot be found out stays unknown."""
+    try:
+        done = subprocess.run(
+            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=60
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout.strip() if done.returncode == 0 else None
+
+
+def remembered(purpose: str, files: Sequence[Path], work_out: Callable[[], str]) -> str:
+    """torch's libraries run to gigabytes. No edit can keep a file's ctime, so what was read from them still holds."""
+    states = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files]
+    note = user_cache_path("optrack") / "files" / hashlib.sha256(json.dumps([purpose, states]).encode()).hexdigest()
+    with suppress(OSError):
+        return note.read_text(encoding="utf-8")
+    value = work_out()
+    with suppress(OSError):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        draft = note.with_suffix(f".{os.getpid()}")
+        draft.write_text(value, encoding="utf-8")
+        draft.replace(note)
+    return value
+
+
+def content_hash(files: Sequence[Path]) -> str:
+    def work_out() -> str:
+        digest = hashlib.sha256()
+        for path in files:
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
+        return digest.hexdigest()[:16]
+
+    return remembered("hash", files, work_out)

@@ -1,0 +1,122 @@
+"""Asks a worker which cases a selection holds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from optrack.model.cases import DEFAULT_DTYPES, OpCase, glob_matches, is_glob
+from optrack.model.errors import InputError, did_you_mean
+from optrack.model.pasted import resolve_op
+from optrack.model.selection import Selection, Selector
+from optrack.runner.host import Cache, Host, Unusable
+
+Catalog = Mapping[str, Sequence[str]]
+_TESTS_PER_COUNTER = 100
+
+
+@dataclass
+class Discovery:
+    #: With each op under its real name.
+    selection: Selection
+    cases: list[str] = field(default_factory=list)
+    #: There, but left out by the suite's own filter, so that they have not vanished.
+    excluded: list[str] = field(default_factory=list)
+    #: What was asked for and is not there.
+    missing: list[str] = field(default_factory=list)
+
+
+def _ask(host: Host, cache: Cache, request: str) -> dict[str, Any]:
+    answer = host.ask(0, cache, {"do": request})
+    if answer.end != "reply":
+        raise Unusable(f"The worker could not list its tests. {answer.trouble}")
+    return answer.fields
+
+
+def _tests(selector: Selector, catalog: Catalog) -> Iterator[tuple[str, str]]:
+    ops = [op for op in catalog if glob_matches(selector.op, op)] if is_glob(selector.op) else [selector.op]
+    return ((op, dtype) for op in ops for dtype in selector.dtypes or DEFAULT_DTYPES if dtype in catalog.get(op, ()))
+
+
+def _count_samples(host: Host, cache: Cache, needed: dict[tuple[str, str], int | None]) -> dict[tuple[str, str], int]:
+    tests = list(needed)
+    slots = min(host.slots, 1 + len(tests) // _TESTS_PER_COUNTER)
+
+    def count(slot: int) -> dict[tuple[str, str], int]:
+        counts = {}
+        for op, dtype in tests[slot::slots]:
+            answer = host.ask(slot, cache, {"do": "count", "op": op, "dtype": dtype, "most": needed[op, dtype]})
+            # After a crash, the last note counts the sample that was being made.
+            counts[op, dtype] = answer.fields.get("count", 1)
+        return counts
+
+    pool = ThreadPoolExecutor(slots)
+    try:
+        return {test: number for counts in pool.map(count, range(slots)) for test, number in counts.items()}
+    finally:
+        # After Ctrl-C, the threads end when the host closes.
+        pool.shutdown(wait=False)
+
+
+def _why_missing(selector: Selector, catalog: Catalog, counts: Mapping[tuple[str, str], int]) -> str | None:
+    ops = [op for op in catalog if glob_matches(selector.op, op)]
+    if not ops:
+        return f"This torch has no op {selector.op!r}.{did_you_mean(selector.op.strip('*'), catalog)}"
+    tests = list(_tests(selector, catalog))
+    if not tests:
+        dtypes = sorted({dtype for op in ops for dtype in catalog[op]})
+        wanted = ", ".join(selector.dtypes or DEFAULT_DTYPES)
+        return f"{selector.op} has no test in {wanted} on this device; it has {', '.join(dtypes) or 'none'}."
+    most = max(counts[test] for test in tests)
+    # A range may run past the end where it spans tests of different lengths.
+    beyond = [high for low, high in selector.samples if low >= most or (high >= most and len(tests) == 1)]
+    if beyond:
+        name = ":".join(tests[0]) if len(tests) == 1 else selector.op
+        return f"{name} has no sample {beyond[0]}; " + (f"its samples are 0-{most - 1}." if most else "it has none.")
+    return None
+
+
+def _discover_opinfo(host: Host, cache: Cache, selection: Selection) -> Discovery:
+    catalog: Catalog = _ask(host, cache, "catalog")["ops"]
+    selectors = [replace(s, op=resolve_op(s.op, catalog) or s.op) for s in selection.selectors]
+    needed: dict[tuple[str, str], int | None] = {}
+    for selector in selectors:
+        most = max(high for _, high in selector.samples) + 1 if selector.samples else None
+        for test in _tests(selector, catalog):
+            earlier = needed.get(test, 0)
+            needed[test] = None if most is None or earlier is None else max(most, earlier)
+    counts = _count_samples(host, cache, needed)
+    cases = (
+        str(OpCase(*test, sample))
+        for selector in selectors
+        for test in _tests(selector, catalog)
+        for sample in range(counts[test])
+        if selector.wants_sample(sample)
+    )
+    missing = filter(None, (_why_missing(selector, catalog, counts) for selector in selectors))
+    return Discovery(replace(selection, selectors=tuple(selectors)), list(dict.fromkeys(cases)), missing=list(missing))
+
+
+def _discover_suite(host: Host, cache: Cache, selection: Selection) -> Discovery:
+    listed = _ask(host, cache, "collect")
+    cases, excluded = listed["cases"], listed["excluded"]
+    if not selection.patterns:
+        # Only the tests under its path can vanish from the run.
+        return Discovery(Selection(patterns=tuple(listed["scope"])), cases, excluded)
+    known, patterns, chosen, missing = set(cases), [], [], []
+    for name in selection.patterns:
+        # A file, a class or a function stands for all its tests.
+        forms = [name] if name in known else [name, f"{name}::*", f"{name}[*", f"{name}/*"]
+        hits = [name] if name in known else [case for case in cases if any(glob_matches(f, case) for f in forms)]
+        patterns += forms
+        chosen += hits
+        missing += [] if hits else [f"The suite has no test {name!r}.{did_you_mean(name, cases[:5000])}"]
+    return Discovery(Selection(patterns=tuple(patterns)), list(dict.fromkeys(chosen)), excluded, missing)
+
+
+def discover(host: Host, cache: Cache, selection: Selection, opinfo: bool, strict: bool) -> Discovery:
+    """`strict` refuses what is not there, as for names typed on the command line; a saved set reports it."""
+    found = (_discover_opinfo if opinfo else _discover_suite)(host, cache, selection)
+    if strict and found.missing:
+        raise InputError("\n".join(found.missing))
+    return found

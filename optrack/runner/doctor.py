@@ -1,0 +1,72 @@
+"""Looks for whatever would stop a run, by doing all that a run does short of a case."""
+
+import shutil
+import tempfile
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from optrack.model.errors import OptrackError
+from optrack.model.stack import Stack, full_stack
+from optrack.model.variant import Variant
+from optrack.runner.host import Cache, LocalHost
+from optrack.runner.hosts import refuse_lost_gpu
+from optrack.runner.target import Target
+from optrack.store.database import check_writable, open_for_reading
+
+_NETWORK_FILE_SYSTEMS = (
+    *("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "afs", "9p", "panfs", "wekafs"),
+    *("fuse.sshfs", "fuse.glusterfs", "fuse.ceph"),
+)
+_SCRATCH_BYTES = 3 << 30
+
+
+@dataclass
+class Diagnosis:
+    stack: Stack = field(default_factory=lambda: full_stack({}))
+    variant: Variant = field(default_factory=Variant)
+    jobs: int | None = None
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def network_file_system(path: Path, mounts: dict[str, str]) -> str | None:
+    """`mounts` gives the type of each mount point."""
+    nearest = next((mounts[str(folder)] for folder in (path, *path.parents) if str(folder) in mounts), "")
+    return nearest if nearest.startswith(_NETWORK_FILE_SYSTEMS) else None
+
+
+def _examine_stack(target: Target, db_path: Path, diagnosis: Diagnosis) -> None:
+    host = LocalHost(target)
+    try:
+        found = host.found
+        diagnosis.stack, diagnosis.variant, diagnosis.jobs = found.stack, found.variant, host.slots
+        diagnosis.warnings += found.warnings
+        if target.device == "auto" and not diagnosis.problems:
+            with open_for_reading(db_path) as history:
+                refuse_lost_gpu(history, found)
+        diagnosis.problems += found.problems
+        if not found.problems:
+            host.ready(0, Cache("doctor"))
+    finally:
+        host.close()
+
+
+def diagnose(target: Target, db_path: Path) -> Diagnosis:
+    diagnosis = Diagnosis()
+    for examine in (partial(check_writable, db_path), partial(_examine_stack, target, db_path, diagnosis)):
+        try:
+            examine()
+        except OptrackError as problem:
+            diagnosis.problems.append(str(problem))
+    mounts = {mount.mountpoint: mount.fstype for mount in psutil.disk_partitions(all=True)}
+    if kind := network_file_system(db_path.resolve(), mounts):
+        diagnosis.warnings.append(
+            f"The database is on a network file system ({kind}), where SQLite's locks cannot be trusted."
+            " Keep one on each host's own disk, and share results with `optrack merge`."
+        )
+    if (free := shutil.disk_usage(tempfile.gettempdir()).free) < _SCRATCH_BYTES:
+        diagnosis.warnings.append(f"{tempfile.gettempdir()} has {free >> 20} MiB free, and a run's caches go there.")
+    return diagnosis

@@ -1,0 +1,189 @@
+"""Hands jobs to the hosts' slots, and saves each attempt as it arrives."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from optrack.model.results import Attempt, Result, Role
+from optrack.runner.attempts import suite_of
+from optrack.runner.host import Cache, Host, HostLost, Unusable
+from optrack.store import recording
+from optrack.store.database import Db
+
+#: A case that was running this often when its machine went down is not started again.
+MOST_STARTS = 2
+#: A cache gains some 150 kB a case, so a long run starts a new one now and then.
+_CASES_PER_CACHE = 10_000
+_STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP")
+
+
+class Job(NamedTuple):
+    """Cases that one process runs in a row."""
+
+    cases: Sequence[str]
+    cache: Cache
+    role: Role = "first"
+    #: How many of them only prepare the process, and are not recorded.
+    lead_in: int = 0
+
+
+@dataclass(frozen=True)
+class Rules:
+    timeout: float
+    #: Whether to keep an attempt's kernel texts.
+    keeps: Callable[[Attempt], bool]
+
+
+class Executor:
+    def __init__(
+        self, db: Db, run_id: int, hosts: Sequence[Host], rules: Rules, on_result: Callable[[Attempt, Result], None]
+    ) -> None:
+        self._db, self._run_id, self._rules, self._on_result = db, run_id, rules, on_result
+        self._slots = [(host, slot) for host in hosts for slot in range(host.slots)]
+        self._changed = threading.Condition()
+        self._queue: deque[Job] = deque()
+        self._suspects: list[Job] = []
+        self._busy = self._taken = 0
+        self._deadline: float | None = None
+        self._stopping = threading.Event()
+        self._error: BaseException | None = None
+        self._processes: dict[tuple[int, int], list[str]] = {}
+        self._places: dict[str, tuple[list[str], int]] = {}
+        #: Why slots were given up, without repeats.
+        self.losses: dict[str, None] = {}
+
+    @property
+    def width(self) -> int:
+        return len(self._slots)
+
+    def predecessors(self, case: str) -> list[str]:
+        """The cases that its first attempt's process had run before it."""
+        history, position = self._places.get(case, ([], 0))
+        return history[:position]
+
+    def execute(self, jobs: Iterable[Job], deadline: float | None = None) -> bool:
+        """False when no slot is left to finish the jobs. Past the deadline, a monotonic time, no case starts."""
+        self._deadline = deadline
+        suspected = recording.unfinished_starts(self._db, self._run_id)
+        for job in jobs:
+            if suspected and not job.lead_in:
+                self._suspects += [job._replace(cases=[case]) for case in job.cases if case in suspected]
+                job = job._replace(cases=[case for case in job.cases if case not in suspected])
+            self._queue.extend([job] if job.cases else [])
+        self._drain(self._slots)
+        # Last, so that a killer costs no other work; one at a time, so that it has no neighbour to share the blame.
+        while self._suspects and not self._queue and not self._out_of_time():
+            job = self._suspects.pop(0)
+            if recording.unfinished_starts(self._db, self._run_id).get(job.cases[0], 0) >= MOST_STARTS:
+                message = f"The machine or optrack itself went down {MOST_STARTS} times while this case was running."
+                self._save(Attempt(job.cases[0], "crash", message=message, suite=suite_of(job.cases[0]), role=job.role))
+            else:
+                self._queue.append(job)
+                while self._queue and self._slots and not self._out_of_time():
+                    self._drain(self._slots[:1])
+        return bool(self._slots) or not (self._queue or self._suspects)
+
+    def _out_of_time(self) -> bool:
+        return self._deadline is not None and time.monotonic() > self._deadline
+
+    def _drain(self, slots: Sequence[tuple[Host, int]]) -> None:
+        # Spread over the hosts before filling any one of them.
+        ordered = sorted(slots, key=lambda entry: entry[1])
+        threads = [threading.Thread(target=self._serve, args=entry, daemon=True) for entry in ordered]
+        # An interrupted `Thread.join` takes the thread for finished, so each reports for itself.
+        self._finished = threading.Semaphore(0)
+        running = 0
+        try:
+            for thread in threads:
+                thread.start()
+                running += 1
+            while running and not self._error:
+                running -= self._finished.acquire(timeout=0.2)
+            if self._error:
+                raise self._error
+        except BaseException:
+            self._stopping.set()
+            for host in {host for host, _ in slots}:
+                host.close()
+            for _ in range(running):
+                self._finished.acquire(timeout=15)
+            raise
+        if self._out_of_time():
+            self._queue.clear()
+
+    def _take(self) -> Job | None:
+        with self._changed:
+            # A busy slot may yet hand its cases back.
+            while not self._queue and self._busy and not self._stopping.is_set() and not self._out_of_time():
+                self._changed.wait(0.5)
+            if not self._queue or self._stopping.is_set() or self._out_of_time():
+                return None
+            job = self._queue.popleft()
+            self._busy += 1
+            self._taken += len(job.cases)
+            generation = self._taken // _CASES_PER_CACHE
+            return job._replace(cache=job.cache._replace(name=f"{job.cache.name}+{generation}")) if generation else job
+
+    def _serve(self, host: Host, slot: int) -> None:
+        try:
+            while (host, slot) in self._slots and (job := self._take()):
+                try:
+                    self._run_job(host, slot, job)
+                finally:
+                    with self._changed:
+                        self._busy -= 1
+                        self._changed.notify_all()
+        except BaseException as error:
+            self._error = error
+        finally:
+            self._finished.release()
+
+    def _run_job(self, host: Host, slot: int, job: Job) -> None:
+        for position, case in enumerate(job.cases):
+            if self._stopping.is_set() or self._out_of_time():
+                return
+            recorded = position >= job.lead_in
+            following = job.cases[position + 1] if position + 1 < len(job.cases) else None
+            journalled = False
+            try:
+                # A worker's start is no part of the case, and a machine that dies then is not the case's doing.
+                host.ready(slot, job.cache)
+                if journalled := recorded:
+                    recording.journal_start(self._db, self._run_id, case)
+                done = host.attempt(slot, job.cache, {"case": case, "next_case": following}, self._rules.timeout)
+                # A service manager signals every process at once, and the worker may go first.
+                if any(name in done.attempt.message for name in _STOP_SIGNALS) and self._stopping.wait(1):
+                    raise Unusable("The run has stopped.")
+            except (Unusable, HostLost) as loss:
+                suspect = journalled and isinstance(loss, HostLost) and not self._stopping.is_set()
+                if journalled and not suspect:
+                    recording.journal_withdraw(self._db, self._run_id, case)
+                self._give_up(
+                    host, slot, job if job.lead_in else job._replace(cases=job.cases[position:]), suspect, loss
+                )
+                return
+            if job.role == "first":
+                history = self._processes.setdefault((id(host), done.process), [])
+                self._places[case] = history, len(history)
+                history.append(case)
+            if recorded:
+                self._save(replace(done.attempt, role=job.role))
+
+    def _give_up(self, host: Host, slot: int, rest: Job, suspect: bool, loss: Exception) -> None:
+        with self._changed:
+            self.losses[str(loss)] = None
+            gone = isinstance(loss, HostLost)
+            self._slots = [(h, n) for h, n in self._slots if h is not host or (n != slot and not gone)]
+            if suspect and not rest.lead_in:
+                self._suspects.append(rest._replace(cases=rest.cases[:1]))
+                rest = rest._replace(cases=rest.cases[1:])
+            if rest.cases:
+                self._queue.appendleft(rest)
+
+    def _save(self, attempt: Attempt) -> None:
+        result = recording.record(self._db, self._run_id, attempt, self._rules.keeps(attempt))
+        with self._changed:
+            self._on_result(attempt, result)

@@ -1,0 +1,111 @@
+"""Runs a case once more to make a stand-alone reproducer of it, and tries that reproducer."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from optrack.model.failures import classify
+from optrack.model.results import BAD, Attempt
+from optrack.model.stack import Stack
+from optrack.model.variant import Variant
+from optrack.runner.commands import run_supervised
+from optrack.runner.host import Cache
+from optrack.runner.hosts import open_hosts
+from optrack.runner.request import Request
+from optrack.runner.target import Target, environment, python_of
+
+_SCRIPT = Path(__file__).parent.parent / "worker" / "repro.py"
+#: A reproducer's clock also has to cover importing torch and probing the compiler.
+_START_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Trial:
+    #: None when it hung.
+    code: int | None
+    output: str
+
+    @property
+    def way(self) -> str:
+        if self.code is None or self.code < 0:
+            return "timeout" if self.code is None else "crash"
+        return classify(self.output) if self.code else "pass"
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    #: Today's, and how the case fared on it.
+    stack: Stack
+    attempt: Attempt
+    #: How repro.py runs by default: direct or compile. None where there is no repro.py.
+    mode: str | None = None
+    trial: Trial | None = None
+    #: The same under the toggles of the good run.
+    good_trial: Trial | None = None
+    dumps: list[str] = field(default_factory=list)
+
+    @property
+    def reproduced(self) -> bool | None:
+        return None if self.trial is None else self.trial.way == _way(self.attempt)
+
+
+def _way(attempt: Attempt) -> str:
+    return "mismatch" if attempt.kind == "grad_mismatch" else attempt.kind or attempt.outcome
+
+
+def xpu_dump_variables(folder: Path) -> dict[str, str]:
+    launches, shaders = str(folder / "spirv-runner"), str(folder / "igc")
+    return {
+        # Triton 3.6 takes the folder in the first, and later versions use the other two.
+        "TRITON_XPU_DUMP_SPIRV_KERNEL_ARGS": launches,
+        "TRITON_XPU_ENABLE_DUMP_SPIRV_KERNEL_ARGS": "1",
+        "TRITON_XPU_DUMP_SPIRV_KERNEL_ARGS_DIR": launches,
+        # Inductor's own launcher would go round Triton's, which does the dumping.
+        "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",
+        "IGC_ShaderDumpEnable": "1",
+        "IGC_DumpToCustomDir": shaders,
+    }
+
+
+def _try(folder: Path, mode: str, target: Target, timeout: float, extra: Mapping[str, str]) -> Trial:
+    env = {**environment(target), **extra}
+    command = [python_of(target, env), str(folder / "repro.py"), mode]
+    code, output = run_supervised(command, env, Path(target.cwd), timeout + _START_SECONDS)
+    return Trial(code, output.replace(str(folder), "."))
+
+
+def reproduce(request: Request, case: str, folder: Path, prefer_direct: bool, good: Variant | None) -> Reproduction:
+    """Fills `folder` with repro.py and what it reads, where the case allows one."""
+    target = request.target
+    with open_hosts(replace(request, scheduler=None)) as hosts:
+        asked = {"case": case, "capture": str(folder)}
+        attempt = hosts[0].attempt(0, Cache("capture", brief=True), asked, request.timeout).attempt
+        found = Reproduction(hosts[0].found.stack, attempt)
+        mask = hosts[0].found.device.masks[0]
+    record_file = folder / "inputs" / "case.json"
+    if not record_file.is_file() or attempt.outcome not in (*BAD, "xfail"):
+        return found
+    record = json.loads(record_file.read_text(encoding="utf-8"))
+    wrong = record["wrong"]
+    can_run_directly = record["modules"] and (wrong is None or "module" in wrong) and attempt.kind != "metadata"
+    modes = [*(["direct"] if can_run_directly else []), *(["compile"] if record["graphs"] else [])]
+    if not modes:
+        return found
+    shutil.copyfile(_SCRIPT, folder / "repro.py")
+    record.update(modes=modes, device=found.stack["device"], kind=attempt.kind)
+    for mode in modes if prefer_direct else reversed(modes):
+        record_file.write_text(json.dumps({**record, "mode": mode}, indent=1), encoding="utf-8")
+        found = replace(found, mode=mode, trial=_try(folder, mode, target, request.timeout, mask))
+        if found.reproduced:
+            break
+    if good is not None and found.reproduced:
+        found = replace(found, good_trial=_try(folder, mode, target.under(good), request.timeout, mask))
+    if found.stack["device"] == "xpu":
+        dumps = folder / "dumps"
+        for name in ("spirv-runner", "igc"):
+            (dumps / name).mkdir(parents=True)
+        _try(folder, mode, target, request.timeout, {**mask, **xpu_dump_variables(dumps)})
+        found = replace(found, dumps=sorted(part.name for part in dumps.iterdir() if any(part.iterdir())))
+    return found

@@ -1,0 +1,73 @@
+"""A run's own caches and temporary files."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from optrack.runner import janitor
+
+#: Even the length of the cache's path reaches a C++ kernel's code, so it is made the same everywhere.
+_INDUCTOR_PATH_LENGTH = 128
+_CONTROLS = {
+    "NEO_CACHE_PERSISTENT": "0",
+    "SYCL_CACHE_PERSISTENT": "0",
+    "CUDA_CACHE_DISABLE": "1",
+    "CCACHE_DISABLE": "1",
+    "INDUCTOR_TEST_DISABLE_FRESH_CACHE": "1",
+    "TORCHINDUCTOR_BUNDLE_TRITON_INTO_FX_GRAPH_CACHE": "0",
+    "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
+    "TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE": "0",
+    "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE": "0",
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+}
+_FOLDERS = (
+    "TMPDIR",
+    "TRITON_CACHE_DIR",
+    "NEO_CACHE_DIR",
+    "SYCL_CACHE_DIR",
+    "CUDA_CACHE_PATH",
+    "MIOPEN_CUSTOM_CACHE_DIR",
+)
+#: What the user cannot set, because a stale kernel would follow.
+RESERVED = (*_CONTROLS, *_FOLDERS, "TORCHINDUCTOR_CACHE_DIR")
+
+
+class Scratch:
+    def __init__(self) -> None:
+        self.root = Path(tempfile.mkdtemp(prefix="optrack-"))
+        self._lock = threading.Lock()
+        self._janitor = subprocess.Popen(
+            [sys.executable, janitor.__file__, str(self.root)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def caches(self, key: str) -> dict[str, str]:
+        """The variables that point every cache into the folder of this name, which starts empty."""
+        folder = self.root / key
+        places = {name: str(folder / str(number)) for number, name in enumerate(_FOLDERS)}
+        places["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor").ljust(_INDUCTOR_PATH_LENGTH, "_")
+        for place in places.values():
+            Path(place).mkdir(parents=True, exist_ok=True)
+        return {**_CONTROLS, **places, janitor.MARK: str(self.root)}
+
+    def drop(self, key: str) -> None:
+        shutil.rmtree(self.root / key, ignore_errors=True)
+
+    def watch(self, process_group: int, alive: bool) -> None:
+        with self._lock, suppress(OSError, ValueError):
+            assert self._janitor.stdin is not None
+            self._janitor.stdin.write(f"{'+' if alive else '-'}{process_group}\n".encode())
+
+    def close(self) -> None:
+        with self._lock:
+            assert self._janitor.stdin is not None
+            self._janitor.stdin.close()
+        self._janitor.wait()

@@ -1,0 +1,176 @@
+"""A run from its plan to its last result."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from optrack.model.cases import whole_test
+from optrack.model.errors import InputError
+from optrack.model.results import BAD, Attempt, Result
+from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.stack import describe_stack
+from optrack.model.text import plural
+from optrack.runner import schedule
+from optrack.runner.discovery import Discovery, discover
+from optrack.runner.executor import Executor, Job, Rules
+from optrack.runner.host import Cache, Host
+from optrack.runner.hosts import claim, open_hosts, refuse_lost_gpu
+from optrack.runner.request import Request, Watcher
+from optrack.store import recording, results, runs
+from optrack.store.database import Db, check_writable, open_for_reading, open_for_writing
+
+#: A run of at most this many cases keeps the kernel texts of all of them.
+SMALL_RUN = 500
+
+
+def _round(request: Request, number: int, cases: int = SMALL_RUN) -> Cache:
+    return Cache(f"round{number}", reuse=bool(request.reuse) and number == 0, brief=cases <= 2)
+
+
+def _expected_size(request: Request) -> int:
+    """Enough to tell whether starting every worker is worth it."""
+    selectors = request.selection.selectors
+    if selectors and all(s.samples and len(s.dtypes) == 1 and "*" not in s.op for s in selectors):
+        return sum(high - low + 1 for selector in selectors for low, high in selector.samples)
+    return len(request.selection.patterns) or SMALL_RUN
+
+
+class Session:
+    """A stored run with its hosts still open, so that more attempts can be added to it."""
+
+    def __init__(self, db: Db, run: Run, request: Request, hosts: Sequence[Host], watcher: Watcher) -> None:
+        self.db, self.run, self._request, self._watcher = db, run, request, watcher
+        everything = request.keep == "all" or (
+            request.keep == "auto" and (run.purpose != "run" or run.planned <= SMALL_RUN)
+        )
+
+        def keeps(attempt: Attempt) -> bool:
+            return everything or (request.keep != "none" and attempt.outcome in BAD)
+
+        self.executor = Executor(db, run.id, hosts, Rules(request.timeout, keeps), watcher.advance)
+
+    def update(self, **changes: object) -> None:
+        self.run = runs.update(self.db, self.run.id, **changes)
+
+    def work(self, title: str, jobs: Sequence[Job], deadline: float | None = None) -> bool:
+        """Whether it got through them. If not, the run says why."""
+        self._watcher.begin(title, sum(len(job.cases) - job.lead_in for job in jobs))
+        try:
+            finished = self.executor.execute(jobs, deadline)
+        except KeyboardInterrupt:
+            self.update(stopped="interrupted")
+            return False
+        finally:
+            self._watcher.end()
+        losses = list(self.executor.losses)
+        new = [f"Part of the workers were lost: {loss}" for loss in losses if finished]
+        for warning in (new := [warning for warning in new if warning not in self.run.warnings]):
+            self._watcher.warn(warning)
+        self.update(stopped=None if finished else losses[-1], warnings=(*self.run.warnings, *new))
+        return finished
+
+    def run_plan(self) -> bool:
+        """Runs whatever of the plan has no result yet. The caller marks the run complete."""
+        request, run = self._request, self.run
+        plan, made = runs.plan(self.db, run.id), results.attempt_counts(self.db, run.id)
+        past = schedule.recall(self.db, plan, run.stack["device"], run.id)
+        jobs: list[Job] = []
+        for number in range(request.repeat):
+            cases = [case for case in plan if made.get(case, 0) <= number]
+            cache = _round(request, number, _expected_size(request))
+            portions = (
+                [[case] for case in schedule.by_coverage(cases, past)]
+                if request.budget
+                else schedule.portions(cases, past, self.executor.width)
+            )
+            jobs += [Job(portion, cache, "repeat" if number else "first") for portion in portions]
+        if not self.work(run.title, jobs, time.monotonic() + request.budget if request.budget else None):
+            return False
+        if request.budget:
+            runs.set_plan(self.db, run.id, list(results.attempt_counts(self.db, run.id)), runs.found(self.db, run.id))
+            self.update(options={**run.options, "coverage": schedule.coverage(self.db, run.id, plan)})
+        self._settle_unexpected_passes()
+        return True
+
+    def _settle_unexpected_passes(self) -> None:
+        by_test: dict[str, list[Result]] = defaultdict(list)
+        for result in results.expected_to_fail(self.db, self.run.id):
+            by_test[whole_test(result.case)].append(result)
+        sizes = Counter(map(whole_test, runs.found(self.db, self.run.id))) if by_test else {}
+        for test, samples in by_test.items():
+            whole = self.run.selection.covers(test) and len(samples) == sizes[test]
+            if whole and all(result.outcome == "pass" for result in samples):
+                recording.mark_unexpected_passes(self.db, self.run.id, [result.case for result in samples])
+
+
+def _settled(request: Request, host: Host) -> Request:
+    reuse = host.found.device.kind != "cpu" if request.reuse is None else request.reuse
+    return replace(request, reuse=reuse and request.target.opinfo)
+
+
+def list_cases(request: Request) -> Discovery:
+    with open_hosts(request) as hosts:
+        found = discover(hosts[0], Cache("list"), request.selection, request.target.opinfo, request.strict)
+    return replace(found, cases=schedule.in_shard(found.cases, request.shard))
+
+
+@contextmanager
+def new_session(db_path: Path, request: Request, watcher: Watcher) -> Iterator[Session]:
+    """Nothing is written until the request has proved good."""
+    runs.check_label(request.label)
+    check_writable(db_path)
+    with ExitStack() as resources:
+        hosts = resources.enter_context(open_hosts(request))
+        request, here = _settled(request, hosts[0]), hosts[0].found
+        if request.target.device == "auto":
+            with open_for_reading(db_path) as history:
+                refuse_lost_gpu(history, here)
+        chosen = f"--device auto chose {here.device.kind}: " if request.target.device == "auto" else ""
+        watcher.note(f"{chosen}{describe_stack(here.stack)}; {here.variant.describe()}")
+        size = _expected_size(request)
+        cache = _round(request, 0, size)
+        hosts[0].start(size, cache)
+        found = discover(hosts[0], cache, request.selection, request.target.opinfo, request.strict)
+        warnings = (*here.warnings, *found.missing)
+        for warning in warnings:
+            watcher.warn(warning)
+        selection = found.selection
+        if request.target.args:
+            # Other arguments make another set, with a baseline of its own.
+            selection = replace(selection, patterns=(*selection.patterns, " ".join(["--", *request.target.args])))
+        run = Run(
+            here.stack,
+            request.target.engine,
+            here.variant,
+            selection,
+            label=request.label,
+            purpose=request.purpose,
+            options=request.options() | ({"reuse": True} if request.reuse else {}),
+            warnings=warnings,
+        )
+        db = resources.enter_context(open_for_writing(db_path))
+        run = runs.create(db, run, schedule.in_shard(found.cases, request.shard), [*found.cases, *found.excluded])
+        resources.enter_context(claim(run))
+        yield Session(db, run, request, hosts, watcher)
+
+
+@contextmanager
+def resumed_session(db: Db, run: Run, request: Request, watcher: Watcher) -> Iterator[Session]:
+    with claim(run), open_hosts(request, run) as hosts:
+        today = replace(run, stack=hosts[0].found.stack, variant=hosts[0].found.variant)
+        changes = [describe_change(name, *values) for name, values in run_changes(run, today).items()]
+        if changes:
+            raise InputError(
+                f"Cannot resume {run.title}: the stack has changed ({'; '.join(changes)}). Start a new run."
+            )
+        watcher.note(f"Resuming {run.title}: {run.finished_cases:,} of {plural(run.planned, 'case')} are done")
+        yield Session(db, run, request, hosts, watcher)
+
+
+def perform(db_path: Path, request: Request, watcher: Watcher) -> Run:
+    with new_session(db_path, request, watcher) as session:
+        session.update(complete=session.run_plan())
+        return session.run

@@ -1,0 +1,113 @@
+"""What a run is aimed at, and the environment that this gives on one host."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from optrack.config.settings import NamedStack
+from optrack.model.errors import InputError
+from optrack.model.runs import Engine
+from optrack.model.variant import Variant, hide_secrets, is_inherited_toggle, is_place
+
+SAMPLE_INDEX = "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"
+#: These would cut down or reshape what PyTorch's test helpers run, behind the plan's back.
+_SELECTORS = (
+    *(SAMPLE_INDEX, "PYTORCH_TEST_RANGE_START", "PYTORCH_TEST_RANGE_END"),
+    *("PYTORCH_TESTING_DEVICE_ONLY_FOR", "PYTORCH_TESTING_DEVICE_EXCEPT_FOR"),
+)
+_SETUP_SECONDS = 300
+
+
+def shell_toggles() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if is_inherited_toggle(name)}
+
+
+@dataclass(frozen=True)
+class Target:
+    engine: Engine = "builtin"
+    #: The PyTorch checkout, or the pytest or lit suite, and the suite's arguments.
+    path: str | None = None
+    args: tuple[str, ...] = ()
+    cwd: str = field(default_factory=os.getcwd)
+    device: str = "auto"
+    python: str | None = None
+    stack: NamedStack = field(default_factory=NamedStack)
+    #: What the user gave: toggles, and places such as CXX.
+    given: Variant = field(default_factory=Variant)
+    #: The toggles of the shell that started the run. They go to every host, in place of its own.
+    inherited: Mapping[str, str] = field(default_factory=shell_toggles)
+    overrides: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def opinfo(self) -> bool:
+        return self.engine in ("builtin", "pytorch")
+
+    def under(self, variant: Variant) -> "Target":
+        return replace(self, given=self.given.overlaid(variant))
+
+    def options(self) -> dict[str, Any]:
+        """Its part of `Run.options`; the toggles are kept as the run's variant."""
+        places = {name: value for name, value in self.given.env.items() if is_place(name)}
+        options = {
+            "path": self.path,
+            "args": list(self.args),
+            "cwd": None if self.opinfo else self.cwd,
+            "device": self.device,
+            "python": self.python,
+            "stack_name": self.stack.name,
+            "places": hide_secrets(places),
+            "overrides": dict(self.overrides),
+        }
+        return {name: value for name, value in options.items() if value}
+
+
+def _sourced(script: str, env: dict[str, str]) -> dict[str, str]:
+    # With its arguments cleared, since a sourced script such as oneAPI's takes them for its own.
+    command = ["bash", "-c", 'script=$1; set --; source "$script" >&2 && env -0', "bash", script]
+    try:
+        done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SETUP_SECONDS)
+    except subprocess.TimeoutExpired as error:
+        raise InputError(f"The set-up script {script} did not end within {_SETUP_SECONDS} s.") from error
+    if done.returncode or not done.stdout:
+        said = done.stderr.decode(errors="replace").strip()[-1000:]
+        raise InputError(f"The set-up script {script} failed with status {done.returncode}: {said}")
+    return dict(os.fsdecode(entry).partition("=")[::2] for entry in done.stdout.split(b"\0") if entry)
+
+
+def environment(target: Target) -> dict[str, str]:
+    """Later ones win: this host's shell, the set-up script, the named stack, what was given."""
+    env = {name: value for name, value in os.environ.items() if not is_inherited_toggle(name)}
+    env.update(target.inherited)
+    if target.stack.setup:
+        env = _sourced(target.stack.setup, env)
+    env.update(target.stack.env)
+    merged = {**env, **target.given.env}
+    env = {name: value for name, value in merged.items() if value is not None and name not in _SELECTORS}
+    for folder in target.stack.library_path:
+        if not Path(folder).is_dir():
+            raise InputError(f"The library path {folder} of the stack {target.stack.name} is not a folder.")
+    if target.stack.library_path:
+        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [*target.stack.library_path, env.get("LD_LIBRARY_PATH")]))
+    return env
+
+
+def variant_of(target: Target, env: Mapping[str, str]) -> Variant:
+    inherited = {name: value for name, value in env.items() if is_inherited_toggle(name)}
+    given = {name: value for name, value in target.given.env.items() if not is_place(name) and name not in _SELECTORS}
+    return Variant(hide_secrets({**inherited, **given}), target.given.config)
+
+
+def python_of(target: Target, env: Mapping[str, str]) -> str:
+    name = target.python or target.stack.python
+    if name is None:
+        return sys.executable
+    # A virtual environment's folder will do. Links stay as they are: a link is what makes it that environment.
+    found = shutil.which(os.path.join(name, "bin", "python") if os.path.isdir(name) else name, path=env.get("PATH"))
+    if found is None:
+        raise InputError(f"The Python under test, {name}, is not an executable file.")
+    return os.path.abspath(found)

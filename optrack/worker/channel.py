@@ -1,0 +1,55 @@
+"""JSON lines on a socket of the worker's own, so that nothing a test prints can pass for a result."""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+Message = dict[str, Any]
+
+
+class Refusal(Exception):
+    """The worker cannot do as asked, for a reason that the user can mend."""
+
+
+class Channel:
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self._reader = os.fdopen(descriptor, "rb")
+        self._writer = os.fdopen(os.dup(descriptor), "wb")
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+
+    def receive(self) -> Message | None:
+        line = self._reader.readline()
+        return json.loads(line) if line else None
+
+    def send(self, event: str, **fields: Any) -> None:
+        # A test's forked child inherits our hooks, but has no say.
+        if os.getpid() != self._pid:
+            return
+        with self._lock:
+            self._writer.write(json.dumps({"event": event, **fields}).encode() + b"\n")
+            self._writer.flush()
+
+    def note(self, **fields: Any) -> None:
+        """Part of the coming reply, sent now so that it survives a crash."""
+        self.send("note", **fields)
+
+    def serve(self, handlers: Mapping[str, Callable[..., Message]]) -> None:
+        """Answers requests until the supervisor hangs up."""
+        gc.freeze()
+        gc.enable()
+        self.send("reply")
+        while (request := self.receive()) is not None:
+            reply = handlers[request.pop("do")](**request)
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError, ValueError):
+                    stream.flush()
+            self.send("reply", **reply)

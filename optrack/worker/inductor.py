@@ -1,0 +1,107 @@
+"""Sets Inductor up for a worker: the user's config, the warm-up, and a clean slate for each case."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import torch
+import torch._dynamo
+import torch._inductor.async_compile
+from torch._inductor import codecache, config
+
+from . import bisector
+from .channel import Channel, Message, Refusal
+from .hooks import around
+
+
+def _value_of(text: str) -> Any:
+    words = {"true": True, "false": False, "none": None}
+    if text.lower() in words:
+        return words[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def apply_config(given: Mapping[str, str]) -> dict[str, Any]:
+    """Sets the user's values, and returns them so that they can be set again inside a test's own patches."""
+    values = {name: _value_of(text) for name, text in given.items()}
+    for name, value in values.items():
+        if name not in config._config:
+            near = difflib.get_close_matches(name, config._config, n=3)
+            hint = f" Did you mean {', '.join(near)}?" if near else ""
+            raise Refusal(f"torch._inductor.config of torch {torch.__version__} has no {name!r}.{hint}")
+        if isinstance(getattr(config, name), bool) and isinstance(value, str):
+            raise Refusal(f"The config {name} takes true or false, not {value!r}.")
+        setattr(config, name, value)
+    return values
+
+
+def bisecting() -> bool:
+    """Under PyTorch's bisector, another backend may stand in for Inductor."""
+    return "TORCH_BISECT_BACKEND" in os.environ
+
+
+def prepare(channel: Channel, setup: Message) -> None:
+    # Kernels compile in this process, where they can be watched; the workers are the parallelism.
+    config.compile_threads = 1
+    if hasattr(codecache, "_precompile_header"):
+        # The header takes as long as three kernels without it, and leads to the same binary.
+        if setup["brief"]:
+            config.cpp_cache_precompile_headers = False
+
+        def off_the_clock(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            channel.send("pause")
+            try:
+                return original(*args, **kwargs)
+            finally:
+                channel.send("resume")
+
+        around(codecache, "_precompile_header", off_the_clock)
+    if bisecting():
+        bisector.watch_pytorch_bisector()
+    if any("opt-bisect-limit" in value for value in os.environ.values()):
+        bisector.echo_llvm_passes()
+    if setup["reuse"] and setup["device"] != "cpu":
+        _refresh_device_properties()
+
+
+def _refresh_device_properties() -> None:
+    """Generated code describes the device as it was then; on XPU that includes the driver, which Triton acts on."""
+    from torch._inductor.runtime.hints import DeviceProperties
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+    def init(original: Callable[..., None], tuner: Any, fn: Any, triton_meta: Any, *args: Any, **kwargs: Any) -> None:
+        then = triton_meta["device"]
+        now = DeviceProperties.create(torch.device(then.type, then.index))
+        original(tuner, fn, {**triton_meta, "device": now}, *args, **kwargs)
+
+    around(CachingAutotuner, "__init__", init)
+
+
+def warm_up(device: str) -> Message:
+    """Does what only the first compile needs, so that no case's clock pays for it. It builds no kernel."""
+    # Whatever fails here fails again inside a case, and is recorded there.
+    with suppress(Exception):
+        if device == "cpu":
+            torch._inductor.cpu_vec_isa.pick_vec_isa()
+        else:
+            torch.utils._triton.triton_hash_with_backend()
+        # PyTorch's bisector counts every compile.
+        if not bisecting():
+            torch.compile(lambda tensor: tensor.t())(torch.ones(2, 3, device=device))
+    return {}
+
+
+def forget_kernels() -> None:
+    """The next case loads its kernels from the run's cache again, and so has them recorded."""
+    torch._dynamo.reset()
+    codecache.PyCodeCache.cache_clear()
+    if loaded := getattr(torch._inductor.async_compile, "CompiledTritonKernels", None):
+        loaded.cache_clear()

@@ -1,0 +1,101 @@
+"""Sends each stage of each kernel as soon as it exists, so that a crash loses none."""
+
+from __future__ import annotations
+
+import base64
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .channel import Channel
+from .hooks import around
+
+_STAGE_BY_SUFFIX = {
+    **{stage: stage for stage in ("ttir", "ttgir", "llir", "spv", "ptx", "amdgcn")},
+    **dict.fromkeys(("cubin", "hsaco", "zebin"), "binary"),
+}
+
+
+class KernelRecorder:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._watching: set[str] = set()
+        self._sent: set[str] = set()
+        self._graphs = 0
+        self._active = False
+        #: Called with the path of each of Inductor's modules before it loads, and with the module after.
+        self.on_graph: Callable[[str, Any], None] = lambda path, module: None
+
+    def begin(self) -> None:
+        """Call before each case."""
+        for module, watch in (("torch._inductor.codecache", self._watch_inductor), ("triton", self._watch_triton)):
+            if module in sys.modules and module not in self._watching:
+                self._watching.add(module)
+                watch()
+        self._sent.clear()
+        self._graphs, self._active = 0, True
+        self._channel.note(kernels_recorded=bool(self._watching))
+
+    def _send(self, kernel: str, stage: str, path: str) -> None:
+        if self._active and path not in self._sent:
+            self._sent.add(path)
+            with open(path, "rb") as file:
+                self._channel.send(
+                    "artifact", kernel=kernel, stage=stage, content=base64.b64encode(file.read()).decode()
+                )
+
+    def _watch_inductor(self) -> None:
+        def load(original: Callable[..., Any], cls: Any, key: str, path: str, *args: Any, **kwargs: Any) -> Any:
+            with open(path, "rb") as file:
+                is_graph = b"def call(" in file.read()
+            if not is_graph:
+                return original(cls, key, path, *args, **kwargs)
+            self._send(f"graph{self._graphs}", "source", path)
+            self._graphs += 1
+            self.on_graph(path, None)
+            module = original(cls, key, path, *args, **kwargs)
+            for name, value in list(vars(module).items()):
+                # A C++ kernel is a function of an extension module of its own.
+                if name.startswith("cpp_") and (library := getattr(getattr(value, "__self__", None), "__file__", None)):
+                    self._send(name, "binary", library)
+            self.on_graph(path, module)
+            return module
+
+        around(sys.modules["torch._inductor.codecache"].PyCodeCache, "load_by_key_path", load)
+
+    def _send_triton_file(self, path: Any) -> None:
+        kernel, _, suffix = os.path.basename(str(path)).rpartition(".")
+        if suffix in _STAGE_BY_SUFFIX:
+            self._send(kernel, _STAGE_BY_SUFFIX[suffix], str(path))
+
+    def _watch_triton(self) -> None:
+        from triton.compiler.compiler import CompiledKernel
+        from triton.runtime.cache import FileCacheManager
+
+        def stage_written(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            path = original(*args, **kwargs)
+            self._send_triton_file(path)
+            return path
+
+        def send_all(kernel: Any) -> None:
+            # A test may have removed its own cache since.
+            for path in filter(os.path.exists, getattr(kernel, "optrack_files", ())):
+                self._send_triton_file(path)
+
+        def loaded(
+            original: Callable[..., Any], kernel: Any, src: Any, metadata_group: Any, *args: Any, **kw: Any
+        ) -> None:
+            kernel.optrack_files = list(metadata_group.values())
+            send_all(kernel)
+            original(kernel, src, metadata_group, *args, **kw)
+
+        def launched(original: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
+            if not self._sent.issuperset(getattr(kernel, "optrack_files", ())):
+                send_all(kernel)
+                self._sent.update(kernel.optrack_files)
+            return original(kernel, *args, **kwargs)
+
+        around(FileCacheManager, "put", stage_written)
+        around(CompiledKernel, "__init__", loaded)
+        around(CompiledKernel, "launch_metadata", launched)

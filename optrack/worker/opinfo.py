@@ -1,0 +1,139 @@
+"""What both OpInfo engines do around a sample: PyTorch's decorators, the evidence, and the reply."""
+
+from __future__ import annotations
+
+import traceback
+import unittest
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_map_only
+
+from . import bisector, inductor
+from .capture import Capture
+from .channel import Channel, Message
+from .device import device_fault, require_device, synchronize
+from .fingerprints import describe_inputs, dtype_name, fingerprint, tensors_in
+from .kernels import KernelRecorder
+from .observer import Observer
+from .samples import Samples
+
+
+class OpInfoEngine:
+    def __init__(self, channel: Channel, setup: Message) -> None:
+        self.channel, self.device = channel, setup["device"]
+        require_device(setup)
+        inductor.prepare(channel, setup)
+        self.config = inductor.apply_config(setup["config"])
+        self.ops = {op.formatted_name: op for op in op_db}
+        self.samples, self.kernels, self.observer = Samples(self.device), KernelRecorder(channel), Observer()
+        self.index = 0
+        self._call: tuple[Callable[..., Any], list[Any], dict[str, Any]] | None = None
+        self._inputs_hash: int | None = None
+        self._output: Any = None
+
+    def test_for(self, op: Any, dtype: Any) -> unittest.TestCase:
+        """The test, decorated as PyTorch's is, which checks the sample at `self.index`."""
+        raise NotImplementedError
+
+    def serve(self) -> None:
+        handlers: dict[str, Callable[..., Message]] = {"catalog": self.catalog, "count": self.count, "run": self.run}
+        self.channel.serve(
+            {**handlers, "warm": lambda: inductor.warm_up(self.device), "subsystems": bisector.subsystems}
+        )
+
+    def dtypes_of(self, op: Any) -> list[str]:
+        return sorted(map(dtype_name, op.supported_dtypes(self.device)))
+
+    def catalog(self) -> Message:
+        return {"ops": {name: self.dtypes_of(op) for name, op in self.ops.items()}}
+
+    def count(self, op: str, dtype: str, most: int | None) -> Message:
+        """A sample that cannot be made is counted, so that it runs and is charged with the fault."""
+        made = 0
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                for _ in self.samples.all_of(self.ops[op], getattr(torch, dtype)):
+                    made += 1
+                    self.channel.note(count=made + 1)
+                    if made == most:
+                        break
+        except Exception:
+            return {"count": made + 1, "poisoned": bool(device_fault(self.device))}
+        return {"count": made}
+
+    def saw_inputs(self, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> None:
+        self._call, self._inputs_hash = (function, args, kwargs), fingerprint([args, kwargs], with_layout=True)
+        self.channel.note(inputs=[self._inputs_hash, describe_inputs(args, kwargs)])
+
+    def saw_output(self, output: Any) -> None:
+        self._output = output
+        self.channel.note(output_hash=fingerprint(output))
+
+    def saw_reference(self, reference: Any) -> None:
+        self.channel.note(reference_hash=fingerprint(reference))
+
+    def run(self, case: str, next_case: str | None = None, capture: str | None = None) -> Message:
+        name, dtype, index = case.split(":")
+        self.index, self._call, self._output = int(index), None, None
+        inductor.forget_kernels()
+        self.observer.begin()
+        self.kernels.begin()
+        recording = Capture(capture, self.kernels, self.config) if capture else None
+        reply = self._verdict(self.test_for(self.ops[name], getattr(torch, dtype)))
+        if reply["outcome"] in ("fail", "xfail") and (fault := device_fault(self.device)):
+            return {**reply, "poisoned": fault}
+        untouched = self._call is None or fingerprint(list(self._call[1:]), with_layout=True) == self._inputs_hash
+        if not untouched:
+            self.samples.forget()
+        if recording:
+            recording.finish(self.observer.phase, self.observer.disagreement)
+        if reply["outcome"] in ("fail", "xfail"):
+            reply["elements"] = self.observer.elements(self._in_float64() if untouched else None)
+        return {**reply, "error_ratio": self.observer.error_ratio, "phase": self.observer.phase}
+
+    def _verdict(self, test: unittest.TestCase) -> Message:
+        method = getattr(test, test._testMethodName)
+        expected = bool(getattr(method, "__unittest_expecting_failure__", False))
+        try:
+            if getattr(method, "__unittest_skip__", False):
+                raise unittest.SkipTest(method.__unittest_skip_why__)
+            test.setUp()
+            try:
+                method()
+                synchronize(self.device)
+            finally:
+                test.tearDown()
+                test.doCleanups()
+        except unittest.SkipTest as skip:
+            return {"outcome": "skip", "message": str(skip)}
+        except Exception as error:
+            traceback.print_exc()
+            message = f"{type(error).__name__}: {error}"
+            return {"outcome": "xfail" if expected else "fail", "message": message, "expected_failure": expected}
+        return {"outcome": "pass", "expected_failure": expected}
+
+    def _in_float64(self) -> Any:
+        """The output that disagreed, worked out in float64 on the CPU; None where the op does not allow it."""
+        disagreement = self.observer.disagreement
+        if self._call is None or disagreement is None:
+            return None
+        function, args, kwargs = self._call
+
+        def widen(tensor: Any) -> Any:
+            wide = torch.complex128 if tensor.is_complex() else torch.float64 if tensor.is_floating_point() else None
+            return tensor.detach().to("cpu", wide, copy=True)
+
+        with suppress(Exception):
+            args, kwargs = tree_map_only(torch.Tensor, widen, (args, kwargs))
+            kwargs = {**kwargs, "device": "cpu"} if "device" in kwargs else kwargs
+            for compiled, exact in zip(tensors_in(self._output), tensors_in(function(*args, **kwargs))):
+                # An op that is told its dtype gives no wider result.
+                if compiled is disagreement.actual and widen(exact).dtype == exact.dtype:
+                    return exact
+        return None

@@ -1,0 +1,151 @@
+"""Runs any pytest suite, one test at a time, in the order that the supervisor asks for."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from .channel import Channel, Message, Refusal
+from .device import device_fault, require_device, synchronize
+from .kernels import KernelRecorder
+
+
+def _parameters(item: Any) -> dict[str, str]:
+    values = getattr(getattr(item, "callspec", None), "params", {})
+    shown = {name: str(getattr(value, "__name__", value)) for name, value in values.items()}
+    return {name: re.sub(r" at 0x[0-9a-f]+", "", text)[:80] for name, text in shown.items()}
+
+
+def _message(report: Any) -> str:
+    if isinstance(report.longrepr, tuple):
+        return str(report.longrepr[2]).removeprefix("Skipped: ")
+    crash = getattr(report.longrepr, "reprcrash", None)
+    errors = [line[1:].strip() for line in report.longreprtext.splitlines() if line.startswith("E ")]
+    return str(crash.message) if crash else "\n".join(errors) or str(report.longreprtext)
+
+
+def _verdict(reports: list[Any]) -> Message:
+    """From the reports of a test's set-up, call and teardown, and of its subtests and reruns."""
+    for report in reports:
+        if report.failed and report.longreprtext.startswith(("[XPASS(strict)]", "Unexpected success")):
+            return {"outcome": "xpass"}
+        if report.failed:
+            return {"outcome": "fail", "message": _message(report), "log": report.longreprtext}
+    # A subtest's report has a context; one skipped subtest does not skip the test.
+    own = [report for report in reports if not hasattr(report, "context")]
+    for report in own:
+        if hasattr(report, "wasxfail"):
+            return {"outcome": "xpass"} if report.passed else {"outcome": "xfail", "message": _message(report)}
+        if report.skipped:
+            return {"outcome": "skip", "message": _message(report)}
+    if not any(report.when == "call" for report in own):
+        return {"outcome": "skip", "message": "pytest did not call the test."}
+    return {"outcome": "pass", "flaky": any(report.outcome == "rerun" for report in reports)}
+
+
+class Plugin:
+    def __init__(self, channel: Channel, setup: Message) -> None:
+        self._channel, self._setup = channel, setup
+        self._kernels = KernelRecorder(channel)
+        self._observer: Any = None
+        self._items: dict[str, Any] = {}
+        self._uncollected: dict[str, Any] = {}
+        self._deselected: list[str] = []
+        self._reports: list[Any] = []
+        self.served = False
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
+        # Whatever the suite's settings ask of xdist, the supervisor does the spreading.
+        vars(config.option).update(numprocesses=0, dist="no", tx=[], maxfail=0)
+        yield
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            self._uncollected[report.nodeid or os.path.basename(self._setup["path"])] = report
+
+    def pytest_deselected(self, items: list[Any]) -> None:
+        self._deselected += [item.nodeid for item in items]
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self._reports.append(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str]:
+        """Keeps pytest's dots out of each test's log."""
+        return "", "", ""
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, None]:
+        outcome = yield
+        try:
+            synchronize(self._setup["device"])
+        except RuntimeError as error:
+            if outcome.excinfo is None:
+                outcome.force_exception(error)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> bool:
+        self._items, self._root = {item.nodeid: item for item in session.items}, session.config.rootpath
+        require_device(self._setup)
+        if self._setup["config"]:
+            from .inductor import apply_config
+
+            apply_config(self._setup["config"])
+        self.served = True
+        self._channel.serve({"collect": self._collect, "warm": dict, "run": self._run})
+        return True
+
+    def pytest_internalerror(self, excinfo: Any) -> None:
+        if isinstance(excinfo.value, Refusal):
+            self._channel.send("refused", message=str(excinfo.value))
+
+    def _collect(self) -> Message:
+        path, separator, name = self._setup["path"].partition("::")
+        inside = os.path.relpath(path, self._root) + separator + name
+        scope = [f"{inside}/*"] if os.path.isdir(path) else [inside, f"{inside}::*", f"{inside}[*"]
+        # The folder's name keeps the baselines of two whole suites apart.
+        scope = ["*", os.path.basename(path)] if inside == "." else scope
+        return {"cases": [*self._uncollected, *self._items], "excluded": self._deselected, "scope": scope}
+
+    def _run(self, case: str, next_case: str | None = None, capture: str | None = None) -> Message:
+        if case in self._uncollected:
+            return _verdict([self._uncollected[case]])
+        if case not in self._items:
+            return {"outcome": "fail", "message": "This process did not collect the test: its id is not stable."}
+        item = self._items[case]
+        self._channel.note(params=_parameters(item))
+        self._kernels.begin()
+        if self._observer is None and "torch" in sys.modules:
+            from .observer import Observer
+
+            self._observer = Observer()
+        if self._observer:
+            self._observer.begin()
+        self._reports = []
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=self._items.get(next_case or ""))
+        reply = _verdict(self._reports)
+        if reply["outcome"] in ("fail", "xfail"):
+            reply["poisoned"] = device_fault(self._setup["device"])
+            reply["elements"] = self._observer.elements() if self._observer else None
+        return {**reply, "error_ratio": self._observer.error_ratio if self._observer else None}
+
+
+def start(channel: Channel, setup: Message) -> None:
+    # As `python -m pytest` does.
+    sys.path.insert(0, os.getcwd())
+    plugin = Plugin(channel, setup)
+    # Uncaptured, a test's last words reach the worker's log even when it crashes.
+    options = ["--capture=no", "--color=no", "-o", f"cache_dir={os.environ['TMPDIR']}/pytest-cache"]
+    code = pytest.main([setup["path"], *setup["args"], *options], plugins=[plugin])
+    if not plugin.served:
+        sys.stdout.flush()
+        raise Refusal(f"pytest stopped with {getattr(code, 'name', code)} before it ran any test.")
+    if code == pytest.ExitCode.INTERRUPTED:
+        sys.stdout.flush()
+        os._exit(code)
