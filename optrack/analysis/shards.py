@@ -8,7 +8,7 @@ from typing import TypedDict
 from optrack.model.cases import whole_test
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import COMPARED_FIELDS, stack_identity
-from optrack.model.text import listing, plural
+from optrack.model.text import listing
 from optrack.store import recording, results, runs
 from optrack.store.database import Db
 
@@ -83,25 +83,23 @@ def with_shards_of(merged: Run, part: Run) -> Run:
     )
 
 
-def _why_incomplete(run: Run, unreached: int) -> str | None:
+def _why_incomplete(run: Run) -> str | None:
     shards, count = shards_of(run), _shard_count(run)
     arrived, finished = {s["shard"] for s in shards}, {s["shard"] for s in shards if s["complete"]}
-    if run.complete and not unreached:
-        return None
-    if short := sorted(arrived - finished):
-        return f"shard {listing(short)} stopped short"
-    if not unreached:
-        return None
-    if missing := [name for number in range(1, count + 1) if (name := f"{number}/{count}") not in arrived]:
-        return f"shard {listing(missing)} {'is' if len(missing) == 1 else 'are'} missing"
-    # Under a budget, the shards were never meant to reach every case.
-    return None if run.options.get("coverage") else f"no shard has a result for {plural(unreached, 'case')}"
+    missing = [name for number in range(1, count + 1) if (name := f"{number}/{count}") not in arrived]
+    short = sorted(arrived - finished)
+    reasons = [
+        missing and f"shard {listing(missing)} {'is' if len(missing) == 1 else 'are'} missing",
+        short and f"shard {listing(short)} stopped short",
+    ]
+    return "; ".join(str(reason) for reason in reasons if reason) or None
 
 
 def settle(db: Db, run: Run) -> None:
     """Works out what no single shard could know: whether the run is complete, and its unexpected passes."""
     found, reached = runs.found(db, run.id), results.attempt_counts(db, run.id)
-    stopped = _why_incomplete(run, sum(case not in reached for case in found))
+    # It can also have been completed by --resume.
+    stopped = None if run.complete else _why_incomplete(run)
     runs.set_plan(db, run.id, found if stopped else [case for case in found if case in reached], found)
     runs.update(db, run.id, complete=stopped is None, stopped=stopped)
     if passed := [r.case for r in results.expected_to_fail(db, run.id) if r.clean_pass]:

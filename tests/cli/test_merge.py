@@ -132,12 +132,14 @@ def test_a_shard_that_died_before_finding_its_cases_makes_nothing_complete(optra
     assert statuses(optrack) == [("incomplete", 3)]
 
 
-def test_shards_that_leave_cases_out_are_complete_only_under_a_budget(optrack):
-    for options, status in (({}, "incomplete"), ({"coverage": "Half of it."}, "complete")):
-        file = shard(1, 1, f"{status}.db", reached=3, options=options)
+def test_shards_under_a_budget_make_a_complete_run_that_states_its_coverage(optrack):
+    files = [shard(n, 2, reached=1, options={"coverage": f"Part {n} covers a third."}) for n in (1, 2)]
+    for file in files:
         with open_for_writing(file) as db:
             runs.update(db, 1, complete=True)
-        assert optrack("merge", file, "--json", "--db", f"to-{status}.db").json["runs"][0]["status"] == status
+    (run,) = optrack("merge", *files, "--json").json["runs"]
+    assert (run["status"], run["planned"]) == ("complete", 2)
+    assert run["coverage"] == "Part 1 covers a third. Part 2 covers a third."
 
 
 def test_an_unexpected_pass_takes_the_samples_of_all_shards(optrack):
