@@ -39,6 +39,8 @@ class Table:
 
     def text(self, key: str) -> str | None:
         value: str | None = self._get(key, (str,), "a string")
+        if value == "":
+            raise self.mistake(key, "is empty; give it a value or leave it out.")
         return value
 
     def texts(self, key: str) -> tuple[str, ...]:

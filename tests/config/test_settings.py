@@ -55,6 +55,7 @@ def test_values():
     [
         ("job = 2", "job is not a setting. Did you mean jobs"),
         ("jobs = true", "jobs must be a whole number"),
+        ('db = ""', "db is empty"),
         ("jobs = 0", "jobs must be 1 or more"),
         ("timeout = nan", "timeout must be a finite number"),
         ("timeout = inf", "timeout must be a finite number"),
