@@ -1,5 +1,6 @@
 """One worker process: asking it, timing it, and seeing how it ended."""
 
+import fcntl
 import json
 import mmap
 import os
@@ -51,6 +52,8 @@ class Worker:
         self._received = bytearray()
         # Appended to, so that it can be emptied after each case while the worker has it open.
         self._log = tempfile.TemporaryFile("a+b", dir=scratch.root)  # noqa: SIM115
+        # TemporaryFile ignores the "a", and the worker would write on after a gap of zero bytes.
+        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
         try:
             self._process = subprocess.Popen(
                 [python, "-u", str(_LAUNCHER), str(theirs.fileno())],
