@@ -1,7 +1,7 @@
 """The filter language: `op:cat* dtype:float64 -change:fixed`."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -85,6 +85,14 @@ def select(terms: Iterable[Term], fields: Fields[T], items: list[T]) -> list[T]:
     """Terms on other fields are left for other things: a timeline's terms choose both cases and runs."""
     for term in terms:
         if read := fields.get(term.key):
-            accepts = lru_cache(maxsize=1024)(term.accepts)
-            items = [item for item in items if accepts(read(item))]
+            chosen = _accepted(term, read, items)
+            if not chosen and term.key == "op":
+                # No op has that name, so it may be half typed.
+                chosen = _accepted(replace(term, patterns=tuple(f"{p}*" for p in term.patterns)), read, items)
+            items = chosen
     return items
+
+
+def _accepted(term: Term, read: Callable[[T], str], items: list[T]) -> list[T]:
+    accepts = lru_cache(maxsize=1024)(term.accepts)
+    return [item for item in items if accepts(read(item))]

@@ -92,7 +92,10 @@ def _changed_layers(runs: Sequence[Run]) -> dict[int, set[str]]:
 
 
 def marks(shown: Sequence[Column]) -> dict[str, dict[int, str]]:
-    """For each layer that changes between columns and never within one: its value, at each column where it is new."""
+    """For each layer that changes between columns and never within one: its value, at each column where it is new.
+
+    A layer that the columns are labelled with is left out.
+    """
     changed = _changed_layers([run for column in shown for run in column.runs])
     within = {layer for column in shown for run in column.runs[1:] for layer in changed[run.id]}
     found = {}
@@ -103,7 +106,7 @@ def marks(shown: Sequence[Column]) -> dict[str, dict[int, str]]:
             found[layer] = {
                 n: r.variant.describe() if layer == "toggles" else _name(r, layer) for n, r in firsts.items()
             }
-    return found
+    return {layer: row for layer, row in found.items() if any(shown[n].label != value for n, value in row.items())}
 
 
 def last_changes(vectors: Sequence[bytes]) -> dict[int, int]:

@@ -30,7 +30,5 @@ def tui_command(base: str | None, new: str, theme: str, db: str | None) -> int:
     try:
         app.run()
     finally:
-        for job in app.jobs:
-            job.stop()
-        app.workspace.db.close()
+        app.close()
     return EXIT_FAULT if app.return_code else 0

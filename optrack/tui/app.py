@@ -67,6 +67,12 @@ class OptrackApp(App[None]):
         self.set_interval(POLL_SECONDS, self.poll)
         self.set_interval(_JOB_SECONDS, self._watch_jobs)
 
+    def close(self) -> None:
+        """After the screen has gone. No job outlives the TUI."""
+        for job in self.jobs:
+            job.stop()
+        self.workspace.db.close()
+
     @property
     def page(self) -> Page:
         return cast(Page, self.screen_stack[0])
@@ -79,6 +85,10 @@ class OptrackApp(App[None]):
     @property
     def busy(self) -> bool:
         return any(page.pending for page in self.pages)
+
+    def delay_update(self, delay: float = 0.01) -> None:
+        # Textual holds back a screen that is switched to for 50 ms, which is all the time that a key has.
+        super().delay_update(delay)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "command_palette" or self.screen is self.page
@@ -111,9 +121,13 @@ class OptrackApp(App[None]):
 
     def set_pair(self, pair: Pair) -> None:
         self.workspace.pair = pair
+        self.forget()
+        self.page.catch_up()
+
+    def forget(self) -> None:
         for page in self.pages:
             page.forget()
-        self.page.catch_up()
+            page.shown = None
 
     def show_flips(self, pair: Pair) -> None:
         self.set_pair(pair)

@@ -101,7 +101,7 @@ class RunPicker(Dialog):
         yield _input(placeholder="/ filters: nightly driver:1222")
         yield self.rows
 
-    def on_resize(self) -> None:
+    def on_lines_resized(self) -> None:
         heading, row = run_text.table(self._listed, self.rows.width)
         listed = self._listed
         cursor = next((n for n, run in enumerate(listed) if self._current and run.id == self._current.id), 0)
@@ -113,7 +113,7 @@ class RunPicker(Dialog):
             self._listed = query.select(query.parse(event.value, run_text.FIELDS), run_text.FIELDS, self._all)
         except InputError:
             self._listed = []
-        self.on_resize()
+        self.on_lines_resized()
 
     def action_step(self, rows: int) -> None:
         self.rows.action_step(rows)

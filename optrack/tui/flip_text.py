@@ -2,31 +2,36 @@
 
 from optrack.analysis import explain
 from optrack.analysis.clusters import Cluster
+from optrack.analysis.history import case_history
 from optrack.analysis.review import Review
 from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.flips import Flip
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing
-from optrack.tui.look import SIGNS, Line, Paragraph
+from optrack.tui.look import SIGNS, Line, Paragraph, state_of, tile
 from optrack.tui.result_text import differences, evidence, fact, facts, outcome, repro
 
 #: Past this many cases, looking for what they share would keep the detail waiting.
 _MOST_FOR_TRAITS = 2_000
+#: How many runs on either side of the new one the detail shows.
+_HISTORY = 10
 
 
-def pair_header(base: Run | None, new: Run) -> list[Line]:
+def header(base: Run | None, new: Run, *verdict: Line) -> list[Line]:
+    """The verdict comes before the differences, which can be too many for a small terminal."""
     before = f"{base.title}{' baseline' * base.accepted}" if base else "no base"
     runs = [(before, "bold"), (" → ", "dim"), (f"{new.title}  ", "bold"), (describe_stack(new.stack), "dim")]
-    return [[*runs, ("", "")], [(differences(base, new) if base else new.variant.describe(), "accent")]]
+    return [[*runs, ("", "")], *verdict, [(differences(base, new) if base else new.variant.describe(), "accent")]]
 
 
-def verdict(review: Review) -> list[Line]:
-    style = {EXIT_OK: "good", EXIT_BAD: "bad"}.get(review.comparison.exit_code, "warn")
+def review_header(review: Review) -> list[Line]:
+    comparison = review.comparison
+    style = {EXIT_OK: "good", EXIT_BAD: "bad"}.get(comparison.exit_code, "warn")
     line = [(f" {review.verdict} ", f"bold {style} {style}-fill"), (f"  {review.coverage}", "dim")]
     # The verdict's reason can be long, and only the last span wraps.
-    lines = [line] if len(review.verdict) < 40 else [line[:1], [(review.coverage, "dim")]]
-    return lines + [[("note: ", "warn"), (note, "")] for note in review.notes]
+    verdict = [line] if len(review.verdict) < 48 else [line[:1], [(review.coverage, "dim")]]
+    return header(comparison.base, comparison.new, *verdict) + [[("note: ", "warn"), (n, "")] for n in review.notes]
 
 
 def style_of_cluster(group: Cluster) -> str:
@@ -46,12 +51,21 @@ def _why(review: Review, flip: Flip) -> list[Line]:
     return [[], [("Why", "accent bold")], *bullets] if bullets else []
 
 
+def _history(review: Review, case: str) -> Line:
+    history = case_history(review.db, case)
+    end = max((n for n, (run, _) in enumerate(history) if run.id == review.comparison.new.id), default=len(history))
+    shown = history[max(0, end - _HISTORY) : end + _HISTORY]
+    signs = [tile(state_of(result), SIGNS[state_of(result)][0]) for _, result in shown]
+    return [(f"runs {shown[0][0].id} to {shown[-1][0].id}  ", "dim"), *signs, ("", "")] if shown else []
+
+
 def describe_flip(review: Review, flip: Flip) -> list[Paragraph]:
     base, new, subject = review.comparison.base, review.comparison.new, flip.subject
     run = new if subject is flip.after else base
     return [
         [outcome(flip.before), (" → ", "dim"), outcome(flip.after)],
         *([[(summary, "")]] if (summary := review.summary(flip)) else []),
+        _history(review, flip.case),
         *_why(review, flip),
         *evidence(review.db, subject),
         *([[], *known] if (known := facts(review.db, run, subject)) else []),

@@ -1,6 +1,7 @@
 """The first screen: two runs, the verdict, and the flips folded by cluster."""
 
 from collections import Counter
+from collections.abc import Hashable
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -15,7 +16,7 @@ from optrack.model.text import plural
 from optrack.tui import flip_text, keys
 from optrack.tui.folds import FLIP_FIELDS, Folds, category, identity, narrowed
 from optrack.tui.lines import Pane
-from optrack.tui.look import SIGNS, Line, Paragraph, fit_case, state_of
+from optrack.tui.look import SIGNS, Line, Paragraph, fit_ends, multiple, state_of
 from optrack.tui.page import FILTER, Page
 from optrack.tui.rows import Rows
 from optrack.tui.workspace import Subject
@@ -42,9 +43,11 @@ class FlipsPage(Page):
 
     def body(self) -> ComposeResult:
         self.review: Review | None = None
-        self.folds, self.hidden = Folds(), set[str]()
+        self.folds, self.hidden = Folds(most_open=self.app.size.height // 2), set[str]()
+        self._compared: object = None
+        #: The cluster and the case that the cursor returns to when the list is filled again.
+        self._place: tuple[Hashable, str | None] = None, None
         self.header, self.rows, self.detail = Pane(id="header"), Rows(id="flips"), Pane(id="detail")
-        self.header.can_focus = False
         yield self.header
         yield Horizontal(self.rows, self.detail)
 
@@ -53,23 +56,30 @@ class FlipsPage(Page):
         return workspace.stamp(workspace.base, workspace.new), workspace.drift, set(self.hidden)
 
     def forget(self) -> None:
-        self.review = self._shown = None
-        self.pending.clear()
+        self.review = None
+        self.withdraw("flips", "rest")
         self._list([], "")
 
     def load(self) -> None:
         base, new = self.workspace.base, self.workspace.new
         if new is None:
             return
-        header = flip_text.pair_header(base, new)
         if base is None:
-            self.header.write([*header, [(" NO VERDICT: no earlier run shares a case ", "bold warn warn-fill")]])
+            self.header.write(
+                flip_text.header(None, new, [(" NO VERDICT: no earlier run shares a case ", "bold warn warn-fill")])
+            )
             self._list([], "Nothing to compare with.")
             hint = "Press 3 to see its results, or b to choose a base."
             self.detail.write([[(f"{new.title}: {new.describe_counts()}.", "bold")], [(hint, "")]])
             return
+        stamp = self.workspace.stamp(base, new), self.workspace.drift
+        # The old list stays up while the new one is read, unless it is too large to be held twice.
+        if stamp != self._compared and new.complete and self.review and len(self.review.comparison.flips) > MANY_FLIPS:
+            self.tui.forget()
+            return self.catch_up()
+        self._compared = stamp
         if self.review is None:
-            self.header.write([*header, [("Comparing…", "dim")]])
+            self.header.write(flip_text.header(base, new, [("Comparing…", "dim")]))
             if sum(abs(base.counts.get(o, 0) - new.counts.get(o, 0)) for o in OUTCOMES) > 2 * MANY_FLIPS:
                 self.fetch("flips", lambda: self._read_first(base, new), self._show_first)
                 return
@@ -77,7 +87,7 @@ class FlipsPage(Page):
 
         def read() -> tuple[Review, list[Line], list[Cluster]]:
             review = self.workspace.review(base, new)
-            return review, header + flip_text.verdict(review), narrowed(review.clusters, terms)
+            return review, flip_text.review_header(review), narrowed(review.clusters, terms)
 
         self.fetch("flips", read, lambda found: self._show(*found))
 
@@ -88,17 +98,16 @@ class FlipsPage(Page):
 
     def _show_first(self, found: tuple[Review, list[Cluster]]) -> None:
         review, clusters = found
-        header = flip_text.pair_header(review.comparison.base, review.comparison.new)
         # A part can prove a failure, but never a pass.
         failed = [(f" {review.verdict} so far ", "bold bad bad-fill")] if review.comparison.blocking else []
-        self._show(review, [*header, [*failed, ("  Reading the rest…", "dim")]], clusters)
-        self._shown = None
+        verdict = [*failed, ("  Reading the rest…", "dim")]
+        self._show(review, flip_text.header(review.comparison.base, review.comparison.new, verdict), clusters)
         self.pending["rest"] = review
         self.call_after_refresh(self._read_the_rest)
 
     def _read_the_rest(self) -> None:
-        self.pending.pop("rest", None)
-        self.catch_up()
+        self.withdraw("rest")
+        self.load()
 
     def _show(self, review: Review, header: list[Line], clusters: list[Cluster]) -> None:
         self.review = review
@@ -118,10 +127,12 @@ class FlipsPage(Page):
         )
 
     def _list(self, clusters: list[Cluster], empty: str) -> None:
-        group, flip = self.folds.at(self.rows.cursor) if self.rows.count else (None, None)
+        if self.rows.count:
+            group, flip = self.folds.at(self.rows.cursor)
+            # From the top it stays at the top, where the worst is.
+            self._place = (identity(group), flip and flip.case) if self.rows.cursor else (None, None)
         self.folds.fill(clusters)
-        cursor = self.folds.row_of(identity(group), flip and flip.case) if group else 0
-        self.rows.show_rows(self.folds.count, self._row, cursor, empty)
+        self.rows.show_rows(self.folds.count, self._row, self.folds.row_of(*self._place), empty)
         self.rows.entitle("Flips")
         self.on_rows_moved()
 
@@ -134,14 +145,14 @@ class FlipsPage(Page):
             cause = f"  {group.cause}" if self.rows.width > len(title + way) + 12 else ""
             return [(title, f"bold {flip_text.style_of_cluster(group)}"), (way, ""), (cause, "dim")]
         before, after, ratio = SIGNS[state_of(flip.before)], SIGNS[state_of(flip.after)], flip.subject.error_ratio
-        error = f"{ratio:>9.3g} × tol" if ratio is not None and self.rows.width > 60 else ""
-        name = fit_case(flip.case, self.rows.width - 8 - len(error))
+        error = f"{multiple(ratio):>9} × tol" if ratio is not None and self.rows.width > 60 else ""
+        name = fit_ends(flip.case, self.rows.width - 8 - len(error))
         return [("  ", ""), before, ("→", "dim"), after, (f" {name}", ""), (error, "dim")]
 
     def on_rows_moved(self) -> None:
         review = self.review
         if review is None or not self.rows.count:
-            self.pending.pop("detail", None)
+            self.withdraw("detail")
             self._detail("", [])
             return
         group, flip = self.folds.at(self.rows.cursor)
@@ -183,7 +194,6 @@ class FlipsPage(Page):
     def action_switch(self, name: str) -> None:
         if name == "drift":
             self.workspace.drift = not self.workspace.drift
-            self.tui.set_pair(self.workspace.pair)
         else:
             self.hidden ^= {name}
-            self.catch_up()
+        self.catch_up()

@@ -33,10 +33,9 @@ def identity(group: Cluster) -> Hashable:
 
 
 class Folds:
-    #: A cluster of up to this many cases starts unfolded; a larger one would bury the rest.
-    SMALL = 12
-
-    def __init__(self) -> None:
+    def __init__(self, most_open: int) -> None:
+        """A cluster of up to `most_open` cases starts unfolded; a larger one would bury the rest."""
+        self._most_open = most_open
         self._chosen: dict[Hashable, bool] = {}
         self.fill([])
 
@@ -46,7 +45,7 @@ class Folds:
         *self._starts, self.count = accumulate(sizes, initial=0)
 
     def is_open(self, group: Cluster) -> bool:
-        small = len(group.flips) <= self.SMALL and not group.known
+        small = len(group.flips) <= self._most_open and not group.known
         return self._chosen.get(identity(group), small or len(self.clusters) == 1)
 
     def set_open(self, groups: list[Cluster], is_open: bool) -> None:

@@ -42,7 +42,7 @@ class Help(ModalScreen[None]):
         ]
         return [[(fit(title, _COLUMN), "bold")], *keys]
 
-    def on_resize(self) -> None:
+    def on_lines_resized(self) -> None:
         page, pane = self.page, self.query_one(Pane)
         left = self._keys(page.tui.current_mode.title(), type(page).BINDINGS)
         right = self._keys("Everywhere", [*_MOVING, *Page.BINDINGS, *page.tui.BINDINGS])
@@ -57,6 +57,9 @@ class Help(ModalScreen[None]):
         if names := [f"{name}:" for fields in page.FIELDS for name in fields if name != query.TEXT]:
             rules = "A plain word matches anywhere; * and ? are wildcards; a,b is either; -word leaves out."
             lines += section("Filter", f"{' '.join(names)}  such as  {page.EXAMPLE}", rules)
-        lines += section("Signs", "  ".join(f"{sign}\N{NO-BREAK SPACE}{state}" for state, (sign, _) in SIGNS.items()))
-        pane.entitle("Keys", "↓ for more, esc closes")
+        signs = [[(sign, style), (f" {state:11}", "")] for state, (sign, style) in SIGNS.items()]
+        across = max(1, pane.width // 13)
+        lines += [[], [("Signs", "accent bold")]]
+        lines += [[span for pair in signs[n : n + across] for span in pair] for n in range(0, len(signs), across)]
         pane.write(lines)
+        pane.entitle("Keys", "↓ for more; " * (pane.count > self.size.height * 0.95 - 2) + "esc closes")

@@ -15,7 +15,7 @@ from optrack.tui.look import SIGNS, Line, bar, state_of, tile
 _AXIS = 10
 
 
-def _scale(ratios: Sequence[float]) -> tuple[float, float]:
+def _scale(ratios: Sequence[float]) -> tuple[int, int]:
     """Powers of ten for the bottom and the top, with the tolerance on the border between the two halves."""
     finite = [ratio for ratio in ratios if 0 < ratio < math.inf]
     low, high = min([0.1, *finite]), max([10, *finite])
@@ -40,9 +40,9 @@ class HistoryStrip(Lines, can_focus=False):
 
     def show_history(self, entries: Sequence[tuple[Run, Result]], chosen: Run) -> None:
         self.entries, self._chosen = entries, chosen.id
-        self.on_resize()
+        self.rearrange()
 
-    def on_resize(self) -> None:
+    def rearrange(self) -> None:
         room = self.width - _AXIS
         narrowest = max([3, *(len(str(run.id)) + 1 for run, _ in self.entries)])
         size = self._size_of_cell = max(narrowest, min(7, room // max(1, len(self.entries))))
@@ -67,7 +67,12 @@ class HistoryStrip(Lines, can_focus=False):
             return []
         height, size = 4 if self.app.size.height >= 36 else 2, self._size_of_cell
         low, high = _scale(ratios)
-        labels = {0: f"{10**high:g}× ", height - 1: f"{10**low:g}× ", height // 2: "≤ tol ", height // 2 - 1: "> tol "}
+        labels = {
+            0: f"{'1e' + str(high) if high > 3 else 10**high}× ",
+            height - 1: f"{10**low:g}× ",
+            height // 2: "≤ tol ",
+            height // 2 - 1: "> tol ",
+        }
         bars = [" " * height if ratio is None else bar(_share(ratio, low, high), height) for ratio in shown]
         return [
             [(labels[y].rjust(_AXIS), "dim")]

@@ -16,10 +16,10 @@ from optrack.model.kernels import STAGES, stage_hashes
 from optrack.model.runs import Run
 from optrack.store.database import Db
 from optrack.tui.lines import Lines
-from optrack.tui.look import Line, Span, fit, width_of
+from optrack.tui.look import Line, Span, fit, window
 
 # Pygments has no lexer for MLIR or SPIR-V; LLVM's knows their values, types and numbers.
-_LEXERS = {"source": "python", "ptx": "ptx", "amdgcn": "gas", "binary": "gas"}
+_LEXERS = {"source": "python", "cpp": "cpp", "ptx": "ptx", "amdgcn": "gas", "binary": "gas"}
 _TOKENS = (
     (Token.Comment, "dim"),
     (Token.Keyword, "keyword"),
@@ -29,6 +29,7 @@ _TOKENS = (
     (Token.Name.Builtin, "accent"),
 )
 _CONTEXT = 3
+_NARROW, _LONGEST = 70, 400
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def _lexer(stage: str) -> Lexer:
 @lru_cache(maxsize=2048)
 def _coloured(stage: str, text: str) -> tuple[Span, ...]:
     # A line at a time, so that only visible lines cost anything, and a kernel inside a Python string has colours too.
-    tokens = _lexer(stage).get_tokens(text)
+    is_cpp = stage == "source" and text.endswith((";", "{", "}"))
+    tokens = _lexer("cpp" if is_cpp else stage).get_tokens(text)
     return tuple(
         (part.rstrip("\n"), next((s for kind, s in _TOKENS if token[: len(kind)] == kind), ""))
         for token, part in tokens
@@ -70,7 +72,9 @@ def read_kernels(db: Db, case: str, base: Run | None, run: Run, stage: str | Non
         return Kernels()
     first = stages.first_diff(db, before, after)
     stage = next(name for name in (stage, first, *filter(differing.get, STAGES), *STAGES) if name in differing) or ""
-    _lexer(stage)
+    # Lexers are slow to load, and this is not the UI's thread.
+    for name in (stage, "cpp") if stage == "source" else (stage,):
+        _lexer(name)
     sentence = explain.sentence(db, base, run, before, after) if base and before and after else ""
     titles = (base.title, run.title) if base and differing[stage] else (run.title,)
     return Kernels(differing, stage, side_by_side(old, new, stage), titles, sentence)
@@ -79,6 +83,8 @@ def read_kernels(db: Db, case: str, base: Run | None, run: Run, stage: str | Non
 class KernelView(Lines):
     kernels = Kernels()
     shift = 0
+    #: The row of the difference that was last gone to.
+    _at = -1
 
     @dataclass
     class StagePicked(Message):
@@ -88,10 +94,7 @@ class KernelView(Lines):
         if kernels != self.kernels or not kernels.rows:
             self.kernels, self.shift, self.empty = kernels, 0, "No kernels were recorded for this case."
             self.show(len(kernels.rows), self._row)
-            self.on_resize()
-            self._scroll_update(self.virtual_size)
             self._at = -1
-            self.go_to_line(0)
             self.jump(1)
 
     def _tabs(self) -> Line:
@@ -103,9 +106,10 @@ class KernelView(Lines):
             for name, differs in kernels.stages.items()
         ]
 
-    def on_resize(self) -> None:
+    def rearrange(self) -> None:
         sentence = [[(fit(self.kernels.sentence, self.width), "accent")]] if self.kernels.sentence else []
         self.set_heading([self._tabs(), *sentence] if self.kernels.stages else [])
+        self.go_to_line(self._at - _CONTEXT)
 
     def jump(self, direction: int) -> None:
         """To the next or the previous difference."""
@@ -113,9 +117,12 @@ class KernelView(Lines):
         starts = [n for n, row in enumerate(rows) if row.kind == "differs" != rows[n - 1].kind]
         if ahead := [n for n in starts[::direction] if (n - self._at) * direction > 0]:
             self._at = ahead[0]
-            self.go_to_line(self._at - _CONTEXT)
-        place = f"difference {starts.index(self._at) + 1} of {len(starts)}" if starts else ""
-        self.entitle(f"Kernels: {' │ '.join(self.kernels.titles)}" if rows else "Kernels", place)
+        self.rearrange()
+        place = f"difference {starts.index(self._at) + 1} of {len(starts)}; " if starts else ""
+        self.entitle(
+            f"Kernels: {' │ '.join(self.kernels.titles)}" if rows else "Kernels",
+            f"{place}H L scroll sideways" * bool(rows),
+        )
 
     def slide(self, columns: int) -> None:
         self.shift = max(0, self.shift + columns)
@@ -132,14 +139,14 @@ class KernelView(Lines):
         if side is None or side.number is None:
             return [(fit(f" {side.text}" if side else "", width), "bold resting" if row.kind == "title" else "dim")]
         fill = {"-": "bad-fill", "+": "good-fill"}[sign] if row.kind == "differs" else ""
-        line, skip = [(f"{side.number:>4}", "faint"), (sign if fill else " ", f"bold {fill}")], self.shift
-        room = width - width_of(line)
-        for text, style in _coloured(self.kernels.stage, side.text[: self.shift + width]):
-            visible, skip = text[skip:], max(0, skip - len(text))
-            used = min(room, width_of([(visible, "")]))
-            line.append((fit(visible, used) if used else "", f"{style} {fill}"))
-            room -= used
-        return [*line, (" " * room, fill)]
+        code = side.text.lstrip(" ")
+        indent = len(side.text) - len(code)
+        # Generated loops nest so deeply that half of a narrow terminal would show nothing else.
+        spans = [(" " * (indent if width > _NARROW else -(-indent // 4)), "")]
+        spans += _coloured(self.kernels.stage, code[: max(_LONGEST, self.shift + width)])
+        number = f"{side.number:>4}"
+        visible = [(text, f"{style} {fill}") for text, style in window(spans, self.shift, width - len(number) - 1)]
+        return [(number, "faint"), (sign if fill else " ", f"bold {fill}"), *visible]
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

@@ -7,6 +7,7 @@ from rich.text import Text
 from textual.binding import Binding
 from textual.content import Content
 from textual.geometry import Size
+from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
@@ -35,6 +36,19 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     #: Shown when there is no line.
     empty = ""
     _draw: Callable[[int], Line]
+    _laid_out = Size(0, 0)
+
+    class Resized(Message):
+        """A screen's own Resize can come before its widgets have their sizes."""
+
+    def on_resize(self) -> None:
+        if self.size != self._laid_out:
+            self._laid_out = self.size
+            self.rearrange()
+            self.post_message(self.Resized())
+
+    def rearrange(self) -> None:
+        """For another size."""
 
     @property
     def width(self) -> int:
@@ -57,6 +71,8 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         self.border_title, self.border_subtitle = Content(_plain(title)), Content(_plain(foot))
 
     def go_to_line(self, number: int) -> None:
+        # How far it can scroll is otherwise stale until the next layout.
+        self._scroll_update(self.virtual_size)
         self.scroll_to(y=number, animate=False, force=True)
 
     def action_step(self, lines: int) -> None:
@@ -96,9 +112,11 @@ class Pane(Lines):
             self._wrap()
             self.go_to_line(0)
 
-    def on_resize(self) -> None:
+    def rearrange(self) -> None:
         if self.width != self._wrapped_at:
             self._wrap()
+            # A pane that is as high as its text may have another height now.
+            self.refresh(layout=True)
 
     def _wrap(self) -> None:
         self._wrapped_at = self.width

@@ -93,16 +93,35 @@ def fit(text: str, width: int) -> str:
     return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, max(width - 1, 0)) + "…"
 
 
-def fit_case(case: str, width: int) -> str:
-    """Drops the middle, since the end of an id is what tells it from its neighbours."""
-    if len(case) > width > 3:
+def fit_ends(text: str, width: int) -> str:
+    """Drops the middle, since the end of a case id or a toggle is what tells it from its neighbours."""
+    if len(text) > width > 3:
         head = width // 3
-        case = f"{case[:head]}…{case[head + 1 - width :]}"
-    return fit(case, width)
+        text = f"{text[:head]}…{text[head + 1 - width :]}"
+    return fit(text, width)
+
+
+def multiple(ratio: float) -> str:
+    return f"{ratio:,.0f}" if 100 <= ratio < 1e7 else f"{ratio:.3g}"
 
 
 def width_of(line: Line) -> int:
     return sum(cell_len(text) for text, _ in line)
+
+
+def window(line: Line, skip: int, width: int) -> Line:
+    """Exactly this wide, without the first characters, and marked where it is cut at the end."""
+    rest = []
+    for text, style in line:
+        rest.append((text[skip:], style))
+        skip = max(0, skip - len(text))
+    cut = width_of(rest) > width
+    shown, room = [], width - cut
+    for text, style in rest:
+        used = max(0, min(room, cell_len(text)))
+        shown.append((set_cell_size(text, used), style))
+        room -= used
+    return [*shown, ("…" if cut else " " * room, "dim")]
 
 
 def bar(share: float, height: int) -> str:

@@ -16,7 +16,7 @@ from optrack.model.runs import Run
 from optrack.model.text import plural
 from optrack.tui import flip_text, keys
 from optrack.tui.lines import Pane
-from optrack.tui.look import SIGNS, Line, Paragraph, Span, fit, fit_case, legend, state_of, tile
+from optrack.tui.look import SIGNS, Line, Paragraph, Span, fit, fit_ends, legend, state_of, tile
 from optrack.tui.page import FILTER, Page
 from optrack.tui.result_text import describe_result, outcome
 from optrack.tui.rows import Cells, Rows
@@ -81,8 +81,8 @@ class MapPage(Page):
         return self.workspace.stamp(self.base, self.workspace.new), self.workspace.drift
 
     def forget(self) -> None:
-        self._read_for = self._shown = None
-        self.pending.clear()
+        self._read_for = None
+        self.withdraw("grid")
         self._show((Grid([], [], {}), {}), "Counting…")
 
     def load(self) -> None:
@@ -117,10 +117,10 @@ class MapPage(Page):
         cursor, cells.column = (ops.index(place[0]), dtypes.index(place[1])) if place and ops else (0, 0)
         cells.columns = len(dtypes)
         cells.show_rows(len(ops), self._row, cursor, empty)
-        self.on_resize()
+        self.on_lines_resized()
         self._open_cell()
 
-    def on_resize(self) -> None:
+    def on_lines_resized(self) -> None:
         cells = self.cells
         cells.name_width = max(
             8, min(max(map(len, self.grid.ops), default=0) + 2, cells.width - 1 - 5 * min(6, cells.columns), 48)
@@ -139,7 +139,7 @@ class MapPage(Page):
 
     def _row(self, index: int) -> Line:
         op, cells = self.grid.ops[index], self.cells
-        name = fit_case(op, cells.name_width - 1), ""
+        name = fit_ends(op, cells.name_width - 1), ""
         return cells.row(index, name, lambda n: _tile(self.grid.cells.get((op, self.grid.dtypes[n])), cells.cell_width))
 
     def place(self) -> Place | None:
@@ -169,11 +169,11 @@ class MapPage(Page):
         case, result, flip = self.samples[index]
         op, dtype = place_of(case)
         name = case.removeprefix(op).lstrip(":/").removeprefix(f"{dtype}:")
-        change = [(f" {flip.change}", f"bold {SIGNS[flip.change][1]}")] if flip else []
+        change = [(f" {flip.change}{', known' * bool(flip.known)}", f"bold {SIGNS[flip.change][1]}")] if flip else []
         if name.isdecimal():
             word = outcome(result) if self.list.width > 44 else outcome(result and result._replace(kind=None))
             return [(f"{name:>3} ", ""), word, *change]
-        return [SIGNS[state_of(result)], (f" {fit_case(name, self.list.width - 3 - 10 * bool(flip))}", ""), *change]
+        return [SIGNS[state_of(result)], (f" {fit_ends(name, self.list.width - 3 - 10 * bool(flip))}", ""), *change]
 
     def _open_sample(self) -> None:
         db, base, new = self.workspace.db, self.base, self.workspace.new

@@ -38,6 +38,7 @@ class Page(Screen[None], inherit_bindings=False):
     BINDINGS = [
         Binding("escape", "leave", "Back", show=False, tooltip="Clear the filter, or go back"),
         Binding("tab", "app.focus_next", "Next pane", show=False),
+        Binding("shift+tab", "app.focus_previous", "Previous pane", show=False),
     ]
     #: What the filter can name, and an example of it.
     FIELDS: ClassVar[tuple[query.Fields[Any], ...]] = ()
@@ -52,7 +53,8 @@ class Page(Screen[None], inherit_bindings=False):
         #: For each kind of query that is under way, its latest request.
         self.pending: dict[str, object] = {}
         self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._shown: object = None
+        #: The inputs that the screen was last loaded for.
+        self.shown: object = None
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
@@ -106,8 +108,8 @@ class Page(Screen[None], inherit_bindings=False):
         if empty != self.has_class("empty"):
             self.set_class(empty, "empty")
             self.set_focus(None if empty else next(iter(self.query(self.AUTO_FOCUS or "")), None))
-        if not empty and (inputs := (self.inputs(), self.terms)) != self._shown:
-            self._shown = inputs
+        if not empty and (inputs := (self.inputs(), self.terms)) != self.shown:
+            self.shown = inputs
             self.load()
 
     def show_tabs(self) -> None:
@@ -147,8 +149,12 @@ class Page(Screen[None], inherit_bindings=False):
 
         self.run_worker(work, group=group, description=group, exclusive=True, thread=True)
 
+    def withdraw(self, *groups: str) -> None:
+        for group in groups:
+            self.pending.pop(group, None)
+
     def action_filter(self) -> None:
-        self.add_class("filtering")
+        self.query_one("#filter").display = True
         self.set_focus(self.query_one(Input))
 
     def on_input_changed(self, event: Input.Changed) -> None:
@@ -163,13 +169,13 @@ class Page(Screen[None], inherit_bindings=False):
         self.catch_up()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.set_class(bool(event.value.strip()), "filtering")
+        self.query_one("#filter").display = bool(event.value.strip())
         self.set_focus(self.query("Rows").first())
 
     def action_leave(self) -> None:
-        if self.has_class("filtering"):
+        if self.query_one("#filter").display:
             self.query_one(Input).value = ""
-            self.remove_class("filtering")
+            self.query_one("#filter").display = False
             self.set_focus(self.query("Rows").first())
         else:
             self.tui.go_back()

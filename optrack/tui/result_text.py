@@ -13,7 +13,7 @@ from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.store import results, shared
 from optrack.store.database import Db
-from optrack.tui.look import SIGNS, Line, Paragraph, Span, state_of
+from optrack.tui.look import SIGNS, Line, Paragraph, Span, multiple, state_of
 
 
 def section(title: str, *texts: str | None, style: str = "") -> list[Line]:
@@ -71,7 +71,7 @@ def facts(db: Db, run: Run, result: Result) -> list[Line]:
     values = {
         "known": issue and issue.issue,
         "sample": result.sample is not None and str(result.sample),
-        "error": result.error_ratio is not None and f"{result.error_ratio:.3g} of the tolerance",
+        "error": result.error_ratio is not None and f"{multiple(result.error_ratio)} × the tolerance",
         "attempts": len(attempts) > 1 and ", ".join(f"{role} {attempt.way}" for role, attempt in attempts),
         "inputs": given and given.description,
     }

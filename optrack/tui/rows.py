@@ -31,11 +31,9 @@ class Rows(Lines):
     def _follow_cursor(self) -> None:
         top = max(min(self.scroll_offset.y, self.cursor, self.count - self.room), self.cursor - self.room + 1, 0)
         if self.size.height and top != self.scroll_offset.y:
-            # The scroll's limit is stale until the next layout.
-            self._scroll_update(self.virtual_size)
             self.go_to_line(top)
 
-    def on_resize(self) -> None:
+    def rearrange(self) -> None:
         self._follow_cursor()
 
     def move_to(self, index: int) -> None:

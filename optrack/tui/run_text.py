@@ -8,7 +8,7 @@ from optrack.model.runs import Run
 from optrack.model.stack import describe_stack, short_value
 from optrack.store import runs
 from optrack.store.database import Db
-from optrack.tui.look import Line, Span, fit
+from optrack.tui.look import Line, Span, fit, fit_ends
 from optrack.tui.result_text import fact, section
 
 FIELDS: query.Fields[Run] = {
@@ -52,13 +52,13 @@ def table(listed: Sequence[Run], width: int) -> tuple[Line, Callable[[Run], Line
     for name, _, cell in sorted(_COLUMNS, key=lambda column: column[1]):
         longest = max((len(cell(run)[0]) for run in listed), default=0)
         room = width - sum(widths.values()) - 2
-        wanted = min(max(longest, len(name)), max(16, width // 4))
+        wanted = min(max(longest, len(name)), max(16, width // (2 if name == "variant" else 4)))
         if longest and room >= min(wanted, 16):
             widths[name] = min(wanted, room) + 2
     shown = [(name, widths[name], cell) for name, _, cell in _COLUMNS if name in widths]
 
     def row(run: Run) -> Line:
-        return [(fit(cell(run)[0], size - 2) + "  ", cell(run)[1]) for _, size, cell in shown]
+        return [(fit_ends(cell(run)[0], size - 2) + "  ", cell(run)[1]) for _, size, cell in shown]
 
     return [(fit(name, size), "dim bold") for name, size, _ in shown], row
 

@@ -8,7 +8,7 @@ from optrack.analysis import query
 from optrack.analysis.rates import pass_rates, percent
 from optrack.model.runs import Run
 from optrack.model.text import plural
-from optrack.tui import run_text
+from optrack.tui import keys, run_text
 from optrack.tui.lines import Lines, Pane
 from optrack.tui.look import Line, bar
 from optrack.tui.page import FILTER, Page
@@ -23,6 +23,7 @@ class RunsPage(Page):
         Binding("space", "mark", "Mark two", tooltip="Mark a run; the second mark compares the two"),
         Binding("a", "accept", "Accept baseline", tooltip="Accept the run as the baseline"),
         FILTER,
+        keys.REPORT,
     ]
     FIELDS = (run_text.FIELDS,)
     EXAMPLE = "label:nightly device:b580 driver:1222 status:incomplete"
@@ -48,9 +49,9 @@ class RunsPage(Page):
         self.listed = query.select(self.terms, run_text.FIELDS, self.workspace.runs[::-1])
         cursor = next((n for n, run in enumerate(self.listed) if run.id == kept), 0)
         self.rows.show_rows(len(self.listed), self._row, cursor, "No run matches.")
-        self.on_resize()
+        self.on_lines_resized()
 
-    def on_resize(self) -> None:
+    def on_lines_resized(self) -> None:
         heading, self._cells = run_text.table(self.listed, self.rows.width - 4)
         self.rows.set_heading([[(" " * 6, ""), *heading]])
         hint = f"run {self.marked} is marked; mark another" if self.marked else "★ baseline  … incomplete"
@@ -82,9 +83,11 @@ class RunsPage(Page):
         like = like[max(0, end - room) : end]
         size = min(6, room // len(like))
         rates = [pass_rates(other.counts).rate or 0.0 for other in like]
-        low, high = min(rates), max(rates)
+        # One disastrous run would flatten all the others, so the lowest twentieth is left off the scale.
+        low, high = sorted(rates)[len(rates) // 20], max(rates)
+        low = min(rates) if low == high else low
         bars = [bar((rate - low) / (high - low) if high > low else 1, height) for rate in rates]
-        labels = {height - 1: percent(low) if high > low else "", 0: percent(high)}
+        labels = {height - 1: "≤" * (low > min(rates)) + percent(low) if high > low else "", 0: percent(high)}
         gap = " " * (size > 2)
         lines = [
             [(f"{labels.get(y, ''):>{_AXIS - 1}} ", "dim")]
@@ -110,7 +113,7 @@ class RunsPage(Page):
     def action_mark(self) -> None:
         run, first = self.current, self.workspace.contents.by_id.get(self.marked or 0)
         self.marked = run.id if run and not first else None
-        self.on_resize()
+        self.on_lines_resized()
         if run and first and run.id != first.id:
             base, new = sorted([first, run], key=lambda run: run.order)
             self.tui.show_flips((base.id, new.id))

@@ -1,38 +1,27 @@
 """Cases by runs, with the columns marked where the stack changed."""
 
-from dataclasses import dataclass, field
-
 from textual.app import ComposeResult
 from textual.binding import Binding
 
 from optrack.analysis import query, timeline
-from optrack.analysis.timeline import Column
-from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
-from optrack.store import states
 from optrack.tui import keys
 from optrack.tui.lines import Pane
-from optrack.tui.look import SIGNS, Line, Span, fit, fit_case, legend, tile
+from optrack.tui.look import SIGNS, Line, Span, fit, fit_ends, legend, tile
 from optrack.tui.page import FILTER, Page
 from optrack.tui.result_text import differences
 from optrack.tui.rows import Cells
+from optrack.tui.timeline_table import CASE_FIELDS, Table, TableReader
 from optrack.tui.workspace import Subject
 
-#: A case's id in the database, and its name.
-Row = tuple[int, str]
-_CASE_FIELDS: query.Fields[Row] = query.case_fields(lambda row: row[1])
 #: The layers whose changes are ruled through the rows. A commit changes too often for that.
 _RULED = ("driver", "igc")
 
 
-@dataclass(frozen=True)
-class Table:
-    runs: list[Run] = field(default_factory=list)
-    states: dict[int, bytes] = field(default_factory=dict)
-    columns: list[Column] = field(default_factory=list)
-    marks: dict[str, dict[int, str]] = field(default_factory=dict)
-    rows: list[Row] = field(default_factory=list)
+def _fit(value: str, width: int) -> str:
+    """A commit is known by its start; a version or a toggle needs its end too."""
+    return fit(value, width) if value.isalnum() else fit_ends(value, width)
 
 
 def _state(bits: int) -> str:
@@ -51,13 +40,12 @@ class TimelinePage(Page):
         FILTER,
         *keys.ACTIONS,
     ]
-    FIELDS = (_CASE_FIELDS, {"outcome": str}, query.RUN_FIELDS)
+    FIELDS = (CASE_FIELDS, {"outcome": str}, query.RUN_FIELDS)
     EXAMPLE = "op:cat* outcome:crash device:b580 label:nightly"
 
     def body(self) -> ComposeResult:
         self.table, self.grouping, self.every_row = Table(), 0, False
-        self._loaded: dict[int, tuple[object, bytes]] = {}
-        self._ordered: tuple[object, list[Row]] = None, []
+        self._reader = TableReader(wanted=lambda: self.is_running)
         self.cells, self.detail = Cells(id="timeline"), Pane(id="story")
         self.cells.head, self.cells.empty = self._head, "Reading every run…"
         yield self.cells
@@ -67,27 +55,8 @@ class TimelinePage(Page):
         return self.workspace.contents.version, self.workspace.runs, self.grouping, self.every_row
 
     def load(self) -> None:
-        runs = query.select(self.terms, query.RUN_FIELDS, self.workspace.runs)
-        terms, by, every_row = self.terms, timeline.GROUPINGS[self.grouping], self.every_row
-        self.fetch("timeline", lambda: self._read(runs, terms, by, every_row), self._show)
-
-    def _read(self, runs: list[Run], terms: list[query.Term], by: str, every_row: bool) -> Table:
-        db = self.workspace.db
-        for run in runs:
-            if not self.tui.is_running:
-                return Table()
-            stamp = run, run.complete or self.workspace.contents.version
-            if self._loaded.get(run.id, [None])[0] != stamp:
-                self._loaded[run.id] = stamp, states.of_run(db, run.id)
-        vectors = {run.id: self._loaded[run.id][1] for run in runs}
-        seen = timeline.combined(list(vectors.values()))
-        if self._ordered[0] != (vectors, every_row):
-            ages = timeline.last_changes(list(vectors.values()))
-            names = states.case_names(db, timeline.ids_in(seen) if every_row else list(ages))
-            self._ordered = (vectors, every_row), sorted(names.items(), key=lambda row: ages.get(row[0], len(runs)))
-        fields = {**_CASE_FIELDS, "outcome": lambda row: " ".join(timeline.words(seen[row[0]]))}
-        columns = timeline.columns(runs, by, vectors)
-        return Table(runs, vectors, columns, timeline.marks(columns), query.select(terms, fields, self._ordered[1]))
+        arguments = self.workspace.contents, self.terms, timeline.GROUPINGS[self.grouping], self.every_row
+        self.fetch("timeline", lambda: self._reader.read(*arguments), self._show)
 
     def _show(self, table: Table) -> None:
         cells, old = self.cells, self.table
@@ -97,7 +66,7 @@ class TimelinePage(Page):
         self.table, cells.columns = table, len(table.columns)
         self._ruled = {n for layer in _RULED for n in table.marks.get(layer, {}) if n}
         self._longest = max((len(name) for _, name in table.rows), default=0)
-        self.on_resize()
+        self.on_lines_resized()
         cursor = table.rows.index(current) if current and cells.cursor and current in table.rows else 0
         empty = "Nothing matches." if self.terms else "No case has changed. Press e to see every case."
         cells.show_rows(len(table.rows), self._row, cursor, empty)
@@ -108,7 +77,7 @@ class TimelinePage(Page):
         )
         self.on_rows_moved()
 
-    def on_resize(self) -> None:
+    def on_lines_resized(self) -> None:
         if not self.table.columns:
             return self.cells.lay_out()
         cells, columns = self.cells, self.table.columns
@@ -128,22 +97,17 @@ class TimelinePage(Page):
                 value, room = values[max(n for n in values if n <= start)], (end - start) * cells.cell_width - 1
                 line += [
                     ("▏" if start in values else "‹", "accent bold"),
-                    (fit(value, room) if room > 2 else "◆ ", "accent"),
+                    (_fit(value, room) if room > 3 else "◆".ljust(room), "accent"),
                 ]
             lines.append(line)
         more = (
-            ("‹ " if visible.start else "")
-            + timeline.GROUPINGS[self.grouping][:-1]
-            + (" ›" * (visible.stop < cells.columns))
+            "‹ " * bool(visible.start) + timeline.GROUPINGS[self.grouping][:-1] + " ›" * (visible.stop < cells.columns)
         )
-        labels = [
-            (
-                " " + fit(self.table.columns[n].label.center(cells.cell_width - 2), cells.cell_width - 1),
-                "chosen" if n == cells.column else "bold",
-            )
-            for n in visible
-        ]
-        return [*lines, [(f"{more} ".rjust(cells.name_width), "dim"), *labels]]
+        labels = [(f"{more} ".rjust(cells.name_width), "dim")]
+        for n in visible:
+            label = _fit(self.table.columns[n].label.center(cells.cell_width - 2), cells.cell_width - 1)
+            labels.append((f" {label}", "chosen" if n == cells.column else "bold"))
+        return [*lines, labels]
 
     def _row(self, index: int) -> Line:
         case_id, name = self.table.rows[index]
@@ -153,7 +117,7 @@ class TimelinePage(Page):
             state = _STATES[self.table.columns[n].bits(case_id)]
             return tile(state, ("▏" if n in self._ruled else " ") + SIGNS[state][0].center(width - 2) + " ")
 
-        return self.cells.row(index, (fit_case(name, self.cells.name_width - 1), ""), cell)
+        return self.cells.row(index, (fit_ends(name, self.cells.name_width - 1), ""), cell)
 
     def on_rows_moved(self) -> None:
         if not self.table.rows:
@@ -162,8 +126,8 @@ class TimelinePage(Page):
         table, (case_id, name) = self.table, self.table.rows[self.cells.cursor]
         column = table.columns[self.cells.column]
         lines: list[Line] = []
-        for bits in sorted({timeline.bits_at(table.states[run.id], case_id) for run in column.runs}):
-            runs = [run for run in column.runs if timeline.bits_at(table.states[run.id], case_id) == bits]
+        for bits in sorted({table.bits(run, case_id) for run in column.runs}):
+            runs = [run for run in column.runs if table.bits(run, case_id) == bits]
             where = listing([run.title for run in runs]) if runs[1:] else f"{runs[0].title}, {runs[0].started[:10]}"
             stack = "" if runs[1:] else f": {describe_stack(runs[0].stack)}; {runs[0].variant.describe()}"
             sign, style = SIGNS[_STATES[bits]]
@@ -180,7 +144,7 @@ class TimelinePage(Page):
         if not self.table.rows:
             return None
         table, (case_id, name) = self.table, self.table.rows[self.cells.cursor]
-        having = [run for run in table.runs if timeline.bits_at(table.states[run.id], case_id)]
+        having = [run for run in table.runs if table.bits(run, case_id)]
         run = next((run for run in reversed(table.columns[self.cells.column].runs) if run in having), having[-1])
         return Subject(run, [name], next(reversed(having[: having.index(run)]), None))
 

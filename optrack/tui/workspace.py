@@ -25,6 +25,10 @@ class Contents:
     by_id: dict[int, Run]
     issues: list[KnownIssue]
 
+    @property
+    def runs(self) -> list[Run]:
+        return [run for run in self.by_id.values() if run.purpose != "bisect"]
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -61,7 +65,7 @@ class Workspace:
 
     @property
     def runs(self) -> list[Run]:
-        return [run for run in self.contents.by_id.values() if run.purpose != "bisect"]
+        return self.contents.runs
 
     @property
     def base(self) -> Run | None:
@@ -88,10 +92,9 @@ class Workspace:
             fresh = _read(self.db)
         else:
             return None
-        listed = [run for run in fresh.by_id.values() if run.purpose != "bisect"]
-        if all(run_id in fresh.by_id for run_id in self.pair) or not listed:
+        if all(run_id in fresh.by_id for run_id in self.pair) or not fresh.runs:
             return fresh, None
-        pair = self.pair_for(listed[-1], fresh.db)
+        pair = self.pair_for(fresh.runs[-1], fresh.db)
         keep = pair == self.pair or (pair[0] is None and self.pair[1] in fresh.by_id)
         return fresh, None if keep else pair
 

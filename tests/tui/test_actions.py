@@ -1,0 +1,151 @@
+"""The actions, with real optrack processes behind them."""
+
+from pathlib import Path
+
+import psutil
+import pytest
+from stored import store_run
+from tui.driver import asynchronous, tui
+from tui.story import CASE
+
+from optrack.model.variant import Variant
+from optrack.store import known, runs
+from optrack.store.database import open_for_reading
+from optrack.tui.actions import changed_variant, toggles_between
+
+SUITE = """
+import os, pathlib, time
+
+def test_it():
+    if os.environ.get("TRITON_HANG"):
+        pathlib.Path("started").write_text(str(os.getpid()))
+        time.sleep(300)
+    assert not os.environ.get("TRITON_BAD")
+"""
+
+
+@pytest.fixture
+def flipped(optrack, tmp_path):
+    """A pytest case that one of two toggles breaks."""
+    Path("test_suite.py").write_text(SUITE)
+    assert optrack("run", "--pytest", "test_suite.py").code == 0
+    assert optrack("run", "--pytest", "test_suite.py", "--env", "TRITON_BAD=1", "--env", "TRITON_IDLE=1").code == 1
+    return tmp_path / "results.db"
+
+
+async def finished(user):
+    await user.until(lambda: user.app.jobs and not user.app.jobs[-1].running and not user.app._watched)
+    return user.app.jobs[-1]
+
+
+@asynchronous
+async def test_a_case_is_rerun_as_it_was_and_with_its_toggles_put_back(flipped):
+    async with tui(flipped) as user:
+        await user.press("r")
+        assert (await finished(user)).code == 1
+        assert "done, with failures" in user.screen and "test_suite.py::test_it" in " ".join(user.pane("output")[1:])
+        await user.press("escape", "R")
+        assert "TRITON_BAD=@unset TRITON_IDLE=@unset" in user.screen
+        await user.press("enter")
+        assert (await finished(user)).code == 0
+        await user.until(lambda: len(user.app.workspace.runs) == 4 and user.app.workspace.runs[3].complete)
+        assert [(run.counts, run.variant.describe()) for run in user.app.workspace.runs[2:]] == [
+            ({"fail": 1}, "TRITON_BAD=1 TRITON_IDLE=1"),
+            ({"pass": 1}, "no toggles"),
+        ]
+        assert user.app.workspace.pair == (1, 2)
+
+
+@asynchronous
+async def test_a_job_leaves_the_screen_free_and_can_be_cancelled(flipped):
+    async with tui(flipped) as user:
+        await user.press("R")
+        await user.type(" TRITON_HANG=1")
+        await user.press("enter")
+        await user.until(lambda: Path("started").exists() and Path("started").read_text())
+        await user.press("5")
+        await user.until(lambda: "… 0 of 1" in user.screen and "1 running" in user.screen)
+        await user.press("q")
+        assert "This cancels 1 job" in user.screen
+        await user.press("escape", "6", "x")
+        await finished(user)
+        assert "cancelled" in user.pane("jobs")[0]
+        assert not psutil.pid_exists(int(Path("started").read_text()))
+
+
+@asynchronous
+async def test_toggles_are_bisected_and_a_bundle_is_written(flipped):
+    async with tui(flipped) as user:
+        await user.press("B", "enter")
+        job = await finished(user)
+        assert "TRITON_BAD=1" in job.output[-1] and "TRITON_IDLE" not in job.output[-1]
+        await user.press("escape", "w", "enter")
+        assert (await finished(user)).code == 0
+        assert any("test_it" in file.read_text() for file in Path("bundle-test_suite-py-test_it").glob("*.md"))
+
+
+@asynchronous
+async def test_a_report_is_written_and_never_over_a_file(story):
+    Path("report-3-4.html").write_text("mine")
+    async with tui(story, "3", "4") as user:
+        await user.press("W", "enter")
+        assert "report-3-4.html exists" in user.screen
+        await user.type(".md")
+        await user.press("enter")
+        await finished(user)
+    assert Path("report-3-4.html").read_text() == "mine"
+    assert "18 regressed" in Path("report-3-4.html.md").read_text()
+
+
+@asynchronous
+async def test_marking_a_cluster_as_known_covers_its_cases_and_no_other(db):
+    cases = ["t.py::test[a*]", "t.py::test[b]", "t.py::test[ab]"]
+    store_run(db, dict.fromkeys([*cases, "t.py::gone"], "pass"))
+    store_run(db, dict(zip(cases, ["oom", "oom", "crash"], strict=True)))
+    async with tui(db.path) as user:
+        await user.press("m", "enter")
+        assert "Give the ticket's URL." in user.screen
+        await user.type("https://example.com/2")
+        await user.press("enter")
+        await user.until(lambda: "FAIL: 1 regressed, 1 vanished" in user.screen)
+        await user.click("t.py::gone")
+        await user.press("m", "x", "enter")
+        await user.until(lambda: "FAIL: 1 regressed " in user.screen)
+    assert [issue.ways for issue in known.listed(db) if issue.names(cases[0])] == [("oom",)]
+    assert not any(issue.names(cases[2]) for issue in known.listed(db))
+
+
+@asynchronous
+async def test_a_baseline_with_regressions_is_accepted_only_when_confirmed(db):
+    runs.accept(db, store_run(db, {"add:bool:0": "pass"}).id)
+    store_run(db, {"add:bool:0": "crash"})
+    async with tui(db.path) as user:
+        await user.press("5", "a")
+        await user.until(lambda: "Accept it anyway?" in user.screen)
+        assert not runs.get(db, 2).accepted
+        await user.press("enter")
+        await user.until(lambda: "2 ★" in user.screen)
+    with open_for_reading(db.path) as again:
+        assert runs.get(again, 2).accepted
+
+
+@asynchronous
+async def test_the_repro_command_is_copied(story):
+    async with tui(story, "3", "4") as user:
+        await user.click(CASE)
+        await user.press("y")
+        assert user.app.clipboard == f"optrack run {CASE} --device xpu --env TRITON_INTEL_PREDICATED=1"
+        await user.press("Y")
+        assert "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=7 python test/inductor" in user.app.clipboard
+
+
+def test_what_is_offered_to_type_leads_from_one_variant_to_the_other():
+    old = Variant({"A": "1", "B": "it's $x"}, {"cpp.simdlen": "1", "debug": "True"})
+    new = Variant({"B": "", "C": "a b"}, {"debug": "False"})
+    assert changed_variant(old, toggles_between(old, new)).key == new.key
+    assert changed_variant(new, toggles_between(new, old)).key == old.key
+
+
+def test_without_a_terminal_it_says_so(optrack):
+    reply = optrack("tui")
+    assert (reply.code, "needs a terminal" in reply.err) == (2, True)
