@@ -114,11 +114,16 @@ def check_command(
         made.append(run)
         if run.stopped == "interrupted":
             break
+    unjudged = [
+        run.why_no_verdict() or f"{run.title} ({run.variant.describe()}) has no baseline"
+        for run, (code, _) in zip(made, verdicts, strict=True)
+        if code != EXIT_OK and all(review.comparison.new.id != run.id for review in reviews)
+    ]
     for file, name in formats.items():
-        if reviews:
-            write_report(reviews, name, file)
-        if len(reviews) < len(made):
-            warn(f"{file} leaves out the runs that have no baseline." if reviews else f"No baseline, so no {file}.")
+        if reviews or unjudged:
+            write_report(reviews, name, file, unjudged)
+        else:
+            warn(f"A first baseline has nothing to be compared with, so there is no {file}.")
     if as_json:
         # The top level is the check that decided the exit code.
         code = exit_code_of([code for code, _ in verdicts])
