@@ -1,9 +1,12 @@
 """Saves attempts, and keeps each case's result derived from them."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields
 from functools import cache, partial
 from itertools import islice
+from operator import attrgetter
 
 from optrack.model.failures import cause_of
 from optrack.model.results import BAD, Attempt, Result, Role, derive
@@ -16,6 +19,11 @@ _INSERT_RESULT = (
     f"INSERT INTO results (run_id, case_id, suite_id, {', '.join(results.RESULT_FIELDS)})"
     f" VALUES (?, ?, ?{', ?' * len(results.RESULT_FIELDS)})"
 )
+_INSERT_ALIKE = (
+    f"INSERT INTO results (run_id, case_id, suite_id, {', '.join(results.RESULT_FIELDS)}) SELECT :run, key, :suite,"
+    f" {', '.join('value' if name == 'ms' else f':{name}' for name in results.RESULT_FIELDS)} FROM json_each(:times)"
+)
+_ALL_BUT_CASE_AND_TIME = attrgetter(*(f.name for f in fields(Attempt) if f.name not in ("case", "seconds", "params")))
 _INSERT_ATTEMPT = (
     f"INSERT OR IGNORE INTO attempts (run_id, case_id, number, role, {', '.join(results.ATTEMPT_FIELDS)})"
     f" VALUES (?, ?, ?, ?{', ?' * len(results.ATTEMPT_FIELDS)})"
@@ -68,13 +76,23 @@ def record_many(db: Db, run_id: int, attempts: Iterable[Attempt]) -> None:
     """The quick way for cases that have one attempt each and no result yet, all or nothing."""
     phrase_id = cache(partial(shared.phrase_id, db))
     remaining = iter(attempts)
+    # With SQLite's 2 MB, the index of names would be written out and read back for every batch.
+    db.execute("PRAGMA cache_size = -16384")
     with db.transaction():
         while batch := list(islice(remaining, _BATCH)):
             ids = shared.case_ids(db, {attempt.case: attempt.params for attempt in batch})
-            rows = [
-                (run_id, ids[attempt.case], phrase_id(attempt.suite), *_as_result(db, attempt, phrase_id, True)[1:])
-                for attempt in batch
-            ]
+            # A statement for each row costs more than the row, and most rows of an import are alike.
+            groups: dict[object, list[Attempt]] = defaultdict(list)
+            for attempt in batch:
+                groups[_ALL_BUT_CASE_AND_TIME(attempt) if attempt.elements is None else attempt.case].append(attempt)
+            rows = []
+            for first, *others in groups.values():
+                result, suite_id = _as_result(db, first, phrase_id, True), phrase_id(first.suite)
+                if others:
+                    times = json.dumps({ids[each.case]: round(each.seconds * 1000) for each in (first, *others)})
+                    db.execute(_INSERT_ALIKE, {**result._asdict(), "run": run_id, "suite": suite_id, "times": times})
+                else:
+                    rows.append((run_id, ids[first.case], suite_id, *result[1:]))
             db.execute_many(_INSERT_RESULT, rows)
 
 

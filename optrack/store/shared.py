@@ -36,9 +36,14 @@ def case_ids(db: Db, params_by_case: Mapping[str, Mapping[str, str]]) -> dict[st
     if missing := [case for case in params_by_case if case not in ids]:
         if odd := [case for case in missing if "\0" in case]:
             raise InputError(f"The case name {odd[0][:200]!r} holds a NUL character.")
-        rows = [(case, *(parse_case(case) or (None, None, None))) for case in missing]
-        db.execute_many("INSERT INTO cases (name, op, dtype, sample) VALUES (?, ?, ?, ?)", rows)
-        ids.update(db.rows(query, [json.dumps(missing)]))
+        with db.transaction():
+            first = db.value("SELECT coalesce(max(id), 0) + 1 FROM cases")
+            db.execute(
+                "INSERT INTO cases (id, name) SELECT ? + key, value FROM json_each(?)", [first, json.dumps(missing)]
+            )
+            ids.update((case, number) for number, case in enumerate(missing, first))
+            rows = [(*parsed, ids[case]) for case in missing if (parsed := parse_case(case))]
+            db.execute_many("UPDATE cases SET op = ?, dtype = ?, sample = ? WHERE id = ?", rows)
     with_params = [(json.dumps(params), ids[case]) for case, params in params_by_case.items() if params]
     db.execute_many("UPDATE cases SET params = ? WHERE id = ?", with_params)
     return ids
