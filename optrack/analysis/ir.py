@@ -20,6 +20,8 @@ Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, i
 _TOOL_SECONDS = 60
 #: Past this many lines, the diff gives up precision to stay quick.
 _EXACT_DIFF_LINES = 3_000
+#: Setting a rewired line aside can pair its neighbours anew, and they are checked again this often.
+_ALIGNMENTS = 4
 
 _SPIRV_DEBUG = re.compile(r"(?m)^.*\b(OpString|OpSource|OpLine|OpNoLine|OpModuleProcessed|OpExtInst .* Debug\w+)\b.*\n")
 
@@ -83,15 +85,15 @@ def readable(artifact: Artifact) -> str | None:
 def opcodes(stage: str, before: Sequence[str], after: Sequence[str]) -> list[Opcode]:
     """As difflib's, with lines that differ only by renumbering counted as equal, unless nothing else differs."""
     old, new = ([unnumbered(stage, line) for line in lines] for lines in (before, after))
-    codes = _opcodes(old, new)
-    same = [(i + n, j + n) for tag, i, end, j, _ in codes if tag == "equal" for n in range(end - i)]
-    rewired = rewired_lines(stage, [(before[i], after[j]) for i, j in same])
-    for position in rewired:
-        # No line holds a newline, so this one now matches none.
-        new[same[position][1]] += "\n"
-    if old == new:
-        return _opcodes(before, after)
-    return _opcodes(old, new) if rewired else codes
+    for _ in range(_ALIGNMENTS):
+        codes = _opcodes(old, new)
+        same = [(i + n, j + n) for tag, i, end, j, _ in codes if tag == "equal" for n in range(end - i)]
+        if not (rewired := rewired_lines(stage, [(before[i], after[j]) for i, j in same])):
+            return _opcodes(before, after) if old == new else codes
+        for position in rewired:
+            # No line holds a newline, so this one now matches none.
+            new[same[position][1]] += "\n"
+    return _opcodes(old, new)
 
 
 def _opcodes(old: Sequence[str], new: Sequence[str]) -> list[Opcode]:

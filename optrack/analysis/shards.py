@@ -1,15 +1,14 @@
 """Folds the shards of one sweep into one run."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypedDict
 
-from optrack.model.cases import whole_test
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import COMPARED_FIELDS, stack_identity
 from optrack.model.text import listing
-from optrack.store import recording, results, runs
+from optrack.runner.expectations import settle_unexpected_passes
+from optrack.store import results, runs
 from optrack.store.database import Db
 
 _SENTENCES = ("coverage", "confirmation")
@@ -102,10 +101,7 @@ def settle(db: Db, run: Run) -> None:
     stopped = None if run.complete else _why_incomplete(run)
     runs.set_plan(db, run.id, found if stopped else [case for case in found if case in reached], found)
     runs.update(db, run.id, complete=stopped is None, stopped=stopped)
-    if passed := [r.case for r in results.expected_to_fail(db, run.id) if r.clean_pass]:
-        passes, sizes = Counter(map(whole_test, passed)), Counter(map(whole_test, found))
-        whole = {test for test, count in passes.items() if count == sizes[test] and run.selection.covers(test)}
-        recording.mark_unexpected_passes(db, run.id, [case for case in passed if whole_test(case) in whole])
+    settle_unexpected_passes(db, run)
 
 
 def why_apart(one: Run, other: Run) -> str | None:

@@ -1,25 +1,24 @@
 """A run from its plan to its last result."""
 
 import time
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from optrack.model.cases import whole_test
 from optrack.model.errors import InputError
-from optrack.model.results import BAD, Attempt, Result
+from optrack.model.results import BAD, Attempt
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import describe_stack
 from optrack.model.text import plural
 from optrack.runner import schedule
 from optrack.runner.discovery import Discovery, discover
 from optrack.runner.executor import Executor, Job, Rules
+from optrack.runner.expectations import settle_unexpected_passes
 from optrack.runner.host import Cache, Host
 from optrack.runner.hosts import claim, open_hosts, refuse_lost_gpu
 from optrack.runner.request import Request, Watcher
-from optrack.store import recording, results, runs
+from optrack.store import results, runs
 from optrack.store.database import Db, check_writable, open_for_reading, open_for_writing
 
 #: A run of at most this many cases keeps the kernel texts of all of them.
@@ -92,18 +91,8 @@ class Session:
         if request.budget:
             runs.set_plan(self.db, run.id, list(results.attempt_counts(self.db, run.id)), runs.found(self.db, run.id))
             self.update(options={**run.options, "coverage": schedule.coverage(self.db, run.id, plan)})
-        self._settle_unexpected_passes()
+        settle_unexpected_passes(self.db, self.run)
         return True
-
-    def _settle_unexpected_passes(self) -> None:
-        by_test: dict[str, list[Result]] = defaultdict(list)
-        for result in results.expected_to_fail(self.db, self.run.id):
-            by_test[whole_test(result.case)].append(result)
-        sizes = Counter(map(whole_test, runs.found(self.db, self.run.id))) if by_test else {}
-        for test, samples in by_test.items():
-            whole = self.run.selection.covers(test) and len(samples) == sizes[test]
-            if whole and all(result.outcome == "pass" for result in samples):
-                recording.mark_unexpected_passes(self.db, self.run.id, [result.case for result in samples])
 
 
 def _settled(request: Request, host: Host) -> Request:
