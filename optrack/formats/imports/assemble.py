@@ -40,7 +40,8 @@ class Given:
 
 
 def uid_of(gathered: Gathered, given: Given) -> str:
-    said = json.dumps([given.stack, hide_secrets(given.env), given.date, given.covers], sort_keys=True, default=str)
+    facts = [given.stack, hide_secrets(given.env), given.date, given.covers, bool(gathered.broken)]
+    said = json.dumps(facts, sort_keys=True, default=str)
     return hashlib.sha256(b"".join([said.encode(), *sorted(gathered.digests)])).hexdigest()[:32]
 
 

@@ -23,7 +23,7 @@ _FIELDS = {
     "PYTHON_VERSION": "python",
 }
 _UNKNOWN = ("", "not installed", "null", "unknown")
-_LINE = re.compile(r"\s*(?:export\s+)?(\w+)\s*=(.*)")
+_LINE = re.compile(r"\s*(?:export\s+)?(\w+)\s*=(.*?)(?:\s#\s.*)?$")
 
 
 class Environment(NamedTuple):

@@ -38,12 +38,13 @@ def _why_empty(source: Source, report: Report) -> str:
     return f"no test results in it{hint}"
 
 
-def _read(gathered: Gathered, source: Source) -> None:
+def _read(gathered: Gathered, source: Source) -> bool:
+    """Whether the file is part of the run."""
     if 4 * source.head.count("\0") > len(source.head):
         raise BrokenFile("it is binary or UTF-16; save it as UTF-8")
-    if source.name.endswith(".env"):
+    if source.name.lower().endswith(".env"):
         gathered.environments[source.name] = read_env(clean_lines(source.text))
-        return
+        return True
     if source.head.lstrip().startswith(("<?xml", "<testsuite", "<!DOCTYPE test")) or source.name.endswith(".xml"):
         report = read_junit(source.name, source.text, gathered.texts) if source.head.strip() else Report(source.name)
     else:
@@ -53,12 +54,14 @@ def _read(gathered: Gathered, source: Source) -> None:
         gathered.reports.append(report)
         gathered.results += len(report.results)
         limits.check(gathered.results, limits.RESULTS, "The import", "results")
-    elif report.stops:
+        return True
+    if report.stops:
         gathered.broken.append(f"{source.name}: {_why_empty(source, report)}")
     elif source.must_hold_results:
         gathered.empty.append(f"{source.name}: {_why_empty(source, report)}")
     else:
         gathered.passed_over.append(source.name)
+    return False
 
 
 def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:

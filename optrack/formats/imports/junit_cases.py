@@ -18,6 +18,7 @@ _BARE_MODULE = re.compile(r"test_\w+")
 _SUBTEST = re.compile(r"(test\w*) [(\[].*[)\]]", re.DOTALL)
 #: PyTorch and unittest-xml-reporting end a name in a random number or the time.
 _MADE_UP = re.compile(r"-(?:[0-9a-f]{16}|[0-9]{14})$")
+_PLAIN_PASS: tuple[Outcome, bool, Text] = "pass", False, Text()
 _LIT_TIMEOUT = re.compile(r"Reached timeout of \d+ seconds")
 _LIT_PASSED = re.compile(r"^Exit Code: 0$", re.M)
 
@@ -73,6 +74,8 @@ def _python_test(case: Case, classname: str, name: str) -> str:
 
 def _verdict(case: Case, is_lit: bool) -> tuple[Outcome, bool, Text]:
     children = case.children
+    if not children and "status" not in case.attributes:
+        return _PLAIN_PASS
     retry = next((children[tag] for tag in _RETRIES if tag in children), None)
     failure = children.get("failure") or children.get("error")
     if failure or (retry and "skipped" not in children):

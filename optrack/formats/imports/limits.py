@@ -8,7 +8,8 @@ ARCHIVE_DEPTH = 4
 XML_DEPTH = 100
 #: One tag with its attributes, or one comment: the parser has to hold it whole.
 XML_TAG_BYTES = 16 << 20
-TESTS_IN_A_FILE = 500_000
+#: As many as a log can hold with the import staying under 200 MB.
+TESTS_IN_A_FILE = 350_000
 RESULTS = 2_000_000
 #: Longer lines and failure texts keep their two ends.
 LINE = 16_000

@@ -34,7 +34,8 @@ def clean_lines(stream: IO[str]) -> Iterator[str]:
         if newline:
             if "\x1b" in whole or "\0" in whole:
                 whole = printable(whole.replace("\0", ""))
-            lines = _PREFIX.sub("\n", f"\n{whole}\n").split("\n")[1:-1]
+            # Text that was copied from a web page has no-break spaces.
+            lines = _PREFIX.sub("\n", f"\n{whole}\n".replace("\xa0", " ")).split("\n")[1:-1]
             yield from lines if max(map(len, lines)) <= limits.LINE else map(_ends, lines)
         if not chunk:
             return

@@ -66,7 +66,7 @@ class Report:
         self.results[test] = seen if old is None else merged(old, seen, ran_again)
         if self.unfinished:
             self.unfinished.discard(test)
-        if old is None:
+        if len(self.results) > self.most_tests:
             self._check_size()
 
     def leave_unfinished(self, test: str) -> None:

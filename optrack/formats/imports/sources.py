@@ -24,7 +24,10 @@ from optrack.formats.imports.report import BrokenFile
 #: In a folder or archive only these are opened, and only the strict ones have to hold results.
 _READ = re.compile(r"\.(xml|log|txt|out|md|env|zip|tar|tgz|gz)$", re.IGNORECASE)
 _STRICT = re.compile(r"\.(xml|log)$", re.IGNORECASE)
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, NotImplementedError)
+_DAMAGE = (
+    *(OSError, EOFError, UnicodeDecodeError, NotImplementedError),
+    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError),
+)
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,13 @@ def _natural(name: str) -> list[str]:
 class Walker:
     """Hands each text file under a path to `read`, and notes what it could not or did not read."""
 
-    def __init__(self, read: Callable[[Source], None]) -> None:
+    def __init__(self, read: Callable[[Source], bool]) -> None:
         self._read = read
         self._files = 0
         self._allowance = self._unpacked = 0
         self.broken: list[str] = []
         self.passed_over: list[str] = []
-        #: Of each file's content, so that a folder, its zip and a renamed copy are the same import.
+        #: Of each file that `read` made use of: a folder, its zip and a renamed copy are the same import.
         self.digests: set[bytes] = set()
 
     def walk(self, path: str) -> None:
@@ -132,9 +135,7 @@ class Walker:
             return
         text = io.TextIOWrapper(buffered, encoding="utf-8-sig", errors="replace")
         start = head[:4096].decode("utf-8-sig", "replace")
-        known = len(self.passed_over)
-        self._read(Source(name, text, start, named or _STRICT.search(name) is not None))
-        if len(self.passed_over) == known:
+        if self._read(Source(name, text, start, named or _STRICT.search(name) is not None)):
             self.digests.add(digest.digest())
 
     def _gzip(self, name: str, stream: IO[bytes], depth: int, named: bool) -> None:

@@ -19,6 +19,7 @@ _XPU_OPS = re.compile(
     r"(?:[-*>] )?(?P<struck>~~)?`?[\w-]+, ?(?P<owner>[\w.-]*), ?(?P<name>test\w*(?:\[.*\])?)`?(?:~~|\s|$)"
 )
 _MISTYPED_CASE = re.compile(r"[\w-]+[,;\t] ?[\w.-]*[,;\t] ?test")
+_FENCE = re.compile(r"^```\w* *$", re.M)
 _CASES_HEADING = re.compile(r"\W{0,8}Cases:\W{0,8}")
 _PYTORCH_NAME = re.compile(r"(?P<name>test[^\s(]*) +\((?P<owner>[\w.]+)\)")
 _PYTORCH_TITLE = re.compile(rf"\bDISABLED +{_PYTORCH_NAME.pattern}")
@@ -101,6 +102,7 @@ def _pytorch_json(text: str) -> Iterator[Entry]:
 
 
 def parse_skip_list(text: str) -> list[Entry]:
+    text = _FENCE.sub("", text)
     if text.lstrip().startswith("{"):
         return list(_pytorch_json(text))
     lines = [line.strip() for line in printable(text).split("\n")]

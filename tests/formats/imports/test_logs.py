@@ -15,6 +15,7 @@ WRAPPERS = {
     "quoted twice with stamps": lambda line: f"> > {STAMP}{line}",
     "indented": lambda line: f"    {line}",
     "colours": lambda line: f"\x1b[1m{line.replace('FAILED', chr(27) + '[31mFAILED')}\x1b[0m",
+    "no-break spaces": lambda line: line.replace(" ", "\xa0"),
     "crlf": lambda line: line + "\r",
 }
 

@@ -106,7 +106,7 @@ def test_dates(date, other):
 
 
 @seeded
-@given(st.text("Intel(R) [0x56a0]=#$", min_size=1).filter(str.strip))
+@given(st.text("Intel(R) [0x56a0]=$", min_size=1).filter(str.strip))
 def test_an_env_value_is_taken_as_it_stands(value):
     assert read_env([f"GPU_DEVICE={value}"]).stack == {"device_name": value.strip()}
 

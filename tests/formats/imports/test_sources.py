@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import random
 import shutil
 import subprocess
 import sys
@@ -85,6 +86,16 @@ def test_a_bad_file_is_named_and_nothing_is_stored_unless_it_is_skipped(optrack,
     imported = Imported(optrack, *paths, "--skip-bad")
     assert (imported.outcomes, imported.run["status"]) == (OUTCOMES, status)
     assert cause in imported.run["warnings"][0]
+    assert Imported(optrack, "good.xml").reply.json["added"] == (status == "incomplete")
+
+
+def test_a_damaged_archive_is_refused_or_read_right(optrack):
+    generator = random.Random(0)
+    for archive in (zipped({"é/a.xml": GOOD}), gzip.compress(GOOD.encode(), mtime=0)):
+        for position in range(0, len(archive), 3):
+            damaged = archive[:position] + bytes([generator.randrange(256)]) + archive[position + 1 :]
+            reply = optrack("import", write("artifact", damaged), "--json")
+            assert reply.code == 2 or reply.json["runs"][0]["pass_rates"]["rate"] == 0.5
 
 
 def test_missing_path_and_bad_member(optrack):

@@ -80,7 +80,11 @@ LISTS = {
 }
 
 
-@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", " \r\n")], ids=["clean", "windows"])
+@pytest.mark.parametrize(
+    "saved",
+    [str, lambda text: "\ufeff" + text.replace("\n", " \r\n"), "```text\n{}\n```".format],
+    ids=["clean", "windows", "fenced"],
+)
 @pytest.mark.parametrize("name", LISTS)
 def test_each_format(optrack, name, saved):
     text, expected = LISTS[name]
