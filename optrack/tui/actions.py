@@ -15,7 +15,7 @@ from optrack.model.runs import Run
 from optrack.model.text import plural
 from optrack.model.variant import HIDDEN, UNSET, Variant, parse_assignment
 from optrack.store.database import open_for_writing
-from optrack.tui.dialogs import Form
+from optrack.tui.dialogs import Form, Later
 from optrack.tui.job import Job
 from optrack.tui.workspace import Subject
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 MOST_CASES = 2_000
 _TOGGLE_FORMS = f"NAME=VALUE, NAME={UNSET} or config.NAME=VALUE, with spaces between them."
 _REPORT_FORMATS = {".md": "md", ".html": "html", ".xml": "junit", ".csv": "csv"}
-Later = Callable[[], object]
 
 
 def _words(text: str) -> list[str]:
@@ -157,7 +156,7 @@ class Actions:
             self.app.tell(f"Marked {plural(count, 'case')} as known.")
             self.app.poll()
 
-        note = "They still run, and stop failing a check while they fail in the same way."
+        note = "They still run. A check lets them pass while they fail in this way."
         self._ask(f"Mark {_named(subject)} as known", note, {"Ticket": "", "Note": ""}, "Mark", submit)
 
     def copy(self, subject: Subject) -> None:

@@ -1,6 +1,7 @@
 """Questions: a few lines of text, a choice of run, or yes or no."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -17,6 +18,9 @@ from optrack.tui import run_text
 from optrack.tui.chrome import Bar, key_item
 from optrack.tui.rows import Rows
 
+#: What is done once a dialog has closed.
+Later = Callable[[], object]
+
 
 def _text(text: str) -> Content:
     return Content(printable(text))
@@ -28,8 +32,18 @@ def _input(value: str = "", placeholder: str = "") -> Input:
     return field
 
 
-class Dialog(ModalScreen[None]):
-    BINDINGS = [Binding("escape", "dismiss", "Cancel", key_display="esc")]
+class Overlay(ModalScreen[None]):
+    BINDINGS = [Binding("escape", "close")]
+
+    def action_close(self, then: Later | None = None) -> None:
+        # Over a slow link a second enter or escape can arrive before the first has closed it.
+        if self.is_active:
+            self.dismiss()
+            if then:
+                self.app.call_later(then)
+
+
+class Dialog(Overlay):
     #: What enter does.
     verb = "OK"
 
@@ -46,18 +60,18 @@ class Dialog(ModalScreen[None]):
             yield from self.body()
             bar = Bar()
             bar.offer(
-                [], [key_item(Binding("enter", "submit", self.verb)), key_item(Binding("esc", "dismiss", "Cancel"))]
+                [], [key_item(Binding("enter", "submit", self.verb)), key_item(Binding("esc", "close", "Cancel"))]
             )
             yield bar
 
 
 class Form(Dialog):
-    """`submit` gets the fields' values. Where it raises InputError, the form stays open and says why."""
+    """`submit` checks the fields' values and says what to do. Where it raises InputError, the form stays open."""
 
     BINDINGS = [Binding("enter", "submit"), Binding("down", "app.focus_next"), Binding("up", "app.focus_previous")]
 
     def __init__(
-        self, title: str, note: str, fields: Mapping[str, str], verb: str, submit: Callable[..., object]
+        self, title: str, note: str, fields: Mapping[str, str], verb: str, submit: Callable[..., Later]
     ) -> None:
         super().__init__(title)
         self._note, self._fields, self.verb, self._submit = note, fields, verb, submit
@@ -77,10 +91,8 @@ class Form(Dialog):
             then = self._submit(*(field.value.strip() for field in self.query(Input)))
         except InputError as error:
             self.query_one("#complaint", Label).update(_text(str(error)))
-            return
-        self.dismiss()
-        if callable(then):
-            self.app.call_later(then)
+        else:
+            self.action_close(then)
 
 
 class RunPicker(Dialog):
@@ -102,7 +114,7 @@ class RunPicker(Dialog):
         yield self.rows
 
     def on_lines_resized(self) -> None:
-        heading, row = run_text.table(self._listed, self.rows.width)
+        heading, row = run_text.table(self._listed, self.rows.width - 1)
         listed = self._listed
         cursor = next((n for n, run in enumerate(listed) if self._current and run.id == self._current.id), 0)
         self.rows.set_heading([[(" ", ""), *heading]])
@@ -126,5 +138,4 @@ class RunPicker(Dialog):
 
     def action_submit(self) -> None:
         if self._listed:
-            self.dismiss()
-            self.app.call_later(self._choose, self._listed[self.rows.cursor])
+            self.action_close(partial(self._choose, self._listed[self.rows.cursor]))

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import ModalScreen
 
 from optrack.analysis import query
 from optrack.tui.chrome import key_name
+from optrack.tui.dialogs import Overlay
 from optrack.tui.lines import Pane
 from optrack.tui.look import SIGNS, Line, fit
 from optrack.tui.page import Page
@@ -26,8 +26,8 @@ def described(bindings: Iterable[BindingType]) -> Iterator[tuple[Binding, str]]:
     return ((b, b.tooltip or b.description) for b in bindings if isinstance(b, Binding))
 
 
-class Help(ModalScreen[None]):
-    BINDINGS = [Binding("escape,question_mark,q", "dismiss")]
+class Help(Overlay):
+    BINDINGS = [Binding("question_mark,q", "close")]
 
     def __init__(self, page: Page) -> None:
         super().__init__()

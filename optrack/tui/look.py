@@ -35,7 +35,7 @@ _STYLES = {
     "bad": (DARK.error, LIGHT.error),
     "good": (DARK.success, LIGHT.success),
     "warn": (DARK.warning, LIGHT.warning),
-    "calm": ("#3a8a4a", "#4fa568"),
+    "calm": ("#3a8a4a", "#3b9255"),
     "bad-fill": ("on #54181d", "on #ffdcd9"),
     "good-fill": ("on #123a20", "on #d3f5dc"),
     "warn-fill": ("on #453408", "on #fff1b8"),

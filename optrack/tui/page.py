@@ -26,7 +26,7 @@ T = TypeVar("T")
 FILTER = Binding("slash", "filter", "Filter", key_display="/", tooltip="Filter as you type")
 _ALWAYS = [Binding("?", "app.keys", "Keys"), Binding("q", "app.quit", "Quit")]
 _FIRST_STEPS = (
-    ("optrack doctor", "Show the stack, and what would stop a run."),
+    ("optrack doctor", "See whether this host is ready."),
     ("optrack run --set smoke", "Run a first set of cases."),
     ("optrack run --pytest tests/", "Or run any pytest suite."),
     ("optrack import test-reports/", "Or take in JUnit files and CI logs."),
@@ -95,7 +95,7 @@ class Page(Screen[None], inherit_bindings=False):
             [("No runs yet", "bold")],
             [(str(self.workspace.path), "dim")],
             [],
-            [("In another terminal, type:", "")],
+            [("In another terminal, with the same --db if you gave one, type:", "")],
         ]
         return [*lead, [], *steps, [], [("Runs show up here as their results arrive.", "")]]
 

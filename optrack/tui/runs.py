@@ -52,7 +52,7 @@ class RunsPage(Page):
         self.on_lines_resized()
 
     def on_lines_resized(self) -> None:
-        heading, self._cells = run_text.table(self.listed, self.rows.width - 4)
+        heading, self._cells = run_text.table(self.listed, self.rows.width - 6)
         self.rows.set_heading([[(" " * 6, ""), *heading]])
         hint = f"run {self.marked} is marked; mark another" if self.marked else "★ baseline  … incomplete"
         self.rows.entitle(plural(len(self.listed), "run"), hint)

@@ -58,10 +58,6 @@ class User:
         lines = (" ".join(widget.render_line(y).text.split()) for y in range(widget.size.height))
         return [line for line in lines if line]
 
-    @property
-    def notices(self):
-        return [notice.message for notice in self.app._notifications]
-
     async def until(self, condition):
         deadline = time.monotonic() + 90
         while not condition():

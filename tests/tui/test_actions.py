@@ -91,8 +91,10 @@ async def test_a_report_is_written_and_never_over_a_file(story):
         await user.press("W", "enter")
         assert "report-3-4.html exists" in user.screen
         await user.type(".md")
-        await user.press("enter")
-        await finished(user)
+        form = user.app.screen
+        # Twice at once, as over a slow link.
+        form.call_next(lambda: (form.action_submit(), form.action_submit()))
+        assert [await finished(user)] == user.app.jobs
     assert Path("report-3-4.html").read_text() == "mine"
     assert "18 regressed" in Path("report-3-4.html.md").read_text()
 

@@ -77,6 +77,9 @@ async def test_two_marked_runs_are_compared_oldest_first(story):
     async with tui(story) as user:
         await user.press("5")
         assert row(user, "runs", "4").startswith("4 nightly 2025-03-13 03:00 ✗ 20 bad 192 89.06%")
+        await user.pilot.resize_terminal(*SMALL)
+        await user.settle()
+        assert row(user, "runs", "4").endswith("PREDICATED=1")
         await user.press("j", "space", "G", "space")
         assert user.pane("header")[0].startswith("run 1 (nightly) → run 7 (nightly)")
 
