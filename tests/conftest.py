@@ -21,12 +21,12 @@ class Reply:
 
 
 @pytest.fixture(autouse=True)
-def own_home(tmp_path, monkeypatch):
+def own_home(tmp_path, tmp_path_factory, monkeypatch):
     """Each test has its own folder and database, and none of the developer's toggles."""
     for name in filter(is_inherited_toggle, list(os.environ)):
         monkeypatch.delenv(name)
     monkeypatch.setenv("OPTRACK_DB", str(tmp_path / "results.db"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "user-cache"))
     monkeypatch.chdir(tmp_path)
 
 

@@ -70,15 +70,15 @@ def recall(db: Db, cases: Sequence[str], device: str | None, leaving_out: int) -
 
 
 def _family(case: str) -> str:
-    """Cases that share their set-up: the samples of a test, or the parameters of a function."""
+    """Cases that share their set-up: the samples of a test, or the tests of a file."""
     parsed = parse_case(case)
-    return parsed.test if parsed else case.partition("[")[0]
+    return parsed.test if parsed else case.partition("::")[0]
 
 
 def portions(cases: Sequence[str], past: Mapping[str, Past], slots: int) -> list[list[str]]:
     """Earlier failures first, then the slowest, so that no worker is left alone with a long one at the end."""
     usual = statistics.median(known.ms for known in past.values()) if past else 1000
-    largest = min(_LARGEST_PORTION, math.ceil(len(cases) / (4 * slots)))
+    largest = min(_LARGEST_PORTION, math.ceil(len(cases) / (4 * slots))) if slots > 1 else _LARGEST_PORTION
     families: dict[tuple[bool, str], list[str]] = defaultdict(list)
     for case in cases:
         families[case in past and past[case].troubled, _family(case)].append(case)
@@ -96,7 +96,7 @@ def portions(cases: Sequence[str], past: Mapping[str, Past], slots: int) -> list
 
 def _op(case: str) -> str:
     parsed = parse_case(case)
-    return parsed.op if parsed else _family(case)
+    return parsed.op if parsed else case.partition("[")[0]
 
 
 def by_coverage(cases: Sequence[str], past: Mapping[str, Past]) -> list[str]:

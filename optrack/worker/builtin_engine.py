@@ -16,7 +16,7 @@ from .fingerprints import dtype_name
 from .judge import judge
 from .opinfo import OpInfoEngine
 
-_TEST_CONFIG = {
+TEST_CONFIG = {
     "implicit_fallbacks": False,
     "triton.autotune_pointwise": False,
     "triton.cudagraphs": False,
@@ -54,7 +54,7 @@ class BuiltinEngine(OpInfoEngine):
     def _check(self, test: Any, op: Any, dtype: Any) -> None:
         # The FFT and eigenvalue ops have meta functions with other strides than their kernels'.
         wrong_meta = op.formatted_name.startswith(("fft_", "linalg_eig"))
-        config = {**_TEST_CONFIG, **({"size_asserts": False} if wrong_meta else {}), **self.config}
+        config = {**TEST_CONFIG, **({"size_asserts": False} if wrong_meta else {}), **self.config}
         with torch._inductor.config.patch(config), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             sample = self.samples.get(op, dtype, self.index)

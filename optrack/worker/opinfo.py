@@ -114,7 +114,7 @@ class OpInfoEngine:
             return {"outcome": "skip", "message": str(skip)}
         except Exception as error:
             traceback.print_exc()
-            message = f"{type(error).__name__}: {error}"
+            message = "".join(traceback.format_exception_only(type(error), error)).strip()
             return {"outcome": "xfail" if expected else "fail", "message": message, "expected_failure": expected}
         return {"outcome": "pass", "expected_failure": expected}
 

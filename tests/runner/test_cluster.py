@@ -1,0 +1,75 @@
+"""A real Dask scheduler and real workers, all on loopback."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from distributed import Client
+from real import outcomes_of, results_of, suite, wait_until, write
+
+#: Each test notes its host; `test_n[0]` takes down the hosts that have the variable MORTAL.
+SUITE = """
+    @pytest.mark.parametrize("n", range(12))
+    def test_n(n):
+        print(n, os.environ["LAB_HOST"], file=open("hosts", "a"))
+        wait = time.time() + 20
+        while len({line.split()[1] for line in open("hosts")}) < 2 and time.time() < wait:
+            time.sleep(0.05)
+        if n in DEADLY and os.environ.get("MORTAL") and len(open("hosts").readlines()) > AFTER:
+            import psutil
+            psutil.Process(os.getppid()).kill()
+            time.sleep(600)
+"""
+
+
+@pytest.fixture
+def lab(tmp_path):
+    processes = []
+
+    def launch(*arguments, **env):
+        common = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+        command = [sys.executable, "-m", "dask", *arguments, *common]
+        processes.append(subprocess.Popen(command, env={**os.environ, **env}, stderr=subprocess.DEVNULL))
+
+    def build(*hosts):
+        file = tmp_path / "scheduler.json"
+        launch("scheduler", "--port", "0", "--scheduler-file", str(file))
+        address = json.loads(wait_until(lambda: file.exists() and file.read_text()))["address"]
+        for number, env in enumerate(hosts):
+            launch("worker", address, "--no-nanny", "--nthreads", "1", LAB_HOST=str(number), **env)
+        with Client(address) as client:
+            client.wait_for_workers(len(hosts), timeout=120)
+        return "--scheduler", address
+
+    yield build
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def hosts_by_case():
+    found = {}
+    for line in Path("hosts").read_text().splitlines():
+        found.setdefault(int(line.split()[0]), []).append(line.split()[1])
+    return found
+
+
+def test_a_host_that_dies_loses_nothing_and_another_stack_is_left_out(optrack, lab):
+    scheduler = lab({"MORTAL": "1"}, {}, {"CXX": str(write("cxx", "#!/bin/sh\necho another compiler"))})
+    reply = optrack("run", *suite(f"    DEADLY, AFTER = range(12), 1\n{SUITE}"), *scheduler, "--json")
+    assert reply.code == 0
+    assert outcomes_of(optrack) == {f"test_n[{n}]": "pass" for n in range(12)}
+    assert [hosts for hosts in hosts_by_case().values() if len(hosts) > 1] == [["0", "1"]]
+    assert not any("2" in hosts for hosts in hosts_by_case().values())
+    warnings = reply.json["runs"][0]["warnings"]
+    assert "left out: it has another stack (compiler:" in warnings[0] and "has gone" in warnings[1]
+
+
+def test_a_case_that_kills_hosts_is_not_passed_round(optrack, lab):
+    scheduler = lab(*[{"MORTAL": "1"}] * 3)
+    assert optrack("run", *suite(f"    DEADLY, AFTER = [0], 0\n{SUITE}"), *scheduler).code == 1
+    assert outcomes_of(optrack) == {f"test_n[{n}]": "pass" if n else "crash" for n in range(12)}
+    assert len(hosts_by_case()[0]) == 2 and "went down" in results_of(optrack)["test_n[0]"]["message"]

@@ -1,0 +1,66 @@
+from real import outcomes_of, results_of, tool, write
+
+MODULE = """
+OpCapability Addresses
+OpCapability Kernel
+OpMemoryModel Physical64 OpenCL
+OpEntryPoint Kernel %main "main"
+%void = OpTypeVoid
+%type = OpTypeFunction %void
+%main = OpFunction %void None %type
+%entry = OpLabel
+{last}
+OpFunctionEnd
+"""
+
+
+def lit_suite(tests):
+    tools = [(name, tool(name)) for name in ("FileCheck", "spirv-as", "spirv-val")]
+    settings = "config.name = 'IGC'\nconfig.test_format = lit.formats.ShTest()\nconfig.suffixes = ['.ll']"
+    write("suite/lit.cfg", f"import lit.formats\n{settings}\nconfig.substitutions += {tools}")
+    for name, text in tests.items():
+        write(f"suite/{name}.ll", text)
+    return "--device", "cpu", "--lit", "suite"
+
+
+def test_every_result_code(optrack):
+    validate = "; RUN: spirv-as %s -o - | spirv-val -\n"
+    arguments = lit_suite(
+        {
+            "spirv/valid": validate + MODULE.format(last="OpReturn"),
+            "spirv/invalid": validate + MODULE.format(last="OpReturnValue %void"),
+            "mismatch": "; RUN: echo add | FileCheck %s\n; CHECK: mul",
+            "xfail": "; XFAIL: *\n; RUN: false",
+            "xpass": "; XFAIL: *\n; RUN: true",
+            "unsupported": "; REQUIRES: regkeys\n; RUN: true",
+            "unresolved": "; no RUN line",
+            "retried": "; ALLOW_RETRIES: 1\n; RUN: sh -c 'test -e %t || { touch %t; false; }'",
+            "segfault": "; RUN: sh -c 'kill -SEGV $$'",
+            "slow": "; RUN: sleep 600",
+            "excluded": "; RUN: false",
+        }
+    )
+    assert optrack("run", *arguments, "--", "--timeout", 3, "--filter-out", "excluded").code == 1
+    assert {case.removeprefix("IGC/").removesuffix(".ll"): outcome for case, outcome in outcomes_of(optrack).items()} == {
+        **{"spirv/valid": "pass", "retried": "pass", "xfail": "xfail", "xpass": "xpass", "unsupported": "skip"},
+        **{"spirv/invalid": "fail", "mismatch": "fail", "unresolved": "fail", "segfault": "crash", "slow": "timeout"},
+    }
+    found = results_of(optrack)
+    assert found["IGC/retried.ll"]["flaky"] and not found["IGC/spirv/valid.ll"]["flaky"]
+    assert "CHECK: expected string not found" in found["IGC/mismatch.ll"]["message"]
+
+
+def test_a_toggle_reaches_the_run_lines_and_can_be_bisected(optrack, monkeypatch):
+    arguments = lit_suite({"keys": "; RUN: printenv | FileCheck %s\n; CHECK-NOT: IGC_DisableCodeScheduling=1"})
+    assert optrack("run", *arguments).code == 0
+    monkeypatch.setenv("IGC_DisableCodeScheduling", "1")
+    assert optrack("run", *arguments).code == 1
+    toggles = ("--toggle", "OTHER=1", "--toggle", "IGC_DisableCodeScheduling=1")
+    found = optrack("bisect", "IGC/keys.ll", *toggles, *arguments, "--repeat", 1, "--json")
+    assert found.json["culprit"] == ["IGC_DisableCodeScheduling=1"]
+
+
+def test_a_folder_that_is_no_suite_is_refused(optrack):
+    write("empty/file", "")
+    reply = optrack("run", "--lit", "empty")
+    assert reply.code == 2 and "lit stopped" in reply.err
