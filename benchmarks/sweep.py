@@ -32,7 +32,12 @@ def timed(command, env):
 
 
 def measure(device, jobs, folder):
-    env = {**os.environ, "BENCH_DEVICE": device, "BENCH_VERDICTS": f"{folder}/verdicts", "BENCH_CLOCK": f"{folder}/clock"}
+    env = {
+        **os.environ,
+        "BENCH_DEVICE": device,
+        "BENCH_VERDICTS": f"{folder}/verdicts",
+        "BENCH_CLOCK": f"{folder}/clock",
+    }
     env.update(OPTRACK_DB=f"{folder}/bench.db", XDG_CACHE_HOME=f"{folder}/cache")
     python = folder / "python"
     python.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, "-u", str(HERE / "backend_clock.py")])} "$@"\n')
@@ -41,7 +46,17 @@ def measure(device, jobs, folder):
     # Untimed, so that neither side pays for reading torch from the disk or compiling its bytecode.
     timed([*optrack, "run", "exp:float32:0", "--device", device, "--no-reuse", "--db", f"{folder}/warm.db"], env)
 
-    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n", str(jobs), str(HERE / "upstream_way.py")]
+    pytest = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "-n",
+        str(jobs),
+        str(HERE / "upstream_way.py"),
+    ]
     baseline, said, _ = timed(pytest, env)
     if not (folder / "verdicts").exists():
         sys.exit(f"The baseline ran nothing:\n{said}")
@@ -49,7 +64,18 @@ def measure(device, jobs, folder):
     print(f"{len(TESTS)} tests, {verdicts.total()} samples on {device}, {jobs} workers")
     print(f"upstream way       {baseline:6.1f} s  {dict(verdicts)}", flush=True)
 
-    run = [*optrack, "run", *map(":".join, TESTS), "--device", device, "-j", str(jobs), "--python", str(python), "--json"]
+    run = [
+        *optrack,
+        "run",
+        *map(":".join, TESTS),
+        "--device",
+        device,
+        "-j",
+        str(jobs),
+        "--python",
+        str(python),
+        "--json",
+    ]
     sweeps = {"first sweep": []}
     if device != "cpu":
         # The toggle is read only by Triton, and changes no result.

@@ -39,4 +39,6 @@ def _check_all_samples(test, op, dtype):
 
 _ops = {op.formatted_name: op for op in op_db}
 for _name, _dtype in TESTS:
-    globals()[f"Test_{_name}_{_dtype}"] = decorated_test(_ops[_name], getattr(torch, _dtype), DEVICE, _check_all_samples)
+    globals()[f"Test_{_name}_{_dtype}"] = decorated_test(
+        _ops[_name], getattr(torch, _dtype), DEVICE, _check_all_samples
+    )

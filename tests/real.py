@@ -38,7 +38,7 @@ def write(path, text):
 
 def compiler_wrapper(path, tamper, compiler="g++"):
     """`tamper` is shell that may edit "$source" before the real compiler sees it."""
-    lines = ["#!/bin/bash", 'for source in "$@"; do', '[[ $source == *.cpp ]] || continue', tamper, "done"]
+    lines = ["#!/bin/bash", 'for source in "$@"; do', "[[ $source == *.cpp ]] || continue", tamper, "done"]
     return write(path, "\n".join([*lines, f'exec {compiler} "$@"\n']))
 
 
@@ -50,7 +50,9 @@ def suite(source, name="test_it.py"):
 
 
 def results_of(optrack, run="latest"):
-    return {result["case"].removeprefix("test_it.py::"): result for result in optrack("show", run, "--json").json["results"]}
+    return {
+        result["case"].removeprefix("test_it.py::"): result for result in optrack("show", run, "--json").json["results"]
+    }
 
 
 def outcomes_of(optrack, run="latest"):

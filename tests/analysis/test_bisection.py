@@ -68,7 +68,15 @@ def test_a_range_names_llvms_pass(optrack):
 
 @pytest.mark.parametrize(
     "axis",
-    [(), ("--toggle", "A=1", "--inductor"), ("--toggle", "A"), ("--range", "A=1", 0, 9), ("--stacks", "one"), ("--git", "."), ("--good", "x", "--inductor")],
+    [
+        (),
+        ("--toggle", "A=1", "--inductor"),
+        ("--toggle", "A"),
+        ("--range", "A=1", 0, 9),
+        ("--stacks", "one"),
+        ("--git", "."),
+        ("--good", "x", "--inductor"),
+    ],
 )
 def test_wrong_usage_writes_nothing(optrack, axis):
     assert bisect(optrack, "pass", *axis).code == 2 and not Path("results.db").exists()
@@ -113,7 +121,9 @@ def test_git_patches_each_step_finds_a_fix_and_restores_all(optrack, repo):
 
 
 def test_git_does_not_blame_a_commit_next_to_a_failed_build(optrack, repo):
-    reply = bisect(optrack, "assert open('repo/built').read() < '5'", *git_axis(repo, "grep -qv 4 version && cp version built"))
+    reply = bisect(
+        optrack, "assert open('repo/built').read() < '5'", *git_axis(repo, "grep -qv 4 version && cp version built")
+    )
     assert (reply.code, reply.json["culprit"]) == (3, None)
     assert all(git(repo, "rev-parse", f"main~{back}")[:10] in reply.json["sentence"] for back in (2, 3))
 

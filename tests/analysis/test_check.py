@@ -63,7 +63,12 @@ def test_a_large_cluster_is_sampled_and_accepting_hides_nothing(optrack):
 
 
 def test_the_weekly_job_checks_each_named_variant(optrack, tmp_path):
-    check = ("check", *suite("def test_a(): assert not (os.path.exists('new') and 'FAST' in os.environ)"), "--confirm", 1)
+    check = (
+        "check",
+        *suite("def test_a(): assert not (os.path.exists('new') and 'FAST' in os.environ)"),
+        "--confirm",
+        1,
+    )
     write("optrack.toml", 'default_variants = ["plain", "fast"]\n[variants.plain]\n[variants.fast]\nenv = {FAST = "1"}')
     assert optrack(*check, "--accept").code == 0
     write("new", "")

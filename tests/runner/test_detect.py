@@ -44,7 +44,11 @@ def test_a_set_up_script_and_overrides(optrack):
     write("optrack.toml", '[stacks.oneapi]\nsetup = "setvars.sh"\n[stacks.broken]\nsetup = "none.sh"')
     arguments = suite("def test_a(): pass")
     run = optrack("run", *arguments, "--on", "oneapi", "--stack", "agama=1222", "--json").json["runs"][0]
-    assert (run["stack"]["compiler"], run["stack"]["agama"], run["env"]) == ("my compiler 3", "1222", {"SYCL_UR_TRACE": "1"})
+    assert (run["stack"]["compiler"], run["stack"]["agama"], run["env"]) == (
+        "my compiler 3",
+        "1222",
+        {"SYCL_UR_TRACE": "1"},
+    )
     assert run["stack"]["torch"].startswith("2.13.0") and len(run["stack"]["torch_commit"]) == 40
     assert "none.sh failed" in optrack("run", *arguments, "--on", "broken").err
 
@@ -132,5 +136,7 @@ def test_agama(igc, ocloc, agama):
 
 def test_a_network_file_system_is_recognised():
     mounts = {"/": "ext4", "/home": "nfs4", "/home/me/fast": "xfs"}
-    found = [network_file_system(Path(path), mounts) for path in ("/home/me/a.db", "/home/me/fast/a.db", "/homely/a.db")]
+    found = [
+        network_file_system(Path(path), mounts) for path in ("/home/me/a.db", "/home/me/fast/a.db", "/homely/a.db")
+    ]
     assert found == ["nfs4", None, None]

@@ -37,7 +37,9 @@ def test_failures_go_first_then_the_slowest_and_long_tests_are_split():
 
 
 def test_a_stored_failure_runs_first(optrack):
-    arguments = suite("@pytest.mark.parametrize('n', range(4))\ndef test_n(n):\n  open('order', 'a').write(str(n))\n  assert n != 2")
+    arguments = suite(
+        "@pytest.mark.parametrize('n', range(4))\ndef test_n(n):\n  open('order', 'a').write(str(n))\n  assert n != 2"
+    )
     for _ in range(2):
         order = write("order", "")
         optrack("run", *arguments, "-j", 1)
@@ -61,7 +63,10 @@ def test_a_budget_states_its_coverage_and_rotates(optrack):
 
 def test_durations_and_shards_are_checked():
     assert [parse_duration(text) for text in ("90", "10m", "1h30m", "1.5s")] == [90, 600, 5400, 1.5]
-    for parse, texts in ((parse_duration, ("", "0s", "10 minutes", "-1m", "m")), (parse_shard, ("0/2", "3/2", "1", "a/b"))):
+    for parse, texts in (
+        (parse_duration, ("", "0s", "10 minutes", "-1m", "m")),
+        (parse_shard, ("0/2", "3/2", "1", "a/b")),
+    ):
         for text in texts:
             with pytest.raises(InputError):
                 parse(text)

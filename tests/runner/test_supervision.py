@@ -58,7 +58,10 @@ def test_each_death_is_charged_to_its_own_case(optrack):
         def test_after(): pass
     """)
     # The start takes longer than the timeout, and must not count.
-    write("suite/conftest.py", "import os, time\nif not os.path.exists('slept'):\n    open('slept', 'w')\n    time.sleep(4)")
+    write(
+        "suite/conftest.py",
+        "import os, time\nif not os.path.exists('slept'):\n    open('slept', 'w')\n    time.sleep(4)",
+    )
     assert optrack("run", *arguments, "-j", 1, "--timeout", 3).code == 1
     found = results_of(optrack)
     assert {case: (result["outcome"], result["message"][:38]) for case, result in found.items()} == {

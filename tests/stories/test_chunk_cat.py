@@ -37,7 +37,9 @@ def test_from_the_flip_to_the_ticket(optrack, tmp_path, monkeypatch):
     assert (repo / "build/my-g++").read_text() == (repo / "driver.sh").read_text()
 
     suspects = ["UNROLL=4", "VECTORIZE=0", "PREDICATED=0", "FAST_DIV=1", "SPILL=0", "LARGE_GRF=1"]
-    picked = optrack("bisect", CASE, *(word for s in suspects for word in ("--toggle", s)), *stack, "--repeat", 1, "--json")
+    picked = optrack(
+        "bisect", CASE, *(word for s in suspects for word in ("--toggle", s)), *stack, "--repeat", 1, "--json"
+    )
     assert picked.json["culprit"] == ["PREDICATED=0"] and "fixes" in picked.json["sentence"]
     assert optrack("runs", "--json").json["runs"] == []
 
@@ -45,7 +47,10 @@ def test_from_the_flip_to_the_ticket(optrack, tmp_path, monkeypatch):
     bad, good = steps["no toggle"], steps["PREDICATED=0"]
     explained = optrack("explain", good, bad, CASE, "--json").json
     assert explained["first_diff"] == "binary"
-    assert explained["pattern"][:2] == ["6 of 1,674 elements of the float64 output (2, 3, 279) are wrong", "all 6 have last index 5"]
+    assert explained["pattern"][:2] == [
+        "6 of 1,674 elements of the float64 output (2, 3, 279) are wrong",
+        "all 6 have last index 5",
+    ]
     assert "a wrong answer" in explained["float64"]
 
     monkeypatch.setenv("HF_TOKEN", "hf_" + "x" * 30)

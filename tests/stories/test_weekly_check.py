@@ -26,8 +26,14 @@ def test_the_check_finds_the_break_the_flake_and_the_fix(optrack, tmp_path):
     write("bad", "")
     broken = optrack(*check, "--report", "report.md")
     assert broken.code == 1 and broken.json["changed"] == {}
-    assert changes(broken) == {"_chunk_cat:float64:5": "regressed", "_chunk_cat:float64:7": "regressed", "atan:float32:0": "flaky"}
-    rates = {flip["case"]: (flip["bad_attempts"], flip["attempts"], flip["first_diff"]) for flip in broken.json["flips"]}
+    assert changes(broken) == {
+        "_chunk_cat:float64:5": "regressed",
+        "_chunk_cat:float64:7": "regressed",
+        "atan:float32:0": "flaky",
+    }
+    rates = {
+        flip["case"]: (flip["bad_attempts"], flip["attempts"], flip["first_diff"]) for flip in broken.json["flips"]
+    }
     assert (rates["_chunk_cat:float64:7"], rates["atan:float32:0"]) == ((2, 2, "binary"), (1, 2, "binary"))
     assert any("Did the upgrade take?" in note for note in broken.json["notes"])
     assert "2 regressed" in (tmp_path / "report.md").read_text()
@@ -37,7 +43,11 @@ def test_the_check_finds_the_break_the_flake_and_the_fix(optrack, tmp_path):
     (tmp_path / "bad").unlink()
     mended = optrack(*check)
     assert mended.code == 0
-    assert changes(mended) == {"_chunk_cat:float64:5": "fixed", "_chunk_cat:float64:7": "fixed", "atan:float32:0": "flaky"}
+    assert changes(mended) == {
+        "_chunk_cat:float64:5": "fixed",
+        "_chunk_cat:float64:7": "fixed",
+        "atan:float32:0": "flaky",
+    }
 
 
 def test_reused_code_gives_the_same_results_and_still_meets_the_compiler(optrack, tmp_path, monkeypatch):

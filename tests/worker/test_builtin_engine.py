@@ -10,7 +10,10 @@ def test_the_main_job_gives_the_known_answers(optrack):
     assert first.code == 1
     assert "--device auto chose" in first.err and "FAIL addbmm:float16:1" in first.err
     found = results_of(optrack)
-    assert [case for case, result in found.items() if result["outcome"] != "pass"] == ["addbmm:float16:1", "addbmm:float16:4"]
+    assert [case for case, result in found.items() if result["outcome"] != "pass"] == [
+        "addbmm:float16:1",
+        "addbmm:float16:4",
+    ]
     assert len(found) == 14 + 6 + 1
     wrong = found["addbmm:float16:1"]
     assert (wrong["kind"], wrong["mismatch"]["count"], wrong["mismatch"]["total"]) == ("mismatch", 1, 50)
@@ -61,12 +64,17 @@ def test_injected_bugs_get_their_kinds(optrack):
     reply = optrack("run", "nn_functional_relu:float32:1", "--matrix", matrix, *QUICK)
     assert reply.code == 1
     assert "1 case differs between the 2 runs" in reply.out
-    assert [results_of(optrack, run)["nn_functional_relu:float32:1"]["kind"] for run in (1, 2)] == ["mismatch", "compile_error"]
+    assert [results_of(optrack, run)["nn_functional_relu:float32:1"]["kind"] for run in (1, 2)] == [
+        "mismatch",
+        "compile_error",
+    ]
     assert "all off by the same amount" in optrack("show", 1, "nn_functional_relu:float32:1").out
 
 
 def test_a_kernel_that_segfaults_is_charged_alone_and_keeps_its_source(optrack):
-    wrapper = compiler_wrapper("bad-g++", r"""sed -i 's/out_ptr2\[[^]]*279L[^]]*\] =/*(volatile double*)0 =/' "$source" """)
+    wrapper = compiler_wrapper(
+        "bad-g++", r"""sed -i 's/out_ptr2\[[^]]*279L[^]]*\] =/*(volatile double*)0 =/' "$source" """
+    )
     assert optrack("run", "_chunk_cat:float64:7", "exp:float64:0", *QUICK, "--env", f"CXX={wrapper}", "-j", 1).code == 1
     assert outcomes_of(optrack) == {"_chunk_cat:float64:7": "crash", "exp:float64:0": "pass"}
     crashed = optrack("show", 1, "_chunk_cat:float64:7", "--json").json["results"][0]
@@ -93,7 +101,13 @@ def test_pasted_names_and_a_saved_set_that_this_torch_partly_lacks(optrack):
     line = "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=7 python test/inductor/test_torchinductor_opinfo.py"
     pasted = f"{line} TestInductorOpInfoXPU.test_comprehensive__chunk_cat_xpu_float64"
     listed = optrack("list", pasted, "nn.functional.gelu:float16:2", "--set", "mine", "--json").json
-    assert listed["cases"] == ["_chunk_cat:float64:7", "nn_functional_gelu:float16:2", "T:int32:0", "T:int32:1", "t:int32:0"]
+    assert listed["cases"] == [
+        "_chunk_cat:float64:7",
+        "nn_functional_gelu:float16:2",
+        "T:int32:0",
+        "T:int32:1",
+        "t:int32:0",
+    ]
     assert len(listed["missing"]) == 1 and "gone_op" in listed["missing"][0]
 
 

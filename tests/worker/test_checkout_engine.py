@@ -20,7 +20,8 @@ from torch.testing._internal.common_methods_invocations import DecorateInfo, Sam
 from test_torchinductor import check_model
 
 by_name = {op.formatted_name: op for op in op_db}
-marks = {"t": unittest.expectedFailure, "flipud": unittest.skip("not today"), "nn_functional_relu": unittest.expectedFailure}
+expected = unittest.expectedFailure
+marks = {"t": expected, "flipud": unittest.skip("not today"), "nn_functional_relu": expected}
 for name, mark in marks.items():
     by_name[name].decorators = (*by_name[name].decorators, DecorateInfo(mark, "TestInductorOpInfo"))
 inductor_one_sample = {"cpu": {"lerp": {torch.float16}}}

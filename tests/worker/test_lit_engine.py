@@ -41,7 +41,9 @@ def test_every_result_code(optrack):
         }
     )
     assert optrack("run", *arguments, "--", "--timeout", 3, "--filter-out", "excluded").code == 1
-    assert {case.removeprefix("IGC/").removesuffix(".ll"): outcome for case, outcome in outcomes_of(optrack).items()} == {
+    assert {
+        case.removeprefix("IGC/").removesuffix(".ll"): outcome for case, outcome in outcomes_of(optrack).items()
+    } == {
         **{"spirv/valid": "pass", "retried": "pass", "xfail": "xfail", "xpass": "xpass", "unsupported": "skip"},
         **{"spirv/invalid": "fail", "mismatch": "fail", "unresolved": "fail", "segfault": "crash", "slow": "timeout"},
     }

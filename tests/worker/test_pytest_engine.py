@@ -39,7 +39,13 @@ def test_every_kind_of_result(optrack):
     write("suite/test_broken.py", "import no_such_module")
     assert optrack("run", *arguments).code == 1
     assert outcomes_of(optrack) == {
-        **{"test_pass": "pass", "test_skip": "skip", "test_xfail": "xfail", "test_xpass": "xpass", "test_strict": "xpass"},
+        **{
+            "test_pass": "pass",
+            "test_skip": "skip",
+            "test_xfail": "xfail",
+            "test_xpass": "xpass",
+            "test_strict": "xpass",
+        },
         **dict.fromkeys(["test_fail", "test_setup", "test_teardown", "TestOld::test_sub", "test_broken.py"], "fail"),
         "test_exit": "crash",
     }
@@ -78,12 +84,18 @@ def test_a_filtered_test_has_not_vanished_and_a_deleted_one_has(optrack):
     suite("def test_a(): pass\ndef test_b(): pass")
     optrack("run", "--pytest", "suite/test_it.py", "--", "-k", "test_a")
     flips = optrack("flips", "--json").json
-    assert ([(flip["case"], flip["change"]) for flip in flips["flips"]], flips["not_compared"]) == ([("test_it.py::test_c", "vanished")], 2)
+    assert ([(flip["case"], flip["change"]) for flip in flips["flips"]], flips["not_compared"]) == (
+        [("test_it.py::test_c", "vanished")],
+        2,
+    )
 
 
 def test_tests_are_chosen_by_name(optrack):
     arguments = suite("@pytest.mark.parametrize('n', [1, 2])\ndef test_a(n): pass\ndef test_ab(): pass")
-    assert optrack("list", "test_it.py::test_a", *arguments).out.split() == ["test_it.py::test_a[1]", "test_it.py::test_a[2]"]
+    assert optrack("list", "test_it.py::test_a", *arguments).out.split() == [
+        "test_it.py::test_a[1]",
+        "test_it.py::test_a[2]",
+    ]
     reply = optrack("run", "test_it.py::test_z", *arguments)
     assert reply.code == 2 and "has no test" in reply.err
 
