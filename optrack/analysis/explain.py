@@ -125,6 +125,6 @@ def explain(db: Db, base: Run, new: Run, case: str, stage: str | None = None) ->
         sentence=sentence(db, base, new, before, after),
         passing_that_differ=spread.differing_at[first or ""],
         passing=spread.passing,
-        diff=stage_diff(old, now, stage or first or ""),
+        diff=stage_diff(*stages.reached_by_both(before, after, old, now), stage or first or ""),
         validation={kernel: word for kernel, content in modules.items() if (word := ir.validate_spirv(content))},
     )

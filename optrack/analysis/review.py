@@ -75,7 +75,8 @@ class Review:
             notes.append("The toggles had no effect: no kernel and no output changed.")
         if other_inputs := results.cases_with_other_inputs(self.db, base.id, new.id):
             notes.append(f"{plural(other_inputs, 'case')} had other inputs in the two runs.")
-        notes += [f"{run.title} reused Inductor's generated code." for run in (base, new) if run.options.get("reuse")]
+        if reusing := [run.title for run in (base, new) if run.options.get("reuse")]:
+            notes.append(f"Reuse of Inductor's generated code was on in {' and '.join(reusing)}.")
         notes += [f"{run.title}: {run.options['coverage']}" for run in (base, new) if run.options.get("coverage")]
         return notes + ([new.options["confirmation"]] if new.options.get("confirmation") else [])
 

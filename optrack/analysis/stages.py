@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from optrack.model.flips import Flip, inputs_differ
-from optrack.model.kernels import STAGES, first_differing_stage, stage_hashes
-from optrack.model.results import Artifact, Result
+from optrack.model.kernels import STAGES, as_far_as, first_differing_stage, stage_hashes
+from optrack.model.results import BAD, Artifact, Result
 from optrack.model.runs import Run
 from optrack.store import results, shared
 from optrack.store.database import Db
 
 KernelSets = Mapping[int | None, tuple[int, list[Artifact]]]
 _BATCH = 2_000
+_STOPPED = (*BAD, "xfail")
 
 
 def _comparable(sets: KernelSets, old: int | None, new: int | None) -> tuple[list[Artifact], list[Artifact]] | None:
@@ -21,13 +22,29 @@ def _comparable(sets: KernelSets, old: int | None, new: int | None) -> tuple[lis
     return None
 
 
+def reached_by_both(
+    before: Result | None, after: Result | None, old: list[Artifact], new: list[Artifact]
+) -> tuple[list[Artifact], list[Artifact]]:
+    """A case stops at its first failure. What only the other side went on to compile is no difference."""
+    if after and after.outcome in _STOPPED:
+        old = as_far_as(new, old)
+    if before and before.outcome in _STOPPED:
+        new = as_far_as(old, new)
+    return old, new
+
+
 def _first_diff(before: Result | None, after: Result | None, sets: KernelSets) -> str | None:
     if before is None or after is None:
         return None
     if inputs_differ(before, after):
         return "inputs"
-    sides = _comparable(sets, before.kernels_id, after.kernels_id)
+    whole = _comparable(sets, before.kernels_id, after.kernels_id)
+    sides = whole and reached_by_both(before, after, *whole)
     stage = sides and first_differing_stage(*sides)
+    if stage == "none" and whole and sides != whole:
+        stopped = after if len(whole[1]) < len(whole[0]) else before
+        # Unless it got as far as a result, the kernel that it lacks may be the very one that failed.
+        stage = stage if stopped.kind in ("mismatch", "grad_mismatch", "metadata") else None
     references = before.reference_hash, after.reference_hash
     if stage == "none" and None not in references and references[0] != references[1]:
         return "reference"

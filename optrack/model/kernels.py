@@ -59,6 +59,16 @@ def stage_hashes(artifacts: Sequence[Artifact], stage: str) -> set[int]:
     return {artifact.hash for artifact in artifacts if artifact.stage == stage}
 
 
+def as_far_as(stopped: Sequence[Artifact], other: Sequence[Artifact]) -> list[Artifact]:
+    """`other` without the kernels that `stopped` never came to, as a backward graph after a wrong forward one."""
+    names, slots, hashes = {a.kernel for a in stopped}, {a[:2] for a in stopped}, {a[:3] for a in stopped}
+    if not names or not names < {a.kernel for a in other}:
+        return list(other)
+    # A later graph can give a kernel of its own the same name.
+    matched = slots - {entry[:2] for entry in hashes - {a[:3] for a in other}}
+    return [a for a in other if a.kernel in names and (a[:2] not in matched or a[:3] in hashes)]
+
+
 def first_differing_stage(before: Sequence[Artifact], after: Sequence[Artifact]) -> str | None:
     """A stage, `none` when every native binary is the same, or None when a stage that could differ is missing."""
     for stage in STAGES:

@@ -16,7 +16,7 @@ HIDDEN = "<secret>"
 _TOGGLE = re.compile(
     r"(TRITON|TORCH[A-Z]*|PYTORCH|INDUCTOR|AOT_INDUCTOR|ATEN|IGC|NEO|SYCL|UR|ZE|ZES|ZET|MLIR|LLVM|DNNL|ONEDNN|PTXAS"
     r"|CUBLAS|AMDGCN|HSA|DISABLE_(LLVM|PTXAS|MMA|FAST))_\w+|CUDA_LAUNCH_BLOCKING|NVIDIA_TF32_OVERRIDE"
-    r"|NEOReadDebugKeys|OverrideDefaultFP64Settings|CCC_OVERRIDE_OPTIONS"
+    r"|NEOReadDebugKeys|OverrideDefaultFP64Settings|CCC_OVERRIDE_OPTIONS|OPTRACK_AUTOTUNE"
 )
 # These say where things are, not how they behave. What they point at is recorded in the stack.
 _PLACE = re.compile(

@@ -62,7 +62,7 @@ def _coloured(stage: str, text: str) -> tuple[Span, ...]:
 def read_kernels(db: Db, case: str, base: Run | None, run: Run, stage: str | None) -> Kernels:
     """At the stage given, or else at the first that differs."""
     before, after = result_in(db, base, case) if base else None, result_in(db, run, case)
-    old, new = ir.artifacts_of(db, before), ir.artifacts_of(db, after)
+    old, new = stages.reached_by_both(before, after, ir.artifacts_of(db, before), ir.artifacts_of(db, after))
     differing = {
         name: stage_hashes(old, name) != stage_hashes(new, name) if old else None
         for name in STAGES

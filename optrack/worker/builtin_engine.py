@@ -52,6 +52,8 @@ class BuiltinEngine(OpInfoEngine):
         return test
 
     def _check(self, test: Any, op: Any, dtype: Any) -> None:
+        if op.name.startswith("jiterator"):
+            raise unittest.SkipTest("Jiterator launches its kernel past the dispatcher, so it cannot be traced.")
         # The FFT and eigenvalue ops have meta functions with other strides than their kernels'.
         wrong_meta = op.formatted_name.startswith(("fft_", "linalg_eig"))
         config = {**TEST_CONFIG, **({"size_asserts": False} if wrong_meta else {}), **self.config}

@@ -14,7 +14,7 @@ import torch._dynamo
 import torch._inductor.async_compile
 from torch._inductor import codecache, config
 
-from . import bisector
+from . import autotune, bisector
 from .channel import Channel, Message, Refusal
 from .hooks import around
 
@@ -68,8 +68,12 @@ def prepare(channel: Channel, setup: Message) -> None:
         bisector.watch_pytorch_bisector()
     if any("opt-bisect-limit" in value for value in os.environ.values()):
         bisector.echo_llvm_passes()
-    if setup["reuse"] and setup["device"] != "cpu":
-        _refresh_device_properties()
+    if setup["device"] != "cpu":
+        # With a remembered winner, a case's kernels would depend on which cases ran before it.
+        config.autotune_local_cache = False
+        autotune.pin()
+        if setup["reuse"]:
+            _refresh_device_properties()
 
 
 def _refresh_device_properties() -> None:

@@ -70,8 +70,15 @@ class KernelRecorder:
             self._send(kernel, _STAGE_BY_SUFFIX[suffix], str(path))
 
     def _watch_triton(self) -> None:
+        from triton.compiler.code_generator import CodeGenerator
         from triton.compiler.compiler import CompiledKernel
         from triton.runtime.cache import FileCacheManager
+
+        def generating(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+            # A bounds check compiles its file's name into the kernel, where SPIR-V and PTX spell it as numbers.
+            if str(kwargs.get("file_name")).startswith(os.environ["TORCHINDUCTOR_CACHE_DIR"]):
+                kwargs["file_name"] = "inductor_kernel.py"
+            original(*args, **kwargs)
 
         def stage_written(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             path = original(*args, **kwargs)
@@ -96,6 +103,7 @@ class KernelRecorder:
                 self._sent.update(kernel.optrack_files)
             return original(kernel, *args, **kwargs)
 
+        around(CodeGenerator, "__init__", generating)
         around(FileCacheManager, "put", stage_written)
         around(CompiledKernel, "__init__", loaded)
         around(CompiledKernel, "launch_metadata", launched)

@@ -108,6 +108,8 @@ class OpInfoEngine:
                 method()
                 synchronize(self.device)
             finally:
+                # Or the teardown prints them, and every pass would have a log to store.
+                torch._dynamo.utils.counters.clear()
                 test.tearDown()
                 test.doCleanups()
         except unittest.SkipTest as skip:

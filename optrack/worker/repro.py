@@ -30,6 +30,21 @@ def empty_caches(folder: str) -> None:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
 
 
+def pin_autotuning(choice: str) -> None:
+    """Inductor times several block sizes for some kernels; this picks the one that the case ran with."""
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+    bench = CachingAutotuner.bench
+
+    def rank(tuner: Any, launcher: Any, *args: Any, **kwargs: Any) -> float:
+        if math.isinf(bench(tuner, launcher, *args, **kwargs)):
+            return math.inf
+        tuner.candidates_seen = getattr(tuner, "candidates_seen", -1) + 1
+        return 1.0 if tuner.candidates_seen == int(choice) else 2.0
+
+    CachingAutotuner.bench = rank
+
+
 def view_of(storage: Any, view: dict[str, Any]) -> Any:
     import torch
 
@@ -139,6 +154,9 @@ def main() -> None:
 
         # One precompiled header takes longer than these few kernels without it.
         brief = {"cpp_cache_precompile_headers": False} if hasattr(config, "cpp_cache_precompile_headers") else {}
+        choice = os.environ.get("OPTRACK_AUTOTUNE", "0")
+        if case["device"] != "cpu" and choice != "timed":
+            pin_autotuning(choice)
         with config.patch({**brief, **case["config"]}):
             modes[mode](case)
         if case["device"] != "cpu":

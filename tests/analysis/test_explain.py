@@ -70,6 +70,26 @@ def test_first_diff(optrack, db, after, first_diff):
     assert optrack("explain", 1, 2, CASE, "--json").json["first_diff"] == first_diff
 
 
+@pytest.mark.parametrize("backward_kernel", ["k", "k_backward"])
+@pytest.mark.parametrize(
+    ("after", "first_diff"),
+    [
+        (ran("mismatch", "binary"), "binary"),
+        (ran("crash", "llir"), "llir"),
+        (ran("mismatch"), "none"),
+        (ran("compile_error"), None),
+    ],
+)
+def test_a_backward_graph_that_a_failure_never_came_to_is_no_difference(db, after, first_diff, backward_kernel):
+    backward = [Artifact(backward_kernel, stage, digest(f"backward {stage}")) for stage in PIPELINE[1:]]
+    whole = ran(artifacts=(*ran().artifacts, Artifact("graph1", "source", 1), *backward))
+    good, bad = store_run(db, {CASE: whole}), store_run(db, {CASE: after})
+    assert explain(db, good, bad, CASE).first_diff == explain(db, bad, good, CASE).first_diff == first_diff
+    assert not explain(db, good, bad, CASE, "source").diff
+    # A pass that has one graph fewer did generate other code.
+    assert explain(db, good, store_run(db, {CASE: ran()}), CASE).first_diff == "source"
+
+
 def test_the_sentence_and_how_far_the_change_reaches(db):
     base = store_run(db, {CASE: ran(), "a:bool:0": ran(), "b:bool:0": ran()}, stack={"igc": "2.24"})
     outcomes = {CASE: ran("mismatch", "binary"), "a:bool:0": ran("pass", "binary"), "b:bool:0": ran()}

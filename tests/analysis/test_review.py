@@ -138,7 +138,7 @@ def test_luck_or_other_inputs_mend_no_issue(db, ways):
         ({"engine": "pytorch"}, "The engines differ (builtin, pytorch)"),
         ({"stack": {"igc": "2.27"}}, "Known for one run only, so not compared: igc."),
         ({"warnings": ("TRITON_X is not read",)}, "run 2: TRITON_X is not read"),
-        ({"options": {"reuse": True, "coverage": None}}, "run 2 reused"),
+        ({"options": {"reuse": True, "coverage": None}}, "generated code was on in run 2"),
     ],
 )
 def test_notes(db, fields, note):

@@ -65,4 +65,4 @@ def test_reused_code_gives_the_same_results_and_still_meets_the_compiler(optrack
     assert "cache miss" in full["log"] and "cache hit" in reused["log"]
     assert (full["output_hash"], full["kernels"]) == (reused["output_hash"], reused["kernels"])
     assert results_of(optrack)["_chunk_cat:float64:7"]["mismatch"]["count"] == 6
-    assert "reused Inductor's generated code" in optrack("flips").out
+    assert "generated code was on in run 1 and run 2" in optrack("flips").out
