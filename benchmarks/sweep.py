@@ -16,6 +16,8 @@ import psutil
 from benchmarks.sweep_set import TESTS
 
 HERE = Path(__file__).parent
+#: Only Triton reads it, and it changes no result.
+TOGGLE = ["--env", "TRITON_DISABLE_LINE_INFO=0"]
 
 
 def timed(command, env):
@@ -44,7 +46,8 @@ def measure(device, jobs, folder):
     python.chmod(0o755)
     optrack = [sys.executable, "-m", "optrack"]
     # Untimed, so that neither side pays for reading torch from the disk or compiling its bytecode.
-    timed([*optrack, "run", "exp:float32:0", "--device", device, "--no-reuse", "--db", f"{folder}/warm.db"], env)
+    warm = ["exp:float32:0", "--device", device, "--no-reuse", "--db", f"{folder}/warm.db", *TOGGLE]
+    timed([*optrack, "run", *warm], env)
 
     pytest = [
         sys.executable,
@@ -78,8 +81,7 @@ def measure(device, jobs, folder):
     ]
     sweeps = {"first sweep": []}
     if device != "cpu":
-        # The toggle is read only by Triton, and changes no result.
-        sweeps["back-end toggle"] = ["--env", "TRITON_DISABLE_LINE_INFO=0"]
+        sweeps["back-end toggle"] = TOGGLE
     for name, flags in sweeps.items():
         clock = folder / "clock"
         clock.write_text("")
@@ -87,7 +89,9 @@ def measure(device, jobs, folder):
         counts = {outcome: n for outcome, n in json.loads(said)["runs"][0]["counts"].items() if n}
         floor = sum(map(float, clock.read_text().split())) / jobs
         print(f"{name:18} {seconds:6.1f} s  {counts}  {baseline / seconds:.2f} times as fast;", end=" ")
-        print(f"floor {floor:.1f} s; supervisor {peak / 1e6:.0f} MB", flush=True)
+        results = json.loads(timed([*optrack, "show", "latest", "--json"], env)[1])["results"]
+        in_cases = sum(result["seconds"] for result in results) / jobs
+        print(f"in cases {in_cases:.1f} s, floor {floor:.1f} s; supervisor {peak / 1e6:.0f} MB", flush=True)
     if len(sweeps) > 1:
         flips = json.loads(timed([*optrack, "flips", "--drift", "--json"], env)[1])["flips"]
         print(f"between the two sweeps: {dict(Counter(flip['change'] for flip in flips)) or 'no flip and no drift'}")

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from dataclasses import dataclass
 
 import pytest
@@ -18,6 +19,16 @@ class Reply:
     @property
     def json(self):
         return json.loads(self.out, parse_constant=pytest.fail)
+
+
+def pytest_sessionstart():
+    # Started in the background, pytest ignores Ctrl-C, and so would every child that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """The tests that compile go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: {"stories": 0, "worker": 1}.get(item.path.parent.name, 2))
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,7 @@
 """Real tools, real suites and real faults, for the tests that run cases."""
 
-import functools
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import textwrap
@@ -64,9 +62,7 @@ def outcomes_of(optrack, run="latest"):
 def start(*arguments):
     """optrack in a process of its own, to be signalled."""
     command = [sys.executable, "-m", "optrack", *map(str, arguments)]
-    # A test run in the background ignores Ctrl-C, and its children would too.
-    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, preexec_fn=heed)
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
 def wait_until(condition):

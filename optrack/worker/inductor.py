@@ -51,6 +51,8 @@ def bisecting() -> bool:
 def prepare(channel: Channel, setup: Message) -> None:
     # Kernels compile in this process, where they can be watched; the workers are the parallelism.
     config.compile_threads = 1
+    # To time its guards for a log line, Dynamo flushes the processor's caches: a tenth of a sample on a server.
+    torch._dynamo.guards.profile_guard_manager = lambda *arguments: 0.0
     if hasattr(codecache, "_precompile_header"):
         # The header takes as long as three kernels without it, and leads to the same binary.
         if setup["brief"]:

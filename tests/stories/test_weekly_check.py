@@ -34,7 +34,7 @@ def test_the_check_finds_the_break_the_flake_and_the_fix(optrack, tmp_path):
     rates = {
         flip["case"]: (flip["bad_attempts"], flip["attempts"], flip["first_diff"]) for flip in broken.json["flips"]
     }
-    assert (rates["_chunk_cat:float64:7"], rates["atan:float32:0"]) == ((2, 2, "binary"), (1, 2, "binary"))
+    assert (rates["_chunk_cat:float64:7"], rates["atan:float32:0"]) == ((2, 2, "binary"), (2, 4, "binary"))
     assert any("Did the upgrade take?" in note for note in broken.json["notes"])
     assert "2 regressed" in (tmp_path / "report.md").read_text()
     assert optrack("baseline", "accept", 2).code == 1
@@ -53,15 +53,15 @@ def test_the_check_finds_the_break_the_flake_and_the_fix(optrack, tmp_path):
 def test_reused_code_gives_the_same_results_and_still_meets_the_compiler(optrack, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     wrapper = compiler_wrapper("wrapped-g++", TAMPER.format(state=tmp_path))
-    run = ("run", "_chunk_cat:float64:7", "exp:float32:0", *QUICK, "--env", f"CXX={wrapper}", "-j", 1, "--reuse")
+    run = ("run", "_chunk_cat:float64:7", "neg:int32:0", *QUICK, "--env", f"CXX={wrapper}", "-j", 1, "--reuse")
     # A hit in AOTAutograd's cache is what skips the code generation.
     run += ("--env", "TORCH_LOGS=torch._functorch._aot_autograd.autograd_cache")
     assert optrack(*run).code == 0
     write("bad", "")
     assert optrack(*run).code == 1
 
-    assert outcomes_of(optrack) == {"_chunk_cat:float64:7": "fail", "exp:float32:0": "pass"}
-    full, reused = (optrack("show", number, "exp:float32:0", "--json").json["results"][0] for number in (1, 2))
+    assert outcomes_of(optrack) == {"_chunk_cat:float64:7": "fail", "neg:int32:0": "pass"}
+    full, reused = (optrack("show", number, "neg:int32:0", "--json").json["results"][0] for number in (1, 2))
     assert "cache miss" in full["log"] and "cache hit" in reused["log"]
     assert (full["output_hash"], full["kernels"]) == (reused["output_hash"], reused["kernels"])
     assert results_of(optrack)["_chunk_cat:float64:7"]["mismatch"]["count"] == 6

@@ -36,7 +36,7 @@ def test_the_main_job_gives_the_known_answers(optrack):
 
 
 def test_awkward_ops_pass_and_hash_alike_in_any_order_and_place(optrack, tmp_path, monkeypatch):
-    random = ["rand_like:float32:0", "nn_functional_dropout:float32:1", "empty_like:float32:0"]
+    random = ["rand_like:float32:0", "nn_functional_dropout:float32:2", "empty_like:float32:0"]
     steady = [
         *("nonzero:float32:4", "sort:int32:1", "as_strided_partial_views:float32:0"),
         # The first writes to its running statistics; the last two share one kernel.
@@ -68,7 +68,9 @@ def test_injected_bugs_get_their_kinds(optrack):
         "mismatch",
         "compile_error",
     ]
-    assert "all off by the same amount" in optrack("show", 1, "nn_functional_relu:float32:1").out
+    assert (
+        "5 of 5 elements of the float32 output (5,) are wrong" in optrack("show", 1, "nn_functional_relu:float32:1").out
+    )
 
 
 def test_a_kernel_that_segfaults_is_charged_alone_and_keeps_its_source(optrack):

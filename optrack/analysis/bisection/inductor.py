@@ -48,9 +48,12 @@ def bisect_inductor(search: Search) -> Finding:
     if failing.state in (PASS, UNTESTABLE):
         return Finding(None, "The case does not fail, so no backend is to blame.")
     backends = _backends(search)
-    # The last is Inductor itself, which has just been seen to fail.
-    *earlier, last = backends
-    backend = next((name for name in earlier if _step(search, name).state == failing.state), last)
+    # Each does what the one before it does, and more. The last is Inductor itself, which has just been seen to fail.
+    *earlier, backend = backends
+    for name in reversed(earlier):
+        if (state := _step(search, name).state) == PASS:
+            break
+        backend = name if state == failing.state else backend
     culprit, sentence = (
         [f"backend={backend}"],
         f"{backend} is the first backend on which the case fails ({failing.state}).",

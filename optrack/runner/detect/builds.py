@@ -1,7 +1,6 @@
 """Identifies a build of torch or Triton, and reads which variables it knows."""
 
 import hashlib
-import mmap
 import os
 import re
 from collections.abc import Mapping
@@ -49,10 +48,11 @@ def identify(name: str, package: Mapping[str, Any] | None) -> dict[str, str | No
 def _names_in(files: list[Path]) -> str:
     names = set[bytes]()
     for path in files:
-        if path.stat().st_size:
-            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                for prefix in _PREFIXES:
-                    names.update(re.findall(prefix.encode() + rb"[A-Z0-9_]+", content))
+        with path.open("rb") as file:
+            # Triton's library is hundreds of megabytes. A block ends with a line, so no name is cut in two.
+            while block := file.read(1 << 22) + file.readline():
+                for prefix in map(str.encode, _PREFIXES):
+                    names.update(re.findall(prefix + rb"[A-Z0-9_]+", block) if prefix in block else ())
     return b" ".join(sorted(names)).decode()
 
 
@@ -62,7 +62,7 @@ def unread_toggles(variant: Variant, torch: Mapping[str, Any] | None, triton: Ma
     if not toggles:
         return []
     files = [file for file in code_files(torch["folder"]) if file.suffix == ".py"] if torch else []
-    files += code_files(triton["folder"]) if triton else []
+    files += [file for file in code_files(triton["folder"]) if not file.name.startswith("ptxas")] if triton else []
     known = remembered("variables", files, lambda: _names_in(files)).split()
     warnings = []
     for name in sorted(set(toggles) - set(known)):
