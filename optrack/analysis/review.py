@@ -58,7 +58,8 @@ class Review:
     def notes(self) -> list[str]:
         """What the reader has to know before trusting the verdict."""
         comparison, base, new = self.comparison, self.comparison.base, self.comparison.new
-        notes = [f"{run.title}: {warning}" for run in (base, new) for warning in run.warnings]
+        warnings = {w: [run.title for run in (base, new) if w in run.warnings] for w in (*base.warnings, *new.warnings)}
+        notes = [f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items()]
         if comparison.blocking and (reason := comparison.why_no_verdict()):
             notes.append(f"{reason[0].upper()}{reason[1:]}.")
         if base.id == new.id:

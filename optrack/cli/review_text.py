@@ -9,6 +9,7 @@ from optrack.analysis.standing import Standing
 from optrack.cli.out import COLOURS, heading, say, table
 from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.repro import native_command, optrack_command
+from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
@@ -45,6 +46,10 @@ def print_review(review: Review, everything: bool = False, with_standing: bool =
     heading(review.verdict, {EXIT_OK: "green", EXIT_BAD: "red"}.get(comparison.exit_code, "yellow"))
 
 
+def _state(result: Result | None) -> str:
+    return "absent" if result is None else result.way if result.bad else result.outcome
+
+
 def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
     traits = review.traits(group)
     title = group.title + (f" [{'; '.join(traits)}]" if traits else "")
@@ -57,7 +62,7 @@ def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
     rows = [
         (
             flip.case,
-            f"{flip.before.way if flip.before else 'absent'} → {flip.after.way if flip.after else 'absent'}",
+            f"{_state(flip.before)} → {_state(flip.after)}",
             review.summary(flip),
             (stage := first_diffs[flip.case]) and f"first diff: {stage}",
         )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
-from torch.testing._internal.common_utils import set_rng_seed
+from torch.testing._internal.common_utils import SEED, set_rng_seed
 
 
 class TestInductorOpInfo(unittest.TestCase):
@@ -37,7 +37,7 @@ class Samples:
     def all_of(self, op: Any, dtype: Any) -> Iterator[Any]:
         device = "cpu" if self._device == "cpu" else f"{self._device}:0"
         requires_grad = wants_gradients(op, self._device, dtype)
-        set_rng_seed()
+        set_rng_seed(SEED)
         # Through the class, because the checkout's engine shadows this method on the op.
         make = type(op).sample_inputs
         test = TestInductorOpInfo("test_comprehensive")
