@@ -100,7 +100,7 @@ def measure(device, jobs, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda", "xpu"))
-    parser.add_argument("-j", "--jobs", type=int, default=min(4, os.cpu_count()))
+    parser.add_argument("-j", "--jobs", type=int, default=min(8, os.cpu_count()))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         measure(arguments.device, arguments.jobs, Path(name))

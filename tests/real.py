@@ -59,6 +59,13 @@ def outcomes_of(optrack, run="latest"):
     return {case: result["outcome"] for case, result in results_of(optrack, run).items()}
 
 
+def without_optrack(optrack, case):
+    """Runs the command that `show` offers in the suite's own form, and returns what it printed."""
+    command = optrack("show", "latest", case).out.rpartition("\nor:")[2]
+    env = {**os.environ, "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
+    return subprocess.run(command, shell=True, env=env, capture_output=True, text=True).stdout
+
+
 def start(*arguments):
     """optrack in a process of its own, to be signalled."""
     command = [sys.executable, "-m", "optrack", *map(str, arguments)]

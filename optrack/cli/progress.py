@@ -2,6 +2,7 @@
 
 import sys
 import time
+from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -68,8 +69,8 @@ class Reporter:
         if self._bar:
             self._bar.update(self._task, advance=1, description=status)
         elif now - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._last_line, left = now, (now - self._began) / self._done * (self._total - self._done)
-            self._print(f"{status}: {self._done:,} of {self._total:,}, about {left // 60:.0f}:{left % 60:02.0f} left")
+            self._last_line, left = now, round((now - self._began) / self._done * (self._total - self._done))
+            self._print(f"{status}: {self._done:,} of {self._total:,}, about {timedelta(seconds=left)} left")
 
     def end(self) -> None:
         if self._bar:

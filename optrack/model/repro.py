@@ -1,5 +1,7 @@
 """Shell commands that run one case of a run again."""
 
+import posixpath
+import re
 import shlex
 
 from optrack.model.cases import parse_case, pytorch_test_name
@@ -54,8 +56,10 @@ def native_command(run: Run, case: str, failed_sample: int | None = None) -> str
     parsed = parse_case(case)
     if parsed is None:
         if "::" in case or case.endswith(".py"):
-            return with_environment(env, ["python", "-m", "pytest", case, *run.options.get("args", ())])
-        return with_environment(env, ["lit", "-v", "--filter", case.partition("/")[2], run.options.get("path", ".")])
+            test = posixpath.join(run.options.get("root", ""), case)
+            return with_environment(env, ["python", "-m", "pytest", test, *run.options.get("args", ())])
+        only = f" {re.escape(case.partition('/')[2])}$"
+        return with_environment(env, ["lit", "-v", "--filter", only, run.options.get("path", ".")])
     sample = failed_sample if parsed.sample is None else parsed.sample
     if sample is not None:
         env["PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"] = str(sample)

@@ -12,7 +12,7 @@ from optrack.model.selection import Selection, Selector
 from optrack.runner.host import Cache, Host, Unusable
 
 Catalog = Mapping[str, Sequence[str]]
-_TESTS_PER_COUNTER = 100
+_TESTS_PER_COUNTER = 10
 
 
 @dataclass
@@ -24,6 +24,8 @@ class Discovery:
     excluded: list[str] = field(default_factory=list)
     #: What was asked for and is not there.
     missing: list[str] = field(default_factory=list)
+    #: The folder that a pytest suite's ids start from.
+    root: str | None = None
 
 
 def _ask(host: Host, cache: Cache, request: str) -> dict[str, Any]:
@@ -99,10 +101,10 @@ def _discover_opinfo(host: Host, cache: Cache, selection: Selection) -> Discover
 
 def _discover_suite(host: Host, cache: Cache, selection: Selection) -> Discovery:
     listed = _ask(host, cache, "collect")
-    cases, excluded = listed["cases"], listed["excluded"]
+    cases, excluded, root = listed["cases"], listed["excluded"], listed.get("root")
     if not selection.patterns:
         # Only the tests under its path can vanish from the run.
-        return Discovery(Selection(patterns=tuple(listed["scope"])), cases, excluded)
+        return Discovery(Selection(patterns=tuple(listed["scope"])), cases, excluded, root=root)
     known, patterns, chosen, missing = set(cases), [], [], []
     for name in selection.patterns:
         # A file, a class or a function stands for all its tests.
@@ -111,7 +113,7 @@ def _discover_suite(host: Host, cache: Cache, selection: Selection) -> Discovery
         patterns += forms
         chosen += hits
         missing += [] if hits else [f"The suite has no test {name!r}.{did_you_mean(name, cases[:5000])}"]
-    return Discovery(Selection(patterns=tuple(patterns)), list(dict.fromkeys(chosen)), excluded, missing)
+    return Discovery(Selection(patterns=tuple(patterns)), list(dict.fromkeys(chosen)), excluded, missing, root)
 
 
 def discover(host: Host, cache: Cache, selection: Selection, opinfo: bool, strict: bool) -> Discovery:

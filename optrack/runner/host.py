@@ -4,6 +4,7 @@ import itertools
 import os
 import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -171,8 +172,9 @@ class LocalHost:
             if self._closed:
                 return
             self._closed = True
-        for seat in list(self._seats.values()):
-            seat.worker.kill()
+        # Side by side, since each waits for the driver to take its context down.
+        with ThreadPoolExecutor(self.slots) as pool:
+            list(pool.map(Worker.kill, [seat.worker for seat in list(self._seats.values())]))
         self._scratch.close()
         if self._reused and self._reuse_folder:
             reuse.trim(self._reuse_folder.parent)

@@ -130,6 +130,7 @@ def new_session(db_path: Path, request: Request, watcher: Watcher) -> Iterator[S
         if request.target.args:
             # Other arguments make another set, with a baseline of its own.
             selection = replace(selection, patterns=(*selection.patterns, " ".join(["--", *request.target.args])))
+        extras = {"reuse": request.reuse, "root": found.root}
         run = Run(
             here.stack,
             request.target.engine,
@@ -137,7 +138,7 @@ def new_session(db_path: Path, request: Request, watcher: Watcher) -> Iterator[S
             selection,
             label=request.label,
             purpose=request.purpose,
-            options=request.options() | ({"reuse": True} if request.reuse else {}),
+            options=request.options() | {name: value for name, value in extras.items() if value},
             warnings=warnings,
         )
         db = resources.enter_context(open_for_writing(db_path))

@@ -5,7 +5,7 @@ from optrack.model.selection import Selector
 SMOKE_NAME = "smoke"
 _MASKED_LOADS = "_chunk_cat:float64 cat:float32:0-3 constant_pad_nd:float32:3-6 tril:float16:0-3 roll:int32:0-3"
 _POINTWISE = (
-    "lerp:float32:0-5 mul:float16:0-7 add:float32,int64:0-3 exp:float32,float64 nn_functional_gelu:float32:0-3"
+    "lerp:float32:0-5 mul:float16:0-3 add:float32,int64:0-3 exp:float32,float64 nn_functional_gelu:float32:0-3"
     " where:float16,bool:0-2 pow:float32:0-3 bitwise_left_shift:int32:0-2 clamp:float32:0-2"
 )
 _REDUCTIONS = (

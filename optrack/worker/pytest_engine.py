@@ -111,7 +111,8 @@ class Plugin:
         scope = [f"{inside}/*"] if os.path.isdir(path) else [inside, f"{inside}::*", f"{inside}[*"]
         # The folder's name keeps the baselines of two whole suites apart.
         scope = ["*", os.path.basename(path)] if inside == "." else scope
-        return {"cases": [*self._uncollected, *self._items], "excluded": self._deselected, "scope": scope}
+        cases = [*self._uncollected, *self._items]
+        return {"cases": cases, "excluded": self._deselected, "scope": scope, "root": str(self._root)}
 
     def _run(self, case: str, next_case: str | None = None, capture: str | None = None) -> Message:
         if case in self._uncollected:

@@ -1,4 +1,4 @@
-from real import outcomes_of, results_of, tool, write
+from real import outcomes_of, results_of, tool, without_optrack, write
 
 MODULE = """
 OpCapability Addresses
@@ -60,6 +60,12 @@ def test_a_toggle_reaches_the_run_lines_and_can_be_bisected(optrack, monkeypatch
     toggles = ("--toggle", "OTHER=1", "--toggle", "IGC_DisableCodeScheduling=1")
     found = optrack("bisect", "IGC/keys.ll", *toggles, *arguments, "--repeat", 1, "--json")
     assert found.json["culprit"] == ["IGC_DisableCodeScheduling=1"]
+
+
+def test_the_lit_command_runs_that_test_alone(optrack):
+    optrack("run", *lit_suite(dict.fromkeys(("c++", "sub/c++", "abc++"), "; RUN: false")))
+    said = without_optrack(optrack, "IGC/c++.ll")
+    assert "FAIL: IGC :: c++.ll (1 of 1)" in said
 
 
 def test_a_folder_that_is_no_suite_is_refused(optrack):

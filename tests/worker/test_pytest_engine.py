@@ -1,4 +1,4 @@
-from real import outcomes_of, results_of, suite, write
+from real import outcomes_of, results_of, suite, without_optrack, write
 
 
 def test_every_kind_of_result(optrack):
@@ -106,3 +106,12 @@ def test_no_tests_only_skips_and_bad_arguments_are_never_green(optrack):
     assert skipped.code == 3 and "no GPU" in skipped.out
     wrong = optrack("run", *suite("def test_a(): pass"), "--", "--no-such-flag")
     assert wrong.code == 2 and "--no-such-flag" in wrong.err
+
+
+def test_the_pytest_command_runs_that_test_under_the_toggle(optrack):
+    arguments = suite("""
+        @pytest.mark.parametrize("word", ["a b", "$c"])
+        def test_word(word): assert os.environ.get("WORD") != word
+    """)
+    optrack("run", *arguments, "--env", "WORD=$c")
+    assert "1 failed in" in without_optrack(optrack, "test_it.py::test_word[$c]")
