@@ -67,7 +67,7 @@ def _what_changed(base: Run, new: Run, layers: tuple[str, ...]) -> str:
             old, now = (short_value(field, value) for value in changes[field])
             subject = _LAYER_NAMES.get(layer, f"the {layer}") + ("'s files" if field.endswith("_build") else "")
             parts.append(f"{subject} changed from {old} to {now}")
-    parts += [describe_change(name, *values) for name, values in changes.items() if "." in name]
+    parts += [describe_change(name, *values) for name, values in changes.items() if "." in name or name == "engine"]
     return "; ".join(parts) or "nothing recorded changed in the layers that make it"
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from distributed import Client
-from real import outcomes_of, results_of, suite, wait_until, write
+from real import outcomes_of, results_of, start, suite, tool, wait_until, write
 
 #: Each test notes its host; `test_n[0]` takes down the hosts that have the variable MORTAL.
 SUITE = """
@@ -34,14 +34,15 @@ def lab(tmp_path):
         command = [sys.executable, "-m", "dask", *arguments, *common]
         processes.append(subprocess.Popen(command, env={**os.environ, **env}, stderr=subprocess.DEVNULL))
 
-    def build(*hosts):
+    def build(*hosts, protocol="tcp"):
         file = tmp_path / "scheduler.json"
-        launch("scheduler", "--port", "0", "--scheduler-file", str(file))
+        launch("scheduler", "--protocol", protocol, "--port", "0", "--scheduler-file", str(file))
         address = json.loads(wait_until(lambda: file.exists() and file.read_text()))["address"]
         for number, env in enumerate(hosts):
             launch("worker", address, "--no-nanny", "--nthreads", "1", LAB_HOST=str(number), **env)
-        with Client(address) as client:
-            client.wait_for_workers(len(hosts), timeout=120)
+        if len(hosts) > 1:
+            with Client(address) as client:
+                client.wait_for_workers(len(hosts), timeout=120)
         return "--scheduler", address
 
     yield build
@@ -73,3 +74,21 @@ def test_a_case_that_kills_hosts_is_not_passed_round(optrack, lab):
     assert optrack("run", *suite(f"    DEADLY, AFTER = [0], 0\n{SUITE}"), *scheduler).code == 1
     assert outcomes_of(optrack) == {f"test_n[{n}]": "pass" if n else "crash" for n in range(12)}
     assert len(hosts_by_case()[0]) == 2 and "went down" in results_of(optrack)["test_n[0]"]["message"]
+
+
+def test_tls_as_the_manual_sets_it_up(optrack, lab, monkeypatch):
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=lab -keyout host.key -out host.pem"
+    subprocess.run([tool("openssl"), *request.split()], check=True, capture_output=True)
+    arguments = suite("def test_a(): pass")
+    with monkeypatch.context() as secured:
+        secured.setenv("DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION", "true")
+        secured.setenv("DASK_DISTRIBUTED__COMM__TLS__CA_FILE", "host.pem")
+        for role in ("SCHEDULER", "WORKER", "CLIENT"):
+            secured.setenv(f"DASK_DISTRIBUTED__COMM__TLS__{role}__CERT", "host.pem")
+            secured.setenv(f"DASK_DISTRIBUTED__COMM__TLS__{role}__KEY", "host.key")
+        scheduler = lab({}, protocol="tls")
+        # Dask reads its variables once, when it is imported.
+        start("run", *arguments, *scheduler).communicate()
+    assert scheduler[1].startswith("tls://") and outcomes_of(optrack) == {"test_a": "pass"}
+    without_certificate = optrack("run", *arguments, *scheduler)
+    assert without_certificate.code == 2 and "Cannot reach the Dask scheduler" in without_certificate.err

@@ -1,0 +1,67 @@
+"""Promises about the project as a whole."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+import tomli
+from stored import store_run
+
+from optrack.cli.main import cli
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "db/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def commands(group=cli, words=("optrack",)):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        if isinstance(command, click.Group):
+            yield from commands(command, (*words, name))
+        else:
+            yield " ".join([*words, name]), command
+
+
+def test_every_command_and_flag_is_in_the_manual():
+    manual = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    missing = [name for name, _ in commands() if name not in manual]
+    for name, command in commands():
+        options = (parameter for parameter in command.params if isinstance(parameter, click.Option))
+        missing += [
+            f"{name} {option.opts[0]}"
+            for option in options
+            if not any(re.search(rf"(?<![\w-]){flag}(?![\w-])", manual) for flag in option.opts)
+        ]
+    assert missing == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_a_plain_install_replaces_nobodys_torch_or_triton():
+    needed = tomli.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
+    assert needed and not [name for name in needed if re.match("torch|triton|numpy", name)]
+
+
+def test_reading_commands_import_neither_torch_nor_textual(db):
+    store_run(db, {"exp:float32:0": "pass"}), store_run(db, {"exp:float32:0": "mismatch"})
+    script = """if True:
+        import sys
+        from optrack.cli.main import invoke
+        lines = "--help", "runs", "show", "flips", "history exp:float32:0", "explain 1 2 exp:float32:0", "report"
+        codes = [invoke(line.split()) for line in lines]
+        print(codes, sorted({"torch", "triton", "textual"} & set(sys.modules)))
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1] == "[0, 0, 0, 1, 0, 0, 0] []"
