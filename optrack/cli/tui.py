@@ -24,11 +24,9 @@ def tui_command(base: str | None, new: str, theme: str, db: str | None) -> int:
     gc.set_threshold(20_000, 10, 50)
     sys.setswitchinterval(0.001)
     from optrack.tui.app import OptrackApp
+    from optrack.tui.terminal import show
     from optrack.tui.workspace import Workspace
 
     app = OptrackApp(Workspace(database_path(db).absolute(), base, new), light=theme == "light")
-    try:
-        app.run()
-    finally:
-        app.close()
+    show(app)
     return EXIT_FAULT if app.return_code else 0

@@ -67,10 +67,13 @@ class OptrackApp(App[None]):
         self.set_interval(POLL_SECONDS, self.poll)
         self.set_interval(_JOB_SECONDS, self._watch_jobs)
 
-    def close(self) -> None:
-        """After the screen has gone. No job outlives the TUI."""
+    def stop_jobs(self) -> None:
         for job in self.jobs:
             job.stop()
+
+    def close(self) -> None:
+        """After the screen has gone. No job outlives the TUI."""
+        self.stop_jobs()
         self.workspace.db.close()
 
     @property
