@@ -217,9 +217,16 @@ class OptrackApp(App[None]):
     async def action_quit(self) -> None:
         if running := sum(job.running for job in self.jobs):
             note = f"This cancels {plural(running, 'job')}. The results so far are kept."
-            self.push_screen(Form("Quit?", note, {}, "Quit", lambda: self.exit))
+            self.push_screen(Form("Quit?", note, {}, "Quit", lambda: self.leave))
         else:
+            self.leave()
+
+    def leave(self) -> None:
+        # Once it is exiting, Textual mounts no more widgets, and a screen that is half built fails.
+        if all(screen.is_mounted for stack in self._screen_stacks.values() for screen in stack):
             self.exit()
+        else:
+            self.set_timer(0.02, self.leave)
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         page = self.page

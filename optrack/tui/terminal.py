@@ -10,7 +10,7 @@ from optrack.tui.app import OptrackApp
 async def _until_told_to_stop(app: OptrackApp) -> None:
     # As a KeyboardInterrupt, these would land anywhere in Textual, and leave its threads running for ever.
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, app.exit)
+        asyncio.get_running_loop().add_signal_handler(number, app.call_later, app.leave)
     await app.run_async()
 
 

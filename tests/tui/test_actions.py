@@ -1,5 +1,6 @@
 """The actions, with real optrack processes behind them."""
 
+import asyncio
 from pathlib import Path
 
 import psutil
@@ -151,3 +152,12 @@ def test_what_is_offered_to_type_leads_from_one_variant_to_the_other():
 def test_without_a_terminal_it_says_so(optrack):
     reply = optrack("tui")
     assert (reply.code, "needs a terminal" in reply.err) == (2, True)
+
+
+@asynchronous
+async def test_leaving_while_a_screen_is_being_built_is_no_fault(story):
+    async with tui(story) as user:
+        user.app.call_later(lambda: (user.app.action_go("case"), user.app.leave()))
+        while user.app.return_code is None:
+            await asyncio.sleep(0.02)
+    assert user.app.return_code == 0
