@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from optrack.analysis.history import case_history
+from optrack.analysis.history import history_among
 from optrack.model.flips import Flip, inputs_differ
 from optrack.model.repro import optrack_command
 from optrack.model.results import Result
 from optrack.model.runs import Run, run_changes
 from optrack.model.stack import LAYER_OF, LAYERS, short_value
 from optrack.model.variant import Variant
+from optrack.store import runs
 from optrack.store.database import Db
 
 _NAMES = {
@@ -52,16 +53,23 @@ def _side_taken(run: Run, base: Run, new: Run, factors: list[str]) -> dict[str, 
     return {factor: factor in from_base for factor in factors}
 
 
-def attribute(db: Db, base: Run, new: Run, flip: Flip) -> Attribution:
+def mixed_runs(db: Db, base: Run, new: Run) -> list[Run]:
+    """The other runs that hold only values of these two, and so can be evidence on any of their flips."""
+    factors = factors_between(base, new)
+    others = (run for run in runs.listed(db, with_bisect_steps=True) if run.id not in (base.id, new.id))
+    return [run for run in others if _side_taken(run, base, new, factors)]
+
+
+def attribute(db: Db, base: Run, new: Run, flip: Flip, mixed: list[Run]) -> Attribution:
     factors = factors_between(base, new)
     if not factors:
         return Attribution((), "Nothing recorded differs between the two runs.")
     candidates, witnesses = set(factors), []
     if flip.before and flip.after and _state(flip.before) != _state(flip.after):
-        for run, result in case_history(db, flip.case, with_bisect_steps=True):
+        for run, result in history_among(db, flip.case, mixed):
             side = _side_taken(run, base, new, factors)
             other_inputs = inputs_differ(flip.before, result) and inputs_differ(flip.after, result)
-            if run.id in (base.id, new.id) or side is None or result.flaky or other_inputs:
+            if side is None or result.flaky or other_inputs:
                 continue
             if _state(result) in (_state(flip.before), _state(flip.after)):
                 flipped = _state(result) == _state(flip.after)

@@ -1,5 +1,7 @@
 """One case across all runs."""
 
+from collections.abc import Sequence
+
 from optrack.analysis.whole_tests import fold
 from optrack.model.cases import enclosing_names, parse_case, parse_test_name, whole_test
 from optrack.model.errors import InputError, did_you_mean
@@ -54,8 +56,11 @@ def result_in(db: Db, run: Run, case: str) -> Result | None:
 
 def case_history(db: Db, case: str, with_bisect_steps: bool = False) -> list[tuple[Run, Result]]:
     """Oldest first."""
+    return history_among(db, case, runs.listed(db, with_bisect_steps))
+
+
+def history_among(db: Db, case: str, listed: Sequence[Run]) -> list[tuple[Run, Result]]:
     parsed = parse_case(case)
-    listed = runs.listed(db, with_bisect_steps)
     if parsed and parsed.sample is None:
         return [(run, result) for run in listed if (result := result_in(db, run, case))]
     by_run = results.history(db, case)

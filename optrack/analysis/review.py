@@ -1,20 +1,20 @@
 """A comparison with all that is said about it. The terminal, the reports and the TUI show the same review."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from optrack.analysis import stages
-from optrack.analysis.attribution import Attribution, attribute
+from optrack.analysis.attribution import Attribution, attribute, mixed_runs
 from optrack.analysis.clusters import Cluster, cluster, traits
 from optrack.analysis.compare import Comparison
 from optrack.analysis.standing import Mended, Standing, mended_issues, standing_failures
 from optrack.model.flips import Flip
 from optrack.model.results import Result
-from optrack.model.runs import describe_change
+from optrack.model.runs import Run, describe_change
 from optrack.model.stack import COMPARED_FIELDS, stack_changes
 from optrack.model.text import first_line, plural
-from optrack.store import results, shared
+from optrack.store import results, runs, shared
 from optrack.store.database import Db
 
 
@@ -24,6 +24,8 @@ class Review:
 
     db: Db
     comparison: Comparison
+    #: By the newest run's id, since a run that settles an attribution may arrive while the TUI shows this.
+    _mixed_runs: dict[int, list[Run]] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def clusters(self) -> list[Cluster]:
@@ -102,7 +104,10 @@ class Review:
         return traits(self.db, run.id, [flip.case for flip in group.flips])
 
     def attribution(self, flip: Flip) -> Attribution:
-        return attribute(self.db, self.comparison.base, self.comparison.new, flip)
+        pair, newest = (self.comparison.base, self.comparison.new), runs.newest_id(self.db)
+        if newest not in self._mixed_runs:
+            self._mixed_runs[newest] = mixed_runs(self.db, *pair)
+        return attribute(self.db, *pair, flip, self._mixed_runs[newest])
 
     def summary(self, flip: Flip) -> str:
         """One line on a flip: its figures, how often it fails, and whether its inputs differ."""

@@ -1,7 +1,7 @@
 import click
 
 from optrack.analysis import elements
-from optrack.analysis.attribution import attribute
+from optrack.analysis.attribution import attribute, mixed_runs
 from optrack.analysis.explain import explain
 from optrack.analysis.history import stored_case
 from optrack.analysis.review import outcome_word
@@ -35,7 +35,7 @@ def explain_command(
     record = shared.detail(database, found.after).elements or shared.detail(database, found.before).elements
     verdict = judge(found.before, found.after)
     flip = verdict and Flip(found.case, verdict[0], found.before, found.after, verdict[1])
-    attribution = attribute(database, base_run, new_run, flip) if flip else None
+    attribution = flip and attribute(database, base_run, new_run, flip, mixed_runs(database, base_run, new_run))
     if as_json:
         document = {
             "base": run_document(base_run),
