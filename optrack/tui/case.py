@@ -12,7 +12,7 @@ from optrack.tui import keys
 from optrack.tui.chrome import Bar, Item
 from optrack.tui.history_strip import HistoryStrip
 from optrack.tui.kernels import KernelView, read_kernels
-from optrack.tui.lines import Pane
+from optrack.tui.lines import LogPane, Pane
 from optrack.tui.look import Paragraph
 from optrack.tui.page import Page
 from optrack.tui.result_text import describe_result, differences, section
@@ -46,7 +46,7 @@ class CasePage(Page):
         self.part, self.zoomed = PARTS[0], False
         self.stage: str | None = None
         self.strip, self.parts = HistoryStrip(id="history"), Bar(id="parts")
-        self.result, self.output, self.kernels = Pane(id="result"), Pane(id="log"), KernelView(id="kernels")
+        self.result, self.output, self.kernels = Pane(id="result"), LogPane(id="log"), KernelView(id="kernels")
         yield self.strip
         yield self.parts
         yield Horizontal(self.result, self.output, id="texts")

@@ -110,7 +110,10 @@ class Pane(Lines):
         if paragraphs != self._paragraphs:
             self._paragraphs = paragraphs
             self._wrap()
-            self.go_to_line(0)
+            self.rewind()
+
+    def rewind(self) -> None:
+        self.go_to_line(0)
 
     def rearrange(self) -> None:
         if self.width != self._wrapped_at:
@@ -135,3 +138,16 @@ class Pane(Lines):
             for piece in [part] if fits else (line.plain for line in Text(part).wrap(self.app.console, room)):
                 yield [*lead, (piece, style)]
                 lead = [(" " * indent, "")]
+
+
+class LogPane(Pane):
+    """Opens at its end, where the exception or a crash's last words are."""
+
+    def rewind(self) -> None:
+        self.go_to_line(self.count)
+
+    def rearrange(self) -> None:
+        resized = self.width != self._wrapped_at
+        super().rearrange()
+        if resized:
+            self.rewind()

@@ -1,5 +1,6 @@
+import pytest
 from stored import store_run
-from tui.driver import SMALL, asynchronous, tui
+from tui.driver import LARGE, SMALL, asynchronous, tui
 from tui.story import CASE
 
 from optrack.model.results import Artifact, Attempt
@@ -112,3 +113,13 @@ async def test_what_a_test_printed_stays_text(db):
             assert "[bold]x[/red]" in user.screen, keys
             assert not set("\x1b\x07\x08\x9b") & set(user.screen), keys
             assert "test_noinline[shared]" in user.screen or keys[0] == "escape", keys
+
+
+@pytest.mark.parametrize("size, keys", [(LARGE, ()), (SMALL, ("tab",))])
+@asynchronous
+async def test_a_long_log_opens_at_its_last_words(db, size, keys):
+    store_run(db, {"t.py::test": "pass"})
+    store_run(db, {"t.py::test": Attempt("t.py::test", "crash", log="a frame\n" * 200 + "the last words")})
+    async with tui(db.path, size=size) as user:
+        await user.press("j", "4", *keys)
+        assert "the last words" in user.screen
