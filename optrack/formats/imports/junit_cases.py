@@ -11,7 +11,7 @@ from optrack.formats.imports.report import Report, Seen
 from optrack.formats.imports.runners import note_fixture_error
 from optrack.formats.imports.texts import Clip, Text, Texts
 from optrack.model.results import BAD, Outcome
-from optrack.model.text import first_line
+from optrack.model.text import first_line, printable
 
 _RETRIES = ("rerun", "flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _BARE_MODULE = re.compile(r"test_\w+")
@@ -97,6 +97,11 @@ def _verdict(case: Case, is_lit: bool) -> tuple[Outcome, bool, Text]:
     return "skip" if case.attributes.get("status") in ("notrun", "disabled", "skipped") else "pass", False, Text()
 
 
+def _without_colours(text: Text) -> Text:
+    """pytest spells the escape character `#x1B`. Left in, the same failure in a log would look like another."""
+    return Text(*(printable(part.replace("#x1B[", "\x1b[")) if "#x1B[" in part else part for part in text))
+
+
 def add_case(report: Report, texts: Texts, case: Case) -> str | None:
     """Returns the test, unless the element stands for none."""
     attributes = case.attributes
@@ -106,6 +111,8 @@ def add_case(report: Report, texts: Texts, case: Case) -> str | None:
         return None
     lit_test = _lit_test(case, classname, name)
     outcome, flaky, text = _verdict(case, lit_test is not None)
+    if case.children:
+        text = _without_colours(text)
     if name.startswith(FIXTURES) and name.partition(" ")[0] in FIXTURES:
         if outcome in BAD:
             note_fixture_error(report, name if " " in name else f"{name} ({classname})", text)

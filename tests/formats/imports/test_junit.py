@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -142,3 +144,14 @@ def test_dirt_in_driver_output(optrack, dirt):
     clean = junit({TEST: '<failure message="ValueError: x"/><system-err>driver</system-err>'}).encode()
     dirty = b"\xef\xbb\xbf\r\n" + clean.replace(b"driver", b"dri" + dirt + b"ver").replace(b"\n", b"\r\n")
     assert Imported(optrack, write("a.xml", dirty)).results == Imported(optrack, write("b.xml", clean)).results
+
+
+def test_a_coloured_error_is_the_same_failure_in_pytests_xml_and_in_its_log(optrack):
+    write("test_it.py", r'def test_a(): raise ValueError("\x1b[1;31merror:\x1b[0m bad operand #x1F")')
+    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-v", "--junitxml=a.xml", "test_it.py"]
+    log = write("a.log", subprocess.run(command, capture_output=True, text=True).stdout)
+    for file in ("a.xml", log):
+        assert optrack("import", file).code == 0
+        [result] = optrack("show", "latest", "--json").json["results"]
+        assert result["message"] == "ValueError: error: bad operand #x1F"
+    assert optrack("flips", "--json").json["flips"] == []
