@@ -74,8 +74,18 @@ def _connect(address: str) -> Any:
         raise InputError("--scheduler needs Dask: pip install 'optrack[dask]', here and on the workers.") from error
     # A lost host is reported in optrack's own words.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
+
+    class TidyClient(Client):  # type: ignore[misc]
+        def start(self, **options: Any) -> None:
+            try:
+                super().start(**options)
+            except BaseException:
+                # After a malformed address Dask leaves the client half open, and closing it at exit hangs.
+                self.close()
+                raise
+
     try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        return TidyClient(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"Cannot reach the Dask scheduler at {address}: {error}") from error
 

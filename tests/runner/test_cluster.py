@@ -92,3 +92,17 @@ def test_tls_as_the_manual_sets_it_up(optrack, lab, monkeypatch):
     assert scheduler[1].startswith("tls://") and outcomes_of(optrack) == {"test_a": "pass"}
     without_certificate = optrack("run", *arguments, *scheduler)
     assert without_certificate.code == 2 and "Cannot reach the Dask scheduler" in without_certificate.err
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("127.0.0.1", "missing port"),
+        ("tcp://127.0.0.1:port", "'port'"),
+        ("tpc://127.0.0.1:1", "unknown address scheme"),
+    ],
+)
+def test_a_malformed_address_gets_one_message(address, cause):
+    process = start("run", *suite("def test_a(): pass"), "--scheduler", address)
+    [line] = process.communicate()[0].splitlines()
+    assert process.returncode == 2 and line.startswith("optrack: Cannot reach the Dask scheduler") and cause in line
