@@ -8,7 +8,7 @@ from optrack.cli.out import emit_json, say
 from optrack.config import settings
 from optrack.formats.bundle.evidence import gather
 from optrack.formats.bundle.ticket import reproducer_sentence
-from optrack.formats.bundle.write import write_bundle
+from optrack.formats.bundle.write import check_folder, write_bundle
 from optrack.model.text import plural
 from optrack.store import runs
 
@@ -25,6 +25,7 @@ def bundle_command(run: str, case: str, folder: Path, good: str | None, db: str 
     database = reading(db)
     bad_run, good_run = runs.resolve(database, run), runs.resolve(database, good) if good else None
     evidence = gather(database, bad_run, stored_case(database, case), good_run)
+    check_folder(folder)
     say(f"Running {evidence.result.case} again, then its reproducer.", err=True)
     made = write_bundle(database, evidence, settings.load(), folder)
     files = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())

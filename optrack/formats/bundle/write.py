@@ -84,11 +84,15 @@ def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> Repro
     return made
 
 
+def check_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is already there and is not an empty folder; choose another with -o.")
+
+
 def write_bundle(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> Reproduction | str:
     """The folder appears whole or not at all. Returns the reproduction, or the reason why there is none."""
     folder = folder.resolve()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is already there and is not an empty folder; choose another with -o.")
+    check_folder(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".optrack-", dir=folder.parent) as draft:
         Path(draft, "bundle").mkdir()
