@@ -31,6 +31,15 @@ class Attribution:
     next_run: str | None = None
 
 
+@dataclass(frozen=True)
+class MixedRuns:
+    """The other runs that hold only values of two runs, and so can be evidence on any of their flips."""
+
+    runs: list[Run]
+    #: By run id: for each factor, whether that run has the new value.
+    sides: dict[int, dict[str, bool]]
+
+
 def factors_between(base: Run, new: Run) -> list[str]:
     return list(dict.fromkeys(LAYER_OF.get(name, name) for name in run_changes(base, new)))
 
@@ -53,23 +62,23 @@ def _side_taken(run: Run, base: Run, new: Run, factors: list[str]) -> dict[str, 
     return {factor: factor in from_base for factor in factors}
 
 
-def mixed_runs(db: Db, base: Run, new: Run) -> list[Run]:
-    """The other runs that hold only values of these two, and so can be evidence on any of their flips."""
+def mixed_runs(db: Db, base: Run, new: Run) -> MixedRuns:
     factors = factors_between(base, new)
-    others = (run for run in runs.listed(db, with_bisect_steps=True) if run.id not in (base.id, new.id))
-    return [run for run in others if _side_taken(run, base, new, factors)]
+    others = [run for run in runs.listed(db, with_bisect_steps=True) if run.id not in (base.id, new.id)]
+    sides = {run.id: side for run in others if (side := _side_taken(run, base, new, factors))}
+    return MixedRuns([run for run in others if run.id in sides], sides)
 
 
-def attribute(db: Db, base: Run, new: Run, flip: Flip, mixed: list[Run]) -> Attribution:
+def attribute(db: Db, base: Run, new: Run, flip: Flip, mixed: MixedRuns) -> Attribution:
     factors = factors_between(base, new)
     if not factors:
         return Attribution((), "Nothing recorded differs between the two runs.")
     candidates, witnesses = set(factors), []
     if flip.before and flip.after and _state(flip.before) != _state(flip.after):
-        for run, result in history_among(db, flip.case, mixed):
-            side = _side_taken(run, base, new, factors)
+        for run, result in history_among(db, flip.case, mixed.runs):
+            side = mixed.sides[run.id]
             other_inputs = inputs_differ(flip.before, result) and inputs_differ(flip.after, result)
-            if side is None or result.flaky or other_inputs:
+            if result.flaky or other_inputs:
                 continue
             if _state(result) in (_state(flip.before), _state(flip.after)):
                 flipped = _state(result) == _state(flip.after)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from optrack.analysis import stages
-from optrack.analysis.attribution import Attribution, attribute, mixed_runs
+from optrack.analysis.attribution import Attribution, MixedRuns, attribute, mixed_runs
 from optrack.analysis.clusters import Cluster, cluster, traits
 from optrack.analysis.compare import Comparison
 from optrack.analysis.standing import Mended, Standing, mended_issues, standing_failures
 from optrack.model.flips import Flip
 from optrack.model.results import Result
-from optrack.model.runs import Run, describe_change
+from optrack.model.runs import describe_change
 from optrack.model.stack import COMPARED_FIELDS, stack_changes
 from optrack.model.text import first_line, plural
 from optrack.store import results, runs, shared
@@ -25,7 +25,7 @@ class Review:
     db: Db
     comparison: Comparison
     #: By the newest run's id, since a run that settles an attribution may arrive while the TUI shows this.
-    _mixed_runs: dict[int, list[Run]] = field(default_factory=dict, init=False, compare=False)
+    _mixed_runs: dict[int, MixedRuns] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def clusters(self) -> list[Cluster]:
