@@ -1,9 +1,7 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from reports import Imported, junit, opinfo, write
+from reports import Imported, junit, opinfo, run_pytest, write
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TEST = "a/test_x.py::test_y"
@@ -148,8 +146,7 @@ def test_dirt_in_driver_output(optrack, dirt):
 
 def test_a_coloured_error_is_the_same_failure_in_pytests_xml_and_in_its_log(optrack):
     write("test_it.py", r'def test_a(): raise ValueError("\x1b[1;31merror:\x1b[0m bad operand #x1F")')
-    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-v", "--junitxml=a.xml", "test_it.py"]
-    log = write("a.log", subprocess.run(command, capture_output=True, text=True).stdout)
+    log = write("a.log", run_pytest("-v", "--junitxml=a.xml", "test_it.py"))
     for file in ("a.xml", log):
         assert optrack("import", file).code == 0
         [result] = optrack("show", "latest", "--json").json["results"]
