@@ -71,6 +71,7 @@ def result_documents(db: Db, results: Sequence[Result]) -> list[Document]:
             "inputs": given and given.description,
             "inputs_hash": hex_digest(given.hash if given else None),
             "output_hash": hex_digest(result.output_hash),
+            "output_varies": bool(result.output_varies),
             "reference_hash": hex_digest(result.reference_hash),
         }
         documents.append(document)

@@ -12,6 +12,8 @@ DTYPES = (
     *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
 )
 OPINFO_SUITE = "opinfo"
+#: Charged with what goes wrong as a worker ends, after its last case. It has a result only when that is bad.
+EXIT_CASE = "@exit"
 
 _DTYPE = "|".join(DTYPES)
 _CASE = re.compile(rf"(\w+):({_DTYPE})(?::([0-9]{{1,9}}))?")

@@ -79,5 +79,6 @@ def drifted(before: Result, after: Result) -> bool:
         and after.outcome in PASSING
         and None not in (before.output_hash, after.output_hash)
         and before.output_hash != after.output_hash
+        and not (before.output_varies or after.output_varies)
         and not inputs_differ(before, after)
     )

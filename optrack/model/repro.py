@@ -7,7 +7,8 @@ import shlex
 from optrack.model.cases import parse_case, pytorch_test_name
 from optrack.model.results import Result
 from optrack.model.runs import Run
-from optrack.model.variant import HIDDEN, Variant
+from optrack.model.secrets import HIDDEN
+from optrack.model.variant import Variant
 
 PYTORCH_TEST_FILE = "test/inductor/test_torchinductor_opinfo.py"
 

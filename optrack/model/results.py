@@ -54,11 +54,13 @@ class Attempt:
     role: Role = "first"
     #: For a whole OpInfo test, the sample that it stopped at.
     sample: int | None = None
-    #: Only for imports, whose own runner did the retrying.
+    #: The suite's own runner tried it again, and the tries disagreed.
     flaky: bool = False
     expected_failure: bool = False
     inputs: Inputs | None = None
     output_hash: int | None = None
+    #: The output differs from one execution to the next, as with atomics.
+    output_varies: bool = False
     reference_hash: int | None = None
     #: The largest error as a fraction of the tolerance: above 1 fails.
     error_ratio: float | None = None
@@ -90,6 +92,7 @@ class Result(NamedTuple):
     kernels_id: int | None = None
     cause_id: int | None = None
     detail_id: int | None = None
+    output_varies: bool = False
 
     @property
     def bad(self) -> bool:
@@ -122,20 +125,19 @@ def derive(attempts: Sequence[tuple[Role, Result]]) -> Result:
     results = [result for _, result in attempts]
     worst = min(results, key=lambda result: _WORST_FIRST.index(result.outcome))
     alone = [result for role, result in attempts if role == "confirm"]
-    in_company = [result for role, result in attempts if role in ("first", "replay")]
+    in_company = [result for role, result in attempts if role != "confirm"]
     order_dependent = (
-        len(in_company) > 1
+        any(role == "replay" for role, _ in attempts)
         and all(result.bad for result in in_company)
         and bool(alone)
-        and not any(result.bad for result in alone)
+        and all(result.clean_pass for result in alone)
     )
     verdicts = {(result.bad, result.outcome in PASSING) for result in results}
-    steady_output = len({result.output_hash for result in results}) == 1
+    passing_outputs = {result.output_hash for result in results if result.outcome in PASSING}
     return worst._replace(
-        flaky=len(verdicts) > 1 and not order_dependent,
+        flaky=(len(verdicts) > 1 and not order_dependent) or any(result.flaky for result in results),
         attempts=len(results),
         bad_attempts=sum(result.bad for result in results),
         order_dependent=order_dependent,
-        # Bits that move from one attempt to the next say nothing about drift between runs.
-        output_hash=worst.output_hash if steady_output or worst.bad else None,
+        output_varies=len(passing_outputs) > 1 or any(result.output_varies for result in results),
     )

@@ -10,8 +10,6 @@ from optrack.model.stack import Changes
 
 #: How an unset variable is spelled in --matrix, and shown.
 UNSET = "@unset"
-#: Recorded in place of a value that looks like a secret.
-HIDDEN = "<secret>"
 
 _TOGGLE = re.compile(
     r"(TRITON|TORCH[A-Z]*|PYTORCH|INDUCTOR|AOT_INDUCTOR|ATEN|IGC|NEO|SYCL|UR|ZE|ZES|ZET|MLIR|LLVM|DNNL|ONEDNN|PTXAS"
@@ -24,15 +22,6 @@ _PLACE = re.compile(
     r"|\w*_VISIBLE_DEVICES|ZE_AFFINITY_MASK|ONEAPI_DEVICE_SELECTOR|\w*LIBRARY_PATH|PATH|PYTHONPATH|CPATH|CXX|CC"
     r"|(PYTORCH|TORCH[A-Z]*|TRITON|LLVM)_(\w+_)?(VERSION|COMMIT_ID|PROJ|SYSPATH)"
 )
-_SECRET_NAME = re.compile(
-    r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|PWD_HASH|CREDENTIALS?|AUTH|APIKEY|(API|ACCESS|PRIVATE|LICENSE)_KEY)(_|$)"
-    r"|_KEY$|TOKEN$|PASSWORD$",
-    re.IGNORECASE,
-)
-_SECRET_VALUE = re.compile(
-    r"://[^/\s:@]*:[^/\s@]+@|\b(gh[pousr]_|github_pat_|hf_|sk-|glpat-|xox[bap]-)[\w-]{16,}|\bAKIA[0-9A-Z]{16}"
-    r"|PRIVATE KEY-----|\beyJ[\w-]{10,}\.eyJ"
-)
 
 
 def is_place(name: str) -> bool:
@@ -41,24 +30,6 @@ def is_place(name: str) -> bool:
 
 def is_inherited_toggle(name: str) -> bool:
     return _TOGGLE.fullmatch(name) is not None and not is_place(name)
-
-
-def is_secret(name: str, value: str) -> bool:
-    # `IGC_DEBUG_KEY=1` is a switch, whatever it is called.
-    named_so = _SECRET_NAME.search(name) and value.lower() not in ("", "0", "1", "true", "false")
-    return bool(named_so or _SECRET_VALUE.search(value))
-
-
-def hide_secrets(env: Mapping[str, str | None]) -> dict[str, str | None]:
-    return {name: HIDDEN if value and is_secret(name, value) else value for name, value in env.items()}
-
-
-def scrub(text: str, env: Mapping[str, str]) -> str:
-    """The text without any secret of this environment. Very short values would match by chance."""
-    for name, value in env.items():
-        if len(value) >= 6 and value in text and is_secret(name, value):
-            text = text.replace(value, HIDDEN)
-    return text
 
 
 def parse_assignment(text: str, flag: str) -> tuple[str, str]:

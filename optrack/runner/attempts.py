@@ -62,6 +62,7 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
         expected_failure=fields.get("expected_failure", False),
         inputs=Inputs(*fields["inputs"]) if "inputs" in fields else None,
         output_hash=fields.get("output_hash"),
+        output_varies=fields.get("output_varies", False),
         reference_hash=fields.get("reference_hash"),
         error_ratio=fields.get("error_ratio"),
         mismatch=parse_mismatch(message) if failed else None,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from optrack.model.variant import scrub
+from optrack.model.secrets import mask, secrets_in
 from optrack.runner import janitor
 from optrack.runner.scratch import Scratch
 
@@ -31,4 +31,4 @@ def run_supervised(
             process.kill()
             process.wait()
         log.seek(max(0, log.seek(0, 2) - _OUTPUT_BYTES))
-        return code, scrub(log.read().decode(errors="replace"), env).strip()
+        return code, mask(log.read().decode(errors="replace"), secrets_in(env)).strip()

@@ -18,7 +18,7 @@ from typing import Any, Literal
 import psutil
 
 from optrack.model.errors import InputError
-from optrack.model.variant import scrub
+from optrack.model.secrets import mask, secrets_in
 from optrack.runner.scratch import Scratch
 
 #: For a worker's start and for its one-off set-up work, neither of which counts against a case.
@@ -107,7 +107,7 @@ class Worker:
             self.kill()
         answer.log = self._take_log()
         for key in answer.fields.keys() & {"message", "log"}:
-            answer.fields[key] = scrub(answer.fields[key], self.env)
+            answer.fields[key] = mask(answer.fields[key], secrets_in(self.env))
         return answer
 
     def _next_event(self, deadline: float) -> dict[str, Any]:
@@ -158,7 +158,7 @@ class Worker:
             if (start := whole.rfind(b"BISECT: running pass")) >= 0 and start < size - _LOG_BYTES:
                 tail = whole[start : whole.find(b"\n", start) + 1] + tail[1000:]
         os.ftruncate(descriptor, 0)
-        return scrub(tail.decode(errors="replace"), self.env)
+        return mask(tail.decode(errors="replace"), secrets_in(self.env))
 
     def memory(self) -> int:
         with suppress(psutil.Error):

@@ -9,8 +9,9 @@ from optrack.model.errors import InputError
 from optrack.model.repro import environment_of
 from optrack.model.results import Attempt, Result
 from optrack.model.runs import Purpose, Run
+from optrack.model.secrets import HIDDEN
 from optrack.model.selection import Selection
-from optrack.model.variant import HIDDEN, Variant
+from optrack.model.variant import Variant
 from optrack.runner.schedule import parse_shard
 from optrack.runner.target import Target, shell_toggles
 

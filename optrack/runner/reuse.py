@@ -10,8 +10,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from optrack.model.secrets import HIDDEN
 from optrack.model.stack import LAYERS
-from optrack.model.variant import HIDDEN
 from optrack.runner.detect.stack import Detected
 
 LIMIT_BYTES = 8 << 30

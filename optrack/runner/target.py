@@ -12,7 +12,8 @@ from typing import Any
 from optrack.config.settings import NamedStack
 from optrack.model.errors import InputError
 from optrack.model.runs import Engine
-from optrack.model.variant import Variant, hide_secrets, is_inherited_toggle, is_place
+from optrack.model.secrets import mask_values
+from optrack.model.variant import Variant, is_inherited_toggle, is_place
 
 SAMPLE_INDEX = "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"
 #: These would cut down or reshape what PyTorch's test helpers run, behind the plan's back.
@@ -60,7 +61,7 @@ class Target:
             "device": self.device,
             "python": self.python,
             "stack_name": self.stack.name,
-            "places": hide_secrets(places),
+            "places": mask_values(places),
             "overrides": dict(self.overrides),
         }
         return {name: value for name, value in options.items() if value}
@@ -99,7 +100,7 @@ def environment(target: Target) -> dict[str, str]:
 def variant_of(target: Target, env: Mapping[str, str]) -> Variant:
     inherited = {name: value for name, value in env.items() if is_inherited_toggle(name)}
     given = {name: value for name, value in target.given.env.items() if not is_place(name) and name not in _SELECTORS}
-    return Variant(hide_secrets({**inherited, **given}), target.given.config)
+    return Variant(mask_values({**inherited, **given}), target.given.config)
 
 
 def python_of(target: Target, env: Mapping[str, str]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from optrack.model.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"optk", "big")
 _BUSY_SECONDS = 300
 _CAUSES = {

@@ -19,10 +19,19 @@ def _statements(script: str) -> Iterator[str]:
             statement = ""
 
 
+def _run_script(db: Database, name: str) -> None:
+    for statement in _statements(files("optrack.store").joinpath(name).read_text(encoding="utf-8")):
+        db.execute(statement)
+
+
 @migrations()
 def format_1(db: Database) -> None:
-    for statement in _statements(files("optrack.store").joinpath("schema.sql").read_text(encoding="utf-8")):
-        db.execute(statement)
+    _run_script(db, "schema.sql")
+
+
+@migrations()
+def format_2(db: Database) -> None:
+    _run_script(db, "format_2.sql")
 
 
 def migrate(connection: sqlite3.Connection) -> None:

@@ -46,6 +46,7 @@ def _as_result(db: Db, attempt: Attempt, phrase_id: Callable[[str], int], keep_t
         error_ratio=attempt.error_ratio,
         inputs_id=inputs and shared.intern(db, "inputs", {"description": printable(inputs.description)}, inputs.hash),
         output_hash=attempt.output_hash,
+        output_varies=attempt.output_varies,
         reference_hash=attempt.reference_hash,
         kernels_id=None if artifacts is None else shared.kernels_id(db, artifacts, keep_texts),
         cause_id=phrase_id(cause_of(attempt.kind, attempt.message)) if failed else None,

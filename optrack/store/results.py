@@ -9,7 +9,7 @@ from optrack.model.results import Result, Role
 from optrack.store.database import Db
 
 RESULT_FIELDS = Result._fields[1:]
-_DERIVED_FIELDS = ("flaky", "attempts", "bad_attempts", "order_dependent")
+_DERIVED_FIELDS = ("attempts", "bad_attempts", "order_dependent")
 ATTEMPT_FIELDS = tuple(name for name in RESULT_FIELDS if name not in _DERIVED_FIELDS)
 _BAD = "('fail', 'crash', 'timeout')"
 _PASSING = "('pass', 'xpass')"

@@ -9,10 +9,11 @@ from typing import Any
 
 from optrack.model.errors import InputError, NoVerdict, did_you_mean
 from optrack.model.runs import Run, now
+from optrack.model.secrets import mask_values
 from optrack.model.selection import Selection
 from optrack.model.stack import full_stack
 from optrack.model.text import printable
-from optrack.model.variant import Variant, hide_secrets
+from optrack.model.variant import Variant
 from optrack.store import shared
 from optrack.store.database import Db
 
@@ -32,8 +33,8 @@ def _columns(run: Run) -> dict[str, Any]:
         "complete": run.complete,
         "started": run.started,
         "stack": json.dumps(full_stack(run.stack)),
-        "env": json.dumps(hide_secrets(run.variant.env), sort_keys=True),
-        "config": json.dumps(hide_secrets(run.variant.config), sort_keys=True),
+        "env": json.dumps(mask_values(run.variant.env), sort_keys=True),
+        "config": json.dumps(mask_values(run.variant.config), sort_keys=True),
         "selection": json.dumps(run.selection.to_json()),
         "options": json.dumps(run.options),
         "warnings": json.dumps(run.warnings),

@@ -12,8 +12,9 @@ from optrack.analysis.marking import mark_cases
 from optrack.model.errors import EXIT_BAD, InputError
 from optrack.model.repro import native_command, rerun_arguments
 from optrack.model.runs import Run
+from optrack.model.secrets import HIDDEN
 from optrack.model.text import plural
-from optrack.model.variant import HIDDEN, UNSET, Variant, parse_assignment
+from optrack.model.variant import UNSET, Variant, parse_assignment
 from optrack.store.database import open_for_writing
 from optrack.tui.dialogs import Form, Later
 from optrack.tui.job import Job

@@ -92,4 +92,4 @@ def test_the_worst_attempt_speaks(attempts, outcome, flaky, order_dependent):
 
 
 def test_output_that_moves_between_attempts_is_no_basis_for_drift():
-    assert derive([("first", Result("c", "pass", output_hash=n)) for n in (1, 2)]).output_hash is None
+    assert derive([("first", Result("c", "pass", output_hash=n)) for n in (1, 2)]).output_varies

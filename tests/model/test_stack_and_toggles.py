@@ -7,9 +7,10 @@ from optrack.model.errors import InputError
 from optrack.model.repro import repro_commands
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.secrets import is_secret
 from optrack.model.stack import full_stack, parse_overrides, stack_changes
 from optrack.model.text import clipped, printable
-from optrack.model.variant import Variant, is_inherited_toggle, is_secret
+from optrack.model.variant import Variant, is_inherited_toggle
 
 
 def test_unknown_is_never_changed_and_the_host_is_no_part_of_a_stack():

@@ -16,8 +16,9 @@ from optrack.model.cases import parse_case
 from optrack.model.errors import InputError, OptrackError
 from optrack.model.repro import environment_of
 from optrack.model.results import Artifact
+from optrack.model.secrets import mask, secrets_in
 from optrack.model.stack import stack_changes
-from optrack.model.variant import Variant, scrub
+from optrack.model.variant import Variant
 from optrack.runner.reproducer import Reproduction, reproduce
 from optrack.runner.request import request_of
 from optrack.store import shared
@@ -80,7 +81,7 @@ def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> Repro
     texts = {"ticket.md": ticket(db, evidence, made), "log.txt": shared.log(db, evidence.result)}
     for name, text in texts.items():
         if text:
-            (folder / name).write_text(scrub(text, os.environ), encoding="utf-8")
+            (folder / name).write_text(mask(text, secrets_in(os.environ)), encoding="utf-8")
     return made
 
 

@@ -18,9 +18,10 @@ from optrack.model.cases import OPINFO_SUITE, parse_case
 from optrack.model.errors import InputError
 from optrack.model.results import Attempt
 from optrack.model.runs import Run, now
+from optrack.model.secrets import mask_values
 from optrack.model.spellings import place_of
 from optrack.model.text import listing, plural, printable
-from optrack.model.variant import Variant, hide_secrets
+from optrack.model.variant import Variant
 from optrack.store import recording, runs
 from optrack.store.database import Db
 
@@ -40,7 +41,7 @@ class Given:
 
 
 def uid_of(gathered: Gathered, given: Given) -> str:
-    facts = [given.stack, hide_secrets(given.env), given.date, given.covers, bool(gathered.broken)]
+    facts = [given.stack, mask_values(given.env), given.date, given.covers, bool(gathered.broken)]
     said = json.dumps(facts, sort_keys=True, default=str)
     return hashlib.sha256(b"".join([said.encode(), *sorted(gathered.digests)])).hexdigest()[:32]
 

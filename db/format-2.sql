@@ -1,0 +1,252 @@
+-- A database of format 2, with made-up rows in every table. It is frozen: every later optrack has to open it.
+PRAGMA application_id = 1869640811;
+PRAGMA user_version = 2;
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE IF NOT EXISTS "_sqlite_migrations" (
+   "id" INTEGER PRIMARY KEY,
+   "migration_set" TEXT,
+   "name" TEXT,
+   "applied_at" TEXT
+);
+INSERT INTO _sqlite_migrations VALUES(1,'optrack','format_1','2026-01-05 09:00:00+00:00');
+INSERT INTO _sqlite_migrations VALUES(2,'optrack','format_2','2026-12-26 20:30:00.801697+00:00');
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never reused, so an id in a ticket keeps its meaning
+    uid TEXT NOT NULL UNIQUE,              -- the same in every database that the run is merged into
+    label TEXT,
+    purpose TEXT NOT NULL,                 -- run, check or bisect
+    engine TEXT NOT NULL,                  -- builtin, pytorch, pytest, lit or import
+    complete INTEGER NOT NULL,
+    started TEXT NOT NULL,                 -- UTC; runs are ordered by (started, id)
+    stack TEXT NOT NULL,                   -- JSON; null is unknown
+    env TEXT NOT NULL,                     -- JSON; null is unset on purpose
+    config TEXT NOT NULL,                  -- JSON
+    selection TEXT NOT NULL,               -- JSON: what was asked for
+    options TEXT NOT NULL,                 -- JSON: what --resume needs
+    warnings TEXT NOT NULL,                -- JSON list
+    stopped TEXT,                          -- why it is incomplete
+    planned INTEGER NOT NULL,
+    plan_id INTEGER REFERENCES case_lists(id),  -- what it set out to run
+    found_id INTEGER REFERENCES case_lists(id)  -- all that the selection held, before sharding or a budget
+, deselected_id INTEGER REFERENCES case_lists(id));
+INSERT INTO runs VALUES(1,'00000000000000000000000000000001','week-2','check','builtin',1,'2026-01-05T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.100", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{}','[]',NULL,4,1,1,NULL);
+INSERT INTO runs VALUES(2,'00000000000000000000000000000002','week-3','check','builtin',1,'2026-01-12T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.200", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{}','["TRITON_INTEL_PREDICATED is not read by this Triton."]',NULL,4,1,1,NULL);
+INSERT INTO runs VALUES(3,'00000000000000000000000000000003',NULL,'bisect','builtin',1,'2026-01-13T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.200", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{"TRITON_INTEL_PREDICATED_LOAD": "0"}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{"bisection": "5eed"}','[]',NULL,1,2,2,NULL);
+INSERT INTO runs VALUES(4,'00000000000000000000000000000004',NULL,'run','builtin',0,'2026-01-14T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.200", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{"TRITON_INTEL_PREDICATED_LOAD": null}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{}','[]','interrupted',3,3,3,NULL);
+INSERT INTO runs VALUES(7,'0a21d95948a544b7a420ac1eb504fbb7','sharded','run','builtin',1,'2026-01-15T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc A770", "driver": "1.6.100", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{"shards": [{"uid": "00000000000000000000000000000005", "shard": "1/2", "complete": true, "host": null, "coverage": null, "confirmation": null}, {"uid": "00000000000000000000000000000006", "shard": "2/2", "complete": true, "host": null, "coverage": null, "confirmation": null}]}','[]',NULL,2,5,5,NULL);
+CREATE TABLE cases (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    op TEXT,
+    dtype TEXT,
+    sample INTEGER,
+    params TEXT                            -- JSON: a pytest test's parameters
+);
+INSERT INTO cases VALUES(1,'_chunk_cat:float64:5','_chunk_cat','float64',5,NULL);
+INSERT INTO cases VALUES(2,'_chunk_cat:float64:7','_chunk_cat','float64',7,NULL);
+INSERT INTO cases VALUES(3,'exp:float32:0','exp','float32',0,NULL);
+INSERT INTO cases VALUES(4,'tests/test_attention.py::test_decode[64]',NULL,NULL,NULL,'{"head": "64"}');
+CREATE TABLE results (
+    run_id INTEGER NOT NULL REFERENCES runs(id),
+    case_id INTEGER NOT NULL REFERENCES cases(id),
+    suite_id INTEGER NOT NULL REFERENCES phrases(id),
+    outcome TEXT NOT NULL,
+    kind TEXT,
+    flaky INTEGER NOT NULL,
+    attempts INTEGER NOT NULL,
+    bad_attempts INTEGER NOT NULL,
+    order_dependent INTEGER NOT NULL,
+    expected_failure INTEGER NOT NULL,
+    sample INTEGER,                        -- where a whole test stopped
+    ms INTEGER NOT NULL,
+    error_ratio REAL,                      -- largest error over tolerance
+    inputs_id INTEGER REFERENCES inputs(id),
+    output_hash INTEGER,
+    reference_hash INTEGER,
+    kernels_id INTEGER REFERENCES kernel_sets(id),
+    cause_id INTEGER REFERENCES phrases(id),
+    detail_id INTEGER REFERENCES details(id), output_varies INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (run_id, case_id)
+) WITHOUT ROWID;
+INSERT INTO results VALUES(1,1,1,'pass',NULL,0,1,0,0,0,NULL,1500,0.0,1,-9016020849341400714,-9016020849341400714,1,NULL,NULL,0);
+INSERT INTO results VALUES(1,2,1,'pass',NULL,0,1,0,0,0,NULL,1500,0.0,2,3595649343240487370,3595649343240487370,1,NULL,NULL,0);
+INSERT INTO results VALUES(1,3,1,'pass',NULL,0,1,0,0,0,NULL,1500,0.10000000000000000555,3,389674725320237571,389674725320237571,1,NULL,NULL,0);
+INSERT INTO results VALUES(1,4,2,'pass',NULL,0,1,0,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0);
+INSERT INTO results VALUES(2,1,1,'pass',NULL,0,1,0,0,0,NULL,1500,0.0,1,-9016020849341400714,-9016020849341400714,2,NULL,NULL,0);
+INSERT INTO results VALUES(2,2,1,'fail','mismatch',0,2,2,0,0,NULL,2000,1e999,2,7,NULL,2,3,1,0);
+INSERT INTO results VALUES(2,3,1,'pass',NULL,0,1,0,0,0,NULL,1500,0.8000000000000000444,3,2760500371979330193,389674725320237571,1,NULL,NULL,0);
+INSERT INTO results VALUES(2,4,2,'crash',NULL,1,2,1,0,0,NULL,0,NULL,NULL,NULL,NULL,NULL,4,2,0);
+INSERT INTO results VALUES(3,2,1,'pass',NULL,0,1,0,0,0,NULL,1500,0.0,2,3595649343240487370,3595649343240487370,1,NULL,NULL,0);
+INSERT INTO results VALUES(4,1,1,'pass',NULL,0,1,0,0,0,NULL,1500,0.0,1,-9016020849341400714,-9016020849341400714,1,NULL,NULL,0);
+INSERT INTO results VALUES(7,1,1,'pass',NULL,0,1,0,0,0,NULL,1500,0.0,1,-9016020849341400714,-9016020849341400714,1,NULL,NULL,0);
+INSERT INTO results VALUES(7,3,1,'pass',NULL,0,1,0,0,0,NULL,1500,0.0,3,389674725320237571,389674725320237571,1,NULL,NULL,0);
+CREATE TABLE attempts (
+    run_id INTEGER NOT NULL REFERENCES runs(id),
+    case_id INTEGER NOT NULL REFERENCES cases(id),
+    number INTEGER NOT NULL,
+    role TEXT NOT NULL,                    -- first, repeat, confirm or replay
+    outcome TEXT NOT NULL,
+    kind TEXT,
+    expected_failure INTEGER NOT NULL,
+    sample INTEGER,
+    ms INTEGER NOT NULL,
+    error_ratio REAL,
+    inputs_id INTEGER REFERENCES inputs(id),
+    output_hash INTEGER,
+    reference_hash INTEGER,
+    kernels_id INTEGER REFERENCES kernel_sets(id),
+    cause_id INTEGER REFERENCES phrases(id),
+    detail_id INTEGER REFERENCES details(id), output_varies INTEGER NOT NULL DEFAULT 0, flaky INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (run_id, case_id, number)
+) WITHOUT ROWID;
+INSERT INTO attempts VALUES(2,2,1,'first','fail','mismatch',0,NULL,2000,1e999,2,7,NULL,2,3,1,0,0);
+INSERT INTO attempts VALUES(2,2,2,'confirm','fail','mismatch',0,NULL,2000,1e999,2,7,NULL,2,3,1,0,0);
+INSERT INTO attempts VALUES(2,4,1,'first','crash',NULL,0,NULL,0,NULL,NULL,NULL,NULL,NULL,4,2,0,0);
+INSERT INTO attempts VALUES(2,4,2,'confirm','pass',NULL,0,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,0);
+CREATE TABLE journal (
+    run_id INTEGER NOT NULL REFERENCES runs(id),
+    case_id INTEGER NOT NULL REFERENCES cases(id),
+    starts INTEGER NOT NULL,
+    PRIMARY KEY (run_id, case_id)
+) WITHOUT ROWID;
+INSERT INTO journal VALUES(4,2,1);
+INSERT INTO journal VALUES(4,3,1);
+CREATE TABLE counts (
+    run_id INTEGER NOT NULL REFERENCES runs(id),
+    suite_id INTEGER NOT NULL REFERENCES phrases(id),
+    outcome TEXT NOT NULL,
+    n INTEGER NOT NULL,
+    PRIMARY KEY (run_id, suite_id, outcome)
+) WITHOUT ROWID;
+INSERT INTO counts VALUES(1,1,'pass',3);
+INSERT INTO counts VALUES(1,2,'pass',1);
+INSERT INTO counts VALUES(2,1,'fail',1);
+INSERT INTO counts VALUES(2,1,'pass',2);
+INSERT INTO counts VALUES(2,2,'crash',1);
+INSERT INTO counts VALUES(3,1,'pass',1);
+INSERT INTO counts VALUES(4,1,'pass',1);
+INSERT INTO counts VALUES(7,1,'pass',2);
+CREATE TABLE phrases (id INTEGER PRIMARY KEY, hash INTEGER NOT NULL UNIQUE, text TEXT NOT NULL);
+INSERT INTO phrases VALUES(1,8147361539889659257,'opinfo');
+INSERT INTO phrases VALUES(2,-5812890106886558100,'attention');
+INSERT INTO phrases VALUES(3,1133306744218817210,'values differ from the reference');
+INSERT INTO phrases VALUES(4,-180206693730763629,'SIGSEGV');
+CREATE TABLE inputs (id INTEGER PRIMARY KEY, hash INTEGER NOT NULL UNIQUE, description TEXT NOT NULL);
+INSERT INTO inputs VALUES(1,4525275614861773364,'Tensor[(2, 3, 279)]');
+INSERT INTO inputs VALUES(2,5904997075817183160,'Tensor[(2, 3, 279)]');
+INSERT INTO inputs VALUES(3,907298269085016714,'Tensor[(2, 3, 279)]');
+CREATE TABLE case_lists (
+    id INTEGER PRIMARY KEY,
+    hash INTEGER NOT NULL UNIQUE,
+    names BLOB NOT NULL                    -- zlib of a JSON list
+);
+INSERT INTO case_lists VALUES(1,-8174616155628817379,X'789c8b568a4fce28cdcb8e4f4e2cb14acbc94f2c3133b13255d251c0266e0e124fad288008181b591980044a528b4b8af541647c6249496a5e49667e9e5e41a5951558282535393f2535dacc2456291600d7d72512');
+INSERT INTO case_lists VALUES(2,-3478123771627889717,X'789c8b568a4fce28cdcb8e4f4e2cb14acbc94f2c3133b132578a05006c6f0837');
+INSERT INTO case_lists VALUES(3,-8294331695139179627,X'789c8b568a4fce28cdcb8e4f4e2cb14acbc94f2c3133b13255d251c0266e0e124fad288008181b591928c50200d01f14fb');
+INSERT INTO case_lists VALUES(4,5671738969885270109,X'789c8b568a4fce28cdcb8e4f4e2cb14acbc94f2c3133b132558a05006c690835');
+INSERT INTO case_lists VALUES(5,-8639839676794965421,X'789c8b568a4fce28cdcb8e4f4e2cb14acbc94f2c3133b13255d251504aad288008181b591928c5020024a80d31');
+INSERT INTO case_lists VALUES(6,-2880538902473777153,X'789c8b564aad28b04acbc94f2c3136b232508a050034190569');
+CREATE TABLE details (
+    id INTEGER PRIMARY KEY,
+    hash INTEGER NOT NULL UNIQUE,
+    message TEXT NOT NULL,
+    log_hash INTEGER REFERENCES texts(hash),
+    mismatch_count INTEGER,
+    mismatch_total INTEGER,
+    max_abs,                               -- a number, or the text 'nan', which SQLite has no number for
+    max_rel,
+    elements TEXT                          -- JSON: where the output is wrong, and how
+);
+INSERT INTO details VALUES(1,1502065267169668282,replace('Tensor-likes are not close!\n\nMismatched elements: 6 / 1674 (0.4%)','\n',char(10)),5947077408970468098,6,1674,8.25,'nan','{"name": "output", "dtype": "float64", "shape": [2, 3, 279], "count": 6, "total": 1674, "examples": [[[0, 0, 5], "0", "8.25"]], "axes": [{"low": 0, "high": 1, "distinct": 2, "step": 1}, {"low": 0, "high": 2, "distinct": 3, "step": 1}, {"low": 5, "high": 5, "distinct": 1, "step": 1}], "values": ["zero"], "map": {"cell": [1, 70], "rows": ["#...", "#...", "#...", "#...", "#...", "#..."]}}');
+INSERT INTO details VALUES(2,-8929331890098995647,'SIGSEGV',NULL,NULL,NULL,NULL,NULL,NULL);
+CREATE TABLE kernel_sets (
+    id INTEGER PRIMARY KEY,
+    hash INTEGER NOT NULL UNIQUE,
+    rules INTEGER NOT NULL,                -- the version of the hashing rules
+    artifacts TEXT NOT NULL                -- JSON: [[kernel, stage, hash], ...]
+);
+INSERT INTO kernel_sets VALUES(1,-791603883558180474,1,'[["triton_poi_fused_cat_0","llir",238152332346929417],["triton_poi_fused_cat_0","source",7534765253346860711]]');
+INSERT INTO kernel_sets VALUES(2,186780870481836284,1,'[["triton_poi_fused_cat_0","llir",7192356038670160295],["triton_poi_fused_cat_0","source",7534765253346860711]]');
+CREATE TABLE texts (hash INTEGER PRIMARY KEY, content BLOB NOT NULL);
+INSERT INTO texts VALUES(238152332346929417,X'789c533554b055c8c94f4c5148c92f4dca49d551282829525035e002005e230730');
+INSERT INTO texts VALUES(5947077408970468098,X'789c4bcecf2dc8ccc9cc4b572829ca2cc9cf8b2fc8cf8c4f2b2d4e4d894f4e2c89370000d6aa0cc6');
+INSERT INTO texts VALUES(7192356038670160295,X'789c533554b055484eccc95148c92f4dca49557028284a4dc94c4e2c494d89cfc94f4cd1282829525035d0e4020025ca0da5');
+INSERT INTO texts VALUES(7534765253346860711,X'789c2bc92d3050b05528c9d1cbc94f4cd1c8cc8b2f28293250d056a830d051a8c84d2cced6e40200d89c0b47');
+CREATE TABLE baselines (
+    id INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL UNIQUE REFERENCES runs(id),
+    accepted TEXT NOT NULL
+);
+INSERT INTO baselines VALUES(1,1,'2026-01-05T10:00:00Z');
+INSERT INTO baselines VALUES(2,7,'2026-01-15T10:00:00Z');
+CREATE TABLE known_issues (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    hash INTEGER NOT NULL UNIQUE,
+    pattern TEXT NOT NULL,
+    issue TEXT NOT NULL,
+    ways TEXT NOT NULL,                    -- JSON list of failure kinds; empty for any
+    device TEXT,
+    stack_field TEXT,
+    low TEXT,
+    high TEXT,
+    note TEXT,
+    created TEXT NOT NULL,
+    revision INTEGER NOT NULL DEFAULT 0    -- grows with each edit, and is odd while removed; the higher wins a merge
+, opened TEXT NOT NULL DEFAULT '', opened_after INTEGER NOT NULL DEFAULT 0);
+INSERT INTO known_issues VALUES(1,-2671124012703257412,'_chunk_cat:float64:7','https://example.org/issues/1','["mismatch"]','xpu','driver','1.6.200',NULL,'predicated loads','2026-01-12T10:00:00Z',0,'2026-01-12T10:00:00Z',2);
+INSERT INTO known_issues VALUES(2,-7930902156936088784,'lerp:*','https://example.org/issues/2','[]',NULL,NULL,NULL,NULL,NULL,'2026-01-12T11:00:00Z',1,'2026-01-12T11:00:00Z',2);
+CREATE TABLE absorbed (uid TEXT PRIMARY KEY, run_id INTEGER) WITHOUT ROWID;
+INSERT INTO absorbed VALUES('00000000000000000000000000000005',7);
+INSERT INTO absorbed VALUES('00000000000000000000000000000006',7);
+INSERT INTO absorbed VALUES('0a21d95948a544b7a420ac1eb504fbb7',7);
+CREATE TABLE bisections (key TEXT PRIMARY KEY, state TEXT NOT NULL) WITHOUT ROWID;
+INSERT INTO bisections VALUES('5eed','{"steps": {}}');
+DELETE FROM sqlite_sequence;
+INSERT INTO sqlite_sequence VALUES('runs',7);
+INSERT INTO sqlite_sequence VALUES('known_issues',2);
+CREATE UNIQUE INDEX "idx__sqlite_migrations_migration_set_name"
+    ON "_sqlite_migrations" ("migration_set", "name");
+CREATE TRIGGER count_insert AFTER INSERT ON results BEGIN
+    INSERT INTO counts VALUES (new.run_id, new.suite_id, new.outcome, 1)
+    ON CONFLICT (run_id, suite_id, outcome) DO UPDATE SET n = n + 1;
+END;
+CREATE TRIGGER count_delete AFTER DELETE ON results BEGIN
+    UPDATE counts SET n = n - 1 WHERE (run_id, suite_id, outcome) = (old.run_id, old.suite_id, old.outcome);
+END;
+CREATE TRIGGER count_update AFTER UPDATE OF outcome ON results BEGIN
+    UPDATE counts SET n = n - 1 WHERE (run_id, suite_id, outcome) = (old.run_id, old.suite_id, old.outcome);
+    INSERT INTO counts VALUES (new.run_id, new.suite_id, new.outcome, 1)
+    ON CONFLICT (run_id, suite_id, outcome) DO UPDATE SET n = n + 1;
+END;
+CREATE VIEW v_runs AS
+SELECT id AS run, label, purpose, engine, iif(complete, 'complete', 'incomplete') AS status, started,
+    json_extract(stack, '$.device') AS device, json_extract(stack, '$.device_name') AS device_name,
+    json_extract(stack, '$.torch') AS torch, json_extract(stack, '$.torch_commit') AS torch_commit,
+    json_extract(stack, '$.triton') AS triton, json_extract(stack, '$.triton_commit') AS triton_commit,
+    json_extract(stack, '$.driver') AS driver, json_extract(stack, '$.agama') AS agama,
+    json_extract(stack, '$.igc') AS igc, json_extract(stack, '$.compiler') AS compiler, env, config, planned,
+    (SELECT coalesce(sum(n), 0) FROM counts WHERE run_id = runs.id AND outcome IN ('pass', 'xpass')) AS passed,
+    (SELECT coalesce(sum(n), 0) FROM counts WHERE run_id = runs.id AND outcome IN ('fail', 'crash', 'timeout')) AS bad,
+    id IN (SELECT run_id FROM baselines) AS accepted
+FROM runs;
+CREATE VIEW v_results AS
+SELECT r.run_id AS run, c.name AS "case", c.op, c.dtype, coalesce(c.sample, r.sample) AS sample, s.text AS suite,
+    r.outcome, r.kind, r.flaky, r.attempts, r.bad_attempts, r.ms / 1000.0 AS seconds, r.error_ratio,
+    d.message, d.mismatch_count, d.mismatch_total, d.max_abs, d.max_rel, p.text AS cause, i.description AS inputs,
+    iif(r.output_hash IS NULL, NULL, printf('%x', r.output_hash)) AS output_hash
+FROM results r
+JOIN cases c ON c.id = r.case_id
+JOIN phrases s ON s.id = r.suite_id
+LEFT JOIN details d ON d.id = r.detail_id
+LEFT JOIN phrases p ON p.id = r.cause_id
+LEFT JOIN inputs i ON i.id = r.inputs_id;
+CREATE VIEW v_failures AS
+SELECT v.run, u.started, u.device_name, u.triton_commit, u.driver, u.igc, u.env,
+    v."case", v.outcome, v.kind, v.flaky, v.cause, v.message
+FROM v_results v JOIN v_runs u USING (run)
+WHERE v.outcome IN ('fail', 'crash', 'timeout') AND u.purpose != 'bisect';
+CREATE VIEW v_known_issues AS
+SELECT id, pattern, issue, ways AS kinds, device, stack_field, low, high, note, created
+FROM known_issues WHERE revision % 2 = 0;
+COMMIT;

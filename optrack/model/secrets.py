@@ -1,0 +1,134 @@
+"""Finds and masks secrets. Whatever is stored or shown passes through here; workers get the real values."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, lru_cache
+
+#: Stands for a secret. In a case id it carries a tag, as in `<secret:1a2b3c4d>`.
+HIDDEN = "<secret>"
+_MASKED = re.compile(r"<secret(?::[0-9a-f]{8})?>")
+#: A shorter value would match other text by chance.
+_SHORTEST = 6
+
+_WORDS = r"token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|license|secret)[_-]?key"
+_SECRET_NAME = re.compile(rf"(^|[_.-])({_WORDS}|auth|pwd_hash)([_.-]|$)|[_-]key$|token$|password$", re.IGNORECASE)
+_VALUE = r"[^\s&#'\"<>,;)\]}\\]"
+# The last group of each form is the secret. Every repeat is bounded or ends the form, so long lines stay quick.
+_FORMS = [
+    re.compile(form, flags)
+    for form, flags in (
+        (r"://[^/\s:@<>]{0,200}:([^/\s<>]{1,2000})@", 0),
+        (r"(?<!ssh)://(?!git@)([^/\s:@<>]{1,2000})(?::|:<secret[^>]{0,9}>)?@", 0),
+        (rf"[?&][\w-]{{0,40}}(?:{_WORDS}|auth|sig|signature|(?<=[?&])key)=({_VALUE}+)", re.I),
+        (rf"(?:{_WORDS})=(?![0-9]+\b(?!-)|None\b|False\b|\$)({_VALUE}{{{_SHORTEST},}})", re.I),
+        (rf"(?:{_WORDS})['\"]? ?[:=] ?['\"](?!\$)([^\s'\"<>]{{{_SHORTEST},2000}})['\"]", re.I),
+        (rf"--[\w-]{{0,40}}(?:{_WORDS}) (?!-)({_VALUE}{{{_SHORTEST},}})", re.I),
+        (r"(?:\bBearer|Authorization['\"]?: ['\"]?(?:Basic|token)) ([\w.~+/=-]{12,})", 0),
+        (r"(?<![A-Za-z0-9_])((?:gh[pousr]_|hf_)[A-Za-z0-9]{16,}|(?:github_pat_|glpat-|xox[bap]-)[\w-]{16,})", 0),
+        (r"\b(sk-(?:[a-z]{2,8}-(?:api\d\d-)?)?[A-Za-z0-9_]{16}[\w-]*|AKIA[0-9A-Z]{16})", 0),
+        (r"(?<![\w-])(eyJ[\w-]{10,2000}\.eyJ[\w.-]+)", 0),
+        (r"PRIVATE KEY-----([\sA-Za-z0-9+/=]{16,})", 0),
+    )
+]
+#: Most text holds none of these, and is spared the forms.
+_HINTS = (
+    *("://", "token", "secret", "passw", "passph", "credential", "key", "auth", "sig", "bearer"),
+    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "hf_", "github_pat_", "glpat-", "xox", "sk-", "akia", "eyj"),
+)
+
+
+def _replace(text: str, known: Iterable[str], stand_in: Callable[[str], str]) -> str:
+    def hide(match: re.Match[str]) -> str:
+        start, end = (position - match.start() for position in match.span(1))
+        return match[0][:start] + stand_in(match[1]) + match[0][end:]
+
+    lowered = text.lower()
+    # The forms come first, so that an id is masked alike whether or not the shell holds its secret.
+    for form in _FORMS if any(hint in lowered for hint in _HINTS) else ():
+        text = form.sub(hide, text)
+    for value in sorted(filter(text.__contains__, known), key=len, reverse=True):
+        parts = re.split(f"({_MASKED.pattern})", text)
+        text = "".join(part if n % 2 else part.replace(value, stand_in(value)) for n, part in enumerate(parts))
+    return text
+
+
+def mask(text: str, known: Iterable[str] = ()) -> str:
+    """Without the known values, and without anything that has the form of a secret."""
+    return _replace(text, known, lambda _: HIDDEN)
+
+
+@lru_cache(maxsize=1024)
+def _tagged(secret: str) -> str:
+    # A slow hash, since a password may be short enough to guess from a quick one.
+    tag = hashlib.pbkdf2_hmac("sha256", secret.encode(errors="replace"), b"optrack", 2_000)
+    return f"<secret:{tag[:4].hex()}>"
+
+
+def mask_id(case: str, known: Iterable[str] = ()) -> str:
+    """As `mask`, but ids that differ only in their secrets stay distinct, and each reads the same in every run."""
+    return _replace(case, known, _tagged)
+
+
+def is_masked(text: str) -> bool:
+    return _MASKED.search(text) is not None
+
+
+def _named_secret(name: str, value: str) -> bool:
+    # `IGC_DEBUG_KEY=1` is a switch, whatever it is called.
+    return _SECRET_NAME.search(name) is not None and value.lower() not in ("", "0", "1", "true", "false")
+
+
+def is_secret(name: str, value: str) -> bool:
+    """By the name of the variable, flag or parameter, or by the form of its value."""
+    return _named_secret(name, value) or mask(value) != value
+
+
+def mask_values(values: Mapping[str, str | None]) -> dict[str, str | None]:
+    """A value that holds a secret is hidden whole, so that a rerun can take all of it from the shell."""
+    return {name: HIDDEN if value and is_secret(name, value) else value for name, value in values.items()}
+
+
+def _flag_values(arguments: Sequence[str]) -> Iterable[tuple[str, str]]:
+    """Each argument's value, with the flag or the name that it was given to."""
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        name, equals, value = argument.partition("=")
+        if equals and re.fullmatch(r"[\w.-]+", name):
+            yield name, value
+        else:
+            follows_flag = previous.startswith("--") and "=" not in previous and not argument.startswith("-")
+            yield previous * follows_flag, argument
+
+
+def mask_arguments(arguments: Sequence[str], known: Iterable[str] = ()) -> list[str]:
+    values = list(known)
+    return [
+        argument.removesuffix(value) + HIDDEN if _named_secret(name, value) else mask(argument, values)
+        for argument, (name, value) in zip(arguments, _flag_values(arguments), strict=True)
+    ]
+
+
+def secrets_in(values: Mapping[str, str | None], arguments: Sequence[str] = ()) -> frozenset[str]:
+    """The secrets among these variables, parameters and arguments, to be masked wherever they are repeated."""
+    found: set[str] = set()
+
+    def note(secret: str) -> str:
+        found.add(secret)
+        return HIDDEN
+
+    for name, value in (*values.items(), *_flag_values(arguments)):
+        # SSH_AUTH_SOCK and its like say where a secret is, and a path in a traceback must stay readable.
+        if value and _named_secret(name, value) and not value.startswith("/"):
+            found.add(value)
+        _replace(value or "", (), note)
+    return frozenset(secret for secret in found if len(secret) >= _SHORTEST and not is_masked(secret))
+
+
+@cache
+def _secrets_of(environment: tuple[tuple[str, str], ...]) -> frozenset[str]:
+    return secrets_in(dict(environment))
+
+
+def shell_secrets() -> frozenset[str]:
+    return _secrets_of(tuple(os.environ.items()))

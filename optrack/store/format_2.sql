@@ -1,0 +1,17 @@
+-- What format 2 adds to schema.sql.
+
+-- The case's output differs from one execution to the next, as with atomics, so it cannot drift.
+ALTER TABLE results ADD COLUMN output_varies INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE attempts ADD COLUMN output_varies INTEGER NOT NULL DEFAULT 0;
+
+-- The attempt passed only after the suite's own retry.
+ALTER TABLE attempts ADD COLUMN flaky INTEGER NOT NULL DEFAULT 0;
+
+-- The tests that the suite's own filter left out. They are among those of found_id.
+ALTER TABLE runs ADD COLUMN deselected_id INTEGER REFERENCES case_lists(id);
+
+-- When the issue was added or last reopened, and the id of the newest run at that time.
+ALTER TABLE known_issues ADD COLUMN opened TEXT NOT NULL DEFAULT '';
+ALTER TABLE known_issues ADD COLUMN opened_after INTEGER NOT NULL DEFAULT 0;
+UPDATE known_issues SET opened = created,
+    opened_after = coalesce((SELECT max(id) FROM runs WHERE started <= known_issues.created), 0);
