@@ -1,15 +1,19 @@
 """Says, from the runs already stored, which of the things that changed a flip follows."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from optrack.analysis.history import history_among
+from optrack.analysis.history import result_in
+from optrack.model.cases import parse_case
 from optrack.model.flips import Flip, inputs_differ
 from optrack.model.repro import optrack_command
 from optrack.model.results import Result
-from optrack.model.runs import Run, run_changes
+from optrack.model.runs import Run, possible_causes, run_changes
 from optrack.model.stack import LAYER_OF, LAYERS, short_value
+from optrack.model.text import listing
 from optrack.model.variant import Variant
-from optrack.store import runs
+from optrack.store import results, runs
 from optrack.store.database import Db
 
 _NAMES = {
@@ -19,6 +23,8 @@ _NAMES = {
     "compiler": "the C++ compiler",
     "python": "Python",
     "os": "the OS",
+    "ptxas": "ptxas",
+    "suite": "an edit of the test suite",
 }
 
 
@@ -41,7 +47,7 @@ class MixedRuns:
 
 
 def factors_between(base: Run, new: Run) -> list[str]:
-    return list(dict.fromkeys(LAYER_OF.get(name, name) for name in run_changes(base, new)))
+    return list(dict.fromkeys(LAYER_OF.get(name, name) for name in possible_causes(base, new)))
 
 
 def name_of(factor: str) -> str:
@@ -69,31 +75,59 @@ def mixed_runs(db: Db, base: Run, new: Run) -> MixedRuns:
     return MixedRuns([run for run in others if run.id in sides], sides)
 
 
-def attribute(db: Db, base: Run, new: Run, flip: Flip, mixed: MixedRuns) -> Attribution:
+def _evidence(db: Db, flips: Sequence[Flip], mixed: MixedRuns) -> dict[str, dict[int, set[str]]]:
+    """For each case, by run id: the factors that the run rules out."""
+    telling = {
+        f.case: (f.before, f.after) for f in flips if f.before and f.after and _state(f.before) != _state(f.after)
+    }
+    whole_tests = [case for case in telling if (parsed := parse_case(case)) and parsed.sample is None]
+    evidence: dict[str, dict[int, set[str]]] = defaultdict(dict)
+    for run in mixed.runs:
+        found = [*results.of_cases(db, run.id, telling), *(result_in(db, run, case) for case in whole_tests)]
+        for result in filter(None, found):
+            before, after = telling[result.case]
+            other_inputs = inputs_differ(before, result) and inputs_differ(after, result)
+            if not result.flaky and not other_inputs and _state(result) in (_state(before), _state(after)):
+                flipped = _state(result) == _state(after)
+                evidence[result.case][run.id] = {name for name, new in mixed.sides[run.id].items() if new != flipped}
+    return evidence
+
+
+def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRuns) -> Attribution:
+    """Of a cluster, or of one flip. Every member's history is evidence, and members that disagree are told apart."""
     factors = factors_between(base, new)
     if not factors:
-        return Attribution((), "Nothing recorded differs between the two runs.")
-    candidates, witnesses = set(factors), []
-    if flip.before and flip.after and _state(flip.before) != _state(flip.after):
-        for run, result in history_among(db, flip.case, mixed.runs):
-            side = mixed.sides[run.id]
-            other_inputs = inputs_differ(flip.before, result) and inputs_differ(flip.after, result)
-            if result.flaky or other_inputs:
-                continue
-            if _state(result) in (_state(flip.before), _state(flip.after)):
-                flipped = _state(result) == _state(flip.after)
-                cleared = {factor for factor in candidates if side[factor] != flipped}
-                candidates -= cleared
-                witnesses += [str(run.id)] if cleared else []
-    left = tuple(factor for factor in factors if factor in candidates)
-    evidence = f"see run {', '.join(witnesses)}"
+        idle = " that takes part in a run on the CPU" if run_changes(base, new) else ""
+        return Attribution((), f"Nothing recorded{idle} differs between the two runs.")
+    cases_by_suspects: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    witnesses: set[int] = set()
+    for case, ruled_out in _evidence(db, flips, mixed).items():
+        suspects = set(factors)
+        for run_id, cleared in ruled_out.items():
+            witnesses |= {run_id} if suspects & cleared else set()
+            suspects -= cleared
+        if len(suspects) < len(factors):
+            cases_by_suspects[tuple(factor for factor in factors if factor in suspects)].append(case)
+    left = tuple(factor for factor in factors if all(factor in suspects for suspects in cases_by_suspects))
+    evidence = f"see run {', '.join(map(str, sorted(witnesses)))}"
+    if 0 < (informed := sum(map(len, cases_by_suspects.values()))) < len(flips):
+        evidence += f", for {informed:,} of the {len(flips):,} cases"
+    if not left and any(cases_by_suspects):
+        parts = [
+            f"{listing(cases, 2)}: {_joined(suspects, 'or') if suspects else 'no single one'}"
+            for suspects, cases in cases_by_suspects.items()
+        ]
+        possible = tuple(factor for factor in factors if any(factor in suspects for suspects in cases_by_suspects))
+        return Attribution(possible, f"These cases follow different things ({evidence}). {'; '.join(parts)}.")
     if not left:
         return Attribution((), f"Follows no single one of {_joined(factors, 'and')} ({evidence}).")
     if len(left) == 1:
-        reason = "the only thing that changed" if len(factors) == 1 else evidence
-        return Attribution(left, f"Follows {name_of(left[0])} ({reason}).")
+        only = "the only thing that changed" + " and takes part" * (
+            run_changes(base, new) != possible_causes(base, new)
+        )
+        return Attribution(left, f"Follows {name_of(left[0])} ({only if len(factors) == 1 else evidence}).")
     sentence = f"Could be {_joined(left, 'or')}; the stored runs cannot tell."
-    return Attribution(left, sentence, _settling_run(base, new, flip.case, left))
+    return Attribution(left, sentence, _settling_run(base, new, flips[0].case, left))
 
 
 def _joined(factors: list[str] | tuple[str, ...], word: str) -> str:
@@ -111,7 +145,11 @@ def _settling_run(base: Run, new: Run, case: str, candidates: tuple[str, ...]) -
         config = {key: value for key, value in new.variant.config.items() if key != name}
         config |= {name: base.variant.config[name]} if name in base.variant.config else {}
         return optrack_command(new, case, Variant(new.variant.env, config))
-    changes = run_changes(base, new)
+    changes = possible_causes(base, new)
     field = next(name for name in LAYERS.get(factor, (factor,)) if name in changes)
     old = " ".join(short_value(field, changes[field][0]).split())
-    return f"{optrack_command(new, case)}  # on the new stack, with only {field} put back to {old}"
+    # What cannot be detected was stated with --stack, and has to be stated as it will then be.
+    stated = new.options.get("overrides", {})
+    put_back = {name: base.stack[name] or "" for name in LAYERS.get(factor, ()) if name in stated}
+    mix = replace(new, options={**new.options, "overrides": {**stated, **put_back}})
+    return f"{optrack_command(mix, case)}  # on the new stack, with only {field} put back to {old}"

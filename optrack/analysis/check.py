@@ -1,92 +1,81 @@
-"""The check: run, compare with the baseline, and confirm what flipped."""
+"""The check: run, compare with the baseline, confirm what flipped, and accept the run if asked to."""
 
-from dataclasses import replace
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from optrack.analysis.clusters import cluster
-from optrack.analysis.compare import baseline_for, compare
-from optrack.model.cases import parse_case
-from optrack.model.flips import Flip
+from optrack.analysis import baselines
+from optrack.analysis.compare import baseline_of_check, compare
+from optrack.analysis.confirmation import DEFAULT_CONFIRMATIONS, confirm
+from optrack.analysis.review import Review
+from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, NoVerdict, OptrackError
 from optrack.model.runs import Run
-from optrack.model.text import plural
-from optrack.runner.executor import Job
-from optrack.runner.host import Cache
 from optrack.runner.request import Request, Watcher
-from optrack.runner.session import Session, new_session
-from optrack.store import results
-
-#: With the first attempt, a coin toss passes for steady once in 32 times.
-DEFAULT_CONFIRMATIONS = 5
-#: Of a cluster larger than this, SAMPLE_SIZE cases are confirmed.
-LARGEST_CONFIRMED_CLUSTER = 20
-SAMPLE_SIZE = 8
-_REPLAYS = 2
-_LONGEST_REPLAY = 200
+from optrack.runner.session import Session, each_request, new_session
+from optrack.store import runs
+from optrack.store.database import Db
 
 
-def _flips_to_confirm(session: Session, base: Run | None) -> list[Flip]:
-    if base is None:
-        # A first baseline should know which of its failures are flaky.
-        return [Flip(r.case, "appeared", None, r, True) for r in results.troubled(session.db, session.run.id)]
-    flips = compare(session.db, base, session.run).flips
-    return [f for f in flips if f.after and f.change != "vanished" and (f.change != "appeared" or f.alarming)]
+@dataclass(frozen=True)
+class Check:
+    run: Run
+    #: None when there is no baseline.
+    review: Review | None
+    exit_code: int
+    #: What became of a request to accept the run.
+    acceptance: str | None = None
 
 
-def _runnable(flip: Flip) -> str:
-    """Against an imported baseline a flip is a whole test, and what can run again is one of its samples."""
-    parsed = parse_case(flip.case)
-    if parsed is None or parsed.sample is not None:
-        return flip.case
-    samples = [side.sample for side in (flip.after, flip.before) if side and side.sample is not None]
-    return f"{flip.case}:{samples[0] if samples else 0}"
-
-
-def _confirm(session: Session, base: Run | None, times: int) -> bool:
-    db, run_id = session.db, session.run.id
-    flips, chosen, sampled = _flips_to_confirm(session, base), list[str](), 0
-    for group in cluster(db, flips):
-        members = group.flips
-        if len(members) > LARGEST_CONFIRMED_CLUSTER:
-            members = [members[n * len(members) // SAMPLE_SIZE] for n in range(SAMPLE_SIZE)]
-            sampled += 1
-        chosen += map(_runnable, members)
-    chosen = [result.case for result in results.of_cases(db, run_id, chosen)]
-    if not chosen:
-        return True
-    alone = [case for _ in range(times) for case in chosen]
-    jobs = [Job([case], Cache(f"alone{n}", brief=True), "confirm") for n, case in enumerate(alone)]
-    if not session.work(f"confirming {plural(len(chosen), 'case')}", jobs) or not _replay(session, chosen):
-        return False
-    sentence = (
-        f"{len(chosen):,} of {plural(len(flips), 'flip' if base else 'failure')} ran {plural(times, 'more time')}"
-        " alone, each in a fresh process with empty caches."
+def finish(session: Session) -> None:
+    """Runs what is left of a check. It is complete only once its flips are confirmed."""
+    db, options = session.db, session.run.options
+    if options.get("baseline_given") and not runs.by_uid(db, options["baseline"]):
+        raise NoVerdict(f"The baseline of {session.run.title} has been pruned.")
+    if base := baseline_of_check(db, session.run):
+        # Written down, so that `prune` spares it.
+        session.update(options={**options, "baseline": base.uid})
+    session.update(
+        complete=session.run_plan() and confirm(session, base, options.get("confirm", DEFAULT_CONFIRMATIONS))
     )
-    if sampled:
-        sentence += (
-            f" Of {plural(sampled, 'cluster')} with over {LARGEST_CONFIRMED_CLUSTER} cases,"
-            f" a sample of {SAMPLE_SIZE} each was confirmed."
-        )
-    session.update(options={**session.run.options, "confirmation": sentence})
-    return True
 
 
-def _replay(session: Session, cases: list[str]) -> bool:
-    """A case that failed in company and never alone runs again behind the same cases, to tell order from chance."""
-    jobs: list[Job] = []
-    for case in cases:
-        attempts = results.attempts(session.db, session.run.id, case)
-        before = session.executor.predecessors(case)[-_LONGEST_REPLAY:]
-        if before and attempts[0][1].bad and not any(result.bad for role, result in attempts if role == "confirm"):
-            for _ in range(_REPLAYS):
-                jobs.append(Job([*before, case], Cache(f"replay{len(jobs)}"), "replay", lead_in=len(before)))
-    return not jobs or session.work("replaying the order", jobs)
+def run_checks(
+    db_path: Path,
+    requests: Sequence[Request],
+    baseline: Run | None,
+    confirmations: int,
+    accept: bool,
+    force: bool,
+    watcher: Watcher,
+) -> Iterator[Run | str]:
+    """Each run as it ends, or why it could not start."""
+    options = {"command": uuid.uuid4().hex, "confirm": confirmations, "accept": accept, "force": force}
+    options |= {"baseline": baseline.uid, "baseline_given": True} if baseline else {}
+
+    def check(request: Request) -> Run:
+        with new_session(db_path, replace(request, purpose="check", extras=options), watcher) as session:
+            finish(session)
+            return session.run
+
+    return each_request(requests, check, watcher)
 
 
-def check(
-    db_path: Path, request: Request, baseline: Run | None, confirmations: int, watcher: Watcher
-) -> tuple[Run | None, Run]:
-    """The baseline, if there is one, and the new run. It is complete only once its flips are confirmed."""
-    with new_session(db_path, replace(request, purpose="check"), watcher) as session:
-        base = baseline or baseline_for(session.db, session.run)
-        session.update(complete=session.run_plan() and _confirm(session, base, confirmations))
-        return base, session.run
+def conclude(db: Db, run: Run) -> Check:
+    """The verdict on a check that has run, after accepting it where that was asked for and is allowed."""
+    given = run.options.get("baseline") and runs.by_uid(db, run.options["baseline"])
+    base = given or baseline_of_check(db, run)
+    comparison = base and compare(db, base, run)
+    code, acceptance = comparison.exit_code if comparison else EXIT_NO_VERDICT, None
+    force = run.options.get("force", False)
+    if run.options.get("accept") and not run.why_no_verdict():
+        try:
+            if comparison and code != EXIT_OK and not force:
+                acceptance = f"Not accepted. To accept it all the same: optrack baseline accept {run.id} --force"
+            else:
+                run = baselines.accept(db, run, force)
+                which = "new baseline" if base else "first baseline for this device model, variant and set"
+                code, acceptance = code if base else EXIT_OK, f"Accepted {run.title} as the {which}."
+        except OptrackError as refusal:
+            code, acceptance = refusal.exit_code, str(refusal)
+    return Check(run, Review(db, replace(comparison, new=run), of_check=True) if comparison else None, code, acceptance)

@@ -1,4 +1,4 @@
-"""Groups flips by cause, and finds what a group's members share that their passing neighbours do not."""
+"""Groups flips by cause and first difference, and finds what sets a group apart from its passing neighbours."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -24,11 +24,16 @@ class Cluster:
     blocking: bool
     known: KnownIssue | None
     flips: list[Flip]
+    first_diff: str | None = None
 
     @property
     def title(self) -> str:
         reason = ": ".join(filter(None, [self.way, self.cause]))
         reason = f"was {reason}" if self.change == "fixed" else reason
+        first = self.flips[0]
+        if first.worse:
+            ticket = f" (known issue {first.lapsed.issue})" if first.lapsed else ""
+            reason = f"{first.worse.name}{ticket}, {reason}"
         return f"{plural(len(self.flips), 'case')} {self.change}" + (f", {reason}" if reason else "")
 
 
@@ -45,17 +50,20 @@ def _way(flip: Flip) -> str:
     return subject.way + (" only after other cases" if subject.order_dependent else "")
 
 
-def cluster(db: Db, flips: Sequence[Flip]) -> list[Cluster]:
+def cluster(db: Db, flips: Sequence[Flip], first_diffs: Mapping[str, str | None]) -> list[Cluster]:
     """In the flips' own order of severity, and within it the largest first."""
-    groups: dict[tuple[bool, Change, str, int | None, KnownIssue | None], list[Flip]] = defaultdict(list)
+    groups: dict[tuple[bool, Change, str, int | None, KnownIssue | None, str | None, object], list[Flip]] = defaultdict(
+        list
+    )
     for flip in flips:
         cause_id = None if flip.change == "vanished" else flip.subject.cause_id
-        groups[flip.blocking, flip.change, _way(flip), cause_id, flip.known].append(flip)
+        worse = flip.worse and (flip.worse.name, flip.lapsed and flip.lapsed.issue)
+        groups[flip.blocking, flip.change, _way(flip), cause_id, flip.known, first_diffs[flip.case], worse].append(flip)
     causes = shared.phrases(db, (key[3] for key in groups))
     rank = {severity: n for n, severity in enumerate(dict.fromkeys(key[:2] for key in groups))}
     clusters = [
-        Cluster(change, way, causes[cause_id], blocking, known, members)
-        for (blocking, change, way, cause_id, known), members in groups.items()
+        Cluster(change, way, causes[cause_id], blocking, known, members, first_diff)
+        for (blocking, change, way, cause_id, known, first_diff, _), members in groups.items()
     ]
     return sorted(clusters, key=lambda c: (rank[c.blocking, c.change], -len(c.flips)))
 

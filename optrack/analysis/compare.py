@@ -1,22 +1,20 @@
 """Compares two runs, case by case."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from optrack.analysis.whole_tests import pair_whole_tests
-from optrack.model.cases import sort_key
+from optrack.analysis.precedents import Precedents, observe
+from optrack.analysis.unmatched import Pair, Unmatched, match_the_rest
+from optrack.model.cases import sort_key, stands_for_no_test
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict
-from optrack.model.flips import CHANGES, Flip, drifted, judge
-from optrack.model.known import KnownIndex
+from optrack.model.flips import CHANGES, Flip, drifted
+from optrack.model.policy import Observation, decide
 from optrack.model.results import Result
 from optrack.model.runs import Run, run_changes
-from optrack.model.spellings import same_tests
 from optrack.model.stack import Changes
-from optrack.store import known, results, runs
+from optrack.store import results, runs
 from optrack.store.database import Db
-
-Pair = tuple[Result | None, Result | None]
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,11 @@ class Comparison:
     not_compared: int
     #: The compared cases that ran on both sides.
     ran_in_both: int
+    #: Bad in the new run, and not compared.
+    lone_failures: Sequence[Result] = ()
+    #: The cases that only the new run selected, and those that only the base did.
+    added: Sequence[str] = ()
+    dropped: Sequence[str] = ()
 
     @property
     def changed(self) -> Changes:
@@ -49,88 +52,54 @@ class Comparison:
         return EXIT_BAD if self.blocking else EXIT_NO_VERDICT if self.why_no_verdict() else EXIT_OK
 
 
-def compare(db: Db, base: Run, new: Run, with_drift: bool = False) -> Comparison:
+def compare(db: Db, base: Run, new: Run, with_drift: bool = False, gating: bool = False) -> Comparison:
+    """When gating, as a check and an imported base always do, a failure needs an accepted counterpart to pass."""
     compared, ran_in_both = results.shared_counts(db, base.id, new.id)
     pairs: list[Pair] = list(results.differing_pairs(db, base.id, new.id, with_drift))
-    not_compared = 0
-    if compared < max(base.planned, new.planned):
-        lone_base, lone_new = results.only_in(db, base.id, new.id), results.only_in(db, new.id, base.id)
-        found_base, found_new = set(runs.found(db, base.id)), set(runs.found(db, new.id))
-        whole, lone_base, lone_new = pair_whole_tests((base, lone_base, found_base), (new, lone_new, found_new))
-        if "import" in (base.engine, new.engine):
-            respelled, lone_base, lone_new = _pair_spellings(lone_base, lone_new)
-            whole += respelled
-        extra: list[Pair] = [
-            *whole,
-            *((result, None) for result in _gone_from(db, new, found_new, lone_base, base)),
-            *((None, result) for result in _gone_from(db, base, found_base, lone_new, new)),
-        ]
-        reached = {result.case for run in (base, new) if not run.complete for result in results.of_run(db, run.id)}
-        unreached = {case for run in (base, new) if not run.complete for case in runs.plan(db, run.id)} - reached
-        lone = {result.case for result in (*lone_base, *lone_new)}
-        not_compared = len(lone | unreached) - (len(extra) - len(whole))
-        compared += len(extra)
-        ran_in_both += sum("skip" not in (before.outcome, after.outcome) for before, after in whole)
-        pairs += extra
-    flips = sorted(_flips(pairs, issues_on(db, new), with_drift), key=_worst_first)
-    return Comparison(base, new, flips, compared, not_compared, ran_in_both)
+    precedents, rest = Precedents(db, base, new), Unmatched([], 0, [], [], [])
+    gating = gating or new.purpose == "check" or base.engine == "import"
+    if compared < max(base.planned, new.planned) or (gating and base.options.get("coverage")):
+        rest = match_the_rest(db, base, new, precedents if gating else None)
+        compared += len(rest.pairs)
+        ran_in_both += sum(all(_ran(side) for side in pair) for pair in rest.pairs)
+    flips = _flips(db, new, [*pairs, *rest.pairs], precedents, with_drift)
+    return Comparison(
+        base, new, flips, compared, rest.not_compared, ran_in_both, rest.failures, rest.added, rest.dropped
+    )
+
+
+def _ran(result: Result | None) -> bool:
+    return result is not None and result.outcome != "skip" and not stands_for_no_test(result.case)
 
 
 def first_flips(db: Db, base: Run, new: Run, most: int) -> list[Flip]:
     """Some of the flips, to look at while `compare` reads a great many."""
     pairs: list[Pair] = list(results.differing_pairs(db, base.id, new.id, False, most))
-    return sorted(_flips(pairs, issues_on(db, new), False), key=_worst_first)
+    return _flips(db, new, pairs, Precedents(db, base, new), False)
 
 
-def issues_on(db: Db, run: Run) -> KnownIndex:
-    return KnownIndex(issue for issue in known.listed(db) if issue.holds_on(run.stack))
-
-
-def _pair_spellings(
-    base: list[Result], new: list[Result]
-) -> tuple[list[tuple[Result, Result]], list[Result], list[Result]]:
-    """An import may know less of a test's path than the other run. The pairs, and what is left on each side."""
-    before, after = ({result.case: result for result in side} for side in (base, new))
-    names = same_tests(before, after)
-    pairs = [(before.pop(old), after.pop(name)) for old, name in names.items() if name in after]
-    return pairs, list(before.values()), list(after.values())
-
-
-def _gone_from(db: Db, run: Run, found: set[str], lone: list[Result], other: Run) -> Iterator[Result]:
-    """Those of the other run's cases that this run selected and did not find."""
-    if run.engine == "import" and other.engine != "import" and "*" not in run.selection.patterns:
-        # What an import selected is inferred from its files, which holds only against reports of the same job.
-        return
-    if not run.complete and not runs.has_plan(db, run.id):
-        # It never got to know which cases there are.
-        return
-    # Where one side has a whole test and the other its samples, the test has gone nowhere.
-    tests_found = {case.rpartition(":")[0] for case in found}
-    for result in lone:
-        present = result.case in found or result.case in tests_found or result.case.rpartition(":")[0] in found
-        if not present and run.selection.covers(result.case):
-            yield result
-
-
-def _flips(pairs: list[Pair], issues: KnownIndex, with_drift: bool) -> Iterator[Flip]:
+def _flips(db: Db, new: Run, pairs: list[Pair], precedents: Precedents, with_drift: bool) -> list[Flip]:
+    # The past is read only where it can matter, since a bad driver flips 75,000 cases at once.
+    again = [(old, now) for old, now in pairs if old and now and (old.bad or old.flaky) and not now.clean_pass]
+    accepted = precedents.accepted([old for old, _ in again])
+    claims = precedents.claims(_named_side(*pair) for pair in pairs)
+    observed = observe(db, new, [*(now for _, now in again), *(now for _, now in pairs if now and now.case in claims)])
+    flips = []
     for before, after in pairs:
-        verdict = judge(before, after)
-        if verdict is None and with_drift and before and after and drifted(before, after):
-            verdict = "drift", False
-        if verdict is None:
-            continue
-        change, alarming = verdict
-        either = after or before
-        assert either is not None
-        flip = Flip(either.case, change, before, after, alarming)
-        subject = before if change == "vanished" and before else flip.subject
-        # A ticket was written for the old message, so it does not speak for another one of the same kind.
-        other_cause = change == "changed" and before and after and before.way == after.way
-        if change == "drift" or (change == "appeared" and not alarming) or other_cause:
-            yield flip
-        else:
-            issue = issues.covering(subject, new_way=change == "changed" and alarming)
-            yield flip._replace(known=issue) if issue else flip
+        history = (accepted.get(before.case) or [Observation(before)]) if before else []
+        now = after and (observed.get(after.case) or Observation(after))
+        if flip := decide(history, now, claims.get(_named_side(before, after).case, ())):
+            flips.append(flip)
+        elif with_drift and before and after and drifted(before, after):
+            flips.append(Flip(after.case, "drift", before, after, False))
+    return sorted(flips, key=_worst_first)
+
+
+def _named_side(before: Result | None, after: Result | None) -> Result:
+    """The result that a known issue has to name: a whole test goes by the sample that it stopped at."""
+    side = before if before and (after is None or after.clean_pass or after.outcome == "skip") else after
+    assert side is not None
+    return side
 
 
 def _worst_first(flip: Flip) -> tuple[bool, int, float, tuple[str, int]]:
@@ -144,18 +113,46 @@ def _worst_first(flip: Flip) -> tuple[bool, int, float, tuple[str, int]]:
 
 def baseline_for(db: Db, run: Run) -> Run | None:
     """The last accepted run, other than this one, with its device model, variant and set."""
-    # A shard can also be held against a run of the whole set.
-    keys = run.baseline_key, (*run.baseline_key[:-1], None)
-    accepted = reversed(runs.baselines(db))
-    return next((other for other in accepted if other.baseline_key in keys and other.id != run.id), None)
+    fitting = [
+        other
+        for other in reversed(runs.baselines(db))
+        # A shard can also be held against a run of the whole set.
+        if other.baseline_key[:4] == run.baseline_key[:4]
+        and other.options.get("shard") in (None, run.options.get("shard"))
+        and other.id != run.id
+    ]
+    return next(filter(run.shares_setting, fitting), next(iter(fitting), None))
+
+
+def baseline_of_check(db: Db, run: Run) -> Run | None:
+    """The one that the check was told to use, while that is stored; else the usual one."""
+    given = run.options.get("baseline_given") and runs.by_uid(db, run.options["baseline"])
+    return given or baseline_for(db, run)
 
 
 def default_base(db: Db, new: Run) -> Run:
     """Its baseline, else the most recent earlier run that shares cases, preferring the same device model."""
-    if baseline := baseline_for(db, new):
+    if baseline := baseline_of_check(db, new):
         return baseline
-    earlier = [run for run in reversed(runs.listed(db)) if run.order < new.order]
-    for run in sorted(earlier, key=lambda run: run.stack["device_name"] != new.stack["device_name"]):
+    earlier = [run for run in reversed(runs.listed(db)) if run.order < new.order and run.purpose != "follow-up"]
+    earlier.sort(key=lambda run: run.stack["device_name"] != new.stack["device_name"])
+    for run in earlier:
         if results.share_a_test(db, run.id, new.id):
             return run
+    # Two logs that name only their failures may share none, and the new ones still have to be named.
+    for run in earlier:
+        if run.engine == new.engine == "import" and new.bad_cases:
+            return run
     raise NoVerdict(f"No earlier run shares a case with {new.title}, so there is nothing to compare it with.")
+
+
+def failed_checks(db: Db, shown: Run) -> list[Run]:
+    """The runs of the last check that failed and were not accepted, if `shown` came after them."""
+    checks = [run for run in runs.listed(db) if run.purpose == "check"]
+    if not checks or shown.order < checks[-1].order:
+        return []
+    # One command checks each variant in a run of its own.
+    command = checks[-1].options.get("command")
+    last = [run for run in checks if run.options.get("command") == command] if command else checks[-1:]
+    pairs = ((baseline_of_check(db, run), run) for run in last if run.id != shown.id and not run.accepted)
+    return [run for base, run in pairs if base and base.order < run.order and compare(db, base, run).blocking]

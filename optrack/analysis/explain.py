@@ -7,7 +7,7 @@ from optrack.analysis.history import result_in
 from optrack.model.errors import InputError
 from optrack.model.kernels import STAGES
 from optrack.model.results import Artifact, Result
-from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.runs import Run, describe_change, possible_causes
 from optrack.model.stack import LAYERS, short_value
 from optrack.model.text import plural
 from optrack.store import shared
@@ -23,12 +23,19 @@ STAGE_NAMES = {
     "amdgcn": "AMDGCN",
     "binary": "binary",
 }
-_LAYER_NAMES = {"igc": "IGC", "triton": "Triton", "compiler": "the C++ compiler", "torch": "torch", "os": "the OS"}
+_LAYER_NAMES = {
+    "igc": "IGC",
+    "ptxas": "ptxas",
+    "triton": "Triton",
+    "compiler": "the C++ compiler",
+    "torch": "torch",
+    "os": "the OS",
+}
 #: The layers that make a stage. Triton makes the rest.
 _MAKERS = {
     "inputs": ("torch", "device"),
     "source": ("torch", "device"),
-    "binary": ("igc", "driver", "compiler", "triton", "device"),
+    "binary": ("igc", "ptxas", "driver", "compiler", "triton", "device"),
     "reference": ("torch", "driver", "igc", "device"),
     "none": ("driver", "device", "os", "torch"),
 }
@@ -61,9 +68,10 @@ class Explanation:
 
 
 def _what_changed(base: Run, new: Run, layers: tuple[str, ...]) -> str:
-    changes, parts = run_changes(base, new), []
-    for layer in layers:
-        if field := next((name for name in LAYERS[layer] if name in changes), None):
+    changes, parts = possible_causes(base, new), []
+    # An edited test can change any stage.
+    for layer in (*layers, "suite"):
+        if field := next((name for name in LAYERS.get(layer, ()) if name in changes), None):
             old, now = (short_value(field, value) for value in changes[field])
             subject = _LAYER_NAMES.get(layer, f"the {layer}") + ("'s files" if field.endswith("_build") else "")
             parts.append(f"{subject} changed from {old} to {now}")

@@ -8,12 +8,14 @@ from optrack.model.errors import InputError, did_you_mean
 from optrack.model.pasted import parse_pasted, resolve_op
 from optrack.model.results import Result
 from optrack.model.runs import Run
+from optrack.model.secrets import mask_id, shell_secrets
 from optrack.store import results, runs
 from optrack.store.database import Db
 
 
 def stored_cases(db: Db, text: str) -> list[str]:
     """The stored cases that a name or a pasted line means: one sample, or a whole test and its samples."""
+    text = mask_id(text, shell_secrets())
     is_path = "::" in text or "/" in text or text.endswith(".py")
     if not (parse_case(text) or parse_test_name(text)) and (is_path or results.case_names(db, text)[:1] == [text]):
         names = results.case_names(db, text)

@@ -8,6 +8,7 @@ from optrack.model.errors import InputError
 from optrack.model.known import REGEX_PREFIX, KnownIssue
 from optrack.model.node_patterns import parse_node_pattern
 from optrack.model.pasted import parse_pasted, resolve_op
+from optrack.model.secrets import mask_id
 from optrack.model.stack import check_field, version_key
 from optrack.store import results, runs
 from optrack.store.database import Db
@@ -38,7 +39,7 @@ def new_issue(
 ) -> KnownIssue:
     if not pattern.strip() or not ticket.strip():
         raise InputError("A known issue needs a case pattern and a ticket.")
-    issue = KnownIssue(_pattern(db, pattern.strip()), ticket.strip(), device=device, note=note)
+    issue = KnownIssue(_pattern(db, mask_id(pattern.strip())), ticket.strip(), device=device, note=note)
     if versions is None:
         return issue
     name, _, bounds = versions.partition("=")

@@ -26,5 +26,5 @@ def mark_cases(db: Db, run: Run, base: Run | None, cases: list[str], ticket: str
         raise InputError(f"Nothing was marked, since none of these cases fails in {run.title}.")
     with db.transaction():
         for issue in issues:
-            known.add(db, issue)
+            known.reopen(db, known.add(db, issue).id)
     return len(issues)

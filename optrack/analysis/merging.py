@@ -102,6 +102,7 @@ def _take_run(copier: Copier, run: Run, merged: Merged) -> None:
     if is_new := ours is None:
         ours = runs.create(db, run)
         copier.journal(run.id, ours.id)
+        runs.set_deselected(db, ours.id, runs.deselected(source, run.id))
         merged.added.add(ours.id)
     assert ours is not None
     moved_on = is_new or (run.counts, runs.attempts_made(source, run.id)) != (
@@ -157,6 +158,7 @@ def _begin(first: Part, merged: Merged) -> int:
     uid = first.run.uid if "shards" in first.run.options else ""
     found = runs.found(first.copier.source, first.run.id)
     run = runs.create(first.copier.target, replace(first.run, uid=uid, complete=False), found)
+    runs.set_deselected(first.copier.target, run.id, runs.deselected(first.copier.source, first.run.id))
     removal.note_folded(first.copier.target, [run.uid], run.id)
     merged.added.add(run.id)
     return run.id

@@ -7,15 +7,17 @@ from functools import cached_property
 from optrack.analysis import stages
 from optrack.analysis.attribution import Attribution, MixedRuns, attribute, mixed_runs
 from optrack.analysis.clusters import Cluster, cluster, traits
-from optrack.analysis.compare import Comparison
+from optrack.analysis.compare import Comparison, default_base, failed_checks
 from optrack.analysis.standing import Mended, Standing, mended_issues, standing_failures
 from optrack.model.flips import Flip
 from optrack.model.results import Result
-from optrack.model.runs import describe_change
+from optrack.model.runs import Run, describe_change
 from optrack.model.stack import COMPARED_FIELDS, stack_changes
-from optrack.model.text import first_line, plural
+from optrack.model.text import first_line, listing, plural
 from optrack.store import results, runs, shared
 from optrack.store.database import Db
+
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -24,20 +26,31 @@ class Review:
 
     db: Db
     comparison: Comparison
+    #: It is shown by the check that made it, which shows its other runs too.
+    of_check: bool = False
     #: By the newest run's id, since a run that settles an attribution may arrive while the TUI shows this.
     _mixed_runs: dict[int, MixedRuns] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def clusters(self) -> list[Cluster]:
-        return cluster(self.db, self.comparison.flips)
+        return cluster(self.db, self.comparison.flips, self.first_diffs)
+
+    @cached_property
+    def failed_checks(self) -> list[Run]:
+        return [] if self.of_check else failed_checks(self.db, self.comparison.new)
 
     @cached_property
     def verdict(self) -> str:
+        failed = listing([run.title for run in self.failed_checks])
+        return self._own_verdict() + (f"; but the last check failed in {failed}" if failed else "")
+
+    def _own_verdict(self) -> str:
         comparison = self.comparison
         if comparison.blocking:
-            counts = Counter(flip.change for flip in comparison.blocking)
-            words = {"flaky": "turned flaky", "changed": "failed in a new way", "appeared": "appeared bad"}
-            return "FAIL: " + ", ".join(f"{n:,} {words.get(change, change)}" for change, n in counts.items())
+            counts = Counter(map(_failure_word, comparison.blocking))
+            tickets = list(dict.fromkeys(flip.lapsed.issue for flip in comparison.blocking if flip.lapsed))
+            lapsed = f"; no longer covered by {listing(tickets, 2)}" if tickets else ""
+            return "FAIL: " + ", ".join(f"{n:,} {word}" for word, n in counts.items()) + lapsed
         if reason := comparison.why_no_verdict():
             return f"NO VERDICT: {reason}"
         counts_by_word = Counter("known" if flip.known and flip.alarming else flip.change for flip in comparison.flips)
@@ -61,7 +74,12 @@ class Review:
         """What the reader has to know before trusting the verdict."""
         comparison, base, new = self.comparison, self.comparison.base, self.comparison.new
         warnings = {w: [run.title for run in (base, new) if w in run.warnings] for w in (*base.warnings, *new.warnings)}
-        notes = [f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items()]
+        notes = [
+            f"The last check failed in {r.title}: `optrack flips {self._base_id(r)} {r.id}`."
+            for r in self.failed_checks
+        ]
+        notes += [f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items()]
+        notes += self._selection_notes()
         if comparison.blocking and (reason := comparison.why_no_verdict()):
             notes.append(f"{reason[0].upper()}{reason[1:]}.")
         if base.id == new.id:
@@ -74,14 +92,31 @@ class Review:
         if same_stack and new.purpose == "check":
             notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")
         toggled = same_stack and base.variant.changes_to(new.variant)
-        if toggled and not comparison.flips and stages.had_no_effect(self.db, base, new):
-            notes.append("The toggles had no effect: no kernel and no output changed.")
+        if toggled and not comparison.flips and (evidence := stages.no_effect(self.db, base, new)):
+            notes.append(f"The toggles had no effect: {evidence}.")
         if other_inputs := results.cases_with_other_inputs(self.db, base.id, new.id):
             notes.append(f"{plural(other_inputs, 'case')} had other inputs in the two runs.")
         if reusing := [run.title for run in (base, new) if run.options.get("reuse")]:
             notes.append(f"Reuse of Inductor's generated code was on in {' and '.join(reusing)}.")
         notes += [f"{run.title}: {run.options['coverage']}" for run in (base, new) if run.options.get("coverage")]
         return notes + ([new.options["confirmation"]] if new.options.get("confirmation") else [])
+
+    def _base_id(self, check: Run) -> int:
+        return default_base(self.db, check).id
+
+    def _selection_notes(self) -> list[str]:
+        comparison, base, new = self.comparison, self.comparison.base, self.comparison.new
+        notes = []
+        if failures := [result.case for result in comparison.lone_failures]:
+            count = plural(len(failures), "failing case")
+            notes.append(f"{count} not compared, being in {new.title} only: {listing(failures, _MOST_NAMED)}.")
+        if new.purpose == "check" or (new.selection.name and base.selection.name == new.selection.name):
+            for verb, cases in (("added", comparison.added), ("dropped", comparison.dropped)):
+                if cases:
+                    notes.append(
+                        f"{plural(len(cases), 'case')} {verb} since {base.title}: {listing(cases, _MOST_NAMED)}."
+                    )
+        return notes
 
     @cached_property
     def first_diffs(self) -> dict[str, str | None]:
@@ -91,7 +126,8 @@ class Review:
     def standing(self) -> list[Standing]:
         """Bad or flaky in the new run, and not a flip."""
         flipped = {flip.case for flip in self.comparison.flips}
-        return standing_failures(self.db, self.comparison.new, flipped)
+        lone = {result.case for result in self.comparison.lone_failures}
+        return standing_failures(self.db, self.comparison.new, flipped | lone)
 
     @cached_property
     def mended(self) -> list[Mended]:
@@ -103,18 +139,27 @@ class Review:
         run = self.comparison.base if group.change == "fixed" else self.comparison.new
         return traits(self.db, run.id, [flip.case for flip in group.flips])
 
-    def attribution(self, flip: Flip) -> Attribution:
+    def attribution(self, *flips: Flip) -> Attribution:
         pair, newest = (self.comparison.base, self.comparison.new), runs.newest_id(self.db)
         if newest not in self._mixed_runs:
             self._mixed_runs[newest] = mixed_runs(self.db, *pair)
-        return attribute(self.db, *pair, flip, self._mixed_runs[newest])
+        return attribute(self.db, *pair, flips, self._mixed_runs[newest])
 
     def summary(self, flip: Flip) -> str:
         """One line on a flip: its figures, how often it fails, and whether its inputs differ."""
         if flip.change == "drift" and flip.before and flip.after:
             return f"error {_share(flip.before.error_ratio)} → {_share(flip.after.error_ratio)} of tolerance"
         line = summarise(self.db, flip.subject)
-        return "; ".join(filter(None, [line, "inputs differ" if flip.inputs_differ else ""]))
+        return "; ".join(
+            filter(None, [line, flip.worse and flip.worse.detail, "inputs differ" if flip.inputs_differ else ""])
+        )
+
+
+def _failure_word(flip: Flip) -> str:
+    if flip.worse and flip.change == "changed":
+        return "got worse"
+    words = {"flaky": "turned flaky", "changed": "failed in a new way", "appeared": "appeared bad"}
+    return words.get(flip.change, flip.change)
 
 
 def _share(ratio: float | None) -> str:
@@ -126,8 +171,7 @@ def summarise(db: Db, result: Result) -> str:
     detail = shared.detail(db, result)
     parts = [] if result.sample is None else [f"sample {result.sample}"]
     if mismatch := detail.mismatch:
-        largest = "" if mismatch.max_abs is None else f", by up to {mismatch.max_abs:g}"
-        parts.append(f"{mismatch.wrong:,} of {mismatch.total:,} wrong{largest}")
+        parts.append(mismatch.describe())
     elif detail.message:
         parts.append(first_line(detail.message, 120))
     if result.order_dependent:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from optrack.analysis.compare import issues_on
+from optrack.analysis.precedents import issues_on
 from optrack.model.cases import whole_test
 from optrack.model.known import KnownIndex, KnownIssue
 from optrack.model.results import PASSING

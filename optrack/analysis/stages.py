@@ -89,10 +89,16 @@ def spread(db: Db, base: Run, new: Run) -> Spread:
     return Spread(passing, differing)
 
 
-def had_no_effect(db: Db, base: Run, new: Run) -> bool:
-    """Whether every shared case has the same kernels and the same output on both sides."""
+def no_effect(db: Db, base: Run, new: Run) -> str | None:
+    """If every shared case has the same kernels and output on both sides: words for as much as was recorded."""
     pairs = results.evidence_pairs(db, base.id, new.id)
-    return bool(pairs) and all(old is not None and old == now and not moved for old, now, _, moved, _ in pairs)
+    if any(old != now or moved for old, now, _, moved, _ in pairs):
+        return None
+    kernels = any(artifacts for _, artifacts in shared.kernel_sets(db, [row[0] for row in pairs][:_BATCH]).values())
+    outputs = results.outputs_compared(db, base.id, new.id)
+    if kernels and outputs:
+        return "no kernel and no output changed"
+    return "no kernel changed, though no output was recorded" if kernels else None
 
 
 def unsteady_kernels(db: Db, run: Run) -> dict[str, str]:

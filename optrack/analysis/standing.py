@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from optrack.analysis.compare import issues_on
+from optrack.analysis.precedents import issues_on
 from optrack.model.flips import inputs_differ
 from optrack.model.known import KnownIndex, KnownIssue
 from optrack.model.results import Result
-from optrack.model.runs import Run
-from optrack.model.stack import short_value, stack_changes
+from optrack.model.runs import Run, possible_causes
+from optrack.model.stack import LAYER_OF, short_value, stack_changes
 from optrack.store import known, results, runs
 from optrack.store.database import Db
 
@@ -39,8 +39,8 @@ class Mended:
 
 def _earlier_like(db: Db, run: Run) -> list[Run]:
     """The earlier runs on this device model under this variant, newest first."""
-    like = run.baseline_key[:3]
-    return [other for other in reversed(runs.listed(db)) if other.order < run.order and other.baseline_key[:3] == like]
+    earlier = (other for other in reversed(runs.listed(db)) if other.order < run.order)
+    return [other for other in earlier if other.purpose != "follow-up" and run.shares_setting(other)]
 
 
 def standing_failures(db: Db, run: Run, leaving_out: set[str]) -> list[Standing]:
@@ -79,7 +79,7 @@ def mended_issues(db: Db, run: Run) -> list[Mended]:
 
 
 def _since(last_bad: Run, first_good: Run) -> str:
-    changes = stack_changes(last_bad.stack, first_good.stack)
+    changes = {name: pair for name, pair in possible_causes(last_bad, first_good).items() if name in LAYER_OF}
     fields = [name for name in _TELLING_FIELDS if name in changes] or list(changes)
     values = ", ".join(f"{name} {short_value(name, changes[name][1])}" for name in fields)
     return f"{values} (run {first_good.id})" if values else f"run {first_good.id}, on an unchanged stack"

@@ -33,7 +33,7 @@ def list_baselines(db: str | None, as_json: bool) -> None:
 
 @baseline_command.command("accept")
 @click.argument("run")
-@click.option("--force", is_flag=True, help="Accept it although it has regressions that no known issue covers.")
+@click.option("--force", is_flag=True, help="Accept it although it has uncovered regressions, or nothing passes.")
 @db_option
 @json_option
 def accept(run: str, force: bool, db: str | None, as_json: bool) -> None:

@@ -4,13 +4,14 @@ from optrack.analysis import elements
 from optrack.analysis.attribution import attribute, mixed_runs
 from optrack.analysis.explain import explain
 from optrack.analysis.history import stored_case
+from optrack.analysis.precedents import observe
 from optrack.analysis.review import outcome_word
 from optrack.cli.common import db_option, json_option, reading
-from optrack.cli.out import emit_json, heading, say
+from optrack.cli.out import emit_json, heading, say, say_command
 from optrack.cli.show import print_elements
 from optrack.formats.documents import run_document
-from optrack.model.flips import Flip, judge
 from optrack.model.kernels import STAGES
+from optrack.model.policy import decide
 from optrack.model.runs import run_changes
 from optrack.store import runs, shared
 
@@ -33,9 +34,11 @@ def explain_command(
     base_run, new_run = runs.resolve(database, base), runs.resolve(database, new)
     found = explain(database, base_run, new_run, stored_case(database, case), stage)
     record = shared.detail(database, found.after).elements or shared.detail(database, found.before).elements
-    verdict = judge(found.before, found.after)
-    flip = verdict and Flip(found.case, verdict[0], found.before, found.after, verdict[1])
-    attribution = flip and attribute(database, base_run, new_run, flip, mixed_runs(database, base_run, new_run))
+    accepted, now = (
+        observe(database, *side)[found.case] for side in ((base_run, [found.before]), (new_run, [found.after]))
+    )
+    flip = decide([accepted], now)
+    attribution = flip and attribute(database, base_run, new_run, [flip], mixed_runs(database, base_run, new_run))
     if as_json:
         document = {
             "base": run_document(base_run),
@@ -61,7 +64,7 @@ def explain_command(
     say(f"{found.case}: {outcomes}", bold=True)
     say("\n".join(filter(None, [found.sentence, found.reach, attribution.sentence if attribution else None])))
     if attribution and attribution.next_run:
-        say(f"settle: {attribution.next_run}")
+        say_command("settle:", attribution.next_run)
     for kernel, word in found.validation.items():
         say(f"spirv-val on {kernel}: {word}")
     if record:

@@ -10,6 +10,7 @@ from optrack.formats.documents import known_document
 from optrack.formats.skiplists.entries import as_issue
 from optrack.formats.skiplists.reading import read_skip_list
 from optrack.model.errors import InputError
+from optrack.model.known import KnownIssue
 from optrack.model.results import WAYS
 from optrack.model.text import listing, plural
 from optrack.store import known
@@ -52,6 +53,7 @@ def add(
     database = writing(db)
     seen = ways_seen(database, entry)
     entry = known.add(database, replace(entry, ways=() if "any" in kinds else kinds or seen))
+    known.reopen(database, entry.id)
     if not seen:
         warn(f"no recent run has a failure that matches {entry.pattern}.")
     if as_json:
@@ -114,16 +116,36 @@ def list_issues(db: str | None, as_json: bool) -> None:
         say("No known issues. Add one with `optrack known add CASE_GLOB --issue URL`.")
 
 
+def _named_issues(db: str | None, which: str) -> list[KnownIssue]:
+    issues = [issue for issue in known.listed(reading(db)) if which in (str(issue.id), issue.pattern, issue.issue)]
+    if not issues:
+        raise InputError(f"No known issue has the id, pattern or ticket {which!r}; `optrack known list` shows them.")
+    return issues
+
+
+@known_command.command("reopen")
+@click.argument("which")
+@db_option
+@json_option
+def reopen(which: str, db: str | None, as_json: bool) -> None:
+    """Let the known issues with this id, pattern or ticket cover their cases as they fail now."""
+    issues, database = _named_issues(db, which), writing(db)
+    for issue in issues:
+        known.reopen(database, issue.id)
+    if as_json:
+        ids = {issue.id for issue in issues}
+        emit_json({"known": [known_document(issue) for issue in known.listed(database) if issue.id in ids]})
+    else:
+        say("\n".join(f"Reopened known issue {issue.id}: {issue.pattern}" for issue in issues))
+
+
 @known_command.command("remove")
 @click.argument("which")
 @db_option
 @json_option
 def remove(which: str, db: str | None, as_json: bool) -> None:
     """Remove the known issues with this id, pattern or ticket."""
-    issues = [issue for issue in known.listed(reading(db)) if which in (str(issue.id), issue.pattern, issue.issue)]
-    if not issues:
-        raise InputError(f"No known issue has the id, pattern or ticket {which!r}; `optrack known list` shows them.")
-    database = writing(db)
+    issues, database = _named_issues(db, which), writing(db)
     for issue in issues:
         known.remove(database, issue.id)
     if as_json:

@@ -10,6 +10,7 @@ import traceback
 import click
 
 from optrack.model.errors import EXIT_FAULT, EXIT_NO_VERDICT, EXIT_USAGE, OptrackError
+from optrack.model.secrets import mask, secrets_in, shell_secrets
 from optrack.model.text import printable
 
 #: Command: its module in this package, which defines `<command>_command`, and its line in --help.
@@ -63,7 +64,7 @@ def cli() -> None:
 
 
 def _fail(message: str, code: int) -> int:
-    click.echo(printable(message), err=True)
+    click.echo(mask(printable(message), shell_secrets() | secrets_in({}, sys.argv)), err=True)
     return code
 
 

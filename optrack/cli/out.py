@@ -21,6 +21,11 @@ def say(text: str = "", colour: str | None = None, bold: bool = False, indent: i
     click.secho(lines, fg=colour, bold=bold or None, err=err)
 
 
+def say_command(label: str, command: str, indent: int = 0) -> None:
+    """A quoted value may hold several lines, and indenting or trimming those would change it."""
+    click.echo(printable(f"{' ' * indent}{label:7} {command}"))
+
+
 def heading(text: str, colour: str | None = None) -> None:
     say()
     say(text, colour, bold=True)

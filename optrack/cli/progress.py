@@ -16,10 +16,7 @@ _SECONDS_BETWEEN_LINES = 20
 
 
 def _what_went_wrong(attempt: Attempt) -> str:
-    if figures := attempt.mismatch:
-        largest = "" if figures.max_abs is None else f", by up to {figures.max_abs:g}"
-        return f"{figures.wrong:,} of {figures.total:,} wrong{largest}"
-    return first_line(attempt.message, 160)
+    return attempt.mismatch.describe() if attempt.mismatch else first_line(attempt.message, 160)
 
 
 class Reporter:

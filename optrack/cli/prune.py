@@ -4,12 +4,13 @@ import sys
 import click
 
 from optrack.analysis import pruning
-from optrack.cli.common import db_option, json_option, reading, writing
+from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, say, table, warn
+from optrack.config.settings import database_path
 from optrack.formats.documents import run_document
 from optrack.model.errors import InputError
 from optrack.model.text import plural
-from optrack.store import removal
+from optrack.store.database import open_for_reading
 
 DEFAULT_DAYS = 90
 _DAYS_IN = {"h": 1 / 24, "d": 1, "": 1, "w": 7, "y": 365}
@@ -68,19 +69,16 @@ def prune_command(
     """
     days = _days(older_than) if older_than is not None else DEFAULT_DAYS if keep_last is None else 0
     policy = pruning.Policy(days, 1 if keep_last is None else keep_last, whole_runs, old_baselines)
-    plan = pruning.plan(reading(db), policy)
+    with open_for_reading(path := database_path(db)) as database:
+        plan = pruning.plan(database, policy)
     if not as_json:
         _print_plan(plan)
     may_ask = sys.stdin.isatty() and not as_json
     agreed = not (plan.is_empty or dry_run) and (yes or (may_ask and click.confirm("Go ahead?", err=True)))
     if agreed:
-        database = writing(db)
-        before = removal.size(database)
-        plan = pruning.carry_out(database, plan, policy)
-        if not removal.shrink(database):
-            warn("there was no room to rewrite the file, so it keeps its size; new results will fill the freed space.")
+        plan, before, after = pruning.prune(path, plan, policy, warn)
         if not as_json:
-            say(f"Dropped {_describe(plan)}. The file went from {_size(before)} to {_size(removal.size(database))}.")
+            say(f"Dropped {_describe(plan)}. The file went from {_size(before)} to {_size(after)}.")
     elif not (as_json or plan.is_empty):
         say("Nothing was changed; --yes drops them.")
     if as_json:

@@ -155,6 +155,8 @@ def requests_from(options: Options, settings: Settings) -> list[Request]:
         scheduler=options.get("scheduler"),
         keep=options.get("keep") or "auto",
         reuse=options.get("reuse", False),
+        purpose="follow-up" if options.get("follow_up") else "run",
+        side_by_side=len(stacks) > 1,
     )
     targets = (on_stack(target, stack, options, settings).under(variant) for stack in stacks for variant in variants)
     return [request.aimed_at(aimed) for aimed in targets]

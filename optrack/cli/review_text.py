@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 
-from optrack.analysis import stages
 from optrack.analysis.clusters import Cluster
 from optrack.analysis.review import Review, outcome_word, summarise
 from optrack.analysis.standing import Standing
-from optrack.cli.out import COLOURS, heading, say, table
+from optrack.cli.out import COLOURS, heading, say, say_command, table
 from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.repro import native_command, optrack_command
 from optrack.model.results import Result
@@ -20,8 +19,8 @@ MOST_CASES = 10
 
 
 def print_repro(run: Run, case: str, sample: int | None = None, indent: int = 2) -> None:
-    say(f"rerun:  {optrack_command(run, case if sample is None else f'{case}:{sample}')}", indent=indent)
-    say(f"or:     {native_command(run, case, sample)}", indent=indent)
+    say_command("rerun:", optrack_command(run, case if sample is None else f"{case}:{sample}"), indent)
+    say_command("or:", native_command(run, case, sample), indent)
 
 
 def print_review(review: Review, everything: bool = False, with_standing: bool = False) -> None:
@@ -38,12 +37,18 @@ def print_review(review: Review, everything: bool = False, with_standing: bool =
         _print_cluster(review, group, everything)
     if hidden := review.clusters[len(clusters) :]:
         heading(f"+{plural(sum(len(group.flips) for group in hidden), 'more flip')}; --all-flips shows every one")
+    if everything and comparison.lone_failures:
+        heading("Failing, and not compared")
+        table(
+            [""] * 3, [(r.case, outcome_word(r), summarise(review.db, r)) for r in comparison.lone_failures], indent=2
+        )
     for mended in review.mended:
         heading(f"Known issue {mended.issue.issue} passes since {mended.since}", "green")
         say(listing(mended.cases), indent=2)
     if with_standing:
         print_standing(review.db, comparison.new, review.standing, everything)
-    heading(review.verdict, {EXIT_OK: "green", EXIT_BAD: "red"}.get(comparison.exit_code, "yellow"))
+    colours = {EXIT_OK: "yellow" if review.failed_checks else "green", EXIT_BAD: "red"}
+    heading(review.verdict, colours.get(comparison.exit_code, "yellow"))
 
 
 def _state(result: Result | None) -> str:
@@ -58,13 +63,12 @@ def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
     else:
         heading(title, "red" if group.blocking else COLOURS.get(group.change) if group.change != "changed" else None)
     shown = group.flips if everything else group.flips[:MOST_CASES]
-    first_diffs = stages.first_diffs(review.db, shown)
     rows = [
         (
             flip.case,
             f"{_state(flip.before)} → {_state(flip.after)}",
             review.summary(flip),
-            (stage := first_diffs[flip.case]) and f"first diff: {stage}",
+            group.first_diff and f"first diff: {group.first_diff}",
         )
         for flip in shown
     ]
@@ -73,10 +77,12 @@ def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
         say(f"+{plural(len(group.flips) - len(shown), 'other case')} (--all-flips lists them)", indent=2)
     first = group.flips[0]
     if group.change != "flaky" and review.changes:
-        attribution = review.attribution(first)
+        attribution = review.attribution(*group.flips)
         say(attribution.sentence, indent=2)
         if attribution.next_run:
-            say(f"settle: {attribution.next_run}", indent=2)
+            say_command("settle:", attribution.next_run, 2)
+    if first.lapsed:
+        say(f"If this is still that issue, reopen it: optrack known reopen {first.lapsed.id}", indent=2)
     if first.after and first.after.bad:
         print_repro(review.comparison.new, first.case, first.after.sample)
 

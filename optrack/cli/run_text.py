@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from optrack.analysis.matrix import differing_cases, variant_names
 from optrack.analysis.review import outcome_word, summarise
-from optrack.analysis.stages import had_no_effect, unsteady_kernels
+from optrack.analysis.stages import no_effect, unsteady_kernels
 from optrack.cli.out import heading, say, table
 from optrack.cli.review_text import print_repro
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK
@@ -60,5 +60,5 @@ def print_matrix(db: Db, made: Sequence[Run]) -> None:
         _folded(["case", *names], [(case, *map(outcome_word, row)) for case, row in rows.items()])
         return
     for name, run in zip(names[1:], made[1:], strict=True):
-        if made[0].variant.changes_to(run.variant) and had_no_effect(db, made[0], run):
-            say(f"{name} had no effect against {names[0]}: no kernel and no output changed.", indent=2)
+        if made[0].variant.changes_to(run.variant) and (evidence := no_effect(db, made[0], run)):
+            say(f"{name} had no effect against {names[0]}: {evidence}.", indent=2)

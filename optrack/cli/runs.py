@@ -4,7 +4,7 @@ from optrack.analysis.rates import pass_rates, percent
 from optrack.cli.common import db_option, json_option, reading
 from optrack.cli.out import emit_json, say, table
 from optrack.formats.documents import rated_run_document
-from optrack.model.runs import Run
+from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.stack import short_value
 from optrack.store import runs
 
@@ -15,7 +15,9 @@ def print_runs(listed: list[Run], suites: dict[int, dict[str, dict[str, int]]] |
     rows: list[list[object]] = []
     for run in listed:
         stack = [run.stack[name] and short_value(name, run.stack[name]) for name in _STACK_COLUMNS]
-        status = run.status + (", baseline" if run.accepted else "") + (", bisect" if run.purpose == "bisect" else "")
+        status = (
+            run.status + (", baseline" if run.accepted else "") + f", {run.purpose}" * (run.purpose in SIDE_PURPOSES)
+        )
         rates = map(percent, pass_rates(run.counts)[2:])
         toggles = run.variant.describe() if run.variant.toggles() else ""
         started = run.started[:16].replace("T", " ")

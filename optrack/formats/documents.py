@@ -81,6 +81,7 @@ def result_documents(db: Db, results: Sequence[Result]) -> list[Document]:
 def known_document(issue: KnownIssue) -> Document:
     document = asdict(issue)
     document["kinds"] = list(document.pop("ways"))
+    del document["opened_after"]
     return document
 
 
@@ -92,6 +93,10 @@ def review_document(review: Review) -> Document:
         "changed": comparison.changed,
         "compared": comparison.compared,
         "not_compared": comparison.not_compared,
+        "failing_not_compared": [result.case for result in comparison.lone_failures],
+        "added": list(comparison.added),
+        "dropped": list(comparison.dropped),
+        "failed_checks": [run.id for run in review.failed_checks],
         "verdict": review.verdict,
         "notes": review.notes,
         "flips": [
@@ -103,6 +108,8 @@ def review_document(review: Review) -> Document:
                 "known": flip.known and flip.known.issue,
                 "first_diff": review.first_diffs[flip.case],
                 "blocking": flip.blocking,
+                "worse": flip.worse and flip.worse.name,
+                "lapsed": flip.lapsed and flip.lapsed.issue,
                 "kind": flip.subject.kind,
                 "inputs_differ": flip.inputs_differ,
                 "attempts": flip.after.attempts if flip.after else 0,
@@ -117,9 +124,10 @@ def review_document(review: Review) -> Document:
                 "change": group.change,
                 "kind": group.way,
                 "cause": group.cause,
+                "first_diff": group.first_diff,
                 "cases": [flip.case for flip in group.flips],
                 "traits": review.traits(group) if n < _ATTRIBUTED_CLUSTERS else None,
-                "attribution": asdict(review.attribution(group.flips[0])) if n < _ATTRIBUTED_CLUSTERS else None,
+                "attribution": asdict(review.attribution(*group.flips)) if n < _ATTRIBUTED_CLUSTERS else None,
             }
             for n, group in enumerate(review.clusters)
         ],

@@ -58,6 +58,11 @@ def pytorch_test_name(case: OpCase, device: str) -> str:
     return f"TestInductorOpInfo{device.upper()}.test_comprehensive_{case.op}_{device}_{case.dtype}"
 
 
+def stands_for_no_test(case: str) -> bool:
+    """A worker's exit, or a test file as a whole."""
+    return case == EXIT_CASE or (case.endswith(".py") and "::" not in case)
+
+
 def whole_test(case: str) -> str:
     parsed = parse_case(case)
     return parsed.test if parsed else case

@@ -10,6 +10,13 @@ Change = Literal["regressed", "changed", "vanished", "flaky", "appeared", "fixed
 CHANGES: tuple[Change, ...] = get_args(Change)
 
 
+class Worsening(NamedTuple):
+    """Why a failure that was accepted or known fails the check all the same."""
+
+    name: Literal["came back", "much worse", "always fails", "fails alone", "fails earlier", "fails in a new way"]
+    detail: str
+
+
 class Flip(NamedTuple):
     case: str
     change: Change
@@ -19,6 +26,11 @@ class Flip(NamedTuple):
     #: It fails a check unless a known issue covers it.
     alarming: bool
     known: KnownIssue | None = None
+    worse: Worsening | None = None
+    #: The known issue that names the case and no longer covers it.
+    lapsed: KnownIssue | None = None
+    #: With this many attempts, all bad, it would fail a check; 0 where more attempts would tell nothing.
+    attempts_wanted: int = 0
 
     @property
     def blocking(self) -> bool:
@@ -42,7 +54,7 @@ def inputs_differ(before: Result | None, after: Result | None) -> bool:
     return bool(before and after and before.inputs_id and after.inputs_id and before.inputs_id != after.inputs_id)
 
 
-def judge(before: Result | None, after: Result | None) -> tuple[Change, bool] | None:
+def change_between(before: Result | None, after: Result | None) -> tuple[Change, bool] | None:
     """The change and whether it is alarming, or None for no flip. An absent side was selected and not there."""
     if before is None or before.outcome == "skip":
         if after is None or after.outcome == "skip":

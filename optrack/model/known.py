@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from optrack.model.cases import enclosing_names, glob_matches, is_glob
 from optrack.model.node_patterns import Node, parse_node_pattern
 from optrack.model.results import Result
-from optrack.model.runs import now
+from optrack.model.runs import Run, now
 from optrack.model.stack import Stack, version_key
 
 #: Starts a pattern that is a regular expression over the whole case id.
@@ -29,6 +29,13 @@ class KnownIssue:
     note: str | None = None
     id: int = 0
     created: str = field(default_factory=now)
+    #: When it was added or last reopened, and the id of the newest run at that time.
+    opened: str = field(default_factory=now)
+    opened_after: int = 0
+
+    def came_after(self, run: Run) -> bool:
+        """Whether the user can have seen that run. An import has an old date, and a merged run a new id."""
+        return run.id <= self.opened_after and run.started <= self.opened
 
     @property
     def is_literal(self) -> bool:
@@ -90,9 +97,5 @@ class KnownIndex:
         tests = [issue for issue in self._by_test_name(case) if issue.names(case)] if self._by_test else []
         return [*tests, *literal, *(issue for issue in self._wild if issue.names(case))]
 
-    def covering(self, result: Result, new_way: bool = False) -> KnownIssue | None:
-        """A case that now fails in a new way is covered only by an issue that names that way."""
-        for issue in self.naming(result.where):
-            if result.way in issue.ways or not (issue.ways or new_way):
-                return issue
-        return None
+    def covering(self, result: Result) -> KnownIssue | None:
+        return next((issue for issue in self.naming(result.where) if result.way in issue.ways or not issue.ways), None)

@@ -25,6 +25,10 @@ class Mismatch(NamedTuple):
     max_abs: float | None
     max_rel: float | None
 
+    def describe(self) -> str:
+        largest = "" if self.max_abs is None else f", by up to {self.max_abs:g}"
+        return f"{self.wrong:,} of {self.total:,} wrong{largest}"
+
 
 class Inputs(NamedTuple):
     hash: int

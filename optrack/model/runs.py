@@ -7,11 +7,13 @@ from typing import Any, Literal
 
 from optrack.model.results import BAD, OUTCOMES
 from optrack.model.selection import Selection
-from optrack.model.stack import Changes, Stack, short_value, stack_changes
+from optrack.model.stack import LAYER_OF, Changes, Stack, short_value, stack_changes
 from optrack.model.variant import Variant, show_value
 
 Engine = Literal["builtin", "pytorch", "pytest", "lit", "import"]
-Purpose = Literal["run", "check", "bisect"]
+Purpose = Literal["run", "check", "bisect", "follow-up"]
+#: Runs that answer a question about another run. They are never `latest` or a baseline.
+SIDE_PURPOSES = ("bisect", "follow-up")
 
 
 def days_ago(days: float) -> str:
@@ -66,10 +68,28 @@ class Run:
         return f"run {self.id}" + (f" ({self.label})" if self.label else "")
 
     @property
+    def setting(self) -> tuple[str | None, str | None, str]:
+        """The device model and the variant. A suite's own variables count only when they were given on purpose."""
+        env = {name: value for name, value in self.variant.env.items() if name not in self.options.get("ambient", ())}
+        return self.stack["device"], self.stack["device_name"], Variant(env, self.variant.config).key
+
+    @property
+    def lane(self) -> str | None:
+        """The name of its stack, if several were run side by side: each then has a history of its own."""
+        return self.options.get("stack_name") if self.options.get("side_by_side") else None
+
+    @property
     def baseline_key(self) -> tuple[str | None, ...]:
         """Runs share a baseline when they have the same device model, variant and set."""
-        shard = self.options.get("shard")
-        return self.stack["device"], self.stack["device_name"], self.variant.key, self.selection.key, shard
+        return *self.setting, self.selection.key, self.options.get("shard"), self.lane
+
+    def shares_setting(self, other: "Run") -> bool:
+        return self.setting == other.setting and other.lane in (None, self.options.get("stack_name") or other.lane)
+
+    def follows(self, other: "Run") -> bool:
+        """Whether what was accepted in the other run holds for this one. An import has no set of its own."""
+        same_set = self.selection.key == other.selection.key or self.engine == other.engine == "import"
+        return same_set and self.shares_setting(other)
 
     def describe_counts(self) -> str:
         counts = [f"{self.counts[outcome]:,} {outcome}" for outcome in OUTCOMES if self.counts.get(outcome)]
@@ -89,6 +109,18 @@ def run_changes(base: Run, new: Run) -> Changes:
     if base.engine != new.engine:
         changes["engine"] = (base.engine, new.engine)
     return changes
+
+
+def possible_causes(base: Run, new: Run) -> Changes:
+    """The changes that can reach a test. A GPU's compilers and runtime take no part in a run on the CPU."""
+    changes = run_changes(base, new)
+    # A lit suite on the CPU may well be IGC's own.
+    if "lit" in (base.engine, new.engine) or not base.stack["device"] == new.stack["device"] == "cpu":
+        return changes
+    stated = {name for run in (base, new) for name in run.options.get("overrides", ())}
+    idle = {name for name, layer in LAYER_OF.items() if layer in ("igc", "ptxas")}
+    idle |= {"agama", "runtime", "level_zero"} - stated
+    return {name: values for name, values in changes.items() if name not in idle}
 
 
 def describe_change(name: str, old: str | None, new: str | None) -> str:

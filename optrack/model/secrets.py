@@ -20,9 +20,9 @@ _FORMS = [
     re.compile(form, flags)
     for form, flags in (
         (r"://[^/\s:@<>]{0,200}:([^/\s<>]{1,2000})@", 0),
-        (r"(?<!ssh)://(?!git@)([^/\s:@<>]{1,2000})(?::|:<secret[^>]{0,9}>)?@", 0),
+        (r"(?<!ssh)://(?!git@)([^/\s:@<>]{1,2000}(?=:?@)|[^/\s:@<>]{20,2000}(?=:<secret))", 0),
         (rf"[?&][\w-]{{0,40}}(?:{_WORDS}|auth|sig|signature|(?<=[?&])key)=({_VALUE}+)", re.I),
-        (rf"(?:{_WORDS})=(?![0-9]+\b(?!-)|None\b|False\b|\$)({_VALUE}{{{_SHORTEST},}})", re.I),
+        (rf"(?:{_WORDS})=(?![0-9]{{1,7}}\b|None\b|False\b|\$)({_VALUE}{{{_SHORTEST},}})", re.I),
         (rf"(?:{_WORDS})['\"]? ?[:=] ?['\"](?!\$)([^\s'\"<>]{{{_SHORTEST},2000}})['\"]", re.I),
         (rf"--[\w-]{{0,40}}(?:{_WORDS}) (?!-)({_VALUE}{{{_SHORTEST},}})", re.I),
         (r"(?:\bBearer|Authorization['\"]?: ['\"]?(?:Basic|token)) ([\w.~+/=-]{12,})", 0),

@@ -24,6 +24,13 @@ _PLACE = re.compile(
 )
 
 
+#: They change what a suite runs. They are recorded with the toggles, and choose a baseline only if given on purpose.
+SUITE_VARIABLES = {
+    "pytest": ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"),
+    "lit": ("LIT_OPTS", "LIT_FILTER", "LIT_FILTER_OUT", "LIT_XFAIL", "LIT_XFAIL_NOT"),
+}
+
+
 def is_place(name: str) -> bool:
     return _PLACE.fullmatch(name) is not None
 

@@ -1,6 +1,7 @@
 """All that a user can ask of one run."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -11,7 +12,7 @@ from optrack.model.results import Attempt, Result
 from optrack.model.runs import Purpose, Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.selection import Selection
-from optrack.model.variant import Variant
+from optrack.model.variant import SUITE_VARIABLES, Variant
 from optrack.runner.schedule import parse_shard
 from optrack.runner.target import Target, shell_toggles
 
@@ -47,12 +48,17 @@ class Request:
     #: None is on for a GPU and off for the CPU, where it saves little.
     reuse: bool | None = False
     bisection: str | None = None
+    #: It is one of several named stacks that one command runs.
+    side_by_side: bool = False
+    #: What a workflow wants stored among the run's options.
+    extras: Mapping[str, Any] = field(default_factory=dict)
 
     def options(self) -> dict[str, Any]:
         own = {
             **{"jobs": self.jobs, "timeout": self.timeout, "repeat": self.repeat, "keep": self.keep},
             "shard": self.shard and "/".join(map(str, self.shard)),
             **{"budget": self.budget, "scheduler": self.scheduler, "bisection": self.bisection},
+            **{"side_by_side": self.side_by_side, **self.extras},
         }
         return self.target.options() | {name: value for name, value in own.items() if value}
 
@@ -78,7 +84,9 @@ def request_of(run: Run, settings: Settings) -> Request:
         device=options["device"] if ":" in options.get("device", "") else run.stack["device"] or "auto",
         python=options.get("python"),
         stack=stack,
-        given=Variant(environment_of(run), run.variant.config),
+        given=Variant(
+            {**dict.fromkeys(SUITE_VARIABLES.get(run.engine, ())), **environment_of(run)}, run.variant.config
+        ),
         inherited={name: value for name, value in shell_toggles().items() if run.variant.env.get(name) == HIDDEN},
         overrides=options.get("overrides", {}),
     )

@@ -1,16 +1,19 @@
 """A run from its plan to its last result."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
-from optrack.model.errors import InputError
+from optrack.model.errors import InputError, OptrackError
 from optrack.model.results import BAD, Attempt
 from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.secrets import mask_values
 from optrack.model.stack import describe_stack
 from optrack.model.text import plural
+from optrack.model.variant import SUITE_VARIABLES, Variant
 from optrack.runner import schedule
 from optrack.runner.discovery import Discovery, discover
 from optrack.runner.executor import Executor, Job, Rules
@@ -49,6 +52,7 @@ class Session:
         def keeps(attempt: Attempt) -> bool:
             return everything or (request.keep != "none" and attempt.outcome in BAD)
 
+        self._done_before = set(results.attempt_counts(db, run.id))
         self.executor = Executor(db, run.id, hosts, Rules(request.timeout, keeps), watcher.advance)
 
     def update(self, **changes: object) -> None:
@@ -71,6 +75,12 @@ class Session:
         self.update(stopped=None if finished else losses[-1], warnings=(*self.run.warnings, *new))
         return finished
 
+    def predecessors(self, case: str) -> list[str]:
+        """The cases that ran before it in its process. A resumed run no longer knows, and goes by its plan."""
+        if case not in self._done_before:
+            return self.executor.predecessors(case)
+        return list(takewhile(case.__ne__, runs.plan(self.db, self.run.id)))
+
     def run_plan(self) -> bool:
         """Runs whatever of the plan has no result yet. The caller marks the run complete."""
         request, run = self._request, self.run
@@ -88,7 +98,7 @@ class Session:
             jobs += [Job(portion, cache, "repeat" if number else "first") for portion in portions]
         if not self.work(run.title, jobs, time.monotonic() + request.budget if request.budget else None):
             return False
-        if request.budget:
+        if request.budget and "coverage" not in run.options:
             runs.set_plan(self.db, run.id, list(results.attempt_counts(self.db, run.id)), runs.found(self.db, run.id))
             self.update(options={**run.options, "coverage": schedule.coverage(self.db, run.id, plan)})
         settle_unexpected_passes(self.db, self.run)
@@ -129,8 +139,12 @@ def new_session(db_path: Path, request: Request, watcher: Watcher) -> Iterator[S
         selection = found.selection
         if request.target.args:
             # Other arguments make another set, with a baseline of its own.
-            selection = replace(selection, patterns=(*selection.patterns, " ".join(["--", *request.target.args])))
-        extras = {"reuse": request.reuse, "root": found.root}
+            selection = replace(
+                selection, patterns=(*selection.patterns, " ".join(["--", *request.target.masked_args]))
+            )
+        of_suite = SUITE_VARIABLES.get(request.target.engine, ())
+        ambient = [name for name in of_suite if name in here.variant.env and name not in request.target.given.env]
+        extras = {"reuse": request.reuse, "root": found.root, "ambient": ambient}
         run = Run(
             here.stack,
             request.target.engine,
@@ -143,6 +157,7 @@ def new_session(db_path: Path, request: Request, watcher: Watcher) -> Iterator[S
         )
         db = resources.enter_context(open_for_writing(db_path))
         run = runs.create(db, run, schedule.in_shard(found.cases, request.shard), [*found.cases, *found.excluded])
+        runs.set_deselected(db, run.id, found.excluded)
         resources.enter_context(claim(run))
         yield Session(db, run, request, hosts, watcher)
 
@@ -164,3 +179,22 @@ def perform(db_path: Path, request: Request, watcher: Watcher) -> Run:
     with new_session(db_path, request, watcher) as session:
         session.update(complete=session.run_plan())
         return session.run
+
+
+def each_request(requests: Sequence[Request], make: Callable[[Request], Run], watcher: Watcher) -> Iterator[Run | str]:
+    """Each run, or why it could not start. Only the first may raise, since after it something has been written."""
+    for number, request in enumerate(requests):
+        try:
+            run = make(request)
+        except OptrackError as error:
+            if not number:
+                raise
+            name = " ".join(
+                filter(None, [request.target.stack.name, Variant(mask_values(request.target.given.env)).describe()])
+            )
+            watcher.warn(reason := f"The run with {name} did not finish: {error}")
+            yield reason
+            continue
+        yield run
+        if run.stopped == "interrupted":
+            return

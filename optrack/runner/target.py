@@ -12,8 +12,17 @@ from typing import Any
 from optrack.config.settings import NamedStack
 from optrack.model.errors import InputError
 from optrack.model.runs import Engine
-from optrack.model.secrets import mask_values
-from optrack.model.variant import Variant, is_inherited_toggle, is_place
+from optrack.model.secrets import (
+    HIDDEN,
+    is_masked,
+    is_secret,
+    mask,
+    mask_arguments,
+    mask_values,
+    secrets_in,
+    shell_secrets,
+)
+from optrack.model.variant import SUITE_VARIABLES, Variant, is_inherited_toggle, is_place
 
 SAMPLE_INDEX = "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"
 #: These would cut down or reshape what PyTorch's test helpers run, behind the plan's back.
@@ -48,6 +57,10 @@ class Target:
     def opinfo(self) -> bool:
         return self.engine in ("builtin", "pytorch")
 
+    @property
+    def masked_args(self) -> list[str]:
+        return mask_arguments(self.args, shell_secrets() | secrets_in(self.given.env))
+
     def under(self, variant: Variant) -> "Target":
         return replace(self, given=self.given.overlaid(variant))
 
@@ -56,13 +69,13 @@ class Target:
         places = {name: value for name, value in self.given.env.items() if is_place(name)}
         options = {
             "path": self.path,
-            "args": list(self.args),
+            "args": self.masked_args,
             "cwd": None if self.opinfo else self.cwd,
             "device": self.device,
             "python": self.python,
             "stack_name": self.stack.name,
             "places": mask_values(places),
-            "overrides": dict(self.overrides),
+            "overrides": {name: mask(value) for name, value in self.overrides.items()},
         }
         return {name: value for name, value in options.items() if value}
 
@@ -80,6 +93,17 @@ def _sourced(script: str, env: dict[str, str]) -> dict[str, str]:
     return dict(os.fsdecode(entry).partition("=")[::2] for entry in done.stdout.split(b"\0") if entry)
 
 
+def _require_secrets(target: Target, env: Mapping[str, str]) -> None:
+    """A rerun's command holds `<secret>` where the first run had one. A variable's then comes from the shell."""
+    if lacking := [name for name, value in target.given.env.items() if value == HIDDEN and name not in env]:
+        raise InputError(f"{' and '.join(lacking)} held a secret, which was not stored. Set it in your shell again.")
+    masked = [f"--config {name}" for name, value in target.given.config.items() if value == HIDDEN]
+    for previous, argument in zip(("", *target.args), target.args, strict=False):
+        masked += [f"{previous} {argument}" if argument == HIDDEN else argument] if is_masked(argument) else []
+    if masked:
+        raise InputError(f"`{masked[0]}` held a secret, which was not stored. Give it again with the real value.")
+
+
 def environment(target: Target) -> dict[str, str]:
     """Later ones win: this host's shell, the set-up script, the named stack, what was given."""
     env = {name: value for name, value in os.environ.items() if not is_inherited_toggle(name)}
@@ -87,7 +111,8 @@ def environment(target: Target) -> dict[str, str]:
     if target.stack.setup:
         env = _sourced(target.stack.setup, env)
     env.update(target.stack.env)
-    merged = {**env, **target.given.env}
+    _require_secrets(target, env)
+    merged = {**env, **{name: value for name, value in target.given.env.items() if value != HIDDEN}}
     env = {name: value for name, value in merged.items() if value is not None and name not in _SELECTORS}
     for folder in target.stack.library_path:
         if not Path(folder).is_dir():
@@ -98,9 +123,13 @@ def environment(target: Target) -> dict[str, str]:
 
 
 def variant_of(target: Target, env: Mapping[str, str]) -> Variant:
-    inherited = {name: value for name, value in env.items() if is_inherited_toggle(name)}
+    of_suite = SUITE_VARIABLES.get(target.engine, ())
+    inherited = {name: value for name, value in env.items() if is_inherited_toggle(name) or name in of_suite}
     given = {name: value for name, value in target.given.env.items() if not is_place(name) and name not in _SELECTORS}
-    return Variant(mask_values({**inherited, **given}), target.given.config)
+    return Variant(
+        mask_values({**inherited, **given}),
+        {name: HIDDEN if is_secret(name, value) else value for name, value in target.given.config.items()},
+    )
 
 
 def python_of(target: Target, env: Mapping[str, str]) -> str:

@@ -27,7 +27,20 @@ _SHARED_COLUMNS = {
     "kernel_sets": ("rules", "artifacts"),
     "details": ("message", "log_hash", "mismatch_count", "mismatch_total", "max_abs", "max_rel", "elements"),
 }
-_ISSUE_COLUMNS = ("pattern", "issue", "ways", "device", "stack_field", "low", "high", "note", "created", "revision")
+_ISSUE_COLUMNS = (
+    "pattern",
+    "issue",
+    "ways",
+    "device",
+    "stack_field",
+    "low",
+    "high",
+    "note",
+    "created",
+    "revision",
+    "opened",
+    "opened_after",
+)
 # Of two results of one case, the higher is kept. A failure is never traded for a pass, and a run that has gone on
 # since it was last merged only ever ranks higher.
 _RANKS = """SELECT case_id, outcome IN ('fail', 'crash', 'timeout') OR flaky, attempts, outcome = 'xpass'
@@ -105,8 +118,17 @@ class Copier:
             issue = dict(zip(_ISSUE_COLUMNS, row[1:], strict=True))
             ours = self.target.value("SELECT revision FROM known_issues WHERE hash = ?", [row[0]])
             if ours is None or ours < issue["revision"]:
+                seen = self.source.value(
+                    "SELECT json_group_array(uid) FROM runs WHERE id <= ?", [issue["opened_after"]]
+                )
+                newest = "SELECT max(id) FROM runs WHERE uid IN (SELECT value FROM json_each(?))"
+                issue["opened_after"] = self.target.value(newest, [seen]) or 0
                 key = shared.intern(self.target, "known_issues", issue, row[0])
-                sql = "UPDATE known_issues SET revision = ?, note = coalesce(?, note) WHERE id = ?"
-                self.target.execute(sql, [issue["revision"], issue["note"], key])
+                self.target.execute(
+                    """UPDATE known_issues SET revision = :revision, note = coalesce(:note, note),
+                    opened = max(opened, :opened), opened_after = iif(:opened < opened, opened_after, :opened_after)
+                    WHERE id = :id""",
+                    {**issue, "id": key},
+                )
                 changed += 1
         return changed

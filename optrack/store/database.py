@@ -17,7 +17,7 @@ _BUSY_SECONDS = 300
 _CAUSES = {
     "not a database": "it is not an SQLite file",
     "disk is full": "the disk is full; free some space, or use `optrack prune`",
-    "disk I/O error": "the disk refused a write (full, over quota or failing)",
+    "disk I/O error": "the disk refused a write (full, over quota or failing); if it is full, use `optrack prune`",
     "readonly": "it is read-only",
     "unable to open": "it cannot be opened; check its folder and permissions",
     "malformed": "it is damaged",
@@ -28,6 +28,10 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 
 class StoreError(InputError):
     pass
+
+
+class DiskFull(StoreError):
+    """SQLite reports some writes to a full disk as I/O errors, so this may also be a failing one."""
 
 
 class Db:
@@ -99,7 +103,8 @@ def _explained(path: Path) -> Iterator[None]:
     except sqlite3.DatabaseError as error:
         for words, cause in _CAUSES.items():
             if words in str(error):
-                raise StoreError(f"Cannot use the database {path}: {cause}.") from error
+                kind = DiskFull if words.startswith("disk") else StoreError
+                raise kind(f"Cannot use the database {path}: {cause}.") from error
         raise
 
 
@@ -165,6 +170,16 @@ def _connect_for_reading(path: Path, keep_log: bool = False) -> sqlite3.Connecti
     if path.stat().st_size == 1:
         # SQLite would take a single byte for an empty database, and write over it.
         raise StoreError(f"Cannot use the database {path}: {_CAUSES['not a database']}.")
+    try:
+        return _connect_beside_writers(path, keep_log)
+    except DiskFull:
+        # There is no room for the index that connections share, so there is no writer either.
+        if Path(f"{path}-wal").exists() and Path(f"{path}-wal").stat().st_size:
+            return _connect_if_ours(path, "ro&vfs=unix-none", alone=True)
+        return _connect_if_ours(path, "ro&immutable=1")
+
+
+def _connect_beside_writers(path: Path, keep_log: bool) -> sqlite3.Connection:
     # A read-write connection that is the last to close moves the -wal log into the file and removes it; a read-only
     # one would leave a new log behind. With no writer's log present, an unwritable file cannot change under us.
     if Path(f"{path}-wal").exists():
@@ -176,10 +191,13 @@ def _connect_for_reading(path: Path, keep_log: bool = False) -> sqlite3.Connecti
     return _connect_if_ours(path, "rw" if _is_writable(path) else "ro&immutable=1")
 
 
-def _connect_if_ours(path: Path, mode: str) -> sqlite3.Connection:
+def _connect_if_ours(path: Path, mode: str, alone: bool = False) -> sqlite3.Connection:
     with _explained(path):
         connection = _connect(f"{path.as_uri()}?mode={mode}")
         try:
+            if alone:
+                # SQLite then keeps the log's index in memory; with the unix-none file system, it locks nobody out.
+                connection.execute("PRAGMA locking_mode = EXCLUSIVE")
             connection.execute("PRAGMA query_only = ON")
             _format_of(path, connection)
         except Exception:
@@ -217,10 +235,14 @@ def open_for_writing(path: Path) -> Db:
     path.parent.mkdir(parents=True, exist_ok=True)
     with _explained(path):
         connection = _connect(path.as_uri())
-        _switch_to_wal(connection)
-        # FULL syncs the log at each commit, so that a power cut loses no finished result.
-        connection.execute("PRAGMA synchronous = FULL")
-        return Db(path, connection) if _format_of(path, connection) == FORMAT else _migrated(path, connection)
+        try:
+            _switch_to_wal(connection)
+            # FULL syncs the log at each commit, so that a power cut loses no finished result.
+            connection.execute("PRAGMA synchronous = FULL")
+            return Db(path, connection) if _format_of(path, connection) == FORMAT else _migrated(path, connection)
+        except BaseException:
+            connection.close()
+            raise
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:

@@ -1,19 +1,20 @@
 """Known issues."""
 
 import json
-from dataclasses import replace
 
 from optrack.model.known import KnownIssue
+from optrack.model.runs import now
+from optrack.model.secrets import mask_id
 from optrack.model.text import digest, printable
-from optrack.store import shared
+from optrack.store import runs, shared
 from optrack.store.database import Db
 
 
 def add(db: Db, issue: KnownIssue) -> KnownIssue:
-    """Adding the same issue again changes only its note."""
+    """Adding the same issue again changes only its note, unless it had been removed."""
     identity = {
-        "pattern": printable(issue.pattern),
-        "issue": printable(issue.issue),
+        "pattern": printable(mask_id(issue.pattern)),
+        "issue": shared.storable(issue.issue),
         "ways": json.dumps(sorted(issue.ways)),
         "device": issue.device,
         "stack_field": issue.stack_field,
@@ -22,20 +23,37 @@ def add(db: Db, issue: KnownIssue) -> KnownIssue:
     }
     key = digest(repr(list(identity.values())))
     with db.transaction():
-        note = issue.note and printable(issue.note)
-        issue_id = shared.intern(db, "known_issues", {**identity, "created": issue.created, "note": note}, key)
+        note = issue.note and shared.storable(issue.note)
+        opening = {"opened": issue.opened, "opened_after": runs.newest_id(db)}
+        row = {**identity, **opening, "created": issue.created, "note": note}
+        issue_id = shared.intern(db, "known_issues", row, key)
+        if db.value("SELECT revision % 2 FROM known_issues WHERE id = ?", [issue_id]):
+            reopen(db, issue_id)
         db.execute(
             """UPDATE known_issues SET revision = revision + 2 - revision % 2, note = coalesce(:note, note)
             WHERE id = :id AND (revision % 2 OR note IS NOT coalesce(:note, note))""",
             {"note": note, "id": issue_id},
         )
-    return replace(issue, id=issue_id)
+    return next(iter(_select(db, "id = ?", [issue_id])))
+
+
+def reopen(db: Db, issue_id: int) -> None:
+    """From now on the issue stands for its cases' failures as they were last seen."""
+    db.execute(
+        "UPDATE known_issues SET revision = revision + 2 - revision % 2, opened = ?, opened_after = ? WHERE id = ?",
+        [now(), runs.newest_id(db), issue_id],
+    )
 
 
 def listed(db: Db) -> list[KnownIssue]:
+    return _select(db, "revision % 2 = 0", [])
+
+
+def _select(db: Db, where: str, parameters: list[int]) -> list[KnownIssue]:
     rows = db.rows(
-        """SELECT pattern, issue, ways, device, stack_field, low, high, note, id, created
-        FROM known_issues WHERE revision % 2 = 0 ORDER BY id"""
+        f"""SELECT pattern, issue, ways, device, stack_field, low, high, note, id, created, opened, opened_after
+        FROM known_issues WHERE {where} ORDER BY id""",
+        parameters,
     )
     return [KnownIssue(pattern, issue, tuple(json.loads(ways)), *rest) for pattern, issue, ways, *rest in rows]
 

@@ -6,6 +6,8 @@ from importlib.resources import files
 
 from sqlite_utils import Database, Migrations
 
+from optrack.store.masking import mask_stored_secrets
+
 migrations = Migrations("optrack")
 
 
@@ -32,6 +34,7 @@ def format_1(db: Database) -> None:
 @migrations()
 def format_2(db: Database) -> None:
     _run_script(db, "format_2.sql")
+    mask_stored_secrets(db.conn)
 
 
 def migrate(connection: sqlite3.Connection) -> None:

@@ -49,7 +49,7 @@ def _as_result(db: Db, attempt: Attempt, phrase_id: Callable[[str], int], keep_t
         output_varies=attempt.output_varies,
         reference_hash=attempt.reference_hash,
         kernels_id=None if artifacts is None else shared.kernels_id(db, artifacts, keep_texts),
-        cause_id=phrase_id(cause_of(attempt.kind, attempt.message)) if failed else None,
+        cause_id=phrase_id(cause_of(attempt.kind, shared.storable(attempt.message))) if failed else None,
         detail_id=shared.detail_id(db, attempt),
     )
 

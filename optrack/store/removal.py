@@ -25,7 +25,7 @@ _STILL_USED = {
     "inputs": _used("inputs_id"),
     "phrases": f"{_used('cause_id')} UNION SELECT suite_id FROM counts",
     "cases": "SELECT case_id FROM results UNION SELECT case_id FROM journal",
-    "case_lists": "SELECT plan_id FROM runs WHERE plan_id UNION SELECT found_id FROM runs WHERE found_id",
+    "case_lists": " UNION ".join(f"SELECT {n} FROM runs WHERE {n}" for n in ("plan_id", "found_id", "deselected_id")),
 }
 
 

@@ -148,6 +148,7 @@ def differing_pairs(db: Db, base_id: int, new_id: int, with_drift: bool, most: i
         f"""SELECT c.name, {_fields("a")}, {_fields("b")} FROM {_PAIRED} CROSS JOIN cases c
         WHERE c.id = a.case_id AND a.run_id = :base AND (
             a.outcome != b.outcome OR a.kind IS NOT b.kind OR a.cause_id IS NOT b.cause_id OR a.flaky OR b.flaky
+            OR (b.outcome IN {_BAD} AND (a.detail_id IS NOT b.detail_id OR b.attempts > 1 OR a.sample != b.sample))
             OR a.order_dependent != b.order_dependent OR (:drift AND a.output_hash != b.output_hash)) LIMIT :most""",
         {"base": base_id, "new": new_id, "drift": with_drift, "most": most},
     )
@@ -164,11 +165,16 @@ def evidence_pairs(db: Db, base_id: int, new_id: int) -> list[tuple[int | None, 
     """The shared cases, grouped: both kernel sets, whether they pass in both, whether the output moved, how many."""
     return db.rows(
         f"""SELECT a.kernels_id, b.kernels_id, a.outcome IN {_PASSING} AND b.outcome IN {_PASSING} AS passing,
-            coalesce(a.output_hash != b.output_hash, 0) AS moved, count(*)
+            coalesce(a.output_hash != b.output_hash AND NOT (a.output_varies OR b.output_varies), 0) AS moved, count(*)
         FROM {_PAIRED} WHERE a.run_id = :base AND a.outcome != 'skip' AND b.outcome != 'skip'
         GROUP BY a.kernels_id, b.kernels_id, passing, moved""",
         {"base": base_id, "new": new_id},
     )
+
+
+def outputs_compared(db: Db, base_id: int, new_id: int) -> bool:
+    query = f"SELECT 1 FROM {_PAIRED} WHERE a.run_id = :base AND a.output_hash = b.output_hash LIMIT 1"
+    return bool(db.value(query, {"base": base_id, "new": new_id}))
 
 
 def cases_with_other_inputs(db: Db, base_id: int, new_id: int) -> int:

@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from optrack.model.errors import InputError, NoVerdict, did_you_mean
-from optrack.model.runs import Run, now
-from optrack.model.secrets import mask_values
+from optrack.model.runs import SIDE_PURPOSES, Run, now
+from optrack.model.secrets import mask, mask_values
 from optrack.model.selection import Selection
 from optrack.model.stack import full_stack
-from optrack.model.text import printable
 from optrack.model.variant import Variant
 from optrack.store import shared
 from optrack.store.database import Db
@@ -27,18 +26,18 @@ def check_label(label: str | None) -> None:
 
 def _columns(run: Run) -> dict[str, Any]:
     return {
-        "label": run.label and printable(run.label),
+        "label": run.label and shared.storable(run.label),
         "purpose": run.purpose,
         "engine": run.engine,
         "complete": run.complete,
         "started": run.started,
-        "stack": json.dumps(full_stack(run.stack)),
+        "stack": json.dumps({name: value and mask(value) for name, value in full_stack(run.stack).items()}),
         "env": json.dumps(mask_values(run.variant.env), sort_keys=True),
         "config": json.dumps(mask_values(run.variant.config), sort_keys=True),
         "selection": json.dumps(run.selection.to_json()),
         "options": json.dumps(run.options),
-        "warnings": json.dumps(run.warnings),
-        "stopped": run.stopped and printable(run.stopped),
+        "warnings": json.dumps(list(map(shared.storable, run.warnings))),
+        "stopped": run.stopped and shared.storable(run.stopped),
         "planned": run.planned,
     }
 
@@ -59,6 +58,18 @@ def set_plan(db: Db, run_id: int, plan: Sequence[str], found: Sequence[str]) -> 
     with db.transaction():
         ids = shared.case_list_id(db, plan), shared.case_list_id(db, found)
         db.execute("UPDATE runs SET planned = ?, plan_id = ?, found_id = ? WHERE id = ?", [len(plan), *ids, run_id])
+
+
+def set_deselected(db: Db, run_id: int, cases: Sequence[str]) -> None:
+    if cases:
+        with db.transaction():
+            db.execute("UPDATE runs SET deselected_id = ? WHERE id = ?", [shared.case_list_id(db, cases), run_id])
+
+
+def deselected(db: Db, run_id: int) -> list[str]:
+    """The tests that are there, and that the suite's own filter left out."""
+    list_id = db.value("SELECT deselected_id FROM runs WHERE id = ?", [run_id])
+    return shared.case_list(db, list_id) if list_id else []
 
 
 def update(db: Db, run_id: int, **changes: Any) -> Run:
@@ -128,13 +139,13 @@ def resolve(db: Db, name: str) -> Run:
     if name.isdecimal() and len(name) < 18:
         return get(db, int(name))
     if latest := _LATEST.fullmatch(name):
-        ids = db.rows("SELECT id FROM runs WHERE purpose != 'bisect' ORDER BY started DESC, id DESC")
+        ids = db.rows(f"SELECT id FROM runs WHERE purpose NOT IN {SIDE_PURPOSES} ORDER BY started DESC, id DESC")
         if not ids:
             raise NoVerdict(f"There are no runs in {db.path} yet. Start with `optrack run`.")
         if (back := int(latest[1] or 0)) >= len(ids):
             raise InputError(f"There is no {name}: the oldest run is latest~{len(ids) - 1}.")
         return get(db, ids[back][0])
-    if labelled := _select(db, "label = ? AND purpose != 'bisect'", [printable(name)]):
+    if labelled := _select(db, "label = ? AND purpose != 'bisect'", [shared.storable(name)]):
         return labelled[-1]
     labels = [label for (label,) in db.rows("SELECT DISTINCT label FROM runs WHERE label IS NOT NULL")]
     raise InputError(f"No run has the label {name!r}; `optrack runs` lists them.{did_you_mean(name, labels)}")

@@ -10,11 +10,18 @@ from optrack.model.cases import parse_case
 from optrack.model.errors import InputError
 from optrack.model.kernels import RULES_VERSION
 from optrack.model.results import Artifact, Attempt, Detail, Inputs, Mismatch, Result
+from optrack.model.secrets import mask, shell_secrets
 from optrack.model.text import clipped, digest, printable
 from optrack.store.database import Db
 
 MESSAGE_LIMIT = 4_000
 LOG_LIMIT = 32_000
+
+
+def storable(text: str, limit: int | None = None) -> str:
+    """All free text is stored through this. It is masked before it is cut, since half a secret has no form."""
+    masked = mask(printable(text), shell_secrets())
+    return masked if limit is None else clipped(masked, limit)
 
 
 def intern(db: Db, table: str, row: Mapping[str, Any], key: int | None = None) -> int:
@@ -27,7 +34,7 @@ def intern(db: Db, table: str, row: Mapping[str, Any], key: int | None = None) -
 
 
 def phrase_id(db: Db, text: str) -> int:
-    return intern(db, "phrases", {"text": printable(text)})
+    return intern(db, "phrases", {"text": storable(text)})
 
 
 def case_ids(db: Db, params_by_case: Mapping[str, Mapping[str, str]]) -> dict[str, int]:
@@ -74,12 +81,12 @@ def detail_id(db: Db, attempt: Attempt) -> int | None:
         return None
     log_hash = None
     if attempt.log:
-        log_text = printable(clipped(attempt.log, LOG_LIMIT)).encode()
+        log_text = storable(attempt.log, LOG_LIMIT).encode()
         log_hash = digest(log_text)
         keep_text(db, log_hash, log_text)
     figures = ["nan" if isinstance(n, float) and math.isnan(n) else n for n in attempt.mismatch or [None] * 4]
     row = {
-        "message": printable(clipped(attempt.message, MESSAGE_LIMIT)),
+        "message": storable(attempt.message, MESSAGE_LIMIT),
         "log_hash": log_hash,
         **dict(zip(("mismatch_count", "mismatch_total", "max_abs", "max_rel"), figures, strict=True)),
         "elements": json.dumps(attempt.elements) if attempt.elements else None,
@@ -104,11 +111,22 @@ def details(db: Db, ids: Iterable[int | None]) -> dict[int | None, Detail]:
     """By id, with the empty detail under None, so that any result's `detail_id` can be looked up."""
     found: dict[int | None, Detail] = {None: Detail()}
     columns = "message, log_hash, elements, mismatch_count, mismatch_total, max_abs, max_rel"
-    for key, message, log_hash, elements, count, total, *maxima in by_ids(db, "details", columns, ids):
-        max_abs, max_rel = (None if value is None else float(value) for value in maxima)
-        mismatch = None if count is None else Mismatch(count, total, max_abs, max_rel)
-        found[key] = Detail(message, mismatch, json.loads(elements) if elements else None, log_hash)
+    for key, message, log_hash, elements, *numbers in by_ids(db, "details", columns, ids):
+        found[key] = Detail(message, _mismatch(*numbers), json.loads(elements) if elements else None, log_hash)
     return found
+
+
+def figures(db: Db, ids: Iterable[int | None]) -> dict[int | None, tuple[Mismatch | None, str | None]]:
+    """By id: a mismatch's figures, and what NumPy found misplaced, for which it gives no figures."""
+    misplaced = """CASE WHEN instr(message, 'nan location mismatch') THEN 'NaNs'
+        WHEN instr(message, 'inf location mismatch') THEN 'infinities' END"""
+    rows = by_ids(db, "details", f"{misplaced}, mismatch_count, mismatch_total, max_abs, max_rel", ids)
+    return {key: (_mismatch(*numbers), nonfinite) for key, nonfinite, *numbers in rows}
+
+
+def _mismatch(count: int | None, total: int, *maxima: float | str | None) -> Mismatch | None:
+    max_abs, max_rel = (None if value is None else float(value) for value in maxima)
+    return None if count is None else Mismatch(count, total, max_abs, max_rel)
 
 
 def detail(db: Db, result: Result) -> Detail:

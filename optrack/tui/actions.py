@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from optrack.analysis.history import result_in
 from optrack.analysis.marking import mark_cases
 from optrack.model.errors import EXIT_BAD, InputError
-from optrack.model.repro import native_command, rerun_arguments
+from optrack.model.repro import command_line, follow_up, native_command, rerun_arguments
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.text import plural
@@ -82,7 +82,7 @@ class Actions:
     def _rerun_arguments(self, subject: Subject, variant: Variant | None = None) -> list[str]:
         if len(subject.cases) > MOST_CASES:
             raise InputError(f"That is {_named(subject)}, and the limit is {MOST_CASES:,}. Narrow them with /.")
-        return ["run", *rerun_arguments(subject.run, subject.cases, variant)]
+        return follow_up(subject.run, subject.cases, variant)
 
     def rerun(self, subject: Subject) -> None:
         self.app.start_job(f"Rerun {_named(subject)} as in {subject.run.title}", self._rerun_arguments(subject))
@@ -161,7 +161,7 @@ class Actions:
         self._ask(f"Mark {_named(subject)} as known", note, {"Ticket": "", "Note": ""}, "Mark", submit)
 
     def copy(self, subject: Subject) -> None:
-        self.app.copy(shlex.join(["optrack", *self._rerun_arguments(subject)]))
+        self.app.copy(command_line(["optrack", *self._rerun_arguments(subject)]))
 
     def copy_native(self, subject: Subject) -> None:
         def command() -> str:

@@ -27,7 +27,7 @@ def header(base: Run | None, new: Run, *verdict: Line) -> list[Line]:
 
 def review_header(review: Review) -> list[Line]:
     comparison = review.comparison
-    style = {EXIT_OK: "good", EXIT_BAD: "bad"}.get(comparison.exit_code, "warn")
+    style = {EXIT_OK: "warn" if review.failed_checks else "good", EXIT_BAD: "bad"}.get(comparison.exit_code, "warn")
     line = [(f" {review.verdict} ", f"bold {style} {style}-fill"), (f"  {review.coverage}", "dim")]
     # The verdict's reason can be long, and only the last span wraps.
     verdict = [line] if len(review.verdict) < 48 else [line[:1], [(review.coverage, "dim")]]
@@ -39,9 +39,9 @@ def style_of_cluster(group: Cluster) -> str:
     return "bad" if group.blocking else "dim" if group.known or style == "bad" else style
 
 
-def _why(review: Review, flip: Flip) -> list[Line]:
+def _why(review: Review, flip: Flip, *others: Flip) -> list[Line]:
     base, new = review.comparison.base, review.comparison.new
-    attribution = None if flip.change == "flaky" else review.attribution(flip)
+    attribution = None if flip.change == "flaky" else review.attribution(flip, *others)
     sentences = [attribution.sentence] if attribution else []
     if flip.before and flip.after and (flip.before.kernels_id or flip.after.kernels_id or flip.inputs_differ):
         sentences.append(explain.sentence(review.db, base, new, flip.before, flip.after))
@@ -59,14 +59,15 @@ def _history(review: Review, case: str) -> Line:
     return [(f"runs {shown[0][0].id} to {shown[-1][0].id}  ", "dim"), *signs, ("", "")] if shown else []
 
 
-def describe_flip(review: Review, flip: Flip) -> list[Paragraph]:
+def describe_flip(review: Review, flip: Flip, *others: Flip) -> list[Paragraph]:
+    """The other members of its cluster have a say in the attribution."""
     base, new, subject = review.comparison.base, review.comparison.new, flip.subject
     run = new if subject is flip.after else base
     return [
         [outcome(flip.before), (" → ", "dim"), outcome(flip.after)],
         *([[(summary, "")]] if (summary := review.summary(flip)) else []),
         _history(review, flip.case),
-        *_why(review, flip),
+        *_why(review, flip, *others),
         *evidence(review.db, subject),
         *([[], *known] if (known := facts(review.db, run, subject)) else []),
         *repro(new if flip.after else base, subject),
@@ -86,5 +87,5 @@ def describe_cluster(review: Review, group: Cluster) -> list[Paragraph]:
         *(fact(name, value, 7) for name, value in values.items() if value),
         [],
         [("The first: ", "dim"), (first.case, "bold")],
-        *describe_flip(review, first),
+        *describe_flip(review, *group.flips),
     ]

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 
-from optrack.analysis.clusters import Cluster, cluster
+from optrack.analysis.clusters import Cluster
 from optrack.analysis.compare import Comparison, first_flips
 from optrack.analysis.review import Review
 from optrack.model.results import OUTCOMES
@@ -94,7 +94,8 @@ class FlipsPage(Page):
     def _read_first(self, base: Run, new: Run) -> tuple[Review, list[Cluster]]:
         db = self.workspace.db
         flips = first_flips(db, base, new, FIRST_FLIPS)
-        return Review(db, Comparison(base, new, flips, 0, 0, 0)), narrowed(cluster(db, flips), self.terms)
+        review = Review(db, Comparison(base, new, flips, 0, 0, 0))
+        return review, narrowed(review.clusters, self.terms)
 
     def _show_first(self, found: tuple[Review, list[Cluster]]) -> None:
         review, clusters = found
@@ -141,7 +142,10 @@ class FlipsPage(Page):
         if flip is None:
             known = "known " if group.known else ""
             title = f"{'▾' if self.folds.is_open(group) else '▸'} {len(group.flips):,} {known}{group.change} "
-            way = f"was {group.way}" if group.change == "fixed" else group.way
+            worse = group.flips[0].worse
+            way = (
+                f"was {group.way}" if group.change == "fixed" else f"{worse.name}, " + group.way if worse else group.way
+            )
             cause = f"  {group.cause}" if self.rows.width > len(title + way) + 12 else ""
             return [(title, f"bold {flip_text.style_of_cluster(group)}"), (way, ""), (cause, "dim")]
         before, after, ratio = SIGNS[state_of(flip.before)], SIGNS[state_of(flip.after)], flip.subject.error_ratio

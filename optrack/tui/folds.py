@@ -29,7 +29,8 @@ def narrowed(clusters: list[Cluster], terms: list[query.Term]) -> list[Cluster]:
 
 def identity(group: Cluster) -> Hashable:
     """Stays the same as the cluster grows or is filtered."""
-    return group.change, group.way, group.cause, group.blocking, group.known
+    worse = group.flips[0].worse
+    return group.change, group.way, group.cause, group.blocking, group.known, group.first_diff, worse and worse.name
 
 
 class Folds:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from optrack.analysis import elements
-from optrack.analysis.compare import issues_on
+from optrack.analysis.precedents import issues_on
 from optrack.analysis.review import outcome_word
 from optrack.model.repro import repro_commands
 from optrack.model.results import Result

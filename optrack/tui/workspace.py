@@ -29,6 +29,11 @@ class Contents:
     def runs(self) -> list[Run]:
         return [run for run in self.by_id.values() if run.purpose != "bisect"]
 
+    @property
+    def latest(self) -> Run | None:
+        runs = self.runs
+        return next((run for run in reversed(runs) if run.purpose != "follow-up"), runs[-1] if runs else None)
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -56,8 +61,8 @@ class Workspace:
         self.pair: Pair = (None, None)
         if base:
             self.pair = runs.resolve(self.db, base).id, runs.resolve(self.db, new).id
-        elif self.runs:
-            self.pair = self.pair_for(self.runs[-1])
+        elif latest := self.contents.latest:
+            self.pair = self.pair_for(latest)
 
     @property
     def db(self) -> Db:
@@ -92,9 +97,9 @@ class Workspace:
             fresh = _read(self.db)
         else:
             return None
-        if all(run_id in fresh.by_id for run_id in self.pair) or not fresh.runs:
+        if all(run_id in fresh.by_id for run_id in self.pair) or not fresh.latest:
             return fresh, None
-        pair = self.pair_for(fresh.runs[-1], fresh.db)
+        pair = self.pair_for(fresh.latest, fresh.db)
         keep = pair == self.pair or (pair[0] is None and self.pair[1] in fresh.by_id)
         return fresh, None if keep else pair
 

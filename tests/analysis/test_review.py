@@ -71,7 +71,7 @@ def test_the_only_thing_that_changed(db):
 def test_where_history_cannot_tell_it_names_the_run_that_would(db):
     found = against_passes(db, {CASE: "mismatch"}, stack=DRIVER, env=TOGGLE)
     assert attribution(found).candidates == ("driver", "env.TRITON_X")
-    assert attribution(found).next_run == f"optrack run {CASE} --device xpu --unset TRITON_X"
+    assert attribution(found).next_run == f"optrack run {CASE} --device xpu --unset TRITON_X --follow-up"
     store_run(db, {CASE: "pass"}, stack=DRIVER)
     assert attribution(found).sentence == "Follows the toggle TRITON_X (see run 3)."
 
@@ -153,3 +153,42 @@ def test_a_toggle_had_no_effect_only_when_that_was_measured(db, kernel, output, 
 
     found = review(db, store_run(db, ran(1, 1)), store_run(db, ran(kernel, output), env=TOGGLE))
     assert any("no effect" in note for note in found.notes) is said
+
+
+def clusters_of(optrack):
+    clusters = optrack("flips", 1, 2, "--json").json["clusters"]
+    return [(group["cases"], group["first_diff"], group["attribution"]["candidates"]) for group in clusters]
+
+
+def test_two_bugs_that_first_differ_at_other_stages_are_two_clusters(optrack, db):
+    def built(way, source, binary):
+        return attempt("", way, artifacts=(Artifact("k", "source", source), Artifact("k", "binary", binary)))
+
+    one, other = "exp:float32:0", "sin:float32:0"
+    store_run(db, {one: built("pass", 1, 2), other: built("pass", 3, 4)})
+    store_run(db, {one: built("mismatch", 5, 6), other: built("mismatch", 3, 7)}, {"torch": "3", "driver": "2"})
+    store_run(db, {one: "pass", other: "mismatch"}, {"driver": "2"})
+    assert clusters_of(optrack) == [([one], "source", ["torch"]), ([other], "binary", ["driver"])]
+
+
+def test_a_cluster_is_attributed_from_all_its_members(optrack, db):
+    cases = [f"exp:float32:{n}" for n in range(3)]
+    store_run(db, dict.fromkeys(cases, "pass"))
+    store_run(db, dict.fromkeys(cases, "mismatch"), {"torch": "3", "driver": "2"})
+    store_run(db, {cases[2]: "mismatch"}, {"driver": "2"})
+    assert "Follows the driver (see run 3, for 1 of the 3 cases)" in optrack("flips", 1, 2).out
+    store_run(db, {cases[0]: "pass"}, {"driver": "2"})
+    assert clusters_of(optrack) == [(cases, None, ["torch", "driver"])]
+    assert "These cases follow different things" in optrack("flips", 1, 2).out
+
+
+def test_a_flip_on_the_cpu_does_not_follow_igc(optrack, db):
+    for way, version in (("pass", "1"), ("mismatch", "2")):
+        store_run(db, {"exp:float32:0": way}, {"device": "cpu", "igc": version, "agama": version, "compiler": version})
+    assert clusters_of(optrack) == [(["exp:float32:0"], None, ["compiler"])]
+
+
+def test_no_effect_is_not_claimed_where_nothing_was_recorded(optrack, db):
+    for value in "01":
+        store_run(db, {"test_a.py::test_a": attempt("", "pass", artifacts=())}, env={"IGC_Key": value})
+    assert "no effect" not in optrack("flips").out

@@ -37,7 +37,7 @@ Compared 2 of 2 cases
 1 case regressed, mismatch: values differ from the reference [sample 7 only]
   _chunk_cat:float64:7  pass -> mismatch  6 of 1,674 wrong, by up to 8.25
   Follows the toggle TRITON_INTEL_PREDICATED (the only thing that changed).
-  rerun:  optrack run _chunk_cat:float64:7 --device xpu --env TRITON_INTEL_PREDICATED=1
+  rerun:  optrack run _chunk_cat:float64:7 --device xpu --env TRITON_INTEL_PREDICATED=1 --follow-up
   or:     TRITON_INTEL_PREDICATED=1 PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=7 python ...
 
 FAIL: 1 regressed

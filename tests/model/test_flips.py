@@ -3,7 +3,7 @@ from itertools import product
 import pytest
 from expecttest import assert_expected_inline
 
-from optrack.model.flips import drifted, judge
+from optrack.model.flips import change_between, drifted
 from optrack.model.results import Result, derive
 
 STATES = {
@@ -23,7 +23,7 @@ STATES = {
 
 def test_the_whole_flip_table():
     def cell(before, after):
-        change, alarming = judge(before, after) or (".", False)
+        change, alarming = change_between(before, after) or (".", False)
         return change[:5].upper() if alarming else change[:5]
 
     rows = [["", *STATES], *([name, *(cell(old, new) for new in STATES.values())] for name, old in STATES.items())]
@@ -48,12 +48,12 @@ retried  VANIS    VANIS    flaky    flaky    flaky    flaky    flaky    flaky   
 
 def test_a_case_with_other_inputs_is_never_fixed():
     for before, after in product(filter(None, STATES.values()), repeat=2):
-        verdict = judge(before._replace(inputs_id=1), after._replace(inputs_id=2))
+        verdict = change_between(before._replace(inputs_id=1), after._replace(inputs_id=2))
         assert verdict is None or verdict[0] != "fixed"
 
 
 def test_another_cause_of_the_same_kind_is_shown_and_fails_nothing():
-    assert judge(STATES["oom"]._replace(cause_id=1), STATES["oom"]._replace(cause_id=2)) == ("changed", False)
+    assert change_between(STATES["oom"]._replace(cause_id=1), STATES["oom"]._replace(cause_id=2)) == ("changed", False)
 
 
 @pytest.mark.parametrize(

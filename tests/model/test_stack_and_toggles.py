@@ -43,7 +43,7 @@ def test_secrets():
 def test_repro_commands_narrow_a_whole_test_to_its_sample():
     run = Run(full_stack({"device": "xpu"}), "import", Variant({"A": "1", "B": None}))
     assert repro_commands(run, Result("_chunk_cat:float64", "fail", sample=7)) == (
-        "optrack run _chunk_cat:float64:7 --device xpu --env A=1 --unset B",
+        "optrack run _chunk_cat:float64:7 --device xpu --env A=1 --unset B --follow-up",
         "env -u B A=1 PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=7 python test/inductor/test_torchinductor_opinfo.py"
         " TestInductorOpInfoXPU.test_comprehensive__chunk_cat_xpu_float64",
     )

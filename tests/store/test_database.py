@@ -99,13 +99,13 @@ def foreign_with_a_log():
 
 def newer():
     open_for_writing(FILE).close()
-    sql("PRAGMA user_version = 2")
+    sql("PRAGMA user_version = 99")
 
 
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (newer, "has format 2, and this optrack reads up to 1"),
+        (newer, "has format 99, and this optrack reads up to 2"),
         (lambda: sql("CREATE TABLE runs (x)"), "some other program's database"),
         (foreign_with_a_log, "some other program's database"),
         (lambda: FILE.write_text("my notes\n" * 99), "not an SQLite file"),

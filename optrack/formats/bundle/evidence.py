@@ -43,7 +43,7 @@ def gather(db: Db, run: Run, case: str, good: Run | None) -> Evidence:
         good = min(passing, key=lambda o: (o.stack["device_name"] != model, len(run_changes(o, run))), default=None)
     last_good, first_bad = None, run
     for other, found in reversed(history):
-        if other.order < run.order and other.purpose != "bisect" and other.baseline_key[:3] == run.baseline_key[:3]:
+        if other.order < run.order and other.purpose != "bisect" and other.setting == run.setting:
             if _passes(found):
                 last_good = other
                 break

@@ -1,6 +1,5 @@
 """Puts a bundle together."""
 
-import os
 import re
 import shutil
 import tempfile
@@ -16,7 +15,7 @@ from optrack.model.cases import parse_case
 from optrack.model.errors import InputError, OptrackError
 from optrack.model.repro import environment_of
 from optrack.model.results import Artifact
-from optrack.model.secrets import mask, secrets_in
+from optrack.model.secrets import mask, shell_secrets
 from optrack.model.stack import stack_changes
 from optrack.model.variant import Variant
 from optrack.runner.reproducer import Reproduction, reproduce
@@ -81,7 +80,7 @@ def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> Repro
     texts = {"ticket.md": ticket(db, evidence, made), "log.txt": shared.log(db, evidence.result)}
     for name, text in texts.items():
         if text:
-            (folder / name).write_text(mask(text, secrets_in(os.environ)), encoding="utf-8")
+            (folder / name).write_text(mask(text, shell_secrets()), encoding="utf-8")
     return made
 
 

@@ -28,8 +28,9 @@ def _add_failure(test: Element, review: Review, flip: Flip) -> None:
     _add(test, "failure", "\n\n".join(filter(None, parts)), message=message, type=flip.change)
 
 
-def _why_no_pass(review: Review, result: Result | None, ticket: str | None) -> str:
-    opening = f"known issue {ticket}" if ticket else "not a new failure" if result and result.bad else ""
+def _why_no_pass(review: Review, result: Result | None, ticket: str | None, lone: bool) -> str:
+    accepted = "not compared" if lone else "not a new failure"
+    opening = f"known issue {ticket}" if ticket else accepted if result and result.bad else ""
     return ": ".join(filter(None, [opening, outcome_word(result), summarise(review.db, result) if result else ""]))
 
 
@@ -50,6 +51,7 @@ def _add_suite(root: Element, review: Review, prefix: str) -> None:
     tickets |= {case: flip.known.issue for case, flip in flips.items() if flip.known}
     ran: dict[str, Result | None] = {case: flip.after for case, flip in flips.items()}
     ran |= {result.case: result for result in results.of_run(review.db, new.id)}
+    lone = {result.case for result in review.comparison.lone_failures}
     for case in sorted(ran, key=sort_key):
         result, flip = ran[case], flips.get(case)
         seconds = f"{result.ms / 1000 if result else 0:g}"
@@ -57,7 +59,7 @@ def _add_suite(root: Element, review: Review, prefix: str) -> None:
         if flip and flip.blocking:
             _add_failure(test, review, flip)
         elif result is None or result.outcome not in PASSING or result.flaky:
-            _add(test, "skipped", message=_why_no_pass(review, result, tickets.get(case)))
+            _add(test, "skipped", message=_why_no_pass(review, result, tickets.get(case), case in lone))
     _add(suite, "system-out", "\n".join([review.verdict, *review.changes, review.coverage, *review.notes]))
 
 

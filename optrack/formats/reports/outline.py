@@ -46,7 +46,7 @@ class Report:
 
 @dataclass(frozen=True)
 class Story:
-    """A cluster with what is told of it. The first case speaks for the rest."""
+    """A cluster with what is told of it. The message and the commands are the first case's."""
 
     review: Review
     group: Cluster
@@ -59,7 +59,7 @@ class Story:
     def attribution(self) -> Attribution | None:
         if self.group.change == "flaky" or not self.review.changes:
             return None
-        return self.review.attribution(self.group.flips[0])
+        return self.review.attribution(*self.group.flips)
 
     @cached_property
     def message(self) -> str:

@@ -58,6 +58,9 @@ def _rows(review: Review) -> Iterator[Row]:
             "first_diff": review.first_diffs[flip.case],
         }
         entries.append((flip.subject, row))
+    entries += [
+        (r, {"change": "not compared", "after": r.outcome, "blocking": False}) for r in comparison.lone_failures
+    ]
     for failure in review.standing:
         row = {"change": "standing", "after": failure.result.outcome, "blocking": False}
         entries.append((failure.result, {**row, "known": failure.known and failure.known.issue}))
