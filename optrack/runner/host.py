@@ -99,6 +99,9 @@ class LocalHost:
             self._reused = True
         mask = device.masks[slot % len(device.masks)]
         env = {**self._env, **caches, **mask, "PYTORCH_PRINT_REPRO_ON_FAILURE": "0"}
+        if target.opinfo:
+            # Some ops make their samples in the order of a set of strings.
+            env["PYTHONHASHSEED"] = target.given.env.get("PYTHONHASHSEED") or "0"
         forward = {*self.found.variant.env, *target.given.env, *target.stack.env, *RESERVED, *mask}
         setup = {
             **{"engine": target.engine, "path": target.path, "args": target.args, "config": dict(target.given.config)},
