@@ -66,6 +66,7 @@ def prepare(channel: Channel, setup: Message) -> None:
                 channel.send("resume")
 
         around(codecache, "_precompile_header", off_the_clock)
+    _key_graphs_by_origin()
     if bisecting():
         bisector.watch_pytorch_bisector()
     if any("opt-bisect-limit" in value for value in os.environ.values()):
@@ -76,6 +77,21 @@ def prepare(channel: Channel, setup: Message) -> None:
         autotune.pin()
         if setup["reuse"]:
             _refresh_device_properties()
+
+
+def _key_graphs_by_origin() -> None:
+    """Kernels are named after the ops that a graph came from, which the key of Inductor's cache leaves out.
+
+    `dot` and `vdot` decompose to one graph, so whichever ran first would lend the other its name, at every stage.
+    """
+
+    def init(original: Callable[..., None], details: Any, graph: Any, *args: Any, **kwargs: Any) -> None:
+        original(details, graph, *args, **kwargs)
+        nodes = graph.graph.nodes if graph is not None else ()
+        # Every attribute goes into the key.
+        details.optrack_origins = " ".join(str(node.meta.get("original_aten")) for node in nodes)
+
+    around(codecache.FxGraphHashDetails, "__init__", init)
 
 
 def _refresh_device_properties() -> None:

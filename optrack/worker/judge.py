@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 from . import inductor
 from .fingerprints import tensors_in
 from .opinfo import OpInfoEngine
+from .samples import copy_of
 
 _HALF = (torch.float16, torch.bfloat16)
 
@@ -38,16 +39,6 @@ def _dry_run(function: Callable[..., Any], args: list[Any], kwargs: dict[str, An
     except (DataDependentOutputException, DynamicOutputShapeException):
         return False, watch.seen
     return True, watch.seen
-
-
-def _copy(value: Any) -> Any:
-    """With the whole storage, strides and offset: an op such as as_strided reads outside its view."""
-    if not isinstance(value, torch.Tensor):
-        return value
-    if value.layout != torch.strided:
-        return value.clone()
-    whole = value.as_strided((value.untyped_storage().nbytes() // value.element_size(),), (1,), 0)
-    return whole.clone().as_strided(value.shape, value.stride(), value.storage_offset())
 
 
 def _is_half(value: Any) -> bool:
@@ -108,11 +99,11 @@ def judge(engine: OpInfoEngine, test: Any, op: Any, dtype: Any, sample: Any) -> 
     one_graph, random = _dry_run(function, args, kwargs)
     values_count = not (random or getattr(op, "has_nondeterministic_output", False) or "empty" in op.name.split("_"))
 
-    eager_args, eager_kwargs = [_copy(arg) for arg in args], kwargs
+    eager_args, eager_kwargs = [copy_of(arg) for arg in args], kwargs
     eager = reference = _seeded(function, eager_args, kwargs)
     if engine.device == "cpu" and any(map(_is_half, [*args, *kwargs.values()])):
         # Inductor computes half precision in float32, so that is the fair reference.
-        eager_args = [arg.float() if _is_half(arg) else _copy(arg) for arg in args]
+        eager_args = [arg.float() if _is_half(arg) else copy_of(arg) for arg in args]
         eager_kwargs = {name: value.float() if _is_half(value) else value for name, value in kwargs.items()}
         wide, shape = tree_flatten(_seeded(function, eager_args, eager_kwargs))
         pairs = zip(wide, tree_leaves(eager))

@@ -21,6 +21,7 @@ from .fingerprints import describe_inputs, dtype_name, fingerprint, tensors_in
 from .kernels import KernelRecorder
 from .observer import Observer
 from .samples import Samples
+from .variation import VariationWatch
 
 
 class OpInfoEngine:
@@ -31,6 +32,7 @@ class OpInfoEngine:
         self.config = inductor.apply_config(setup["config"])
         self.ops = {op.formatted_name: op for op in op_db}
         self.samples, self.kernels, self.observer = Samples(self.device), KernelRecorder(channel), Observer()
+        self._variation = VariationWatch()
         self.index = 0
         self._call: tuple[Callable[..., Any], list[Any], dict[str, Any]] | None = None
         self._inputs_hash: int | None = None
@@ -74,6 +76,7 @@ class OpInfoEngine:
     def saw_output(self, output: Any) -> None:
         self._output = output
         self.channel.note(output_hash=fingerprint(output))
+        self.channel.note(output_varies=self._variation.output_varies(output))
 
     def saw_reference(self, reference: Any) -> None:
         self.channel.note(reference_hash=fingerprint(reference))
@@ -84,6 +87,7 @@ class OpInfoEngine:
         inductor.forget_kernels()
         self.observer.begin()
         self.kernels.begin()
+        self._variation.begin()
         recording = Capture(capture, self.kernels, self.config) if capture else None
         reply = self._verdict(self.test_for(self.ops[name], getattr(torch, dtype)))
         if reply["outcome"] in ("fail", "xfail") and (fault := device_fault(self.device)):

@@ -21,6 +21,16 @@ def wants_gradients(op: Any, device: str, dtype: Any) -> bool:
     return bool(op.supports_autograd and dtype in op.supported_backward_dtypes(device) and dtype != torch.complex32)
 
 
+def copy_of(value: Any) -> Any:
+    """With the whole storage, strides and offset: an op such as as_strided reads outside its view."""
+    if not isinstance(value, torch.Tensor):
+        return value
+    if value.layout != torch.strided:
+        return value.clone()
+    whole = value.as_strided((value.untyped_storage().nbytes() // value.element_size(),), (1,), 0)
+    return whole.clone().as_strided(value.shape, value.stride(), value.storage_offset())
+
+
 class Samples:
     """Walks forward through one test's samples, so that a thousand of them are not made a thousand times."""
 
