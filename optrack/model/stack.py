@@ -15,6 +15,7 @@ LAYERS = {
     "device": ("device", "device_name"),
     "driver": ("driver", "agama", "runtime", "level_zero"),
     "igc": ("igc", "igc_build"),
+    "ptxas": ("ptxas", "ptxas_build"),
     "compiler": ("compiler", "compiler_build"),
     "python": ("python",),
     "os": ("os", "kernel"),

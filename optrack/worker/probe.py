@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import importlib.metadata
 import importlib.util
+import inspect
 import os
 import platform
 import runpy
 import sys
+from contextlib import suppress
 from typing import Any
 
 from .channel import Channel, Message
@@ -56,6 +58,28 @@ def _gpu(backend: Any, index: int) -> Message:
     }
 
 
+def _tritons_ptxas(capability: tuple[int, int]) -> str:
+    from triton.backends.nvidia import compiler
+
+    # Past its cache. Its arguments and its answer differ between Triton's versions.
+    choose = inspect.unwrap(compiler.get_ptxas)
+    found = choose(10 * capability[0] + capability[1]) if inspect.signature(choose).parameters else choose()
+    return str(found.path if hasattr(found, "path") else found[0])
+
+
+def _ptxas(capabilities: list[tuple[int, int]]) -> Message:
+    """For each GPU, the one that Triton takes by itself, and the one that it takes once Inductor has had its say."""
+    found = {}
+    # What cannot be found out stays unknown.
+    with suppress(Exception):
+        found["triton"] = list(map(_tritons_ptxas, capabilities))
+        from torch._inductor.runtime import compile_tasks
+
+        getattr(compile_tasks, "_set_triton_ptxas_path", lambda: None)()
+        found["inductor"] = list(map(_tritons_ptxas, capabilities))
+    return found
+
+
 def _gpus(kind: str) -> Message:
     import torch
 
@@ -64,7 +88,10 @@ def _gpus(kind: str) -> Message:
         gpus = [_gpu(backend, index) for index in range(backend.device_count())]
     except RuntimeError as error:
         return {"gpus": [], "gpu_error": str(error)}
-    return {"gpus": gpus, "runtime": torch.version.hip or torch.version.cuda, "rocm": bool(torch.version.hip)}
+    found = {"gpus": gpus, "runtime": torch.version.hip or torch.version.cuda, "rocm": bool(torch.version.hip)}
+    if kind == "cuda" and not torch.version.hip:
+        found["ptxas"] = _ptxas([backend.get_device_capability(index) for index in range(len(gpus))])
+    return found
 
 
 def start(channel: Channel, setup: Message) -> None:

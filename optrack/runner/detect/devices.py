@@ -20,6 +20,8 @@ class Device:
     capabilities: Mapping[str, str] = field(default_factory=dict)
     #: For each GPU of this model, the variables that leave only it visible.
     masks: tuple[Mapping[str, str], ...] = ({},)
+    #: Its place among the GPUs that the probe found.
+    index: int = 0
 
 
 def check_device(text: str) -> str:
@@ -59,7 +61,8 @@ def choose_device(wanted: str, probe: Mapping[str, Any], env: Mapping[str, str])
     chosen = gpus[int(index or 0)]
     indices = [int(index)] if index else [n for n, gpu in enumerate(gpus) if gpu["name"] == chosen["name"]]
     masks = tuple(_mask(built_for, n, env) for n in indices) if len(gpus) > 1 else ({},)
-    return Device(built_for, chosen["name"], chosen["driver"] or _kernel_driver(probe), chosen["capabilities"], masks)
+    driver = chosen["driver"] or _kernel_driver(probe)
+    return Device(built_for, chosen["name"], driver, chosen["capabilities"], masks, indices[0])
 
 
 def _kernel_driver(probe: Mapping[str, Any]) -> str | None:

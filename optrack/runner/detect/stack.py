@@ -15,6 +15,7 @@ from optrack.runner.detect.builds import identify, unread_toggles
 from optrack.runner.detect.compiler import compiler_name, compiler_stack
 from optrack.runner.detect.devices import Device, choose_device
 from optrack.runner.detect.intel import intel_stack
+from optrack.runner.detect.ptxas import ptxas_stack
 from optrack.runner.process import START_SECONDS, Worker
 from optrack.runner.scratch import RESERVED, Scratch
 from optrack.runner.target import Target, variant_of
@@ -78,6 +79,13 @@ def _problems(target: Target, probe: Mapping[str, Any], stack: Stack, env: Mappi
     return problems
 
 
+def _assemblers(target: Target, probe: Mapping[str, Any], device: Device) -> list[str]:
+    # A suite may call Triton itself, or through Inductor.
+    users = ("inductor",) if target.opinfo else ("triton", "inductor")
+    chosen = probe.get("ptxas", {}) if device.kind == "cuda" else {}
+    return [chosen[user][device.index] for user in users if user in chosen]
+
+
 def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> Detected:
     probe = _probe(python, target, env, scratch)
     device, variant = choose_device(target.device, probe, env), variant_of(target, env)
@@ -87,6 +95,7 @@ def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
             **identify("triton", probe["triton"]),
             # A lit suite on the CPU may well be IGC's own; an NVIDIA or AMD GPU never meets IGC.
             **({"runtime": probe["runtime"]} if device.kind == "cuda" else intel_stack(env)),
+            **ptxas_stack(_assemblers(target, probe, device), env),
             **compiler_stack(env),
             **{"device": device.kind, "device_name": device.name, "driver": device.driver, "python": probe["python"]},
             **{"os": _os_name(), "kernel": platform.release(), "host": platform.node()},
