@@ -1,4 +1,4 @@
-"""Looks for whatever would stop a run, by doing all that a run does short of a case."""
+"""Looks for whatever would stop a run, by doing all that a run does short of a case, and by trying one kernel."""
 
 import shutil
 import tempfile
@@ -10,6 +10,7 @@ import psutil
 
 from optrack.model.errors import OptrackError
 from optrack.model.stack import Stack, full_stack
+from optrack.model.text import clipped
 from optrack.model.variant import Variant
 from optrack.runner.host import Cache, LocalHost
 from optrack.runner.hosts import refuse_lost_gpu
@@ -21,6 +22,8 @@ _NETWORK_FILE_SYSTEMS = (
     *("fuse.sshfs", "fuse.glusterfs", "fuse.ceph"),
 )
 _SCRATCH_BYTES = 3 << 30
+_CACHE = Cache("doctor", brief=True)
+_TROUBLE_LENGTH = 3000
 
 
 @dataclass
@@ -38,6 +41,15 @@ def network_file_system(path: Path, mounts: dict[str, str]) -> str | None:
     return nearest if nearest.startswith(_NETWORK_FILE_SYSTEMS) else None
 
 
+def _kernel_problems(host: LocalHost) -> list[str]:
+    """A compiler that tells its version may still compile nothing."""
+    answer = host.ask(0, _CACHE, {"do": "try_kernel"})
+    trouble = answer.fields["message"] if answer.end == "reply" else answer.trouble
+    if not trouble:
+        return []
+    return [f"A trial kernel does not work on {host.found.device.name}. {clipped(trouble.strip(), _TROUBLE_LENGTH)}"]
+
+
 def _examine_stack(target: Target, db_path: Path, diagnosis: Diagnosis) -> None:
     host = LocalHost(target)
     try:
@@ -49,7 +61,8 @@ def _examine_stack(target: Target, db_path: Path, diagnosis: Diagnosis) -> None:
                 refuse_lost_gpu(history, found)
         diagnosis.problems += found.problems
         if not found.problems:
-            host.ready(0, Cache("doctor"))
+            host.ready(0, _CACHE)
+            diagnosis.problems += _kernel_problems(host) if target.opinfo else []
     finally:
         host.close()
 

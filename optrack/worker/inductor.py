@@ -12,7 +12,7 @@ from typing import Any
 import torch
 import torch._dynamo
 import torch._inductor.async_compile
-from torch._inductor import codecache, config
+from torch._inductor import codecache, config, metrics
 
 from . import autotune, bisector
 from .channel import Channel, Message, Refusal
@@ -119,6 +119,20 @@ def warm_up(device: str) -> Message:
         if not bisecting():
             torch.compile(lambda tensor: tensor.t())(torch.ones(2, 3, device=device))
     return {}
+
+
+def try_kernel(device: str) -> Message:
+    """Compiles and launches one kernel. The message says what went wrong, if anything did."""
+    built = metrics.generated_kernel_count
+    try:
+        numbers = torch.arange(64.0).to(device)
+        got = torch.compile(lambda tensor: tensor * 3 + 1, fullgraph=True)(numbers).tolist()
+    except Exception as error:
+        return {"message": f"{type(error).__name__}: {error}"}
+    if metrics.generated_kernel_count == built:
+        return {"message": "It ran without reaching Inductor. Is torch.compile turned off?"}
+    wrong = sum(value != 3 * number + 1 for number, value in enumerate(got))
+    return {"message": f"It computed 3 * x + 1 wrongly for {wrong} of {len(got)} elements." if wrong else ""}
 
 
 def forget_kernels() -> None:

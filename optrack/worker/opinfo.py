@@ -44,6 +44,7 @@ class OpInfoEngine:
 
     def serve(self) -> None:
         handlers: dict[str, Callable[..., Message]] = {"catalog": self.catalog, "count": self.count, "run": self.run}
+        handlers["try_kernel"] = lambda: inductor.try_kernel(self.device)
         self.channel.serve(
             {**handlers, "warm": lambda: inductor.warm_up(self.device), "subsystems": bisector.subsystems}
         )
