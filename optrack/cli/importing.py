@@ -1,4 +1,5 @@
 import tempfile
+from datetime import datetime, timedelta, timezone
 from typing import get_args
 
 import click
@@ -7,7 +8,7 @@ from optrack.cli.common import db_option, json_option, reading, writing
 from optrack.cli.out import emit_json, say, warn
 from optrack.config.settings import database_path
 from optrack.formats.documents import rated_run_document
-from optrack.formats.imports.assemble import Given, assemble, store
+from optrack.formats.imports.assemble import Given, assemble, date_of, store
 from optrack.formats.imports.coverage import Covers
 from optrack.formats.imports.dates import parse_date
 from optrack.formats.imports.gather import gather
@@ -19,6 +20,16 @@ from optrack.model.text import listing, plural
 from optrack.model.variant import parse_assignment
 from optrack.store import results, runs
 from optrack.store.database import check_writable
+
+
+def _given_date(text: str) -> datetime:
+    date = parse_date(text)
+    if date is None:
+        raise InputError(f"--date takes a date such as 2026-01-31 or 2026-01-31T23:59Z, not {text!r}.")
+    # Today's date in a zone east of UTC can be most of a day ahead.
+    if date > datetime.now(timezone.utc) + timedelta(days=1):
+        raise InputError(f"--date {text} is in the future. Give the date on which the tests ran.")
+    return date
 
 
 def _print_run(run: Run, is_new: bool) -> None:
@@ -64,9 +75,7 @@ def import_command(
 ) -> None:
     """Store JUnit files and logs as one run. A PATH is a file, a folder, a zip, gzip or tar file, or - for stdin."""
     runs.check_label(label)
-    started = None if date is None else parse_date(date)
-    if date is not None and started is None:
-        raise InputError(f"--date takes a date such as 2026-01-31 or 2026-01-31T23:59Z, not {date!r}.")
+    started = None if date is None else _given_date(date)
     env = dict(parse_assignment(toggle, "--env") for toggle in toggles)
     given = Given(label, parse_overrides(fields), env, started, covers)
     check_writable(database_path(db))
@@ -74,13 +83,19 @@ def import_command(
         gathered = gather(list(paths), Texts(spool), skip_bad)
         run, report = assemble(gathered, given, results.case_names(reading(db)))
         database = writing(db)
-        run, is_new = store(database, run, report, gathered.texts)
+        is_dated = date_of(gathered, given) is not None
+        run, is_new = store(database, run, report, gathered.texts, is_dated)
     if gathered.passed_over:
         others = gathered.passed_over
         say(f"Passed over {plural(len(others), 'file')} with no results: {listing(others)}", err=True)
     for warning in run.warnings:
         warn(warning)
-    if not is_new and label not in (None, run.label):
+    if not is_new and not is_dated:
+        warn(
+            f"these files have no date and are the same as those of {run.title}, so they were not stored."
+            " If the tests ran again, import them with --date or a new --label; until then no comparison sees them."
+        )
+    elif not is_new and label not in (None, run.label):
         warn(f"these files are already {run.title}, so the label {label!r} was not given to any run.")
     if as_json:
         emit_json({"runs": [rated_run_document(database, run)], "added": is_new})

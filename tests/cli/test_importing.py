@@ -1,11 +1,14 @@
 """What an import means for the run that it makes: its stack, its identity, and what can have vanished from it."""
 
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
 from reports import Imported, flips, junit, opinfo, write
 from stored import store_run
 
+from optrack.model.runs import now
+from optrack.model.secrets import mask_id
 from optrack.model.selection import Selection, Selector
 
 ENV = """TIMESTAMP=20251029031500
@@ -155,3 +158,49 @@ def test_an_unfinished_import_gives_no_verdict(optrack):
     Imported(optrack, write("b.log", "a.py::test_1 PASSED\na.py::test_2 "))
     assert flips(optrack, 1, 2) == ({}, 2)
     assert optrack("flips", 1, 2).code == 3
+
+
+def hours_ahead(hours):
+    return (datetime.now(timezone.utc) + timedelta(hours=hours)).strftime("%Y-%m-%dT%H:%M:%S")
+
+
+@pytest.mark.parametrize("hours", [5, 9000])
+def test_a_report_from_the_future_does_not_stay_latest(optrack, hours):
+    run = Imported(optrack, write("a.xml", junit(BOTH, f'timestamp="{hours_ahead(hours)}"'))).run
+    assert run["started"] <= now() and "in the future" in run["warnings"][0]
+    Imported(optrack, write("b.xml", junit(BOTH)))
+    assert optrack("show", "latest", "--json").json["run"]["id"] == 2
+
+
+def test_a_date_may_be_at_most_a_day_ahead(optrack, artifact):
+    reply = optrack("import", artifact, "--date", hours_ahead(25))
+    assert reply.code == 2 and "in the future" in reply.err
+    assert Imported(optrack, artifact, "--date", hours_ahead(13)).run["started"] <= now()
+
+
+def test_a_new_label_makes_an_undated_report_a_new_run(optrack):
+    good, bad = write("good.xml", junit(BOTH)), write("bad.xml", junit(BOTH | {"a.py::test_1": "fail"}))
+    for week, report in enumerate((good, bad, good, bad), 1):
+        assert Imported(optrack, report, "--label", f"w{week}").run["id"] == week
+    assert flips(optrack, "w3", "w4") == ({"a.py::test_1": "regressed"}, 0)
+    for options, run_id in ((["--label", "w2"], 2), (["--label", "w4"], 4), ([], 2)):
+        again = Imported(optrack, bad, *options)
+        assert (again.run["id"], again.reply.json["added"]) == (run_id, False)
+        assert "--date or a new --label" in again.reply.err
+
+
+def test_ids_are_masked_as_a_local_run_masks_them(optrack, monkeypatch):
+    monkeypatch.setenv("LAB_TOKEN", "hunter2hunter2")
+    tests = [f"a.py::test_1[{text}]" for text in ("https://me:swordfish1@host", "hunter2hunter2", "hunter2hunter2-b")]
+    log = write("a.log", f"{tests[0]} PASSED\n{tests[1]} FAILED\n{tests[2]} ")
+    masked = [mask_id(test, ["hunter2hunter2"]) for test in tests]
+    imported = Imported(optrack, log)
+    assert imported.outcomes == {masked[0]: "pass", masked[1]: "fail"}
+    assert masked[2] in imported.run["stopped"]
+    assert not any(secret in Path("results.db").read_bytes() for secret in (b"hunter2", b"swordfish"))
+
+
+def test_shortening_a_line_does_not_expose_half_a_secret(optrack):
+    words = "Segmentation fault".ljust(178, ".") + " https://me:swordfish1swordfish1@host"
+    imported = Imported(optrack, write("a.log", f"a.py::test_1 {words}"))
+    assert "sword" not in imported.results["a.py::test_1"]["message"]

@@ -3,14 +3,14 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
 from optrack.formats.imports import limits
 from optrack.formats.imports.coverage import Covers, selection_of
 from optrack.formats.imports.env_file import device_of
 from optrack.formats.imports.gather import Gathered
-from optrack.formats.imports.identities import name_opinfo_tests, unify_spellings
+from optrack.formats.imports.identities import mask_ids, name_opinfo_tests, unify_spellings
 from optrack.formats.imports.messages import attempt_of
 from optrack.formats.imports.report import Report
 from optrack.formats.imports.texts import Texts
@@ -59,16 +59,23 @@ def _stack(gathered: Gathered, given: Given) -> dict[str, str]:
     return {name: value for name, (value, _) in found.items()} | dict(given.stack)
 
 
-def _started(gathered: Gathered, given: Given) -> str:
+def date_of(gathered: Gathered, given: Given) -> datetime | None:
     of_artifacts = [environment.started for environment in gathered.environments.values() if environment.started]
     of_reports = [report.started for report in gathered.reports if report.started]
-    date = given.date or min(of_artifacts or of_reports, default=None)
-    return date.strftime("%Y-%m-%dT%H:%M:%SZ") if date else now()
+    return given.date or min(of_artifacts or of_reports, default=None)
+
+
+def _started(date: datetime | None) -> tuple[str, list[str]]:
+    """With its warnings. A run dated in the future would stay `latest`, and hide every run until then."""
+    present = now()
+    stated = date.strftime("%Y-%m-%dT%H:%M:%SZ") if date else present
+    if stated <= present:
+        return stated, []
+    return present, [f"The date {stated} is in the future, so the run has the time of its import."]
 
 
 def _warnings(gathered: Gathered) -> list[str]:
     warnings = [f"Skipped {problem}" for problem in (*gathered.broken, *gathered.empty)]
-    warnings += [f"{report.name}: {warning}" for report in gathered.reports for warning in report.warnings]
     more = [f"+{len(warnings) - _MOST_WARNINGS:,} more warnings"] if len(warnings) > _MOST_WARNINGS else []
     return [*warnings[:_MOST_WARNINGS], *more]
 
@@ -76,6 +83,7 @@ def _warnings(gathered: Gathered) -> list[str]:
 def assemble(gathered: Gathered, given: Given, stored_cases: list[str]) -> tuple[Run, Report]:
     # A retry is told from a first attempt by its time, and without one by the order of the files.
     reports = sorted(gathered.reports, key=lambda report: (not report.is_log, report.started or _UNDATED))
+    mask_ids(reports)
     stack = _stack(gathered, given)
     of_model = device_of(stack.get("device_name", ""))
     devices = name_opinfo_tests(reports, stack.get("device") or of_model)
@@ -98,6 +106,7 @@ def assemble(gathered: Gathered, given: Given, stored_cases: list[str]) -> tuple
     everything = Report("The import", unfinished=unfinished, most_tests=limits.RESULTS)
     for report in reports:
         everything.take(report)
+    started, date_warnings = _started(date_of(gathered, given))
     run = Run(
         stack,
         "import",
@@ -106,9 +115,9 @@ def assemble(gathered: Gathered, given: Given, stored_cases: list[str]) -> tuple
         uid=uid_of(gathered, given),
         label=given.label,
         complete=not stops,
-        started=_started(gathered, given),
+        started=started,
         options=options,
-        warnings=tuple(map(printable, _warnings(gathered) + devices.warnings)),
+        warnings=tuple(map(printable, date_warnings + _warnings(gathered) + devices.warnings)),
         stopped="; ".join(stops[:3]) + (f"; +{len(stops) - 3:,} more" if len(stops) > 3 else "") or None,
         planned=len(everything.results) + len(unfinished),
     )
@@ -122,9 +131,20 @@ def _attempts(report: Report, texts: Texts) -> Iterator[Attempt]:
         yield attempt_of(case, seen, texts.get(seen.text), suite, is_whole_test)
 
 
-def store(db: Db, run: Run, report: Report, texts: Texts) -> tuple[Run, bool]:
+def _undated_uid(db: Db, run: Run) -> str:
+    """Two weeks' files may be the same to the byte if they have no date, so only a label tells them apart."""
+    if run.label is None:
+        return run.uid
+    label = printable(run.label)
+    labelled = hashlib.sha256(f"{run.uid} {label}".encode()).hexdigest()[:32]
+    first = runs.by_uid(db, run.uid)
+    return labelled if (first and first.label != label) or runs.by_uid(db, labelled) else run.uid
+
+
+def store(db: Db, run: Run, report: Report, texts: Texts, is_dated: bool) -> tuple[Run, bool]:
     """The stored run, and whether it is new."""
     with db.transaction():
+        run = run if is_dated else replace(run, uid=_undated_uid(db, run))
         if earlier := runs.by_uid(db, run.uid):
             return earlier, False
         plan = [*report.results, *sorted(report.unfinished)] if report.unfinished else None

@@ -11,6 +11,7 @@ from optrack.formats.imports.report import BrokenFile, Report
 from optrack.formats.imports.sources import Source, Walker
 from optrack.formats.imports.texts import Texts
 from optrack.model.errors import InputError
+from optrack.model.secrets import mask, shell_secrets
 from optrack.model.text import listing
 
 _LISTED_PROBLEMS = 20
@@ -27,6 +28,7 @@ class Gathered:
     passed_over: list[str] = field(default_factory=list)
     digests: set[bytes] = field(default_factory=set)
     results: int = 0
+    name_bytes: int = 0
 
 
 def _why_empty(source: Source, report: Report) -> str:
@@ -54,6 +56,8 @@ def _read(gathered: Gathered, source: Source) -> bool:
         gathered.reports.append(report)
         gathered.results += len(report.results)
         limits.check(gathered.results, limits.RESULTS, "The import", "results")
+        gathered.name_bytes += report.name_bytes
+        limits.check(gathered.name_bytes, limits.NAME_BYTES, "The import", "bytes of names")
         return True
     if report.stops:
         gathered.broken.append(f"{source.name}: {_why_empty(source, report)}")
@@ -80,7 +84,8 @@ def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:
     if problems and not (skip_bad and usable):
         more = [f"+{len(problems) - _LISTED_PROBLEMS:,} more"] if len(problems) > _LISTED_PROBLEMS else []
         advice = " Pass --skip-bad to import the rest." if usable else ""
-        raise InputError("\n  ".join([f"Nothing was stored.{advice}", *problems[:_LISTED_PROBLEMS], *more]))
+        message = "\n  ".join([f"Nothing was stored.{advice}", *problems[:_LISTED_PROBLEMS], *more])
+        raise InputError(mask(message, shell_secrets()))
     return gathered
 
 

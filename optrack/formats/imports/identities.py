@@ -1,18 +1,27 @@
 """Gives each test of an import the one name that it has in every run."""
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from optrack.formats.imports.report import Report
 from optrack.model.cases import parse_test_name
 from optrack.model.errors import InputError
-from optrack.model.spellings import fuller_places, place_of
+from optrack.model.secrets import mask_id, shell_secrets
+from optrack.model.spellings import fuller_places, place_of, respell
 from optrack.model.text import plural
 
 
 class Devices(NamedTuple):
     chosen: str | None
     warnings: list[str]
+
+
+def mask_ids(reports: list[Report]) -> None:
+    """As a local run does, so that the two name a test alike."""
+    known = shell_secrets()
+    for report in reports:
+        report.rename(lambda test: mask_id(test, known))
 
 
 def _opinfo(test: str) -> tuple[str, str] | None:
@@ -67,7 +76,8 @@ def _respell(reports: list[Report], others: Iterable[str]) -> None:
     for report in reports if places else ():
         # Two files that one report names side by side are two files.
         own = set(map(place_of, report.results))
-        report.respell({short: full for short, full in places.items() if full not in own})
+        fuller = {short: full for short, full in places.items() if full not in own}
+        report.rename(partial(respell, places=fuller))
 
 
 def unify_spellings(reports: list[Report], stored: Collection[str]) -> None:

@@ -8,6 +8,7 @@ from xml.parsers import expat
 from optrack.formats.imports import limits
 from optrack.formats.imports.dates import parse_date
 from optrack.formats.imports.junit_cases import Case, add_case
+from optrack.formats.imports.messages import short_line
 from optrack.formats.imports.report import BrokenFile, Report
 from optrack.formats.imports.texts import Clip, Texts
 from optrack.model.text import clipped, printable
@@ -18,6 +19,8 @@ _FORBIDDEN_REFERENCE = re.compile(r"&#(?:x0{0,3}(?:[0-8bcef]|1[0-9a-f])|0{0,3}(?
 #: Near the end of a chunk, this may start a reference or a colour code that the next chunk ends.
 _UNFINISHED_END = re.compile(r"[&\x1b].*", re.DOTALL)
 _CHUNK = 1 << 20
+_OF_SUITE = ("name", "tests", "hostname")
+_OF_CASE = ("name", "classname", "file", "status", "result")
 
 
 @dataclass
@@ -44,7 +47,7 @@ class _Reader:
         self._suites = [_Suite({})]
         self._case: Case | None = None
         self._case_depth = 0
-        self.parser = expat.ParserCreate()
+        self.parser = expat.ParserCreate(intern=None)
         self.parser.buffer_text = True
         self.parser.StartElementHandler = self._start
         self.parser.EndElementHandler = self._end
@@ -53,22 +56,34 @@ class _Reader:
     def _refuse_entity(self, name: str, *_: object) -> None:
         raise BrokenFile(f"it declares the XML entity {name[:40]!r}, which no test runner does")
 
+    def _check_names(self, *names: str) -> None:
+        if (longest := max(map(len, names))) > limits.NAME:
+            limits.check(longest, limits.NAME, self._report.name, "characters in one name")
+
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self._depth += 1
         if self._depth > limits.XML_DEPTH:
             limits.check(self._depth, limits.XML_DEPTH, self._report.name, "levels of XML")
+        if len(tag) > limits.NAME:
+            self._check_names(tag)
         if self._case is None:
             if tag == "testcase":
+                self._check_names(*[attributes.get(name, "") for name in _OF_CASE])
                 self._case = Case(attributes, self._suites[-1].attributes.get("name", ""), {})
                 self._case_depth = self._depth
             elif tag == "testsuite":
-                self._suites.append(_Suite(attributes))
+                kept = {name: attributes[name] for name in _OF_SUITE if name in attributes}
+                self._check_names(tag, *kept.values())
+                self._report.count_name(kept.get("name", ""))
+                self._suites.append(_Suite(kept))
                 if started := parse_date(attributes.get("timestamp", "")):
                     self._report.started = min(started, self._report.started or started)
+            elif tag in ("failure", "error"):
+                self._report.note_stop(f"it holds a failure of no test: {short_line(attributes.get('message', tag))}")
         elif self._depth == self._case_depth + 1 and tag not in self._case.children and len(self._case.children) < 20:
             body = Clip()
             message = clipped(attributes.get("message", ""), limits.TEXT)
-            self._case.children[tag] = attributes.get("type", ""), message, body
+            self._case.children[tag] = attributes.get("type", "")[: limits.NAME], message, body
             self.parser.CharacterDataHandler = lambda data: body.add(clipped(data, limits.TEXT))
 
     def _end(self, tag: str) -> None:

@@ -5,13 +5,14 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from optrack.formats.imports.messages import exception_in
+from optrack.formats.imports.junit_status import stated_outcome
+from optrack.formats.imports.messages import exception_in, short_line
 from optrack.formats.imports.names import FIXTURES, clean_path, lit_id, node_id, split_node_id
 from optrack.formats.imports.report import Report, Seen
 from optrack.formats.imports.runners import note_fixture_error
 from optrack.formats.imports.texts import Clip, Text, Texts
 from optrack.model.results import BAD, Outcome
-from optrack.model.text import first_line, printable
+from optrack.model.text import printable
 
 _RETRIES = ("rerun", "flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _BARE_MODULE = re.compile(r"test_\w+")
@@ -74,7 +75,7 @@ def _python_test(case: Case, classname: str, name: str) -> str:
 
 def _verdict(case: Case, is_lit: bool) -> tuple[Outcome, bool, Text]:
     children = case.children
-    if not children and "status" not in case.attributes:
+    if not children:
         return _PLAIN_PASS
     retry = next((children[tag] for tag in _RETRIES if tag in children), None)
     failure = children.get("failure") or children.get("error")
@@ -94,7 +95,12 @@ def _verdict(case: Case, is_lit: bool) -> tuple[Outcome, bool, Text]:
             return "xpass", False, Text()
         expected = "xfail" in kind.lower() or message.startswith("expected test failure")
         return "xfail" if expected else "skip", False, Text(message or str(body).strip())
-    return "skip" if case.attributes.get("status") in ("notrun", "disabled", "skipped") else "pass", False, Text()
+    return _PLAIN_PASS
+
+
+def _outranks(stated: Outcome, of_children: Outcome) -> bool:
+    """An attribute can make a result worse or say how it failed, but it cannot undo a <failure>."""
+    return stated != "pass" if of_children == "pass" else stated in BAD and of_children in ("skip", "fail")
 
 
 def _without_colours(text: Text) -> Text:
@@ -107,18 +113,26 @@ def add_case(report: Report, texts: Texts, case: Case) -> str | None:
     attributes = case.attributes
     classname, name = attributes.get("classname", ""), attributes.get("name", "")
     if not name:
-        report.stops.append("the runner was interrupted in a test that it does not name")
+        report.note_stop("the runner was interrupted in a test that it does not name")
         return None
     lit_test = _lit_test(case, classname, name)
     outcome, flaky, text = _verdict(case, lit_test is not None)
     if case.children:
         text = _without_colours(text)
+    if "status" in attributes or "result" in attributes:
+        stated, words = stated_outcome(attributes)
+        if stated is None and outcome == "pass":
+            report.note_stop(short_line(f"{words} is not understood, so there is no result for {name}"))
+            return None
+        if stated and _outranks(stated, outcome):
+            outcome, flaky, text = stated, False, text if any(text) else Text(words)
     if name.startswith(FIXTURES) and name.partition(" ")[0] in FIXTURES:
         if outcome in BAD:
-            note_fixture_error(report, name if " " in name else f"{name} ({classname})", text)
+            fixture = name if " " in name else f"{name} ({classname})"
+            note_fixture_error(report, texts, fixture, text, attributes.get("file", ""))
         return None
     if (classname, name) == ("pytest", "internal"):
-        report.stops.append(f"pytest had an internal error: {first_line(exception_in(text.traceback))}")
+        report.note_stop(f"pytest had an internal error: {short_line(exception_in(text.traceback))}")
         return None
     subtest = None if lit_test or " " not in name else _SUBTEST.fullmatch(name)
     test = lit_test or _python_test(case, classname, subtest[1] if subtest else name)
@@ -128,5 +142,5 @@ def add_case(report: Report, texts: Texts, case: Case) -> str | None:
         report.leave_unfinished(test)
     elif not (subtest and outcome not in BAD and test in report.results and report.results[test].outcome in BAD):
         seconds, suite = _seconds(attributes.get("time", "")), _suite(case.suite, report.name)
-        report.add(test, Seen(outcome, seconds, suite, flaky, texts.put(text) if case.children else 0))
+        report.add(test, Seen(outcome, seconds, suite, flaky, texts.put(text) if any(text) else 0))
     return test

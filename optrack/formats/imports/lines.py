@@ -18,11 +18,16 @@ _PREFIX = re.compile(
 )
 _CHUNK = 1 << 20
 _HALF = limits.LINE // 2
+_WORD = 2_000
 
 
 def _ends(line: str) -> str:
     """A status can follow megabytes of driver output on its test's line."""
-    return line if len(line) <= limits.LINE else f"{line[:_HALF]} […] {line[-_HALF:]}"
+    if len(line) <= limits.LINE:
+        return line
+    # Cut between words where there are any: half a secret is not recognised as one.
+    end, start = line.rfind(" ", _HALF - _WORD, _HALF), line.find(" ", -_HALF, _WORD - _HALF)
+    return f"{line[: end if end > 0 else _HALF]} […] {line[start + 1 if start > 0 else -_HALF :]}"
 
 
 def clean_lines(stream: IO[str]) -> Iterator[str]:

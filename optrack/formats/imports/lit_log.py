@@ -33,6 +33,7 @@ _TESTING = re.compile(r"-- Testing: (?:\d+ of )?(\d{1,9}) tests")
 
 class LitLog(Runner):
     OPENING = r"\*{20}|-- Testing: |Testing Time: |Total Discovered |[A-Z][A-Za-z ]{1,30} Tests \("
+    TOTALS = re.compile("Testing Time: |Total Discovered ")
 
     def __init__(self, report: Report, texts: Texts) -> None:
         super().__init__(report, texts)
@@ -60,7 +61,7 @@ class LitLog(Runner):
         elif self._listing and (listed := _LISTED.fullmatch(line)):
             if lit_id(listed["suite"], listed["path"]) not in self.session.results:
                 self._add(listed, self._listing)
-        elif line.startswith(("Testing Time: ", "Total Discovered ")):
+        elif self.TOTALS.match(line):
             self.end_session(self._planned is not None and len(self.session.results) >= self._planned)
             self._planned = self._listing = None
         else:
@@ -82,5 +83,5 @@ class LitLog(Runner):
     def close(self) -> None:
         self._close_section()
         if self._planned is not None:
-            self.report.stops.append("a lit session ends without its totals")
+            self.report.note_stop("a lit session ends without its totals")
         self.end_session(False)

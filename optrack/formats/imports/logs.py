@@ -4,6 +4,7 @@ import re
 from typing import IO
 
 from optrack.formats.imports.dates import parse_date
+from optrack.formats.imports.endings import Endings
 from optrack.formats.imports.lines import STAMP, clean_lines
 from optrack.formats.imports.lit_log import LitLog
 from optrack.formats.imports.report import Report
@@ -21,22 +22,26 @@ def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> Report
     stamp = _FIRST_STAMP.search(head)
     report = Report(name, is_log=True, started=parse_date(stamp[1]) if stamp else None)
     runners: list[Runner] = [runner(report, texts) for runner in _RUNNERS]
-    active = runners[0]
+    active, endings = runners[0], Endings(report, texts)
     for line in clean_lines(stream):
         text = line.strip()
+        endings.hear(text, active)
         if "::" in text or _OPENING.match(text):
             if text.startswith(("`", "- ", "* ")) and "::" in text:
                 text = text.removeprefix("- ").removeprefix("* ").strip("`")
             if active.claim(text):
+                endings.note_progress(active.TOTALS.match(text) is not None)
                 continue
             others = () if active.quoting else runners
             if claimant := next((other for other in others if other is not active and other.claim(text)), None):
                 active.settle(went_on=False)
                 active = claimant
+                endings.note_progress(active.TOTALS.match(text) is not None)
                 continue
         elif text.startswith("```"):
             continue
         active.hear(line)
     for runner in runners:
         runner.close()
+    endings.close()
     return report

@@ -7,6 +7,8 @@ from optrack.formats.imports.report import Seen
 from optrack.formats.imports.texts import Text
 from optrack.model.failures import classify, parse_mismatch, parse_sample_index
 from optrack.model.results import BAD, Attempt, Outcome
+from optrack.model.secrets import mask, shell_secrets
+from optrack.model.text import first_line
 
 _CHAIN = re.compile(r"^ *(?:The above exception was the direct cause|During handling of the above exception).*", re.M)
 _MARKED = re.compile(r"^ {0,8}E(?:   (.*)| *)$", re.M)
@@ -22,6 +24,11 @@ _NOT_A_FAIL: tuple[tuple[Outcome, re.Pattern[str]], ...] = (
     ("timeout", re.compile(r"Failed: Timeout [(>]|Reached timeout of \d+ seconds")),
     ("xpass", re.compile(r"\[XPASS\(strict\)\]|(?:Failed: )?Unexpected success")),
 )
+
+
+def short_line(text: str) -> str:
+    """Masked before it is cut, since half a secret is not recognised as one."""
+    return first_line(mask(text, shell_secrets()))
 
 
 def _raised(traceback: str) -> str:

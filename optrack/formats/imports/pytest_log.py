@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from optrack.formats.imports.messages import short_line
 from optrack.formats.imports.names import split_node_id
 from optrack.formats.imports.pytest_lines import (
     TOTALS,
@@ -35,6 +36,7 @@ _CAPTURED = re.compile(r"-+ (?:Captured |generated xml)")
 
 class PytestLog(Runner):
     OPENING = rf"=+ |_+ |!+ |-+ [Cg]|\[gw|collect|\d+ [a-z]|no tests|INTERNALERROR|{WORD}"
+    TOTALS = TOTALS
 
     def __init__(self, report: Report, texts: Texts) -> None:
         super().__init__(report, texts)
@@ -46,6 +48,8 @@ class PytestLog(Runner):
     def _begin(self, phase: Phase) -> None:
         self._phase, self._open = phase, phase == "running"
         self._collected: int | None = None
+        #: One test can fail several times over: in its subtests, and in its teardown.
+        self._failures_listed = 0
         self._sections: dict[bool, list[tuple[str, int]]] = {False: [], True: []}
 
     @property
@@ -59,7 +63,7 @@ class PytestLog(Runner):
             self._enter(_PHASES[banner[1]])
         elif stop := _STOP.fullmatch(line):
             self.settle(went_on=False)
-            self.stops.setdefault(self.sessions, f"pytest stopped: {(stop[1] or stop[2])[:200]}")
+            self.stops.setdefault(self.sessions, f"pytest stopped: {short_line(stop[1] or stop[2])}")
         elif self._phase in ("failures", "reruns", "loose") and (title := TITLE.fullmatch(line)):
             self.settle(went_on=True)
             self._close_section()
@@ -108,6 +112,7 @@ class PytestLog(Runner):
         if worker or (status.outcome not in BAD and self._phase != "summary"):
             self.session.add(test, self._seen(status))
         elif status.outcome in BAD:
+            self._failures_listed += 1
             self.record_failure(test, Text(status.reason))
         elif test not in self.session.results:
             self.session.add(test, self._seen(status))
@@ -137,6 +142,7 @@ class PytestLog(Runner):
     def _close_section(self) -> None:
         section, self.section = self.section, None
         if section:
+            self.report.count_name(section.title)
             self._sections[self._phase == "reruns"].append((section.title, self.texts.put(section.text())))
 
     def _attach_sections(self) -> None:
@@ -155,13 +161,15 @@ class PytestLog(Runner):
         self._attach_sections()
         results = self.session.results
         named_all = totals is not None and len(results) >= (self._collected or len(results) + 1)
-        counted, named = (totals or {}).get("failed", 0), sum(seen.outcome in BAD for seen in results.values())
+        counted = sum((totals or {}).get(word, 0) for word in ("failed", "error"))
+        failed = sum(seen.outcome in BAD for seen in results.values())
+        named = failed and max(failed, self._failures_listed, len(self._sections[False]))
         if named_all and "stopping after" in self.stops.get(self.sessions, ""):
             del self.stops[self.sessions]
         elif self._open and totals is None:
             self.stops.setdefault(self.sessions, "a pytest session ends without its totals")
-        elif counted > named and not named_all:
-            self.report.warnings.append(f"pytest counts {counted:,} failed, and the log names {named:,}")
+        if counted > named and not (named_all and named):
+            self.report.note_stop(f"pytest counts {counted:,} failed, and the log names {named:,}")
         self.end_session(named_all)
         self.sessions += self._open or totals is not None
         self._begin("loose")

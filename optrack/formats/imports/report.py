@@ -1,16 +1,16 @@
 """What one file says, and how two things said of one test add up."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 from optrack.formats.imports import limits
 from optrack.model.results import BAD, PASSING, Outcome
-from optrack.model.spellings import respell
 
 #: JUnit writes an unexpected pass, and lit's an expected failure, as a pass; a log of the same run knows better.
 _MOST_TELLING = ("xfail", "xpass", "pass")
+_MOST_STOPS = 100
 
 
 class BrokenFile(Exception):
@@ -55,14 +55,26 @@ class Report:
     lists_all: bool = True
     #: Why tests that should have run did not.
     stops: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
     started: datetime | None = None
     #: A log's paths start where its runner was started; JUnit's start at pytest's rootdir.
     is_log: bool = False
     most_tests: int = field(default_factory=lambda: limits.TESTS_IN_A_FILE)
+    name_bytes: int = 0
+
+    def count_name(self, name: str) -> None:
+        """For each name that stays in memory, where one wide character makes all of them wide."""
+        self.name_bytes += len(name) if name.isascii() else 4 * len(name)
+        if self.name_bytes > limits.NAME_BYTES:
+            limits.check(self.name_bytes, limits.NAME_BYTES, self.name, "bytes of names")
+
+    def note_stop(self, why: str) -> None:
+        if len(self.stops) < _MOST_STOPS and why not in self.stops:
+            self.stops.append(why)
 
     def add(self, test: str, seen: Seen, ran_again: bool = False) -> None:
         old = self.results.get(test)
+        if old is None:
+            self.count_name(test)
         self.results[test] = seen if old is None else merged(old, seen, ran_again)
         if self.unfinished:
             self.unfinished.discard(test)
@@ -74,6 +86,7 @@ class Report:
         if test not in self.results or self.results[test].outcome not in BAD:
             self.results.pop(test, None)
             self.unfinished.add(test)
+            self.count_name(test)
             self._check_size()
 
     def _check_size(self) -> None:
@@ -86,11 +99,12 @@ class Report:
                 self.add(test, seen, ran_again=True)
         else:
             self.results = later.results
+            self.name_bytes += later.name_bytes
         later.results = {}
 
-    def respell(self, places: Mapping[str, str]) -> None:
-        if places:
-            results, self.results = self.results, {}
+    def rename(self, new_name: Callable[[str], str]) -> None:
+        if renamed := {test: name for test in (*self.results, *self.unfinished) if (name := new_name(test)) != test}:
+            results, self.results, self.name_bytes = self.results, {}, 0
             for test, seen in results.items():
-                self.add(respell(test, places), seen, ran_again=True)
-            self.unfinished = {respell(test, places) for test in self.unfinished}
+                self.add(renamed.get(test, test), seen, ran_again=True)
+            self.unfinished = {renamed.get(test, test) for test in self.unfinished}

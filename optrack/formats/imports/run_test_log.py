@@ -30,7 +30,8 @@ class RunTestLog(PytestLog):
             rest = line[verdict.end() :]
             quoted = [single or double for single, double in _QUOTED.findall(rest)]
             for text in [rest] if line.startswith("FAILED") else quoted:
-                if named := split_node_id(text):
+                if (named := split_node_id(text)) and "::" in named[0]:
+                    self.report.count_name(named[0])
                     self._verdicts[named[0]] = bool(verdict["retried"])
         else:
             return super().claim(line)

@@ -5,25 +5,45 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from optrack.formats.imports.messages import exception_in
+from optrack.formats.imports.messages import exception_in, short_line
+from optrack.formats.imports.names import owner_of
 from optrack.formats.imports.report import Report, Seen
 from optrack.formats.imports.texts import Clip, Text, Texts
+from optrack.model.cases import EXIT_CASE
 from optrack.model.results import BAD, Outcome
-from optrack.model.text import first_line
+from optrack.model.spellings import place_of
 
 #: Cheap to look for in every line, unlike the patterns that then decide.
-_LAST_WORD_HINT = re.compile("ault|atal|bort|dumped|Bus e|llegal|Killed|exit code|Timeout|returning 124")
-_TIMEOUT = re.compile(r"\+{3} Timeout \+{3}|Timeout \(\d+:\d\d:\d\d\)!|returning 124\b|exit code:? 124\b")
+_LAST_WORD_HINT = re.compile(
+    "ault|atal|bort|dumped|Bus e|llegal|Killed|exit code|Timeout|Command took|returning 124|d signal"
+)
+_TIMEOUT = re.compile(
+    r"Command took >\d+min, re|\+{3} Timeout \+{3}|Timeout \(\d+:\d\d:\d\d\)!|returning 124\b|exit code:? 124\b"
+)
 _CRASH = re.compile(
     r"Fatal Python error|Windows fatal exception|Segmentation fault|core dumped|\b(?:Aborted|Killed)(?:$| {2})"
     r"|Bus error|Illegal instruction|Abort was called at|exit code:? (?:-(?:[4678]|9|11)|13[245679]|-?[13]\d{9})\b"
+    r"|Got exit code -[1-9]|failed! Received signal"
 )
 
 
-def note_fixture_error(report: Report, fixture: str, text: Text) -> None:
-    """It is no test, so it gets no result. After a failed set-up, the tests behind it never ran."""
-    note = f"{fixture} failed: {first_line(exception_in(text.traceback) or text.summary)}"
-    (report.stops if fixture.startswith("setUp") else report.warnings).append(note)
+def death_in(line: str) -> tuple[Outcome, str] | None:
+    """The outcome and the last words, if the line tells of a process that died or ran out of time."""
+    if not _LAST_WORD_HINT.search(line):
+        return None
+    if _TIMEOUT.search(line):
+        return "timeout", short_line(line.strip("+ "))
+    return ("crash", short_line(line)) if _CRASH.search(line) else None
+
+
+def note_fixture_error(report: Report, texts: Texts, fixture: str, text: Text, file: str = "") -> None:
+    """After a failed set-up, the tests behind it never ran. A failed tear-down is charged to its file."""
+    if fixture.startswith("setUp"):
+        report.note_stop(f"{fixture} failed: {short_line(exception_in(text.traceback) or text.summary)}")
+        return
+    place = place_of(owner_of(fixture.partition("(")[2].rstrip(")"), file))
+    text = text._replace(summary=text.summary or f"{fixture} failed")
+    report.add(place if place.endswith(".py") else EXIT_CASE, Seen("fail", text=texts.put(text)))
 
 
 @dataclass
@@ -39,11 +59,7 @@ class Started:
 
     def hear(self, line: str) -> None:
         self.output.add(line + "\n")
-        if self.death is None and _LAST_WORD_HINT.search(line):
-            if _TIMEOUT.search(line):
-                self.death = "timeout", first_line(line.strip("+ "))
-            elif _CRASH.search(line):
-                self.death = "crash", first_line(line)
+        self.death = self.death or death_in(line)
 
     def suggest(self, status: Seen, sure: bool) -> None:
         if sure or not self.sure:
@@ -71,6 +87,8 @@ class Runner(ABC):
 
     #: Matches the start of every line, stripped, that `claim` might want, other than those with `::` in them.
     OPENING: ClassVar[str]
+    #: Matches the lines that end a session.
+    TOTALS: ClassVar[re.Pattern[str]]
 
     def __init__(self, report: Report, texts: Texts) -> None:
         self.report, self.texts = report, texts

@@ -64,7 +64,7 @@ class Walker:
     def __init__(self, read: Callable[[Source], bool]) -> None:
         self._read = read
         self._files = 0
-        self._allowance = self._unpacked = 0
+        self._allowance = self._unpacked = self._packed = self._pieces = 0
         self.broken: list[str] = []
         self.passed_over: list[str] = []
         #: Of each file that `read` made use of: a folder, its zip and a renamed copy are the same import.
@@ -104,6 +104,12 @@ class Walker:
 
     def _allow(self, packed_size: int) -> None:
         self._allowance, self._unpacked = limits.allowance(packed_size), 0
+        self._packed, self._pieces = packed_size, 0
+
+    def _count_pieces(self, name: str, data: bytes, has_tags: bool) -> None:
+        self._pieces += max(data.count(b"\n"), data.count(b"\r")) + (data.count(b"<") if has_tags else 0)
+        if self._pieces > (allowed := limits.pieces_allowed(self._packed)):
+            limits.check(self._pieces, allowed, name, "lines and XML tags for an archive of its size")
 
     def _file(self, name: str, named: bool) -> None:
         with self._guard(name), open(name, "rb") as stream:
@@ -114,8 +120,17 @@ class Walker:
 
     def _stream(self, name: str, stream: Any, depth: int, named: bool) -> None:
         digest = hashlib.sha256()
+        start: str | None = None
+        size = 0
 
         def count(data: bytes) -> None:
+            nonlocal size
+            size += len(data)
+            if depth == 0:
+                # A pipe's size is known only as it is read.
+                self._packed = max(self._packed, size)
+            elif start is not None:
+                self._count_pieces(name, data, has_tags=start.lstrip()[:1] in ("<", ""))
             digest.update(data)
             self._unpacked += len(data)
             limits.check(self._unpacked, self._allowance, name, "bytes unpacked")

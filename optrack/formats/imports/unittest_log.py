@@ -3,9 +3,9 @@
 import re
 
 from optrack.formats.imports.names import FIXTURES, node_id
-from optrack.formats.imports.report import Seen
+from optrack.formats.imports.report import Report, Seen
 from optrack.formats.imports.runners import Runner, Section, Started, note_fixture_error
-from optrack.formats.imports.texts import Text
+from optrack.formats.imports.texts import Text, Texts
 from optrack.model.results import BAD, Outcome
 
 _NAME = rf"(?P<name>test\w*|{'|'.join(FIXTURES)}) \((?P<owner>[\w.]+)\)"
@@ -19,6 +19,7 @@ _STATUS = re.compile(
     r"(?::? ['\"](?P<reason>.{0,500})['\"]|(?<=skip): (?P<bare_reason>.{0,500}?))?(?: \((?P<seconds>\d{1,9}\.\d+)s\))?$"
 )
 _RAN = re.compile(r"Ran (\d{1,9}) tests? in [\d.]+s")
+_FAILED = re.compile(r"FAILED \((?:failures=(\d{1,9}))?(?:, )?(?:errors=(\d{1,9}))?[a-z\d=, ]*\)")
 _RULE = re.compile(r"={60,}|-{60,}")
 _OUTCOMES: dict[str, Outcome] = {
     **{"ok": "pass", "FAIL": "fail", "ERROR": "fail", "skip": "skip", "skipped": "skip"},
@@ -37,21 +38,32 @@ def _test_of(match: re.Match[str]) -> str:
 
 class UnittestLog(Runner):
     OPENING = r"test|setUp|tearDown|FAIL|ERROR|UNEXPECTED|Ran \d|={60}|-{60}|[\w.]{1,300} \(unittest\.loader"
+    TOTALS = re.compile(f"{_RAN.pattern}|{_FAILED.pattern}")
+
+    def __init__(self, report: Report, texts: Texts) -> None:
+        super().__init__(report, texts)
+        #: The failures that the open session has described, and that the last one named in any way.
+        self._described = self._named = 0
 
     def claim(self, line: str) -> bool:
         if ran := _RAN.fullmatch(line):
             self._finish(int(ran[1]))
+        elif failed := _FAILED.fullmatch(line):
+            if (counted := sum(map(int, failed.groups("0")))) > self._named:
+                self.report.note_stop(f"unittest counts {counted:,} failed, and the log names {self._named:,}")
         elif failure := _FAILURE.fullmatch(line):
             self.settle(went_on=True)
             self._close_section()
             if failure["word"] == "UNEXPECTED SUCCESS":
                 self.session.add(_test_of(failure), Seen("xpass"))
             else:
+                self._described += 1
                 self.section = Section(_test_of(failure))
         elif line.startswith("UNEXPECTED SUCCESS: <"):
             # unittest-xml-reporting names the test on the next line, where it does not start again.
             self.settle(went_on=True)
             self._close_section()
+            self._described += 1
             self.section = Section("")
         elif (start := _START.fullmatch(line)) and not (self.section and start["rest"] is None):
             self._take_start(start)
@@ -82,7 +94,7 @@ class UnittestLog(Runner):
     def _close_section(self) -> None:
         section, self.section = self.section, None
         if section and section.title.startswith(FIXTURES):
-            note_fixture_error(self.report, section.title, section.text())
+            note_fixture_error(self.report, self.texts, section.title, section.text())
         elif section and section.title:
             self.record_failure(section.title, section.text())
 
@@ -91,7 +103,9 @@ class UnittestLog(Runner):
         self.settle(went_on=ran is not None)
         self._close_section()
         if ran is None and last and last.death:
-            self.report.stops.append(f"unittest died in {last.test}")
+            self.report.note_stop(f"unittest died in {last.test}")
+        failed = sum(seen.outcome in BAD for seen in self.session.results.values())
+        self._described, self._named = 0, max(self._described, failed)
         self.end_session(ran is not None and len(self.session.results) >= ran)
 
     def close(self) -> None:

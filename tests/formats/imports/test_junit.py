@@ -80,12 +80,14 @@ def test_unittest_xml_reporting(optrack, name):
     }
 
 
-@pytest.mark.parametrize(("fixture", "status"), [("setUpClass", "incomplete"), ("tearDownClass", "complete")])
-def test_a_class_level_error_is_no_test(optrack, fixture, status):
+@pytest.mark.parametrize(
+    ("fixture", "status", "bad"), [("setUpClass", "incomplete", {}), ("tearDownClass", "complete", {"m.py": "fail"})]
+)
+def test_a_class_level_error_is_no_test(optrack, fixture, status, bad):
     error = f'<testcase classname="" name="{fixture} (m.C)"><error message="device lost"/></testcase>'
     imported = Imported(optrack, one_case(f'<testcase classname="m.C" name="test_a"/>{error}'))
-    assert (imported.outcomes, imported.run["status"]) == ({"m.py::C::test_a": "pass"}, status)
-    assert f"{fixture} (m.C) failed: device lost" in optrack("show").out
+    assert (imported.outcomes, imported.run["status"]) == ({"m.py::C::test_a": "pass"} | bad, status)
+    assert "device lost" in optrack("show").out
 
 
 def test_an_interrupted_pytest_leaves_a_nameless_element(optrack):
@@ -152,3 +154,31 @@ def test_a_coloured_error_is_the_same_failure_in_pytests_xml_and_in_its_log(optr
         [result] = optrack("show", "latest", "--json").json["results"]
         assert result["message"] == "ValueError: error: bad operand #x1F"
     assert optrack("flips", "--json").json["flips"] == []
+
+
+@pytest.mark.parametrize(
+    ("attributes", "children", "outcome"),
+    [
+        ('status="fail"', "", "fail"),
+        ('status="FAILED"', "<system-out>x</system-out>", "fail"),
+        ('status="error"', "<skipped/>", "fail"),
+        ('status="Timed Out"', "<failure/>", "timeout"),
+        ('result="crashed"', "", "crash"),
+        ('status="notrun" result="suppressed"', "", "skip"),
+        ('status="run" result="skipped"', "", "skip"),
+        ('status="run" result="completed"', "", "pass"),
+        ('status="run" result="completed"', "<failure/>", "fail"),
+        ('status="odd"', "<failure/>", "fail"),
+        ('status=""', "", "pass"),
+        ('status="run" result="odd"', "", None),
+    ],
+)
+def test_status_attributes(optrack, attributes, children, outcome):
+    cases = f'<testcase name="other"/><testcase name="t" {attributes}>{children}</testcase>'
+    imported = Imported(optrack, write("a.xml", f"<testsuite>{cases}</testsuite>"))
+    assert (imported.outcomes.get("t"), imported.run["status"]) == (outcome, "complete" if outcome else "incomplete")
+
+
+def test_an_error_outside_any_test_makes_the_run_incomplete(optrack):
+    report = write("a.xml", '<testsuite><testcase name="t"/><error message="device lost"/></testsuite>')
+    assert "device lost" in Imported(optrack, report).run["stopped"]

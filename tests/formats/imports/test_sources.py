@@ -139,3 +139,23 @@ def test_size_limits(optrack, monkeypatch):
 def test_count_limits(optrack, monkeypatch, limit, unit):
     monkeypatch.setattr(limits, limit, 1)
     assert f"limit of 1 {unit}" in refused(optrack, write("a.zip", zipped({"a.xml": GOOD, "b.xml": GOOD})))
+
+
+@pytest.mark.parametrize("element", ['<testcase name="{}"/>', '<testcase classname="{}"/>', '<testsuite name="{}"/>'])
+def test_one_name_is_limited(optrack, element):
+    report = write("a.xml", f"<testsuites>{element.format('x' * (limits.NAME + 1))}</testsuites>")
+    assert "16,000 characters in one name" in refused(optrack, report)
+
+
+def test_all_names_together_are_limited(optrack, monkeypatch):
+    monkeypatch.setattr(limits, "NAME_BYTES", 1000)
+    lines = [f"t.py::test_{n}[{'x' * 400}] PASSED\n" for n in range(3)]
+    assert "bytes of names" in refused(optrack, write("all.log", "".join(lines)))
+    assert "bytes of names" in refused(optrack, *(write(f"{n}.log", line) for n, line in enumerate(lines)))
+    assert "bytes of names" in refused(optrack, write("a.xml", junit({"t.py::test_a": "pass"}, f'name="{"x" * 1001}"')))
+
+
+@pytest.mark.parametrize(("start", "piece"), [(b"", b"\n"), (b"", b"\r"), (b"", b"x\n"), (b"<testsuite>", b"<a/>")])
+def test_an_archive_of_tiny_pieces_is_refused_early(optrack, monkeypatch, start, piece):
+    monkeypatch.setattr(limits, "_PIECES_ALWAYS_ALLOWED", 1000)
+    assert "lines and XML tags" in refused(optrack, write("a.gz", gzip.compress(start + piece * 300_000)))
