@@ -1,27 +1,36 @@
 """Runs a build or a reproducer so that neither it nor its children outlive optrack."""
 
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from optrack.model.secrets import mask, secrets_in
+from optrack.model.secrets import secrets_in
 from optrack.runner import janitor
+from optrack.runner.output import Output
 from optrack.runner.scratch import Scratch
 
-_OUTPUT_BYTES = 16_000
+_HEAD, _TAIL = 2_000, 14_000
 
 
 def run_supervised(
     command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: float | None = None
 ) -> tuple[int | None, str]:
-    """The exit status, None after a timeout, and the end of the output."""
-    with closing(Scratch()) as scratch, tempfile.TemporaryFile() as log:
+    """The exit status, None after a timeout, and both ends of the output."""
+    with closing(Scratch()) as scratch, closing(Output(_HEAD, _TAIL)) as log:
         marked = {**env, janitor.MARK: str(scratch.root)}
-        process = subprocess.Popen(
-            command, env=marked, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-        )
+        try:
+            process = subprocess.Popen(
+                command,
+                env=marked,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=log.descriptor,
+                stderr=log.descriptor,
+                start_new_session=True,
+            )
+        finally:
+            log.listen()
         scratch.watch(process.pid, alive=True)
         try:
             code = process.wait(timeout)
@@ -30,5 +39,4 @@ def run_supervised(
         finally:
             process.kill()
             process.wait()
-        log.seek(max(0, log.seek(0, 2) - _OUTPUT_BYTES))
-        return code, mask(log.read().decode(errors="replace"), secrets_in(env)).strip()
+        return code, log.take(secrets_in(env, command)).strip()
