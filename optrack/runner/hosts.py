@@ -15,6 +15,9 @@ from optrack.store.database import Db
 
 @contextmanager
 def open_hosts(request: Request, resuming: Run | None = None) -> Iterator[Sequence[Host]]:
+    # As from `--scheduler "$ADDRESS"` with the variable unset.
+    if request.scheduler is not None and not request.scheduler.strip():
+        raise InputError("--scheduler is empty. Give the address of a Dask scheduler, or leave it out to run here.")
     with ExitStack() as resources:
         hosts: Sequence[Host]
         if request.scheduler:
