@@ -2,8 +2,9 @@
 
 import base64
 import re
+from dataclasses import replace
 
-from optrack.model.cases import OPINFO_SUITE, parse_case
+from optrack.model.cases import EXIT_CASE, OPINFO_SUITE, parse_case
 from optrack.model.failures import classify, parse_mismatch
 from optrack.model.kernels import essence, mask_cache_paths
 from optrack.model.results import Artifact, Attempt, Inputs, Kind, Outcome
@@ -36,6 +37,17 @@ def _artifacts(answer: Answer, cache_dir: str) -> tuple[Artifact, ...] | None:
 def _kind(message: str, phase: str | None) -> Kind:
     kind = classify(message)
     return "grad_mismatch" if kind == "mismatch" and phase == "gradient" else kind
+
+
+def ending_from(answer: Answer, scratch: str, cache_dir: str) -> Attempt | None:
+    """None for a worker that ended well."""
+    if answer.end == "reply":
+        return None
+    if answer.end == "crash" and "signal" not in answer.fields:
+        # A status is the tool's own verdict, and no crash.
+        answer = replace(answer, end="reply", fields={**answer.fields, "outcome": "fail"})
+    attempt = attempt_from(EXIT_CASE, answer, scratch, cache_dir)
+    return replace(attempt, message=f"After its last case: {attempt.message}")
 
 
 def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Attempt:

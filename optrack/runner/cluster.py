@@ -10,7 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from optrack.model.errors import InputError, OptrackError
+from optrack.model.errors import InputError, NoVerdict, OptrackError
+from optrack.model.results import Attempt
 from optrack.model.runs import Run, describe_change
 from optrack.model.stack import COMPARED_FIELDS, stack_identity
 from optrack.runner import remote
@@ -59,6 +60,10 @@ class RemoteHost:
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:
         executed: Executed = self._call("attempt", slot, cache, request, timeout)
         return executed
+
+    def retire(self, slot: int) -> Attempt | None:
+        ending: Attempt | None = self._call("retire", slot)
+        return ending
 
     def close(self) -> None:
         if not self._gone.is_set():
@@ -112,12 +117,14 @@ def cluster_hosts(address: str, target: Target, jobs: int | None, resuming: Run 
         except OSError as error:
             raise InputError(f"The Dask scheduler at {address} has no worker.") from error
         notes: list[str] = []
+        failures: list[Exception] = []
 
         def open_host(worker: tuple[str, int]) -> RemoteHost | None:
             try:
                 host = RemoteHost(client, *worker, target, jobs)
             except (OptrackError, ImportError) as error:
                 notes.append(f"{worker[0]} was left out: {error}")
+                failures.append(error)
                 return None
             resources.callback(host.close)
             return host
@@ -125,7 +132,8 @@ def cluster_hosts(address: str, target: Target, jobs: int | None, resuming: Run 
         with ThreadPoolExecutor(64) as pool:
             hosts = list(filter(None, pool.map(open_host, sorted(client.nthreads().items()))))
         if not hosts:
-            raise InputError("\n".join(["No Dask worker can take this run.", *notes]))
+            kind = NoVerdict if any(isinstance(failure, NoVerdict) for failure in failures) else InputError
+            raise kind("\n".join(["No Dask worker can take this run.", *notes]))
         sizes = Counter(_identity(host.found) for host in hosts if not host.found.problems)
         wanted = resuming and stack_identity(resuming.stack)
         chosen = max(hosts, key=lambda h: (stack_identity(h.found.stack) == wanted, sizes[_identity(h.found)])).found

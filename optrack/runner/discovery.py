@@ -10,6 +10,7 @@ from optrack.model.errors import InputError, did_you_mean
 from optrack.model.pasted import resolve_op
 from optrack.model.selection import Selection, Selector
 from optrack.runner.host import Cache, Host, Unusable
+from optrack.runner.process import Killed
 
 Catalog = Mapping[str, Sequence[str]]
 _TESTS_PER_COUNTER = 10
@@ -28,10 +29,11 @@ class Discovery:
     root: str | None = None
 
 
-def _ask(host: Host, cache: Cache, request: str) -> dict[str, Any]:
-    answer = host.ask(0, cache, {"do": request})
+def _ask(host: Host, cache: Cache, request: str, **details: Any) -> dict[str, Any]:
+    answer = host.ask(0, cache, {"do": request, **details})
     if answer.end != "reply":
-        raise Unusable(f"The worker could not list its tests. {answer.trouble}")
+        kind = Killed if "signal" in answer.fields else Unusable
+        raise kind(f"The worker could not list its tests. {answer.trouble}")
     return answer.fields
 
 
@@ -100,13 +102,14 @@ def _discover_opinfo(host: Host, cache: Cache, selection: Selection) -> Discover
 
 
 def _discover_suite(host: Host, cache: Cache, selection: Selection) -> Discovery:
-    listed = _ask(host, cache, "collect")
+    listed = _ask(host, cache, "collect", names=selection.patterns)
     cases, excluded, root = listed["cases"], listed["excluded"], listed.get("root")
     if not selection.patterns:
         # Only the tests under its path can vanish from the run.
         return Discovery(Selection(patterns=tuple(listed["scope"])), cases, excluded, root=root)
     known, patterns, chosen, missing = set(cases), [], [], []
-    for name in selection.patterns:
+    # As the host spells them, which is without their secrets.
+    for name in listed["names"]:
         # A file, a class or a function stands for all its tests.
         forms = [name] if name in known else [name, f"{name}::*", f"{name}[*", f"{name}/*"]
         hits = [name] if name in known else [case for case in cases if any(glob_matches(f, case) for f in forms)]

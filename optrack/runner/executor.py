@@ -7,17 +7,22 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from optrack.model.errors import InputError
 from optrack.model.results import Attempt, Result, Role
 from optrack.runner.attempts import suite_of
 from optrack.runner.host import Cache, Host, HostLost, Unusable
-from optrack.store import recording
+from optrack.runner.process import Killed
+from optrack.store import recording, results, runs
 from optrack.store.database import Db
 
 #: A case that was running this often when its machine went down is not started again.
 MOST_STARTS = 2
 #: A cache gains some 150 kB a case, so a long run starts a new one now and then.
 _CASES_PER_CACHE = 10_000
+_ENDING_CANDIDATES = 500
 _STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP")
+#: These cost a slot or a host, and the others go on.
+_LOSSES = (Unusable, Killed, HostLost)
 
 
 class Job(NamedTuple):
@@ -49,6 +54,7 @@ class Executor:
         self._busy = self._taken = 0
         self._deadline: float | None = None
         self._stopping = threading.Event()
+        self._ending_lost = False
         self._error: BaseException | None = None
         self._processes: dict[tuple[int, int], list[str]] = {}
         self._places: dict[str, tuple[list[str], int]] = {}
@@ -65,8 +71,26 @@ class Executor:
         return history[:position]
 
     def execute(self, jobs: Iterable[Job], deadline: float | None = None) -> bool:
-        """False when no slot is left to finish the jobs. Past the deadline, a monotonic time, no case starts."""
+        """False when no slot is left to finish the jobs. Past the deadline, a monotonic time, no case starts.
+
+        Every worker has ended when it returns, and one that ended badly has been charged to the run.
+        """
         self._deadline = deadline
+        try:
+            return self._execute(list(jobs) or self._ending_only())
+        except InputError as error:
+            # The run is stored by now, so it is incomplete, whereas a usage error promises that nothing was written.
+            self.losses[str(error)] = None
+            return False
+
+    def _ending_only(self) -> list[Job]:
+        """For a run that was cut short after its last case, perhaps as it hung at exit: one case, to see the end."""
+        done = results.of_cases(self._db, self._run_id, runs.plan(self._db, self._run_id)[-_ENDING_CANDIDATES:])
+        # A pass, since a crash leaves no ending to see.
+        passed = sorted((result.ms, result.case) for result in done if result.clean_pass)
+        return [Job([case], Cache("ending", brief=True), "repeat", lead_in=1) for _, case in passed[:1]]
+
+    def _execute(self, jobs: Iterable[Job]) -> bool:
         suspected = recording.unfinished_starts(self._db, self._run_id)
         for job in jobs:
             if suspected and not job.lead_in:
@@ -84,7 +108,7 @@ class Executor:
                 self._queue.append(job)
                 while self._queue and self._slots and not self._out_of_time():
                     self._drain(self._slots[:1])
-        return bool(self._slots) or not (self._queue or self._suspects)
+        return bool(self._slots) or not (self._queue or self._suspects or self._ending_lost)
 
     def _out_of_time(self) -> bool:
         return self._deadline is not None and time.monotonic() > self._deadline
@@ -128,22 +152,49 @@ class Executor:
             return job._replace(cache=job.cache._replace(name=f"{job.cache.name}+{generation}")) if generation else job
 
     def _serve(self, host: Host, slot: int) -> None:
+        last: Job | None = None
         try:
             while (host, slot) in self._slots and (job := self._take()):
                 try:
+                    if last and last.cache != job.cache:
+                        self._retire(host, slot, last.role)
+                    last = job
                     self._run_job(host, slot, job)
                 finally:
                     with self._changed:
                         self._busy -= 1
                         self._changed.notify_all()
+            self._retire(host, slot, last.role if last else "first")
         except BaseException as error:
             self._error = error
         finally:
             self._finished.release()
 
+    def _check_stopped(self, attempt: Attempt) -> None:
+        # A service manager signals every process at once, and the worker may go first.
+        if any(name in attempt.message for name in _STOP_SIGNALS) and self._stopping.wait(1):
+            raise Unusable("The run has stopped.")
+
+    def _retire(self, host: Host, slot: int, role: Role) -> None:
+        if self._stopping.is_set() or (host, slot) not in self._slots:
+            return
+        try:
+            if ending := host.retire(slot):
+                self._check_stopped(ending)
+        except _LOSSES as loss:
+            self._ending_lost = True
+            self._give_up(host, slot, loss)
+            return
+        if ending:
+            self._save(replace(ending, role=role))
+
     def _run_job(self, host: Host, slot: int, job: Job) -> None:
         for position, case in enumerate(job.cases):
             if self._stopping.is_set() or self._out_of_time():
+                return
+            rest = job if job.lead_in else job._replace(cases=job.cases[position:])
+            if (host, slot) not in self._slots:
+                self._hand_back(rest, suspect=False)
                 return
             recorded = position >= job.lead_in
             following = job.cases[position + 1] if position + 1 < len(job.cases) else None
@@ -154,16 +205,13 @@ class Executor:
                 if journalled := recorded:
                     recording.journal_start(self._db, self._run_id, case)
                 done = host.attempt(slot, job.cache, {"case": case, "next_case": following}, self._rules.timeout)
-                # A service manager signals every process at once, and the worker may go first.
-                if any(name in done.attempt.message for name in _STOP_SIGNALS) and self._stopping.wait(1):
-                    raise Unusable("The run has stopped.")
-            except (Unusable, HostLost) as loss:
+                self._check_stopped(done.attempt)
+            except _LOSSES as loss:
                 suspect = journalled and isinstance(loss, HostLost) and not self._stopping.is_set()
                 if journalled and not suspect:
                     recording.journal_withdraw(self._db, self._run_id, case)
-                self._give_up(
-                    host, slot, job if job.lead_in else job._replace(cases=job.cases[position:]), suspect, loss
-                )
+                self._give_up(host, slot, loss)
+                self._hand_back(rest, suspect)
                 return
             if job.role == "first":
                 history = self._processes.setdefault((id(host), done.process), [])
@@ -171,12 +219,17 @@ class Executor:
                 history.append(case)
             if recorded:
                 self._save(replace(done.attempt, role=job.role))
+            if done.bloated:
+                self._retire(host, slot, job.role)
 
-    def _give_up(self, host: Host, slot: int, rest: Job, suspect: bool, loss: Exception) -> None:
+    def _give_up(self, host: Host, slot: int, loss: Exception) -> None:
         with self._changed:
             self.losses[str(loss)] = None
             gone = isinstance(loss, HostLost)
             self._slots = [(h, n) for h, n in self._slots if h is not host or (n != slot and not gone)]
+
+    def _hand_back(self, rest: Job, suspect: bool) -> None:
+        with self._changed:
             if suspect and not rest.lead_in:
                 self._suspects.append(rest._replace(cases=rest.cases[:1]))
                 rest = rest._replace(cases=rest.cases[1:])

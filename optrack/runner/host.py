@@ -12,15 +12,19 @@ import psutil
 
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.results import Attempt
+from optrack.model.secrets import secrets_in
 from optrack.runner import reuse
-from optrack.runner.attempts import attempt_from
+from optrack.runner.attempts import attempt_from, ending_from
 from optrack.runner.detect.stack import Detected, detect
-from optrack.runner.process import START_SECONDS, Answer, Worker
+from optrack.runner.names import Names
+from optrack.runner.process import START_SECONDS, Answer, Killed, Worker
 from optrack.runner.scratch import RESERVED, Scratch
 from optrack.runner.target import Target, environment, python_of
 
 #: A worker that has grown by this much since its first case is replaced.
 _MOST_GROWTH = 2 << 30
+#: A worker has as long to end as a case has to run, but no less: unloading torch and a driver is slow on a busy host.
+_LEAST_EXIT_SECONDS = 30.0
 _MEMORY_PER_WORKER = {"cpu": 2 << 30, "cuda": 5 << 30, "xpu": 5 << 30}
 _WORKERS_PER_GPU = 8
 
@@ -46,6 +50,8 @@ class Executed(NamedTuple):
     attempt: Attempt
     #: Equal for the attempts that one process made.
     process: int
+    #: The process has grown too much, and should be retired.
+    bloated: bool = False
 
 
 class Host(Protocol):
@@ -57,6 +63,7 @@ class Host(Protocol):
     def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer: ...
     def ready(self, slot: int, cache: Cache) -> None: ...
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed: ...
+    def retire(self, slot: int) -> Attempt | None: ...
     def close(self) -> None: ...
 
 
@@ -67,6 +74,8 @@ class _Seat:
     started: bool = False
     warm: bool = False
     first_memory: int = 0
+    #: That of its last case; None until it has run one.
+    timeout: float | None = None
 
 
 class LocalHost:
@@ -83,6 +92,8 @@ class LocalHost:
         self._reuse_folder = reuse.reuse_folder(self.found, target.engine)
         self._seats: dict[int, _Seat] = {}
         self._caches: dict[int, Cache] = {}
+        self._names: Names | None = None
+        self._naming = threading.Lock()
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         self._closed = self._reused = False
@@ -113,7 +124,7 @@ class LocalHost:
 
     def _seat(self, slot: int, cache: Cache) -> _Seat:
         if self._caches.get(slot, cache) != cache:
-            self._vacate(slot)
+            self.retire(slot)
         with self._lock:
             if self._closed:
                 raise Unusable("The run has stopped.")
@@ -121,7 +132,10 @@ class LocalHost:
             if old and old not in self._caches.values():
                 self._scratch.drop(old.name)
             if slot not in self._seats:
-                self._seats[slot] = _Seat(self._spawn(slot, cache), next(self._numbers))
+                try:
+                    self._seats[slot] = _Seat(self._spawn(slot, cache), next(self._numbers))
+                except (InputError, OSError) as error:
+                    raise Unusable(f"A worker cannot start. {error}") from error
             return self._seats[slot]
 
     def _vacate(self, slot: int) -> None:
@@ -131,12 +145,17 @@ class LocalHost:
     def _require(self, slot: int, answer: Answer) -> None:
         if answer.end != "reply":
             self._vacate(slot)
-            raise Unusable(answer.trouble if answer.end == "refused" else f"A worker cannot start. {answer.trouble}")
+            message = answer.trouble if answer.end == "refused" else f"A worker cannot start. {answer.trouble}"
+            raise (Killed if "signal" in answer.fields else Unusable)(message)
 
     def _started(self, slot: int, cache: Cache) -> _Seat:
         seat = self._seat(slot, cache)
         if not seat.started:
-            self._require(slot, seat.worker.answer(START_SECONDS))
+            try:
+                self._require(slot, seat.worker.answer(START_SECONDS))
+            except Killed:
+                self._vacate(slot)
+                raise
             seat.started = True
         return seat
 
@@ -145,7 +164,18 @@ class LocalHost:
         for slot in range(min(slots, self.slots)):
             self._seat(slot, cache)
 
+    def _suite_names(self, slot: int, seat: _Seat) -> Names:
+        """Asked for once, by whichever slot needs them first: a resumed run and a second host have no discovery."""
+        with self._naming:
+            if self._names is None:
+                answer = seat.worker.ask({"do": "collect"}, START_SECONDS)
+                self._require(slot, answer)
+                self._names = Names(answer.fields, secrets_in(self._env, self._target.args))
+            return self._names
+
     def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer:
+        if request["do"] == "collect":
+            return Answer(fields=self._suite_names(slot, self._started(slot, cache)).listing(request.get("names", ())))
         answer = self._started(slot, cache).worker.ask(request, START_SECONDS)
         if answer.end != "reply" or answer.fields.get("poisoned"):
             self._vacate(slot)
@@ -154,21 +184,45 @@ class LocalHost:
     def ready(self, slot: int, cache: Cache) -> None:
         seat = self._started(slot, cache)
         if not seat.warm:
+            if self._target.engine in ("pytest", "lit"):
+                self._suite_names(slot, seat)
             self._require(slot, seat.worker.ask({"do": "warm"}, START_SECONDS))
             seat.warm = True
 
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:
         self.ready(slot, cache)
         seat = self._seats[slot]
-        answer = seat.worker.ask({"do": "run", **request}, timeout)
+        names, seat.timeout = self._names, timeout
+        real = {key: names.real(request[key]) for key in ("case", "next_case") if names and request.get(key)}
+        answer = seat.worker.ask({"do": "run", **request, **real}, timeout, self._secrets)
         if self._closed:
             raise Unusable("The run has stopped.")
         memory = seat.worker.memory()
         seat.first_memory = seat.first_memory or memory
-        if answer.end != "reply" or answer.fields.get("poisoned") or memory - seat.first_memory > _MOST_GROWTH:
+        if answer.end != "reply" or answer.fields.get("poisoned"):
             self._vacate(slot)
-        inductor_cache = seat.worker.env["TORCHINDUCTOR_CACHE_DIR"]
-        return Executed(attempt_from(request["case"], answer, str(self._scratch.root), inductor_cache), seat.number)
+        attempt = attempt_from(request["case"], answer, *self._places(seat))
+        return Executed(attempt, seat.number, memory - seat.first_memory > _MOST_GROWTH)
+
+    @property
+    def _secrets(self) -> frozenset[str]:
+        return self._names.secrets if self._names else frozenset()
+
+    def _places(self, seat: _Seat) -> tuple[str, str]:
+        return str(self._scratch.root), seat.worker.env["TORCHINDUCTOR_CACHE_DIR"]
+
+    def retire(self, slot: int) -> Attempt | None:
+        """Lets the slot's worker end normally. If it has run a case and ends badly, this is the attempt to charge."""
+        seat = self._seats.get(slot)
+        if seat is None or not seat.started:
+            self._vacate(slot)
+            return None
+        # It keeps its seat meanwhile, so that `close` finds it.
+        answer = seat.worker.finish(max(seat.timeout or 0, _LEAST_EXIT_SECONDS), self._secrets)
+        self._vacate(slot)
+        if self._closed:
+            raise Unusable("The run has stopped.")
+        return None if seat.timeout is None else ending_from(answer, *self._places(seat))
 
     def close(self) -> None:
         with self._lock:

@@ -1,13 +1,10 @@
 """One worker process: asking it, timing it, and seeing how it ended."""
 
-import fcntl
 import json
-import mmap
 import os
 import signal
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,15 +14,21 @@ from typing import Any, Literal
 
 import psutil
 
-from optrack.model.errors import InputError
+from optrack.model.errors import InputError, NoVerdict
 from optrack.model.secrets import mask, secrets_in
+from optrack.runner.output import Output
+from optrack.runner.parameters import parameter_secrets, shown_parameters
 from optrack.runner.scratch import Scratch
 
 #: For a worker's start and for its one-off set-up work, neither of which counts against a case.
 START_SECONDS = 900.0
 _LAUNCHER = Path(__file__).parent.parent / "worker" / "launch.py"
-_LOG_BYTES = 32_000
+_LOG_HEAD, _LOG_TAIL = 4_000, 26_000
 _POLL_SECONDS = 0.5
+
+
+class Killed(NoVerdict):
+    """A signal ended a worker before it had a case, which is no mistake of the user's."""
 
 
 @dataclass
@@ -43,6 +46,12 @@ class Answer:
         return "\n".join([self.fields["message"], *self.log.strip().splitlines()[-12:]])
 
 
+def _kill_all(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+
+
 class Worker:
     def __init__(
         self, python: str, env: Mapping[str, str], cwd: str, setup: Mapping[str, Any], scratch: Scratch
@@ -50,25 +59,25 @@ class Worker:
         self.env, self._scratch = env, scratch
         self._socket, theirs = socket.socketpair()
         self._received = bytearray()
-        # Appended to, so that it can be emptied after each case while the worker has it open.
-        self._log = tempfile.TemporaryFile("a+b", dir=scratch.root)  # noqa: SIM115
-        # TemporaryFile ignores the "a", and the worker would write on after a gap of zero bytes.
-        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
+        self._secrets = secrets_in(env, setup.get("args", ()))
+        self._log = Output(_LOG_HEAD, _LOG_TAIL)
         try:
             self._process = subprocess.Popen(
                 [python, "-u", str(_LAUNCHER), str(theirs.fileno())],
                 env=env,
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
+                stdout=self._log.descriptor,
+                stderr=self._log.descriptor,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
         except OSError as error:
+            self._socket.close()
             raise InputError(f"Cannot start the Python under test, {python}: {error}") from error
         finally:
             theirs.close()
+            self._log.listen()
         scratch.watch(self._process.pid, alive=True)
         self._send(setup)
 
@@ -77,12 +86,35 @@ class Worker:
         with suppress(OSError):
             self._socket.sendall(json.dumps(message).encode() + b"\n")
 
-    def ask(self, request: Mapping[str, Any], timeout: float) -> Answer:
+    def ask(self, request: Mapping[str, Any], timeout: float, secrets: frozenset[str] = frozenset()) -> Answer:
+        """`secrets` are masked besides those of the worker's variables and arguments, and the test's parameters."""
         self._send(request)
-        return self.answer(timeout)
+        return self._masked(self._await(timeout), secrets)
 
     def answer(self, timeout: float) -> Answer:
-        """The first answer says that the worker has started."""
+        """The first answer, which says that the worker has started."""
+        answer = self._masked(self._await(timeout), frozenset())
+        if "signal" in answer.fields:
+            raise Killed(f"A worker cannot start. {answer.trouble}")
+        return answer
+
+    def finish(self, timeout: float, secrets: frozenset[str]) -> Answer:
+        """Hangs up, and lets the worker end as its tool would. A reply means that it ended well."""
+        answer, started, children = Answer(), time.monotonic(), self._children()
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+        try:
+            if self._process.wait(timeout):
+                answer = Answer("crash", self._cause_of_death())
+        except subprocess.TimeoutExpired:
+            answer = Answer("timeout", {"message": f"The worker did not end within {timeout:g} s."})
+            self._dump_stack()
+        answer.seconds = time.monotonic() - started
+        # Once their parent has gone, nothing leads to those that left its process group.
+        _kill_all(children)
+        return self._masked(answer, secrets)
+
+    def _await(self, timeout: float) -> Answer:
         answer, started, paused = Answer(), time.monotonic(), None
         while True:
             event = self._next_event(paused + START_SECONDS if paused else started + timeout)
@@ -105,9 +137,18 @@ class Worker:
             answer.fields.update(self._cause_of_death())
         if name != "reply":
             self.kill()
-        answer.log = self._take_log()
-        for key in answer.fields.keys() & {"message", "log"}:
-            answer.fields[key] = mask(answer.fields[key], secrets_in(self.env))
+        return answer
+
+    def _masked(self, answer: Answer, more: frozenset[str]) -> Answer:
+        fields = answer.fields
+        secrets = self._secrets | more | parameter_secrets(fields.get("params", {}))
+        answer.log = self._log.take(secrets)
+        for key in fields.keys() & {"message", "log"}:
+            fields[key] = mask(fields[key], secrets)
+        if "params" in fields:
+            fields["params"] = shown_parameters(fields["params"], secrets)
+        if "inputs" in fields:
+            fields["inputs"][1] = mask(fields["inputs"][1], secrets)
         return answer
 
     def _next_event(self, deadline: float) -> dict[str, Any]:
@@ -147,31 +188,20 @@ class Worker:
         hint = ", as the kernel does when memory runs out" if name == "SIGKILL" else f" ({signal.strsignal(-code)})"
         return {"message": f"The worker was killed by {name}{hint}.", "signal": name}
 
-    def _take_log(self) -> str:
-        descriptor = self._log.fileno()
-        size = os.fstat(descriptor).st_size
-        if not size:
-            return ""
-        tail = os.pread(descriptor, _LOG_BYTES, max(0, size - _LOG_BYTES))
-        # Under -opt-bisect-limit, the pass that matters is buried under thousands that did not run.
-        with mmap.mmap(descriptor, size, access=mmap.ACCESS_READ) as whole:
-            if (start := whole.rfind(b"BISECT: running pass")) >= 0 and start < size - _LOG_BYTES:
-                tail = whole[start : whole.find(b"\n", start) + 1] + tail[1000:]
-        os.ftruncate(descriptor, 0)
-        return mask(tail.decode(errors="replace"), secrets_in(self.env))
-
     def memory(self) -> int:
         with suppress(psutil.Error):
             return psutil.Process(self._process.pid).memory_info().rss
         return 0
 
-    def kill(self) -> None:
-        """With all that it started. Safe from any thread."""
+    def _children(self) -> list[psutil.Process]:
         if self._process.returncode is None:
             with suppress(psutil.Error):
-                for child in psutil.Process(self._process.pid).children(recursive=True):
-                    with suppress(psutil.Error):
-                        child.kill()
+                return list(psutil.Process(self._process.pid).children(recursive=True))
+        return []
+
+    def kill(self) -> None:
+        """With all that it started. Safe from any thread."""
+        _kill_all(self._children())
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         # One that is stuck in a driver cannot be reaped, and must not hold up the run.

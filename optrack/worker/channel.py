@@ -12,6 +12,15 @@ from contextlib import suppress
 from typing import Any
 
 Message = dict[str, Any]
+#: Far more than is stored, so that the supervisor masks secrets before its own cut, which drops this one.
+_MOST_CHARACTERS = 400_000
+
+
+def _bounded(value: Any) -> Any:
+    if not isinstance(value, str) or len(value) <= _MOST_CHARACTERS:
+        return value
+    half = _MOST_CHARACTERS // 2
+    return f"{value[:half]}\n[… {len(value) - 2 * half} characters left out …]\n{value[-half:]}"
 
 
 class Refusal(Exception):
@@ -25,6 +34,8 @@ class Channel:
         self._writer = os.fdopen(os.dup(descriptor), "wb")
         self._lock = threading.Lock()
         self._pid = os.getpid()
+        #: The supervisor has asked for a normal end, and reads no more.
+        self.hung_up = False
 
     def receive(self) -> Message | None:
         line = self._reader.readline()
@@ -32,8 +43,11 @@ class Channel:
 
     def send(self, event: str, **fields: Any) -> None:
         # A test's forked child inherits our hooks, but has no say.
-        if os.getpid() != self._pid:
+        if os.getpid() != self._pid or self.hung_up:
             return
+        # A kernel's stage is of use only whole.
+        if event != "artifact":
+            fields = {name: _bounded(value) for name, value in fields.items()}
         with self._lock:
             self._writer.write(json.dumps({"event": event, **fields}).encode() + b"\n")
             self._writer.flush()
@@ -53,3 +67,4 @@ class Channel:
                 with suppress(OSError, ValueError):
                     stream.flush()
             self.send("reply", **reply)
+        self.hung_up = True

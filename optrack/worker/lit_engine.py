@@ -14,6 +14,7 @@ import lit.worker
 
 from .channel import Channel, Message, Refusal
 from .hooks import around
+from .verdicts import worst
 
 _OUTCOMES = {
     **dict.fromkeys(("PASS", "FLAKYPASS", "FIXED"), "pass"),
@@ -28,6 +29,10 @@ _SIGNALLED = re.compile(
 _DIAGNOSTIC = re.compile(
     r"^(?:# \| )?((?!# error: command failed)(?!# RUN).*\berror: .*)$", re.MULTILINE | re.IGNORECASE
 )
+
+
+class _Served(BaseException):
+    """Leaves lit before its summary, whose status would count the failing tests a second time."""
 
 
 def _case_id(test: Any) -> str:
@@ -63,14 +68,19 @@ def start(channel: Channel, setup: Message) -> None:
         return list(discovered)
 
     def serve(original: Any, tests: list[Any], lit_config: Any, *rest: Any) -> None:
-        selected = {_case_id(test): test for test in tests}
+        # Two suites may have one name.
+        selected: dict[str, list[Any]] = {}
+        for test in tests:
+            selected.setdefault(_case_id(test), []).append(test)
 
         def collect() -> Message:
             excluded = sorted(set(map(_case_id, discovered)) - set(selected))
             return {"cases": sorted(selected), "excluded": excluded, "scope": scope}
 
         def run(case: str, next_case: str | None = None, capture: str | None = None) -> Message:
-            test = selected[case]
+            return worst([run_test(test) for test in selected.get(case, [])])
+
+        def run_test(test: Any) -> Message:
             # lit passes on only a short list of variables, and a toggle is never on it.
             for name in setup["forward"]:
                 test.config.environment.pop(name, None)
@@ -81,7 +91,7 @@ def start(channel: Channel, setup: Message) -> None:
             return _verdict(test.result)
 
         channel.serve({"collect": collect, "warm": dict, "run": run})
-        os._exit(0)
+        raise _Served
 
     around(lit.discovery, "find_tests_for_inputs", find_tests)
     around(lit.discovery, "getTestsInSuite", tests_in_suite)
@@ -89,6 +99,8 @@ def start(channel: Channel, setup: Message) -> None:
     sys.argv = ["lit", setup["path"], *setup["args"]]
     try:
         lit.main.main()
+    except _Served:
+        return
     except SystemExit as stop:
         sys.stdout.flush()
         raise Refusal(f"lit stopped with status {stop.code} before it ran any test.") from stop

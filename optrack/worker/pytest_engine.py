@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import sys
@@ -13,12 +14,29 @@ import pytest
 from .channel import Channel, Message, Refusal
 from .device import device_fault, require_device, synchronize
 from .kernels import KernelRecorder
+from .verdicts import worst
+
+#: The supervisor masks a parameter before it shortens it, so it needs the whole of any secret.
+_PARAMETER_CHARACTERS = 8192
+
+
+def _values(item: Any) -> dict[str, Any]:
+    return dict(getattr(getattr(item, "callspec", None), "params", {}))
 
 
 def _parameters(item: Any) -> dict[str, str]:
-    values = getattr(getattr(item, "callspec", None), "params", {})
-    shown = {name: str(getattr(value, "__name__", value)) for name, value in values.items()}
-    return {name: re.sub(r" at 0x[0-9a-f]+", "", text)[:80] for name, text in shown.items()}
+    shown = {name: str(getattr(value, "__name__", value)) for name, value in _values(item).items()}
+    return {name: re.sub(r" at 0x[0-9a-f]+", "", text[:_PARAMETER_CHARACTERS]) for name, text in shown.items()}
+
+
+def _plain_parameters(item: Any) -> dict[str, str]:
+    """Those that pytest spells out in an id, and that could be a secret."""
+    texts = {
+        name: value.decode("latin-1") if isinstance(value, bytes) else str(value)
+        for name, value in _values(item).items()
+        if isinstance(value, (str, bytes)) or (isinstance(value, int) and 1000 <= value < 10**100)
+    }
+    return {name: text[:_PARAMETER_CHARACTERS] for name, text in texts.items()}
 
 
 def _message(report: Any) -> str:
@@ -53,9 +71,10 @@ class Plugin:
         self._channel, self._setup = channel, setup
         self._kernels = KernelRecorder(channel)
         self._observer: Any = None
-        self._items: dict[str, Any] = {}
-        self._uncollected: dict[str, Any] = {}
-        self._deselected: list[str] = []
+        # Nothing in pytest keeps ids distinct.
+        self._items: dict[str, list[Any]] = {}
+        self._uncollected: dict[str, list[Any]] = {}
+        self._deselected: list[Any] = []
         self._reports: list[Any] = []
         self.served = False
 
@@ -67,10 +86,10 @@ class Plugin:
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
-            self._uncollected[report.nodeid or os.path.basename(self._setup["path"])] = report
+            self._uncollected.setdefault(report.nodeid or os.path.basename(self._setup["path"]), []).append(report)
 
     def pytest_deselected(self, items: list[Any]) -> None:
-        self._deselected += [item.nodeid for item in items]
+        self._deselected += items
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._reports.append(report)
@@ -91,7 +110,9 @@ class Plugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        self._items, self._root = {item.nodeid: item for item in session.items}, session.config.rootpath
+        self._root = session.config.rootpath
+        for item in session.items:
+            self._items.setdefault(item.nodeid, []).append(item)
         require_device(self._setup)
         if self._setup["config"]:
             from .inductor import apply_config
@@ -99,6 +120,8 @@ class Plugin:
             apply_config(self._setup["config"])
         self.served = True
         self._channel.serve({"collect": self._collect, "warm": dict, "run": self._run})
+        # Failures have been charged to their cases, so that a failing status from here on is news.
+        session.testsfailed, session.testscollected = 0, session.testscollected or 1
         return True
 
     def pytest_internalerror(self, excinfo: Any) -> None:
@@ -111,15 +134,26 @@ class Plugin:
         scope = [f"{inside}/*"] if os.path.isdir(path) else [inside, f"{inside}::*", f"{inside}[*"]
         # The folder's name keeps the baselines of two whole suites apart.
         scope = ["*", os.path.basename(path)] if inside == "." else scope
-        cases = [*self._uncollected, *self._items]
-        return {"cases": cases, "excluded": self._deselected, "scope": scope, "root": str(self._root)}
+        parameters: dict[str, dict[str, str]] = {}
+        for item in itertools.chain(self._deselected, *self._items.values()):
+            if plain := _plain_parameters(item):
+                parameters.setdefault(item.nodeid, {}).update(plain)
+        return {
+            "cases": list({**self._uncollected, **self._items}),
+            "excluded": [item.nodeid for item in self._deselected],
+            "parameters": parameters,
+            "scope": scope,
+            "root": str(self._root),
+        }
 
     def _run(self, case: str, next_case: str | None = None, capture: str | None = None) -> Message:
-        if case in self._uncollected:
-            return _verdict([self._uncollected[case]])
-        if case not in self._items:
-            return {"outcome": "fail", "message": "This process did not collect the test: its id is not stable."}
-        item = self._items[case]
+        replies = [_verdict([report]) for report in self._uncollected.get(case, [])]
+        items = self._items.get(case, [])
+        for item, following in zip(items, [*items[1:], *self._items.get(next_case or "", []), None]):
+            replies.append(self._run_item(item, following))
+        return worst(replies)
+
+    def _run_item(self, item: Any, following: Any) -> Message:
         self._channel.note(params=_parameters(item))
         self._kernels.begin()
         if self._observer is None and "torch" in sys.modules:
@@ -129,7 +163,7 @@ class Plugin:
         if self._observer:
             self._observer.begin()
         self._reports = []
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=self._items.get(next_case or ""))
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         reply = _verdict(self._reports)
         if reply["outcome"] in ("fail", "xfail"):
             reply["poisoned"] = device_fault(self._setup["device"])
@@ -137,16 +171,16 @@ class Plugin:
         return {**reply, "error_ratio": self._observer.error_ratio if self._observer else None}
 
 
-def start(channel: Channel, setup: Message) -> None:
+def start(channel: Channel, setup: Message) -> int:
     # As `python -m pytest` does.
     sys.path.insert(0, os.getcwd())
     plugin = Plugin(channel, setup)
+    # Its own, or what one worker leaves for --last-failed would change what the next collects.
+    cache = f"{os.environ['TMPDIR']}/pytest-cache-{os.getpid()}"
     # Uncaptured, a test's last words reach the worker's log even when it crashes.
-    options = ["--capture=no", "--color=no", "-o", f"cache_dir={os.environ['TMPDIR']}/pytest-cache"]
+    options = ["--capture=no", "--color=no", "-o", f"cache_dir={cache}"]
     code = pytest.main([setup["path"], *setup["args"], *options], plugins=[plugin])
     if not plugin.served:
         sys.stdout.flush()
         raise Refusal(f"pytest stopped with {getattr(code, 'name', code)} before it ran any test.")
-    if code == pytest.ExitCode.INTERRUPTED:
-        sys.stdout.flush()
-        os._exit(code)
+    return int(code)

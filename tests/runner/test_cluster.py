@@ -106,3 +106,13 @@ def test_a_malformed_address_gets_one_message(address, cause):
     process = start("run", *suite("def test_a(): pass"), "--scheduler", address)
     [line] = process.communicate()[0].splitlines()
     assert process.returncode == 2 and line.startswith("optrack: Cannot reach the Dask scheduler") and cause in line
+
+
+def test_a_host_masks_ids_and_reports_a_bad_ending(optrack, lab):
+    write("suite/conftest.py", "import atexit, os\natexit.register(os.abort)")
+    arguments = suite("@pytest.mark.parametrize('password', ['hunter-one'])\ndef test_a(password): pass")
+    assert optrack("run", *arguments, *lab({})).code == 1
+    assert {case[:15]: outcome for case, outcome in outcomes_of(optrack).items()} == {
+        "test_a[<secret:": "pass",
+        "@exit": "crash",
+    }

@@ -72,3 +72,12 @@ def test_a_folder_that_is_no_suite_is_refused(optrack):
     write("empty/file", "")
     reply = optrack("run", "--lit", "empty")
     assert reply.code == 2 and "lit stopped" in reply.err
+
+
+def test_tests_that_share_an_id_all_run_and_the_ending_counts(optrack):
+    arguments = lit_suite({"same": "; RUN: false"})
+    settings = "config.name = 'IGC'\nconfig.test_format = lit.formats.ShTest()\nconfig.suffixes = ['.ll']"
+    write("twin/lit.cfg", f"import atexit, os, lit.formats\n{settings}\natexit.register(os.abort)")
+    write("twin/same.ll", "; RUN: true")
+    optrack("run", *arguments, "-j", 1, "--", "twin", "--order", "lexical")
+    assert outcomes_of(optrack) == {"IGC/same.ll": "fail", "@exit": "crash"}

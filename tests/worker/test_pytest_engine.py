@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from real import outcomes_of, results_of, suite, without_optrack, write
 
 
@@ -115,3 +117,10 @@ def test_the_pytest_command_runs_that_test_under_the_toggle(optrack):
     """)
     optrack("run", *arguments, "--env", "WORD=$c")
     assert "1 failed in" in without_optrack(optrack, "test_it.py::test_word[$c]")
+
+
+def test_items_that_share_an_id_all_run_and_the_worst_wins(optrack):
+    arguments = suite("def test_a(): assert False, 'the first'\ndef test_b(): open('ran', 'w')")
+    write("suite/conftest.py", "def pytest_collection_modifyitems(items): items[1]._nodeid = items[0].nodeid")
+    assert optrack("run", *arguments).code == 1
+    assert outcomes_of(optrack) == {"test_a": "fail"} and Path("ran").exists()
