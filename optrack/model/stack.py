@@ -19,6 +19,7 @@ LAYERS = {
     "compiler": ("compiler", "compiler_build"),
     "python": ("python",),
     "os": ("os", "kernel"),
+    "suite": ("suite",),
 }
 COMPARED_FIELDS = tuple(name for fields in LAYERS.values() for name in fields)
 #: The host's name is recorded, but two hosts that are set up alike hold the same stack.
@@ -59,7 +60,7 @@ def parse_overrides(pairs: Iterable[str]) -> dict[str, str]:
 def short_value(name: str, value: str | None) -> str:
     if value is None:
         return "unknown"
-    return value[:10] if name.endswith(("_commit", "_build", "_edits")) and len(value) >= 16 else value
+    return value[:10] if name.endswith(("_commit", "_build", "_edits", "suite")) and len(value) >= 16 else value
 
 
 def describe_stack(stack: Stack) -> str:

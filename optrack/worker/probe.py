@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from .channel import Channel, Message
+from .lit_sources import lit_sources
 
 _TRITON_DISTRIBUTIONS = (
     *("triton-xpu", "pytorch-triton-xpu", "triton-rocm", "pytorch-triton-rocm", "pytorch-triton", "triton"),
@@ -104,5 +105,6 @@ def start(channel: Channel, setup: Message) -> None:
         "triton": _triton(),
         "missing": [name for name in ("numpy", "expecttest", "pytest", "lit") if not importlib.util.find_spec(name)],
         **(_gpus(kind) if kind and setup["device"] in ("auto", kind) else {"gpus": []}),
+        "lit": lit_sources(*setup["lit"]) if "lit" in setup else None,
     }
     channel.send("reply", **found)

@@ -16,6 +16,7 @@ from optrack.runner.detect.compiler import compiler_name, compiler_stack
 from optrack.runner.detect.devices import Device, choose_device
 from optrack.runner.detect.intel import intel_stack
 from optrack.runner.detect.ptxas import ptxas_stack
+from optrack.runner.detect.suite import suite_hash
 from optrack.runner.process import START_SECONDS, Worker
 from optrack.runner.scratch import RESERVED, Scratch
 from optrack.runner.target import Target, variant_of
@@ -40,7 +41,8 @@ class Detected:
 
 
 def _probe(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> dict[str, Any]:
-    setup = {"engine": "probe", "device": target.device.partition(":")[0]}
+    setup: dict[str, Any] = {"engine": "probe", "device": target.device.partition(":")[0]}
+    setup |= {"lit": [target.path, target.args]} if target.engine == "lit" else {}
     worker = Worker(python, {**env, **scratch.caches("probe")}, target.cwd, setup, scratch)
     try:
         answer = worker.answer(START_SECONDS)
@@ -99,6 +101,7 @@ def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
             **compiler_stack(env),
             **{"device": device.kind, "device_name": device.name, "driver": device.driver, "python": probe["python"]},
             **{"os": _os_name(), "kernel": platform.release(), "host": platform.node()},
+            "suite": suite_hash(target, probe),
         }
     )
     warnings = unread_toggles(variant, probe["torch"], probe["triton"]) if target.engine != "lit" else []
