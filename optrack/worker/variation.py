@@ -8,7 +8,6 @@ an op with a steady output has atomics in its backward graph.
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -21,8 +20,8 @@ from .hooks import around
 from .samples import copy_of
 
 _LIBRARY_CALL = re.compile(r"^[^#\n]*\b(aten|extern_kernels)\.[\w.]+\(", re.MULTILINE)
-# The alert about cuBLAS concerns several streams, and would excuse every matrix product.
-_ALERT = re.compile(r"does not have a deterministic implementation")
+# Not the words of the alert about cuBLAS, which concerns several streams, and would excuse every matrix product.
+_ALERT = "does not have a deterministic implementation"
 
 
 def adds_floats_atomically(source: str) -> bool:
@@ -39,10 +38,10 @@ def adds_floats_atomically(source: str) -> bool:
 
 
 @contextmanager
-def _deterministic_algorithms() -> Iterator[None]:
+def _deterministic_algorithms(strict: bool) -> Iterator[None]:
     was, warned = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
     # The public function would also change Inductor's config.
-    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    torch._C._set_deterministic_algorithms(True, warn_only=not strict)
     try:
         yield
     finally:
@@ -62,13 +61,20 @@ class _Call(NamedTuple):
     #: Its outputs, then its arguments, which it may have written to.
     touched: list[Any]
 
+    def _again(self, strict: bool) -> list[Any]:
+        with _deterministic_algorithms(strict), torch.no_grad():
+            arguments = list(map(copy_of, self.arguments_before))
+            return [*self.function(list(arguments)), *arguments]
+
     def varies(self, output: Any) -> bool:
-        """Asked to be deterministic, torch either warns that it cannot be, or takes a kernel that is."""
-        with warnings.catch_warnings(record=True) as alerts, _deterministic_algorithms(), torch.no_grad():
-            warnings.simplefilter("always")
-            again = [*self.function(list(self.arguments_before)), *self.arguments_before]
-        if any(_ALERT.search(str(alert.message)) for alert in alerts):
-            return True
+        """Asked to be deterministic, torch either says that it cannot be, or takes a kernel that is."""
+        try:
+            # As a warning, the alert does not reach Python from `torch.ops`.
+            again = self._again(strict=True)
+        except RuntimeError as error:
+            if _ALERT in str(error):
+                return True
+            again = self._again(strict=False)
         # What is only saved for the backward graph may hold uninitialised padding.
         shown = set(map(_address, tensors_in(output))) - {None}
         pairs = zip(self.touched, again)

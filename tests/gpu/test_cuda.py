@@ -2,6 +2,7 @@
 
 import importlib.util
 import shutil
+import zlib
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,36 @@ def test_hashes_are_the_same_in_any_order_and_with_reuse(optrack):
         first = evidence(optrack, 1, case)
         assert {kernel["stage"] for kernel in first["kernels"]} == {"source", "ttir", "ttgir", "llir", "ptx", "binary"}
         assert first == evidence(optrack, 2, case) == evidence(optrack, 3, case)
+
+
+def test_identical_runs_show_no_difference(optrack):
+    # dot and vdot decompose to one graph; meshgrid's samples come from a set.
+    steady = ["dot:float32:0", "vdot:float32:0", "meshgrid_variadic_tensors:float32:0", "mm:float32:0"]
+    # Atomics only in the backward graph, and only on integers.
+    steady += ["gather:float32:0", "scatter_add:int64:0"]
+    # Atomics in torch's own kernel, and in Triton's.
+    varying = ["index_reduce_prod:float32:0", "scatter_add:float32:0"]
+    optrack("run", *steady, *varying, "--device", "cuda", "-j", 1, "--reuse")
+    optrack("run", *reversed(steady), *varying, "--device", "cuda", "-j", 4, "--no-reuse")
+    assert optrack("flips", "--drift", "--json").json["flips"] == []
+    assert [case for case, result in results_of(optrack).items() if result["output_varies"]] == varying
+    for case in steady:
+        assert evidence(optrack, 1, case) == evidence(optrack, 2, case)
+    assert not any("vdot" in str(kernel) for kernel in evidence(optrack, 1, "dot:float32:0")["kernels"])
+    assert any("vdot" in str(kernel) for kernel in evidence(optrack, 1, "vdot:float32:0")["kernels"])
+
+
+def test_the_recorded_ptxas_is_the_one_that_made_the_binary(optrack, db):
+    stack = optrack("run", "exp:float32:0", "--device", "cuda", "--json").json["runs"][0]["stack"]
+    texts = [zlib.decompress(content) for (content,) in db.rows("SELECT content FROM texts")]
+    binaries = [text for text in texts if text.startswith(b"\x7fELF")]
+    assert binaries and all(f"V{stack['ptxas']}".encode() in binary for binary in binaries)
+
+    broken = write("ptxas", '#!/bin/sh\n[ "$1" = --version ] && echo "Cuda compilation tools, release 12.8, V12.8.1"')
+    doctor = optrack("doctor", "--device", "cuda", "--env", f"TRITON_PTXAS_PATH={broken}", "--json")
+    assert (doctor.json["stack"]["ptxas"], doctor.json["env"]) == ("12.8.1", {})
+    assert doctor.json["stack"]["ptxas_build"] != stack["ptxas_build"]
+    assert doctor.code == 2 and "trial kernel" in doctor.json["problems"][0]
 
 
 def test_another_autotuning_candidate_sums_in_another_order(optrack):

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from real import commit, git, need, suite, write
+from real import QUICK, commit, compiler_wrapper, git, need, suite, write
 from stored import store_run
 
 from optrack.model.errors import InputError, NoVerdict
@@ -11,6 +11,7 @@ from optrack.model.variant import Variant
 from optrack.runner.detect.builds import identify, unread_toggles
 from optrack.runner.detect.devices import choose_device
 from optrack.runner.detect.intel import agama_of
+from optrack.runner.detect.ptxas import ptxas_stack
 from optrack.runner.doctor import network_file_system
 
 XPU_TORCH = {"built_for": "xpu"}
@@ -140,3 +141,35 @@ def test_a_network_file_system_is_recognised():
         network_file_system(Path(path), mounts) for path in ("/home/me/a.db", "/home/me/fast/a.db", "/homely/a.db")
     ]
     assert found == ["nfs4", None, None]
+
+
+@pytest.mark.parametrize(
+    ("tamper", "said"),
+    [
+        (":", "Ready to run."),
+        ("echo 'no licence today' >&2; exit 1", "no licence today"),
+        ("""sed -i 's/(3\\.0)/(4.0)/' "$source" """, "wrongly for 63 of 64"),
+    ],
+    ids=["good", "cannot compile", "miscompiles"],
+)
+def test_doctor_tries_a_kernel(optrack, tamper, said):
+    reply = optrack("doctor", *QUICK, "--env", f"CXX={compiler_wrapper('my-g++', tamper)}")
+    assert said in reply.out and reply.code == (0 if tamper == ":" else 2)
+
+
+def test_doctor_needs_no_torch_for_a_suite(optrack):
+    write("no-torch/sitecustomize.py", "import sys\nsys.modules['torch'] = None")
+    arguments = suite("def test_a(): pass")
+    reply = optrack("doctor", *arguments, "--env", f"PYTHONPATH={Path('no-torch').absolute()}", "--json")
+    assert reply.code == 0 and reply.json["stack"]["torch"] is None
+
+
+def test_ptxas_is_its_version_and_its_file():
+    programs = [
+        str(write(name, f"#!/bin/sh\n# {name}\necho 'Cuda compilation tools, release 12.8, V{version}'"))
+        for name, version in (("bundled", "12.8.93"), ("patched", "12.8.93"), ("torchs", "13.0.88"))
+    ]
+    stacks = [ptxas_stack(chosen, {}) for chosen in (programs[:1] * 2, programs[1:2], programs[::2])]
+    assert [stack["ptxas"] for stack in stacks] == ["12.8.93", "12.8.93", "12.8.93, 13.0.88"]
+    assert len({stack["ptxas_build"] for stack in stacks}) == 3
+    assert ptxas_stack([], {}) == {}
