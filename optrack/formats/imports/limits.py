@@ -14,6 +14,8 @@ RESULTS = 2_000_000
 #: Characters in the name of one test, class, file, suite or XML element.
 NAME = 16_000
 NAME_BYTES = 128 << 20
+#: A <testcase> takes as long to read as several other tags.
+PIECES_IN_A_TEST = 5
 #: Longer lines and failure texts keep their two ends.
 LINE = 16_000
 TEXT = 64_000

@@ -107,7 +107,9 @@ class Walker:
         self._packed, self._pieces = packed_size, 0
 
     def _count_pieces(self, name: str, data: bytes, has_tags: bool) -> None:
-        self._pieces += max(data.count(b"\n"), data.count(b"\r")) + (data.count(b"<") if has_tags else 0)
+        self._pieces += max(data.count(b"\n"), data.count(b"\r"))
+        if has_tags:
+            self._pieces += data.count(b"<") + (limits.PIECES_IN_A_TEST - 1) * data.count(b"<testcase")
         if self._pieces > (allowed := limits.pieces_allowed(self._packed)):
             limits.check(self._pieces, allowed, name, "lines and XML tags for an archive of its size")
 

@@ -147,6 +147,12 @@ def test_one_name_is_limited(optrack, element):
     assert "16,000 characters in one name" in refused(optrack, report)
 
 
+def test_a_testcase_counts_as_several_tags(optrack, monkeypatch):
+    monkeypatch.setattr(limits, "pieces_allowed", lambda _: 20_000)
+    report = b"<testsuite>" + b'<testcase name="a"/>' * 10_000 + b"</testsuite>"
+    assert "lines and XML tags" in refused(optrack, write("a.gz", gzip.compress(report)))
+
+
 def test_all_names_together_are_limited(optrack, monkeypatch):
     monkeypatch.setattr(limits, "NAME_BYTES", 1000)
     lines = [f"t.py::test_{n}[{'x' * 400}] PASSED\n" for n in range(3)]
