@@ -10,7 +10,7 @@ CREATE TABLE IF NOT EXISTS "_sqlite_migrations" (
    "applied_at" TEXT
 );
 INSERT INTO _sqlite_migrations VALUES(1,'optrack','format_1','2026-01-05 09:00:00+00:00');
-INSERT INTO _sqlite_migrations VALUES(2,'optrack','format_2','2026-12-26 20:38:27.367108+00:00');
+INSERT INTO _sqlite_migrations VALUES(2,'optrack','format_2','2026-12-26 20:49:43.745616+00:00');
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never reused, so an id in a ticket keeps its meaning
     uid TEXT NOT NULL UNIQUE,              -- the same in every database that the run is merged into

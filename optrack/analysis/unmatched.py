@@ -39,7 +39,7 @@ def match_the_rest(db: Db, base: Run, new: Run, precedents: Precedents | None) -
 
     left_base, left_new = [], []
     for result in lone_base:
-        if result.bad and (passed := implied_pass(db, new, result.case)):
+        if (result.bad or result.flaky) and (passed := implied_pass(db, new, result.case)):
             pairs.append((result, passed))
         elif gone_from_new(result.case):
             pairs.append((result, None))

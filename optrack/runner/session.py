@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
+from optrack.model.cases import EXIT_CASE
 from optrack.model.errors import InputError, OptrackError
 from optrack.model.results import BAD, Attempt
 from optrack.model.runs import Run, describe_change, run_changes
@@ -99,7 +100,8 @@ class Session:
         if not self.work(run.title, jobs, time.monotonic() + request.budget if request.budget else None):
             return False
         if request.budget and "coverage" not in run.options:
-            runs.set_plan(self.db, run.id, list(results.attempt_counts(self.db, run.id)), runs.found(self.db, run.id))
+            reached = [case for case in results.attempt_counts(self.db, run.id) if case != EXIT_CASE]
+            runs.set_plan(self.db, run.id, reached, runs.found(self.db, run.id))
             self.update(options={**run.options, "coverage": schedule.coverage(self.db, run.id, plan)})
         settle_unexpected_passes(self.db, self.run)
         return True

@@ -18,6 +18,7 @@ from optrack.model.secrets import (
     is_secret,
     mask,
     mask_arguments,
+    mask_id,
     mask_values,
     secrets_in,
     shell_secrets,
@@ -68,7 +69,7 @@ class Target:
         """Its part of `Run.options`; the toggles are kept as the run's variant."""
         places = {name: value for name, value in self.given.env.items() if is_place(name)}
         options = {
-            "path": self.path,
+            "path": self.path and mask_id(self.path),
             "args": self.masked_args,
             "cwd": None if self.opinfo else self.cwd,
             "device": self.device,

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from optrack.model.cases import EXIT_CASE
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.results import PASSING
 from optrack.model.stack import stack_changes
 from optrack.model.text import digest, hex_digest
 from optrack.runner.hosts import open_hosts
+from optrack.runner.process import Killed
 from optrack.runner.request import Request, Watcher
 from optrack.runner.session import perform
 from optrack.runner.target import Target
@@ -115,7 +117,7 @@ class Search:
                 return step
             repeat = self._end_attempts if is_end else self._attempts
             run = perform(self.db_path, replace(self.request, target=target, repeat=repeat), self.watcher)
-        except InputError as error:
+        except (InputError, Killed) as error:
             if is_end:
                 raise
             return self.record(Step(name, UNTESTABLE, note=str(error)))
@@ -125,6 +127,8 @@ class Search:
             raise NoVerdict(f"The search stopped at {name}: {run.stopped}")
         with open_for_reading(self.db_path) as db:
             found = results.of_run(db, run.id)
+        # The search is for this case, and a worker that ends badly at every step would hide its answer.
+        found = [result for result in found if result.case != EXIT_CASE]
         failing = [result for result in found if result.outcome not in (*PASSING, "skip")]
         if not failing:
             state = PASS if any(result.outcome in PASSING for result in found) else UNTESTABLE
