@@ -30,25 +30,25 @@ def case_names(cases: int = CASES) -> list[str]:
     return list(islice(names, cases))
 
 
-def _attempt(case: str, way: str) -> Attempt:
+def _attempt(case: str, symptom: str) -> Attempt:
     """With the hashes and ids that a real result has, since they are most of its size."""
     key = digest(case)
-    wrong = Mismatch(1 + key % 50, 1674, key % 9973 / 100, key % 997 / 10) if way == "mismatch" else None
+    wrong = Mismatch(1 + key % 50, 1674, key % 9973 / 100, key % 997 / 10) if symptom == "mismatch" else None
     messages = {
         "mismatch": f"Tensor-likes are not close!\n\nMismatched elements: {1 + key % 50} / 1674",
         "compile_error": f"InductorError: cannot lower {case.partition(':')[0]}",
         "crash": "The worker died of SIGSEGV",
     }
-    kind: Kind | None = "mismatch" if wrong else "compile_error" if way == "compile_error" else None
+    kind: Kind | None = "mismatch" if wrong else "compile_error" if symptom == "compile_error" else None
     return Attempt(
         case,
-        "fail" if kind else "crash" if way == "crash" else "skip" if way == "skip" else "pass",
+        "fail" if kind else "crash" if symptom == "crash" else "skip" if symptom == "skip" else "pass",
         kind,
-        messages.get(way, ""),
+        messages.get(symptom, ""),
         seconds=0.3 + key % 1000 / 1000,
         suite="opinfo",
         inputs=Inputs(key, "Tensor[size=(2, 3, 279)]"),
-        output_hash=digest(case + way),
+        output_hash=digest(case + symptom),
         reference_hash=digest(case + "pass"),
         error_ratio=key % 1000 / 1000 + 5 * bool(wrong),
         mismatch=wrong,
@@ -73,14 +73,14 @@ def _faults(names: list[str], week: int) -> Iterator[tuple[str, str]]:
     """Each week three groups of neighbouring cases start to fail, and they are mended some weeks later."""
     for born in range(max(2, week - _FAULT_WEEKS), week + 1):
         chance = random.Random(born)
-        for way in ("mismatch", "compile_error", "crash"):
+        for symptom in ("mismatch", "compile_error", "crash"):
             start = chance.randrange(len(names))
-            yield from ((case, way) for case in names[start : start + chance.randint(1, _FAULT_SIZE)])
+            yield from ((case, symptom) for case in names[start : start + chance.randint(1, _FAULT_SIZE)])
 
 
-def _copy_with(db: Db, source: int, run_id: int, ways: dict[str, str]) -> None:
+def _copy_with(db: Db, source: int, run_id: int, symptoms: dict[str, str]) -> None:
     fields = ", ".join(("case_id", "suite_id", *results.RESULT_FIELDS))
-    recording.record_many(db, run_id, (_attempt(case, way) for case, way in ways.items()))
+    recording.record_many(db, run_id, (_attempt(case, symptom) for case, symptom in symptoms.items()))
     db.execute(
         f"""INSERT INTO results (run_id, {fields}) SELECT :run, {fields} FROM results WHERE run_id = :source
         AND case_id NOT IN (SELECT case_id FROM results WHERE run_id = :run)""",

@@ -39,22 +39,22 @@ class Terminal:
         command = [sys.executable, "-m", "optrack", "tui", *arguments]
         self.process = subprocess.Popen(command, stdin=other_end, stdout=other_end, stderr=other_end, env=env)
         os.close(other_end)
-        self._seen = b""
+        self._reported = b""
 
     def _read(self, seconds: float) -> bool:
         ready = bool(select.select([self._end], [], [], seconds)[0])
-        self._seen += os.read(self._end, 1 << 20) if ready else b""
+        self._reported += os.read(self._end, 1 << 20) if ready else b""
         return ready
 
     def wait_for(self, text: str) -> float:
         """Seconds since the start or the last key."""
-        while text.encode() not in self._seen:
+        while text.encode() not in self._reported:
             if not self._read(_GIVE_UP_SECONDS):
                 raise TimeoutError(f"{text!r} never appeared.")
         return time.perf_counter() - self.started
 
     def send(self, key: str) -> None:
-        self._seen, self.started = b"", time.perf_counter()
+        self._reported, self.started = b"", time.perf_counter()
         os.write(self._end, key.encode())
 
     def settle(self) -> list[float]:

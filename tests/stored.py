@@ -14,11 +14,11 @@ STACK = {"device": "xpu", "device_name": "Arc B580", "torch": "2.13.0", "triton_
 EVERYTHING = Selection((Selector("*"),), ("*",))
 
 
-def attempt(case, way, **fields):
+def attempt(case, symptom, **fields):
     """`way` is an outcome, a failure's kind, or a ready attempt."""
-    if isinstance(way, Attempt):
-        return replace(way, case=case)
-    outcome, kind = ("fail", way) if way in KINDS else (way, None)
+    if isinstance(symptom, Attempt):
+        return replace(symptom, case=case)
+    outcome, kind = ("fail", symptom) if symptom in KINDS else (symptom, None)
     return Attempt(case, outcome, kind, **{"suite": "opinfo", **fields})
 
 
@@ -28,9 +28,9 @@ def store_run(db, outcomes, stack=None, env=None, plan=None, **fields):
     run = Run({**STACK, **(stack or {})}, variant=Variant(env or {}), **fields)
     with db.transaction():
         run = runs.create(db, run, plan or list(outcomes))
-        for case, ways in outcomes.items():
-            for way in ways if isinstance(ways, list) else [ways]:
-                recording.record(db, run.id, attempt(case, way), keep_texts=True)
+        for case, symptoms in outcomes.items():
+            for symptom in symptoms if isinstance(symptoms, list) else [symptoms]:
+                recording.record(db, run.id, attempt(case, symptom), keep_texts=True)
     return runs.get(db, run.id)
 
 

@@ -1,10 +1,10 @@
 import click
 
-from optrack.analysis import baselines
 from optrack.cli.common import db_option, json_option, reading, writing
 from optrack.cli.out import emit_json, say, table
-from optrack.formats.documents import run_document
+from optrack.compare import baselines
 from optrack.model.stack import describe_stack
+from optrack.present.documents import run_document
 from optrack.store import runs
 
 

@@ -5,15 +5,9 @@ from typing import Any
 
 import click
 
-from optrack.analysis.bisection.commits import History, bisect_commits
-from optrack.analysis.bisection.inductor import bisect_inductor
-from optrack.analysis.bisection.ordered import bisect_range, bisect_stacks
-from optrack.analysis.bisection.steps import Finding, Search, Step
-from optrack.analysis.bisection.toggles import bisect_toggles
 from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, say
 from optrack.cli.progress import Reporter
-from optrack.cli.requests import named_stack, on_stack, requests_from, toggle
 from optrack.cli.run_options import SuiteCommand, pace_options, target_options
 from optrack.config import settings
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError, NoVerdict
@@ -21,6 +15,12 @@ from optrack.model.text import plural
 from optrack.model.variant import parse_assignment
 from optrack.runner.target import Target
 from optrack.store.database import check_writable
+from optrack.workflows.bisection.commits import History, bisect_commits
+from optrack.workflows.bisection.inductor import bisect_inductor
+from optrack.workflows.bisection.ordered import bisect_range, bisect_stacks
+from optrack.workflows.bisection.steps import Finding, Search, Step
+from optrack.workflows.bisection.toggles import bisect_toggles
+from optrack.workflows.requests import named_stack, on_stack, requests_from, toggle
 
 _AXES = {"toggles": "--toggle", "git": "--git", "stack_list": "--stacks", "span": "--range", "inductor": "--inductor"}
 _GIT_OPTIONS = ("good", "bad", "build", "patches")

@@ -2,15 +2,15 @@ from pathlib import Path
 
 import click
 
-from optrack.analysis.history import stored_case
 from optrack.cli.common import db_option, json_option, reading
 from optrack.cli.out import emit_json, say
+from optrack.compare.evidence import gather
+from optrack.compare.history import stored_case
 from optrack.config import settings
-from optrack.formats.bundle.evidence import gather
-from optrack.formats.bundle.ticket import reproducer_sentence
-from optrack.formats.bundle.write import check_folder, write_bundle
 from optrack.model.text import plural
+from optrack.present.ticket import reproducer_sentence
 from optrack.store import runs
+from optrack.workflows.bundle import check_folder, write_bundle
 
 
 @click.command()

@@ -3,21 +3,21 @@ from typing import Any
 
 import click
 
-from optrack.analysis.check import Check, conclude, run_checks
-from optrack.analysis.confirmation import DEFAULT_CONFIRMATIONS
 from optrack.cli.check_text import show_check
 from optrack.cli.common import db_option, json_option, reading, writing
 from optrack.cli.flips import all_flips_option
 from optrack.cli.out import emit_json, warn
 from optrack.cli.progress import Reporter
-from optrack.cli.requests import requests_from
 from optrack.cli.run_options import SuiteCommand, run_options
 from optrack.cli.run_text import exit_code_of, print_matrix
 from optrack.config import settings
-from optrack.formats.reports.write import format_for, write_report
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError
+from optrack.present.reports.write import format_for, write_report
 from optrack.store import runs
 from optrack.store.database import open_for_reading
+from optrack.workflows.check import Check, conclude, run_checks
+from optrack.workflows.confirmation import DEFAULT_CONFIRMATIONS
+from optrack.workflows.requests import requests_from
 
 
 @click.command(cls=SuiteCommand)
@@ -52,10 +52,10 @@ def check_command(
     with open_for_reading(path) as stored:
         given = runs.resolve(stored, baseline) if baseline else None
     confirmations = confirm or configured.confirm or DEFAULT_CONFIRMATIONS
-    checks, documents, unjudged, codes = list[Check](), [], [], []
+    checks, documents, without_review, codes = list[Check](), [], [], []
     for end in run_checks(path, requests, given, confirmations, accept, force, Reporter()):
         if isinstance(end, str):
-            unjudged.append(end)
+            without_review.append(end)
             codes.append(EXIT_NO_VERDICT)
             continue
         database = writing(db) if accept else reading(db)
@@ -63,11 +63,11 @@ def check_command(
         documents.append(show_check(database, check, all_flips, as_json))
         codes.append(check.exit_code)
         if check.exit_code != EXIT_OK and not check.review:
-            unjudged.append(end.why_no_verdict() or f"{end.title} ({end.variant.describe()}) has no baseline")
+            without_review.append(end.why_no_verdict() or f"{end.title} ({end.variant.describe()}) has no baseline")
     reviews = [check.review for check in checks if check.review]
     for file, name in formats.items():
-        if reviews or unjudged:
-            write_report(reviews, name, file, unjudged)
+        if reviews or without_review:
+            write_report(reviews, name, file, without_review)
         else:
             warn(f"A first baseline has nothing to be compared with, so there is no {file}.")
     code = exit_code_of(codes)

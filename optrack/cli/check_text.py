@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from optrack.analysis import baselines
-from optrack.analysis.check import Check
-from optrack.analysis.standing import Standing, standing_failures
 from optrack.cli.out import say
 from optrack.cli.review_text import print_review, print_standing
 from optrack.cli.run_text import advice_on
-from optrack.formats.documents import review_document, run_document
+from optrack.compare import baselines
+from optrack.compare.standing import Standing, standing_failures
+from optrack.present.documents import review_document, run_document
 from optrack.store.database import Db
+from optrack.workflows.check import Check
 
 
 def _standing_documents(failures: list[Standing]) -> list[dict[str, Any]]:

@@ -4,12 +4,12 @@ import click
 
 from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, heading, say
-from optrack.cli.requests import requests_from
 from optrack.cli.run_options import SuiteCommand, target_options
 from optrack.cli.show import print_stack
 from optrack.config import settings
 from optrack.model.errors import EXIT_OK, EXIT_USAGE
 from optrack.runner.doctor import diagnose
+from optrack.workflows.requests import requests_from
 
 
 @click.command(cls=SuiteCommand)

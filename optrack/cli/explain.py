@@ -1,19 +1,19 @@
 import click
 
-from optrack.analysis import elements
-from optrack.analysis.attribution import attribute, mixed_runs
-from optrack.analysis.explain import explain
-from optrack.analysis.history import stored_case
-from optrack.analysis.precedents import observe
-from optrack.analysis.review import outcome_word
 from optrack.cli.common import db_option, json_option, reading
 from optrack.cli.out import emit_json, heading, say, say_command
 from optrack.cli.show import print_elements
-from optrack.formats.documents import run_document
-from optrack.model.kernels import STAGES
+from optrack.compare.attribution import attribute, mixed_runs
+from optrack.compare.explain import explain
+from optrack.compare.history import stored_case
+from optrack.compare.precedents import observe
+from optrack.kernels.hashing import STAGES
 from optrack.model.policy import decide
 from optrack.model.runs import run_changes
-from optrack.store import runs, shared
+from optrack.present import elements
+from optrack.present.documents import run_document
+from optrack.present.review import outcome_word
+from optrack.store import interned, runs
 
 _MOST_DIFF_LINES = 120
 
@@ -33,7 +33,7 @@ def explain_command(
     database = reading(db)
     base_run, new_run = runs.resolve(database, base), runs.resolve(database, new)
     found = explain(database, base_run, new_run, stored_case(database, case), stage)
-    record = shared.detail(database, found.after).elements or shared.detail(database, found.before).elements
+    record = interned.detail(database, found.after).elements or interned.detail(database, found.before).elements
     accepted, now = (
         observe(database, *side)[found.case] for side in ((base_run, [found.before]), (new_run, [found.after]))
     )

@@ -1,12 +1,12 @@
 import click
 
-from optrack.analysis.compare import compare, default_base
-from optrack.analysis.review import Review
 from optrack.cli.common import db_option, json_option, reading
 from optrack.cli.out import emit_json
 from optrack.cli.review_text import print_review
-from optrack.formats.documents import review_document, run_document
+from optrack.compare.comparison import compare, default_base
 from optrack.model.errors import NoVerdict
+from optrack.present.documents import review_document, run_document
+from optrack.present.review import Review
 from optrack.store import runs
 from optrack.store.database import Db
 

@@ -1,13 +1,13 @@
 import click
 
-from optrack.analysis.history import case_history, stored_case
-from optrack.analysis.review import outcome_word, summarise
 from optrack.cli.common import db_option, json_option, reading
 from optrack.cli.out import emit_json, say, table
-from optrack.formats.documents import result_documents, run_document
+from optrack.compare.history import case_history, stored_case
 from optrack.model.runs import describe_change, run_changes
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing
+from optrack.present.documents import result_documents, run_document
+from optrack.present.review import outcome_word, summarise
 
 
 @click.command()

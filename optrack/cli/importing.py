@@ -7,17 +7,17 @@ import click
 from optrack.cli.common import db_option, json_option, reading, writing
 from optrack.cli.out import emit_json, say, warn
 from optrack.config.settings import database_path
-from optrack.formats.documents import rated_run_document
-from optrack.formats.imports.assemble import Given, assemble, date_of, store
-from optrack.formats.imports.coverage import Covers
-from optrack.formats.imports.dates import parse_date
-from optrack.formats.imports.gather import gather
-from optrack.formats.imports.texts import Texts
+from optrack.importers.assemble import Given, assemble, date_of, store
+from optrack.importers.coverage import Covers
+from optrack.importers.dates import parse_date
+from optrack.importers.gather import gather
+from optrack.importers.texts import Texts
 from optrack.model.errors import InputError
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack, parse_overrides
 from optrack.model.text import listing, plural
 from optrack.model.variant import parse_assignment
+from optrack.present.documents import rated_run_document
 from optrack.store import results, runs
 from optrack.store.database import check_writable
 

@@ -3,17 +3,17 @@ from pathlib import Path
 
 import click
 
-from optrack.analysis.known_issues import new_issue, ways_seen
 from optrack.cli.common import db_option, json_option, reading, writing
 from optrack.cli.out import emit_json, say, table, warn
-from optrack.formats.documents import known_document
-from optrack.formats.skiplists.entries import as_issue
-from optrack.formats.skiplists.reading import read_skip_list
+from optrack.importers.skip_entries import as_issue
+from optrack.importers.skip_lists import read_skip_list
 from optrack.model.errors import InputError
 from optrack.model.known import KnownIssue
-from optrack.model.results import WAYS
+from optrack.model.results import SYMPTOMS
 from optrack.model.text import listing, plural
+from optrack.present.documents import known_document
 from optrack.store import known
+from optrack.workflows.known_issues import new_issue, symptoms_seen
 
 
 @click.group()
@@ -28,7 +28,7 @@ def known_command() -> None:
     "--kind",
     "kinds",
     multiple=True,
-    type=click.Choice([*WAYS, "any"]),
+    type=click.Choice([*SYMPTOMS, "any"]),
     help="Cover only this kind of failure. Default: the ways in which these cases failed last.",
 )
 @click.option("--device", help="Cover only this device type, or models with this in their name.")
@@ -51,8 +51,8 @@ def add(
     """Record that the cases matching CASE_GLOB fail for a known reason."""
     entry = new_issue(reading(db), case_glob, issue, device, versions, note)
     database = writing(db)
-    seen = ways_seen(database, entry)
-    entry = known.add(database, replace(entry, ways=() if "any" in kinds else kinds or seen))
+    seen = symptoms_seen(database, entry)
+    entry = known.add(database, replace(entry, symptoms=() if "any" in kinds else kinds or seen))
     known.reopen(database, entry.id)
     if not seen:
         warn(f"no recent run has a failure that matches {entry.pattern}.")

@@ -4,11 +4,11 @@ import click
 
 from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, say, warn
-from optrack.cli.requests import requests_from
 from optrack.cli.run_options import SuiteCommand, selection_options, target_options
 from optrack.config import settings
 from optrack.model.text import plural
 from optrack.runner.session import list_cases
+from optrack.workflows.requests import requests_from
 
 
 @click.command(cls=SuiteCommand)

@@ -2,16 +2,16 @@ from pathlib import Path
 
 import click
 
-from optrack.analysis.merging import merge
 from optrack.cli.common import db_option, json_option, writing
 from optrack.cli.out import emit_json, say, warn
 from optrack.cli.runs import print_runs
 from optrack.config.settings import database_path
-from optrack.formats.documents import run_document
 from optrack.model.errors import InputError
 from optrack.model.text import plural
+from optrack.present.documents import run_document
 from optrack.store import runs
 from optrack.store.database import check_writable, open_source
+from optrack.workflows.merging import merge
 
 
 @click.command()

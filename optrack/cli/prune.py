@@ -3,14 +3,14 @@ import sys
 
 import click
 
-from optrack.analysis import pruning
 from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, say, table, warn
 from optrack.config.settings import database_path
-from optrack.formats.documents import run_document
 from optrack.model.errors import InputError
 from optrack.model.text import plural
+from optrack.present.documents import run_document
 from optrack.store.database import open_for_reading
+from optrack.workflows import pruning
 
 DEFAULT_DAYS = 90
 _DAYS_IN = {"h": 1 / 24, "d": 1, "": 1, "w": 7, "y": 365}

@@ -5,8 +5,8 @@ import click
 from optrack.cli.common import db_option, json_option, reading
 from optrack.cli.flips import drift_option, review_between
 from optrack.cli.out import emit_json, say
-from optrack.formats.documents import review_document
-from optrack.formats.reports.write import FORMATS, format_for, render, write_report
+from optrack.present.documents import review_document
+from optrack.present.reports.write import FORMATS, format_for, render, write_report
 
 
 @click.command()

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 
-from optrack.analysis.clusters import Cluster
-from optrack.analysis.review import Review, outcome_word, summarise
-from optrack.analysis.standing import Standing
 from optrack.cli.out import COLOURS, heading, say, say_command, table
+from optrack.compare.clusters import Cluster
+from optrack.compare.standing import Standing
 from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.repro import native_command, optrack_command
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
+from optrack.present.review import Review, outcome_word, summarise
 from optrack.store.database import Db
 
 MOST_CLUSTERS = 20
@@ -42,9 +42,9 @@ def print_review(review: Review, everything: bool = False, with_standing: bool =
         table(
             [""] * 3, [(r.case, outcome_word(r), summarise(review.db, r)) for r in comparison.lone_failures], indent=2
         )
-    for mended in review.mended:
-        heading(f"Known issue {mended.issue.issue} passes since {mended.since}", "green")
-        say(listing(mended.cases), indent=2)
+    for fixed in review.fixed_issues:
+        heading(f"Known issue {fixed.issue.issue} passes since {fixed.since}", "green")
+        say(listing(fixed.cases), indent=2)
     if with_standing:
         print_standing(review.db, comparison.new, review.standing, everything)
     colours = {EXIT_OK: "yellow" if review.failed_checks else "green", EXIT_BAD: "red"}
@@ -52,7 +52,7 @@ def print_review(review: Review, everything: bool = False, with_standing: bool =
 
 
 def _state(result: Result | None) -> str:
-    return "absent" if result is None else result.way if result.bad else result.outcome
+    return "absent" if result is None else result.symptom if result.bad else result.outcome
 
 
 def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:

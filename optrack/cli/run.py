@@ -4,24 +4,24 @@ from typing import Any
 
 import click
 
-from optrack.analysis.check import conclude, finish
-from optrack.analysis.matrix import differing_cases
-from optrack.analysis.stages import unsteady_kernels
 from optrack.cli.check_text import show_check
 from optrack.cli.common import db_option, json_option, reading, writing
 from optrack.cli.out import emit_json, say
 from optrack.cli.progress import Reporter
-from optrack.cli.requests import requests_from
 from optrack.cli.run_options import SuiteCommand, run_options
 from optrack.cli.run_text import advice_on, exit_code_of, print_matrix, print_run, run_exit_code
+from optrack.compare.matrix import differing_cases
+from optrack.compare.stages import unsteady_kernels
 from optrack.config import settings
-from optrack.formats.documents import run_document
 from optrack.model.errors import EXIT_NO_VERDICT, InputError
 from optrack.model.runs import Run
+from optrack.present.documents import run_document
 from optrack.runner.request import request_of
 from optrack.runner.session import each_request, perform, resumed_session
 from optrack.store import runs
 from optrack.store.database import open_for_reading, open_for_writing
+from optrack.workflows.check import conclude, finish
+from optrack.workflows.requests import requests_from
 
 _CHANGEABLE_ON_RESUME = ("jobs", "timeout", "scheduler")
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from optrack.analysis.matrix import differing_cases, variant_names
-from optrack.analysis.review import outcome_word, summarise
-from optrack.analysis.stages import no_effect, unsteady_kernels
 from optrack.cli.out import heading, say, table
 from optrack.cli.review_text import print_repro
+from optrack.compare.matrix import differing_cases, variant_names
+from optrack.compare.stages import no_effect, unsteady_kernels
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK
 from optrack.model.runs import Run
 from optrack.model.text import plural
+from optrack.present.review import outcome_word, summarise
 from optrack.store import results
 from optrack.store.database import Db
 

@@ -1,11 +1,11 @@
 import click
 
-from optrack.analysis.rates import pass_rates, percent
 from optrack.cli.common import db_option, json_option, reading
 from optrack.cli.out import emit_json, say, table
-from optrack.formats.documents import rated_run_document
+from optrack.compare.rates import pass_rates, percent
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.stack import short_value
+from optrack.present.documents import rated_run_document
 from optrack.store import runs
 
 _STACK_COLUMNS = ("device", "torch", "triton_commit", "driver", "igc")

@@ -2,21 +2,21 @@ from typing import Any
 
 import click
 
-from optrack.analysis import elements
-from optrack.analysis.history import stored_cases
-from optrack.analysis.rates import pass_rates, percent
-from optrack.analysis.review import outcome_word, summarise
 from optrack.cli.common import db_option, json_option, reading
 from optrack.cli.out import COLOURS, emit_json, heading, say, table
 from optrack.cli.review_text import print_repro
-from optrack.formats.documents import rated_run_document, result_documents
+from optrack.compare.history import stored_cases
+from optrack.compare.rates import pass_rates, percent
 from optrack.model.errors import InputError
 from optrack.model.repro import repro_commands
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.stack import Stack
 from optrack.model.text import hex_digest
-from optrack.store import results, runs, shared
+from optrack.present import elements
+from optrack.present.documents import rated_run_document, result_documents
+from optrack.present.review import outcome_word, summarise
+from optrack.store import interned, results, runs
 from optrack.store.database import Db
 
 #: A run of more cases than this lists only those that did not pass.
@@ -62,18 +62,18 @@ def _print_run(db: Db, run: Run, listed: list[Result], everything: bool) -> None
 
 def _print_case(db: Db, run: Run, result: Result) -> None:
     say(f"{result.case} in {run.title}: {outcome_word(result)}", COLOURS.get(result.outcome), bold=True)
-    detail, given = shared.detail(db, result), shared.inputs(db, [result.inputs_id]).get(result.inputs_id)
+    detail, given = interned.detail(db, result), interned.inputs(db, [result.inputs_id]).get(result.inputs_id)
     attempts = results.attempts(db, run.id, result.case)
     facts = {
         "time": f"{result.ms / 1000:.2f} s",
-        "attempts": len(attempts) > 1 and ", ".join(f"{role} {attempt.way}" for role, attempt in attempts),
+        "attempts": len(attempts) > 1 and ", ".join(f"{role} {attempt.symptom}" for role, attempt in attempts),
         "inputs": given and given.description,
         "inputs hash": given and hex_digest(given.hash),
         "output hash": hex_digest(result.output_hash),
         "error": result.error_ratio is not None and f"{result.error_ratio:.3g} of the tolerance",
     }
     table(["", ""], [(name, value) for name, value in facts.items() if value], indent=2)
-    for title, text in (("Message", detail.message), ("Log", shared.log(db, result))):
+    for title, text in (("Message", detail.message), ("Log", interned.log(db, result))):
         if text:
             heading(title)
             say(text.rstrip(), indent=2)
@@ -84,10 +84,10 @@ def _print_case(db: Db, run: Run, result: Result) -> None:
 
 
 def _evidence(db: Db, run: Run, result: Result) -> dict[str, Any]:
-    _, artifacts = shared.kernel_sets(db, [result.kernels_id]).get(result.kernels_id, (0, []))
+    _, artifacts = interned.kernel_sets(db, [result.kernels_id]).get(result.kernels_id, (0, []))
     return {
-        "log": shared.log(db, result),
-        "elements": shared.detail(db, result).elements,
+        "log": interned.log(db, result),
+        "elements": interned.detail(db, result).elements,
         "kernels": [{"kernel": a.kernel, "stage": a.stage, "hash": hex_digest(a.hash)} for a in artifacts],
         "repro": repro_commands(run, result),
     }

@@ -3,16 +3,16 @@ from pathlib import Path
 
 import click
 
-from optrack.analysis.skips import now_passing, tests_to_skip
 from optrack.cli.common import db_option, json_option, reading
 from optrack.cli.out import emit_json, say, warn
-from optrack.formats.documents import Document, run_document
-from optrack.formats.skiplists.entries import as_issue
-from optrack.formats.skiplists.reading import read_skip_list
-from optrack.formats.skiplists.writing import FORMATS, write_skip_list
+from optrack.compare.skips import now_passing, tests_to_skip
+from optrack.importers.skip_entries import as_issue
+from optrack.importers.skip_lists import read_skip_list
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.runs import Run
 from optrack.model.text import listing, plural
+from optrack.present.documents import Document, run_document
+from optrack.present.skip_lists import FORMATS, write_skip_list
 from optrack.store import known, runs
 from optrack.store.database import Db
 

@@ -63,7 +63,7 @@ def change_between(before: Result | None, after: Result | None) -> tuple[Change,
     if after is None or after.outcome == "skip":
         return "vanished", True
 
-    if before.bad and after.bad and before.way != after.way:
+    if before.bad and after.bad and before.symptom != after.symptom:
         return "changed", True
     if before.flaky:
         return "flaky", False

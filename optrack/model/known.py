@@ -19,7 +19,7 @@ class KnownIssue:
     pattern: str
     issue: str
     #: The failure kinds (or `crash`, `timeout`) that it covers; empty for any.
-    ways: tuple[str, ...] = ()
+    symptoms: tuple[str, ...] = ()
     #: A device type, or a part of the model's name.
     device: str | None = None
     #: It holds where this stack field lies from `low` to `high`, both included.
@@ -70,7 +70,7 @@ class KnownIssue:
 
     def describe_limits(self) -> str:
         versions = self.stack_field and f"{self.stack_field} {self.low or ''}..{self.high or ''}"
-        return ", ".join(filter(None, ["/".join(self.ways), self.device, versions]))
+        return ", ".join(filter(None, ["/".join(self.symptoms), self.device, versions]))
 
 
 class KnownIndex:
@@ -98,4 +98,7 @@ class KnownIndex:
         return [*tests, *literal, *(issue for issue in self._wild if issue.names(case))]
 
     def covering(self, result: Result) -> KnownIssue | None:
-        return next((issue for issue in self.naming(result.where) if result.way in issue.ways or not issue.ways), None)
+        return next(
+            (issue for issue in self.naming(result.where) if result.symptom in issue.symptoms or not issue.symptoms),
+            None,
+        )

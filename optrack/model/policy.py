@@ -23,7 +23,7 @@ FEWEST_FAILURES, MOST_FAILURES = 10, 30
 class Failure(NamedTuple):
     """One bad attempt."""
 
-    way: str
+    symptom: str
     mismatch: Mismatch | None = None
     #: "NaNs" or "infinities", where the wrong elements include them.
     nonfinite: str | None = None
@@ -66,15 +66,17 @@ def decide(accepted: Sequence[Observation], now: Observation | None, claims: Seq
         return None
     flip = Flip(either.case, change[0], before, after, change[1], worse=worse, attempts_wanted=wanted)
 
-    new_way = flip.change == "changed" and before is not None and after is not None and before.way != after.way
+    new_symptom = (
+        flip.change == "changed" and before is not None and after is not None and before.symptom != after.symptom
+    )
     # A ticket was written for the old message, so it does not speak for another one of the same kind.
-    if not flip.alarming and (flip.change == "appeared" or (flip.change == "changed" and not new_way)):
+    if not flip.alarming and (flip.change == "appeared" or (flip.change == "changed" and not new_symptom)):
         return flip
     subject = before if flip.change == "vanished" and before else flip.subject
-    ways = {subject.way, *(failure.way for failure in (now.failures if now and subject is after else ()))}
+    symptoms = {subject.symptom, *(failure.symptom for failure in (now.failures if now and subject is after else ()))}
     lapsed = None
     for issue, written_for, fixed_in in claims:
-        if not (ways <= set(issue.ways) if issue.ways else not (new_way and flip.alarming)):
+        if not (symptoms <= set(issue.symptoms) if issue.symptoms else not (new_symptom and flip.alarming)):
             continue
         ticket_terms = [written_for] if written_for else []
         if flip.alarming and now and subject is after:
@@ -82,7 +84,7 @@ def decide(accepted: Sequence[Observation], now: Observation | None, claims: Seq
                 detail = f"known issue {issue.issue} had been fixed in {fixed_in.title}"
                 lapsed = lapsed or flip._replace(worse=Worsening("came back", detail), lapsed=issue)
                 continue
-            if outgrown := _worsening(ticket_terms, now, any_way=True):
+            if outgrown := _worsening(ticket_terms, now, any_symptom=True):
                 lapsed = lapsed or flip._replace(worse=outgrown, lapsed=issue)
                 continue
         return flip._replace(known=issue, attempts_wanted=max(wanted, _attempts_wanted(ticket_terms, now)))
@@ -104,7 +106,7 @@ def _terms(accepted: Sequence[Observation]) -> list[Observation]:
     return terms
 
 
-def _worsening(terms: Sequence[Observation], now: Observation, any_way: bool = False) -> Worsening | None:
+def _worsening(terms: Sequence[Observation], now: Observation, any_symptom: bool = False) -> Worsening | None:
     """How a case that already went wrong has got worse, beyond what the flip table sees."""
     result = now.result
     failed = [term for term in terms if term.result.bad or term.result.flaky]
@@ -126,13 +128,13 @@ def _worsening(terms: Sequence[Observation], now: Observation, any_way: bool = F
             if result.sample < last.sample
             else None
         )
-    ways = {failure.way for term in failed for failure in term.failures}
+    symptoms = {failure.symptom for term in failed for failure in term.failures}
     for failure in now.failures:
-        if ways and failure.way not in ways and not any_way:
-            return Worsening("fails in a new way", f"one of its attempts ended in {failure.way}")
+        if symptoms and failure.symptom not in symptoms and not any_symptom:
+            return Worsening("fails in a new way", f"one of its attempts ended in {failure.symptom}")
         # Each accepted run is a bound of its own, at the worst that it showed.
         for term in failed:
-            growths = [_growth(earlier, failure) for earlier in term.failures if earlier.way == failure.way]
+            growths = [_growth(earlier, failure) for earlier in term.failures if earlier.symptom == failure.symptom]
             if growths and all(growths):
                 return Worsening("much worse", growths[0] or "")
     return None

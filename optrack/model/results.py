@@ -14,7 +14,7 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 BAD = frozenset({"fail", "crash", "timeout"})
 PASSING = frozenset({"pass", "xpass"})
 #: The ways to go wrong: a failure's kind, or an outcome that has none.
-WAYS = (*KINDS, "crash", "timeout")
+SYMPTOMS = (*KINDS, "crash", "timeout")
 
 _WORST_FIRST = ("crash", "timeout", "fail", "xfail", "xpass", "pass", "skip")
 
@@ -103,7 +103,7 @@ class Result(NamedTuple):
         return self.outcome in BAD
 
     @property
-    def way(self) -> str:
+    def symptom(self) -> str:
         return self.kind or self.outcome
 
     @property

@@ -4,9 +4,9 @@ import base64
 import re
 from dataclasses import replace
 
+from optrack.kernels.hashing import mask_cache_paths, normalize
 from optrack.model.cases import EXIT_CASE, OPINFO_SUITE, parse_case
 from optrack.model.failures import classify, parse_mismatch
-from optrack.model.kernels import essence, mask_cache_paths
 from optrack.model.results import Artifact, Attempt, Inputs, Kind, Outcome
 from optrack.model.text import digest
 from optrack.runner.process import Answer
@@ -29,7 +29,7 @@ def _artifacts(answer: Answer, cache_dir: str) -> tuple[Artifact, ...] | None:
     found = {}
     for sent in answer.artifacts:
         stage, content = sent["stage"], mask_cache_paths(base64.b64decode(sent["content"]), cache_dir)
-        artifact = Artifact(sent["kernel"], stage, digest(stage.encode() + essence(stage, content)), content)
+        artifact = Artifact(sent["kernel"], stage, digest(stage.encode() + normalize(stage, content)), content)
         found[artifact[:3]] = artifact
     return tuple(found.values())
 

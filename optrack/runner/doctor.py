@@ -13,7 +13,7 @@ from optrack.model.stack import Stack, full_stack
 from optrack.model.text import clipped
 from optrack.model.variant import Variant
 from optrack.runner.host import Cache, LocalHost
-from optrack.runner.hosts import refuse_lost_gpu
+from optrack.runner.opening import refuse_lost_gpu
 from optrack.runner.target import Target
 from optrack.store.database import check_writable, open_for_reading
 

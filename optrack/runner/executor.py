@@ -25,7 +25,7 @@ _STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP")
 _LOSSES = (Unusable, Killed, HostLost)
 
 
-class Job(NamedTuple):
+class Batch(NamedTuple):
     """Cases that one process runs in a row."""
 
     cases: Sequence[str]
@@ -49,8 +49,8 @@ class Executor:
         self._db, self._run_id, self._rules, self._on_result = db, run_id, rules, on_result
         self._slots = [(host, slot) for host in hosts for slot in range(host.slots)]
         self._changed = threading.Condition()
-        self._queue: deque[Job] = deque()
-        self._suspects: list[Job] = []
+        self._queue: deque[Batch] = deque()
+        self._suspects: list[Batch] = []
         self._busy = self._taken = 0
         self._deadline: float | None = None
         self._stopping = threading.Event()
@@ -70,42 +70,44 @@ class Executor:
         history, position = self._places.get(case, ([], 0))
         return history[:position]
 
-    def execute(self, jobs: Iterable[Job], deadline: float | None = None) -> bool:
+    def execute(self, batches: Iterable[Batch], deadline: float | None = None) -> bool:
         """False when no slot is left to finish the jobs. Past the deadline, a monotonic time, no case starts.
 
         Every worker has ended when it returns, and one that ended badly has been charged to the run.
         """
         self._deadline = deadline
         try:
-            return self._execute(list(jobs) or self._ending_only())
+            return self._execute(list(batches) or self._ending_only())
         except InputError as error:
             # The run is stored by now, so it is incomplete, whereas a usage error promises that nothing was written.
             self.losses[str(error)] = None
             return False
 
-    def _ending_only(self) -> list[Job]:
+    def _ending_only(self) -> list[Batch]:
         """For a run that was cut short after its last case, perhaps as it hung at exit: one case, to see the end."""
         done = results.of_cases(self._db, self._run_id, runs.plan(self._db, self._run_id)[-_ENDING_CANDIDATES:])
         # A pass, since a crash leaves no ending to see.
         passed = sorted((result.ms, result.case) for result in done if result.clean_pass)
-        return [Job([case], Cache("ending", brief=True), "repeat", lead_in=1) for _, case in passed[:1]]
+        return [Batch([case], Cache("ending", brief=True), "repeat", lead_in=1) for _, case in passed[:1]]
 
-    def _execute(self, jobs: Iterable[Job]) -> bool:
+    def _execute(self, batches: Iterable[Batch]) -> bool:
         suspected = recording.unfinished_starts(self._db, self._run_id)
-        for job in jobs:
-            if suspected and not job.lead_in:
-                self._suspects += [job._replace(cases=[case]) for case in job.cases if case in suspected]
-                job = job._replace(cases=[case for case in job.cases if case not in suspected])
-            self._queue.extend([job] if job.cases else [])
+        for batch in batches:
+            if suspected and not batch.lead_in:
+                self._suspects += [batch._replace(cases=[case]) for case in batch.cases if case in suspected]
+                batch = batch._replace(cases=[case for case in batch.cases if case not in suspected])
+            self._queue.extend([batch] if batch.cases else [])
         self._drain(self._slots)
         # Last, so that a killer costs no other work; one at a time, so that it has no neighbour to share the blame.
         while self._suspects and not self._queue and not self._out_of_time():
-            job = self._suspects.pop(0)
-            if recording.unfinished_starts(self._db, self._run_id).get(job.cases[0], 0) >= MOST_STARTS:
+            batch = self._suspects.pop(0)
+            if recording.unfinished_starts(self._db, self._run_id).get(batch.cases[0], 0) >= MOST_STARTS:
                 message = f"The machine or optrack itself went down {MOST_STARTS} times while this case was running."
-                self._save(Attempt(job.cases[0], "crash", message=message, suite=suite_of(job.cases[0]), role=job.role))
+                self._save(
+                    Attempt(batch.cases[0], "crash", message=message, suite=suite_of(batch.cases[0]), role=batch.role)
+                )
             else:
-                self._queue.append(job)
+                self._queue.append(batch)
                 while self._queue and self._slots and not self._out_of_time():
                     self._drain(self._slots[:1])
         return bool(self._slots) or not (self._queue or self._suspects or self._ending_lost)
@@ -138,28 +140,32 @@ class Executor:
         if self._out_of_time():
             self._queue.clear()
 
-    def _take(self) -> Job | None:
+    def _take(self) -> Batch | None:
         with self._changed:
             # A busy slot may yet hand its cases back.
             while not self._queue and self._busy and not self._stopping.is_set() and not self._out_of_time():
                 self._changed.wait(0.5)
             if not self._queue or self._stopping.is_set() or self._out_of_time():
                 return None
-            job = self._queue.popleft()
+            batch = self._queue.popleft()
             self._busy += 1
-            self._taken += len(job.cases)
+            self._taken += len(batch.cases)
             generation = self._taken // _CASES_PER_CACHE
-            return job._replace(cache=job.cache._replace(name=f"{job.cache.name}+{generation}")) if generation else job
+            return (
+                batch._replace(cache=batch.cache._replace(name=f"{batch.cache.name}+{generation}"))
+                if generation
+                else batch
+            )
 
     def _serve(self, host: Host, slot: int) -> None:
-        last: Job | None = None
+        last: Batch | None = None
         try:
-            while (host, slot) in self._slots and (job := self._take()):
+            while (host, slot) in self._slots and (batch := self._take()):
                 try:
-                    if last and last.cache != job.cache:
+                    if last and last.cache != batch.cache:
                         self._retire(host, slot, last.role)
-                    last = job
-                    self._run_job(host, slot, job)
+                    last = batch
+                    self._run_batch(host, slot, batch)
                 finally:
                     with self._changed:
                         self._busy -= 1
@@ -188,23 +194,23 @@ class Executor:
         if ending:
             self._save(replace(ending, role=role))
 
-    def _run_job(self, host: Host, slot: int, job: Job) -> None:
-        for position, case in enumerate(job.cases):
+    def _run_batch(self, host: Host, slot: int, batch: Batch) -> None:
+        for position, case in enumerate(batch.cases):
             if self._stopping.is_set() or self._out_of_time():
                 return
-            rest = job if job.lead_in else job._replace(cases=job.cases[position:])
+            rest = batch if batch.lead_in else batch._replace(cases=batch.cases[position:])
             if (host, slot) not in self._slots:
                 self._hand_back(rest, suspect=False)
                 return
-            recorded = position >= job.lead_in
-            following = job.cases[position + 1] if position + 1 < len(job.cases) else None
+            recorded = position >= batch.lead_in
+            following = batch.cases[position + 1] if position + 1 < len(batch.cases) else None
             journalled = False
             try:
                 # A worker's start is no part of the case, and a machine that dies then is not the case's doing.
-                host.ready(slot, job.cache)
+                host.ready(slot, batch.cache)
                 if journalled := recorded:
                     recording.journal_start(self._db, self._run_id, case)
-                done = host.attempt(slot, job.cache, {"case": case, "next_case": following}, self._rules.timeout)
+                done = host.attempt(slot, batch.cache, {"case": case, "next_case": following}, self._rules.timeout)
                 self._check_stopped(done.attempt)
             except _LOSSES as loss:
                 suspect = journalled and isinstance(loss, HostLost) and not self._stopping.is_set()
@@ -213,14 +219,14 @@ class Executor:
                 self._give_up(host, slot, loss)
                 self._hand_back(rest, suspect)
                 return
-            if job.role == "first":
+            if batch.role == "first":
                 history = self._processes.setdefault((id(host), done.process), [])
                 self._places[case] = history, len(history)
                 history.append(case)
             if recorded:
-                self._save(replace(done.attempt, role=job.role))
+                self._save(replace(done.attempt, role=batch.role))
             if done.bloated:
-                self._retire(host, slot, job.role)
+                self._retire(host, slot, batch.role)
 
     def _give_up(self, host: Host, slot: int, loss: Exception) -> None:
         with self._changed:
@@ -228,7 +234,7 @@ class Executor:
             gone = isinstance(loss, HostLost)
             self._slots = [(h, n) for h, n in self._slots if h is not host or (n != slot and not gone)]
 
-    def _hand_back(self, rest: Job, suspect: bool) -> None:
+    def _hand_back(self, rest: Batch, suspect: bool) -> None:
         with self._changed:
             if suspect and not rest.lead_in:
                 self._suspects.append(rest._replace(cases=rest.cases[:1]))

@@ -68,7 +68,7 @@ class Host(Protocol):
 
 
 @dataclass
-class _Seat:
+class _LiveWorker:
     worker: Worker
     number: int
     started: bool = False
@@ -90,7 +90,7 @@ class LocalHost:
             raise
         self.name, self.slots = self.found.stack["host"] or "this host", jobs or self._fitting_jobs()
         self._reuse_folder = reuse.reuse_folder(self.found, target.engine)
-        self._seats: dict[int, _Seat] = {}
+        self._workers: dict[int, _LiveWorker] = {}
         self._caches: dict[int, Cache] = {}
         self._names: Names | None = None
         self._naming = threading.Lock()
@@ -122,7 +122,7 @@ class LocalHost:
         }
         return Worker(self._python, env, target.cwd, setup, self._scratch)
 
-    def _seat(self, slot: int, cache: Cache) -> _Seat:
+    def _worker_in(self, slot: int, cache: Cache) -> _LiveWorker:
         if self._caches.get(slot, cache) != cache:
             self.retire(slot)
         with self._lock:
@@ -131,44 +131,44 @@ class LocalHost:
             old, self._caches[slot] = self._caches.get(slot), cache
             if old and old not in self._caches.values():
                 self._scratch.drop(old.name)
-            if slot not in self._seats:
+            if slot not in self._workers:
                 try:
-                    self._seats[slot] = _Seat(self._spawn(slot, cache), next(self._numbers))
+                    self._workers[slot] = _LiveWorker(self._spawn(slot, cache), next(self._numbers))
                 except (InputError, OSError) as error:
                     raise Unusable(f"A worker cannot start. {error}") from error
-            return self._seats[slot]
+            return self._workers[slot]
 
-    def _vacate(self, slot: int) -> None:
-        if seat := self._seats.pop(slot, None):
-            seat.worker.close()
+    def _kill_worker(self, slot: int) -> None:
+        if live := self._workers.pop(slot, None):
+            live.worker.close()
 
     def _require(self, slot: int, answer: Answer) -> None:
         if answer.end != "reply":
-            self._vacate(slot)
+            self._kill_worker(slot)
             message = answer.trouble if answer.end == "refused" else f"A worker cannot start. {answer.trouble}"
             raise (Killed if "signal" in answer.fields else Unusable)(message)
 
-    def _started(self, slot: int, cache: Cache) -> _Seat:
-        seat = self._seat(slot, cache)
-        if not seat.started:
+    def _started(self, slot: int, cache: Cache) -> _LiveWorker:
+        live = self._worker_in(slot, cache)
+        if not live.started:
             try:
-                self._require(slot, seat.worker.answer(START_SECONDS))
+                self._require(slot, live.worker.answer(START_SECONDS))
             except Killed:
-                self._vacate(slot)
+                self._kill_worker(slot)
                 raise
-            seat.started = True
-        return seat
+            live.started = True
+        return live
 
     def start(self, slots: int, cache: Cache) -> None:
         """Lets workers import torch side by side, before there is anything to ask them."""
         for slot in range(min(slots, self.slots)):
-            self._seat(slot, cache)
+            self._worker_in(slot, cache)
 
-    def _suite_names(self, slot: int, seat: _Seat) -> Names:
+    def _suite_names(self, slot: int, live: _LiveWorker) -> Names:
         """Asked for once, by whichever slot needs them first: a resumed run and a second host have no discovery."""
         with self._naming:
             if self._names is None:
-                answer = seat.worker.ask({"do": "collect"}, START_SECONDS)
+                answer = live.worker.ask({"do": "collect"}, START_SECONDS)
                 self._require(slot, answer)
                 self._names = Names(answer.fields, secrets_in(self._env, self._target.args))
             return self._names
@@ -178,51 +178,51 @@ class LocalHost:
             return Answer(fields=self._suite_names(slot, self._started(slot, cache)).listing(request.get("names", ())))
         answer = self._started(slot, cache).worker.ask(request, START_SECONDS)
         if answer.end != "reply" or answer.fields.get("poisoned"):
-            self._vacate(slot)
+            self._kill_worker(slot)
         return answer
 
     def ready(self, slot: int, cache: Cache) -> None:
-        seat = self._started(slot, cache)
-        if not seat.warm:
+        live = self._started(slot, cache)
+        if not live.warm:
             if self._target.engine in ("pytest", "lit"):
-                self._suite_names(slot, seat)
-            self._require(slot, seat.worker.ask({"do": "warm"}, START_SECONDS))
-            seat.warm = True
+                self._suite_names(slot, live)
+            self._require(slot, live.worker.ask({"do": "warm"}, START_SECONDS))
+            live.warm = True
 
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:
         self.ready(slot, cache)
-        seat = self._seats[slot]
-        names, seat.timeout = self._names, timeout
+        live = self._workers[slot]
+        names, live.timeout = self._names, timeout
         real = {key: names.real(request[key]) for key in ("case", "next_case") if names and request.get(key)}
-        answer = seat.worker.ask({"do": "run", **request, **real}, timeout, self._secrets)
+        answer = live.worker.ask({"do": "run", **request, **real}, timeout, self._secrets)
         if self._closed:
             raise Unusable("The run has stopped.")
-        memory = seat.worker.memory()
-        seat.first_memory = seat.first_memory or memory
+        memory = live.worker.memory()
+        live.first_memory = live.first_memory or memory
         if answer.end != "reply" or answer.fields.get("poisoned"):
-            self._vacate(slot)
-        attempt = attempt_from(request["case"], answer, *self._places(seat))
-        return Executed(attempt, seat.number, memory - seat.first_memory > _MOST_GROWTH)
+            self._kill_worker(slot)
+        attempt = attempt_from(request["case"], answer, *self._places(live))
+        return Executed(attempt, live.number, memory - live.first_memory > _MOST_GROWTH)
 
     @property
     def _secrets(self) -> frozenset[str]:
         return self._names.secrets if self._names else frozenset()
 
-    def _places(self, seat: _Seat) -> tuple[str, str]:
-        return str(self._scratch.root), seat.worker.env["TORCHINDUCTOR_CACHE_DIR"]
+    def _places(self, live: _LiveWorker) -> tuple[str, str]:
+        return str(self._scratch.root), live.worker.env["TORCHINDUCTOR_CACHE_DIR"]
 
     def retire(self, slot: int) -> Attempt | None:
         """Lets the slot's worker end normally. If it has run a case and ends badly, this is the attempt to charge."""
-        seat = self._seats.get(slot)
-        if seat is None or not seat.started:
-            self._vacate(slot)
+        live = self._workers.get(slot)
+        if live is None or not live.started:
+            self._kill_worker(slot)
             return None
         # It keeps its seat meanwhile, so that `close` finds it.
-        answer = seat.worker.finish(max(seat.timeout or 0, _LEAST_EXIT_SECONDS), self._secrets)
-        self._vacate(slot)
+        answer = live.worker.finish(max(live.timeout or 0, _LEAST_EXIT_SECONDS), self._secrets)
+        self._kill_worker(slot)
         if self._closed:
             raise Unusable("The run has stopped.")
-        return None if seat.timeout is None else ending_from(answer, *self._places(seat))
+        return None if live.timeout is None else ending_from(answer, *self._places(live))
 
     def close(self) -> None:
         with self._lock:
@@ -231,7 +231,7 @@ class LocalHost:
             self._closed = True
         # Side by side, since each waits for the driver to take its context down.
         with ThreadPoolExecutor(self.slots) as pool:
-            list(pool.map(Worker.kill, [seat.worker for seat in list(self._seats.values())]))
+            list(pool.map(Worker.kill, [live.worker for live in list(self._workers.values())]))
         self._scratch.close()
         if self._reused and self._reuse_folder:
             reuse.trim(self._reuse_folder.parent)

@@ -3,56 +3,22 @@
 import json
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from optrack.model.failures import classify
-from optrack.model.results import BAD, Attempt
-from optrack.model.stack import Stack
+from optrack.model.reproduction import Reproduction, Trial
+from optrack.model.results import BAD
 from optrack.model.variant import Variant
 from optrack.runner.commands import run_supervised
 from optrack.runner.host import Cache
-from optrack.runner.hosts import open_hosts
+from optrack.runner.opening import open_hosts
 from optrack.runner.request import Request
 from optrack.runner.target import Target, environment, python_of
 
 _SCRIPT = Path(__file__).parent.parent / "worker" / "repro.py"
 #: A reproducer's clock also has to cover importing torch and probing the compiler.
 _START_SECONDS = 120
-
-
-@dataclass(frozen=True)
-class Trial:
-    #: None when it hung.
-    code: int | None
-    output: str
-
-    @property
-    def way(self) -> str:
-        if self.code is None or self.code < 0:
-            return "timeout" if self.code is None else "crash"
-        return classify(self.output) if self.code else "pass"
-
-
-@dataclass(frozen=True)
-class Reproduction:
-    #: Today's, and how the case fared on it.
-    stack: Stack
-    attempt: Attempt
-    #: How repro.py runs by default: direct or compile. None where there is no repro.py.
-    mode: str | None = None
-    trial: Trial | None = None
-    #: The same under the toggles of the good run.
-    good_trial: Trial | None = None
-    dumps: list[str] = field(default_factory=list)
-
-    @property
-    def reproduced(self) -> bool | None:
-        return None if self.trial is None else self.trial.way == _way(self.attempt)
-
-
-def _way(attempt: Attempt) -> str:
-    return "mismatch" if attempt.kind == "grad_mismatch" else attempt.kind or attempt.outcome
 
 
 def xpu_dump_variables(folder: Path) -> dict[str, str]:
@@ -73,7 +39,8 @@ def _try(folder: Path, mode: str, target: Target, timeout: float, extra: Mapping
     env = {**environment(target), **extra}
     command = [python_of(target, env), str(folder / "repro.py"), mode]
     code, output = run_supervised(command, env, Path(target.cwd), timeout + _START_SECONDS)
-    return Trial(code, output.replace(str(folder), "."))
+    symptom = "timeout" if code is None else "crash" if code < 0 else classify(output) if code else "pass"
+    return Trial(code, output.replace(str(folder), "."), symptom)
 
 
 def reproduce(request: Request, case: str, folder: Path, prefer_direct: bool, good: Variant | None) -> Reproduction:

@@ -20,7 +20,7 @@ Keep = Literal["auto", "all", "bad", "none"]
 DEFAULT_TIMEOUT = 300.0
 
 
-class Watcher(Protocol):
+class Progress(Protocol):
     """Whoever shows a run's progress."""
 
     def note(self, text: str) -> None: ...

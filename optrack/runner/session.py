@@ -17,11 +17,11 @@ from optrack.model.text import plural
 from optrack.model.variant import SUITE_VARIABLES, Variant
 from optrack.runner import schedule
 from optrack.runner.discovery import Discovery, discover
-from optrack.runner.executor import Executor, Job, Rules
+from optrack.runner.executor import Batch, Executor, Rules
 from optrack.runner.expectations import settle_unexpected_passes
 from optrack.runner.host import Cache, Host
-from optrack.runner.hosts import claim, open_hosts, refuse_lost_gpu
-from optrack.runner.request import Request, Watcher
+from optrack.runner.opening import claim, open_hosts, refuse_lost_gpu
+from optrack.runner.request import Progress, Request
 from optrack.store import results, runs
 from optrack.store.database import Db, check_writable, open_for_reading, open_for_writing
 
@@ -44,8 +44,8 @@ def _expected_size(request: Request) -> int:
 class Session:
     """A stored run with its hosts still open, so that more attempts can be added to it."""
 
-    def __init__(self, db: Db, run: Run, request: Request, hosts: Sequence[Host], watcher: Watcher) -> None:
-        self.db, self.run, self._request, self._watcher = db, run, request, watcher
+    def __init__(self, db: Db, run: Run, request: Request, hosts: Sequence[Host], progress: Progress) -> None:
+        self.db, self.run, self._request, self._progress = db, run, request, progress
         everything = request.keep == "all" or (
             request.keep == "auto" and (run.purpose != "run" or run.planned <= SMALL_RUN)
         )
@@ -54,25 +54,25 @@ class Session:
             return everything or (request.keep != "none" and attempt.outcome in BAD)
 
         self._done_before = set(results.attempt_counts(db, run.id))
-        self.executor = Executor(db, run.id, hosts, Rules(request.timeout, keeps), watcher.advance)
+        self.executor = Executor(db, run.id, hosts, Rules(request.timeout, keeps), progress.advance)
 
     def update(self, **changes: object) -> None:
         self.run = runs.update(self.db, self.run.id, **changes)
 
-    def work(self, title: str, jobs: Sequence[Job], deadline: float | None = None) -> bool:
+    def work(self, title: str, batches: Sequence[Batch], deadline: float | None = None) -> bool:
         """Whether it got through them. If not, the run says why."""
-        self._watcher.begin(title, sum(len(job.cases) - job.lead_in for job in jobs))
+        self._progress.begin(title, sum(len(batch.cases) - batch.lead_in for batch in batches))
         try:
-            finished = self.executor.execute(jobs, deadline)
+            finished = self.executor.execute(batches, deadline)
         except KeyboardInterrupt:
             self.update(stopped="interrupted")
             return False
         finally:
-            self._watcher.end()
+            self._progress.end()
         losses = list(self.executor.losses)
         new = [f"Part of the workers were lost: {loss}" for loss in losses if finished]
         for warning in (new := [warning for warning in new if warning not in self.run.warnings]):
-            self._watcher.warn(warning)
+            self._progress.warn(warning)
         self.update(stopped=None if finished else losses[-1], warnings=(*self.run.warnings, *new))
         return finished
 
@@ -87,7 +87,7 @@ class Session:
         request, run = self._request, self.run
         plan, made = runs.plan(self.db, run.id), results.attempt_counts(self.db, run.id)
         past = schedule.recall(self.db, plan, run.stack["device"], run.id)
-        jobs: list[Job] = []
+        batches: list[Batch] = []
         for number in range(request.repeat):
             cases = [case for case in plan if made.get(case, 0) <= number]
             cache = _round(request, number, _expected_size(request))
@@ -96,8 +96,8 @@ class Session:
                 if request.budget
                 else schedule.portions(cases, past, self.executor.width)
             )
-            jobs += [Job(portion, cache, "repeat" if number else "first") for portion in portions]
-        if not self.work(run.title, jobs, time.monotonic() + request.budget if request.budget else None):
+            batches += [Batch(portion, cache, "repeat" if number else "first") for portion in portions]
+        if not self.work(run.title, batches, time.monotonic() + request.budget if request.budget else None):
             return False
         if request.budget and "coverage" not in run.options:
             reached = [case for case in results.attempt_counts(self.db, run.id) if case != EXIT_CASE]
@@ -119,7 +119,7 @@ def list_cases(request: Request) -> Discovery:
 
 
 @contextmanager
-def new_session(db_path: Path, request: Request, watcher: Watcher) -> Iterator[Session]:
+def new_session(db_path: Path, request: Request, progress: Progress) -> Iterator[Session]:
     """Nothing is written until the request has proved good."""
     runs.check_label(request.label)
     check_writable(db_path)
@@ -130,14 +130,14 @@ def new_session(db_path: Path, request: Request, watcher: Watcher) -> Iterator[S
             with open_for_reading(db_path) as history:
                 refuse_lost_gpu(history, here)
         chosen = f"--device auto chose {here.device.kind}: " if request.target.device == "auto" else ""
-        watcher.note(f"{chosen}{describe_stack(here.stack)}; {here.variant.describe()}")
+        progress.note(f"{chosen}{describe_stack(here.stack)}; {here.variant.describe()}")
         size = _expected_size(request)
         cache = _round(request, 0, size)
         hosts[0].start(size, cache)
         found = discover(hosts[0], cache, request.selection, request.target.opinfo, request.strict)
         warnings = (*here.warnings, *found.missing)
         for warning in warnings:
-            watcher.warn(warning)
+            progress.warn(warning)
         selection = found.selection
         if request.target.args:
             # Other arguments make another set, with a baseline of its own.
@@ -161,11 +161,11 @@ def new_session(db_path: Path, request: Request, watcher: Watcher) -> Iterator[S
         run = runs.create(db, run, schedule.in_shard(found.cases, request.shard), [*found.cases, *found.excluded])
         runs.set_deselected(db, run.id, found.excluded)
         resources.enter_context(claim(run))
-        yield Session(db, run, request, hosts, watcher)
+        yield Session(db, run, request, hosts, progress)
 
 
 @contextmanager
-def resumed_session(db: Db, run: Run, request: Request, watcher: Watcher) -> Iterator[Session]:
+def resumed_session(db: Db, run: Run, request: Request, progress: Progress) -> Iterator[Session]:
     with claim(run), open_hosts(request, run) as hosts:
         today = replace(run, stack=hosts[0].found.stack, variant=hosts[0].found.variant)
         changes = [describe_change(name, *values) for name, values in run_changes(run, today).items()]
@@ -173,17 +173,19 @@ def resumed_session(db: Db, run: Run, request: Request, watcher: Watcher) -> Ite
             raise InputError(
                 f"Cannot resume {run.title}: the stack has changed ({'; '.join(changes)}). Start a new run."
             )
-        watcher.note(f"Resuming {run.title}: {run.finished_cases:,} of {plural(run.planned, 'case')} are done")
-        yield Session(db, run, request, hosts, watcher)
+        progress.note(f"Resuming {run.title}: {run.finished_cases:,} of {plural(run.planned, 'case')} are done")
+        yield Session(db, run, request, hosts, progress)
 
 
-def perform(db_path: Path, request: Request, watcher: Watcher) -> Run:
-    with new_session(db_path, request, watcher) as session:
+def perform(db_path: Path, request: Request, progress: Progress) -> Run:
+    with new_session(db_path, request, progress) as session:
         session.update(complete=session.run_plan())
         return session.run
 
 
-def each_request(requests: Sequence[Request], make: Callable[[Request], Run], watcher: Watcher) -> Iterator[Run | str]:
+def each_request(
+    requests: Sequence[Request], make: Callable[[Request], Run], progress: Progress
+) -> Iterator[Run | str]:
     """Each run, or why it could not start. Only the first may raise, since after it something has been written."""
     for number, request in enumerate(requests):
         try:
@@ -194,7 +196,7 @@ def each_request(requests: Sequence[Request], make: Callable[[Request], Run], wa
             name = " ".join(
                 filter(None, [request.target.stack.name, Variant(mask_values(request.target.given.env)).describe()])
             )
-            watcher.warn(reason := f"The run with {name} did not finish: {error}")
+            progress.warn(reason := f"The run with {name} did not finish: {error}")
             yield reason
             continue
         yield run

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from optrack.store import shared
+from optrack.store import interned
 from optrack.store.database import Db
 from optrack.store.results import ATTEMPT_FIELDS, RESULT_FIELDS
 
@@ -91,14 +91,14 @@ class Copier:
         ids = self._ids[table]
         missing = set(keys) - ids.keys()
         if table == "cases":
-            rows = shared.by_ids(self.source, table, "name, params", missing)
-            by_name = shared.case_ids(self.target, {name: json.loads(params or "{}") for _, name, params in rows})
+            rows = interned.by_ids(self.source, table, "name, params", missing)
+            by_name = interned.case_ids(self.target, {name: json.loads(params or "{}") for _, name, params in rows})
             ids.update({key: by_name[name] for key, name, _ in rows})
             return ids
         names = _SHARED_COLUMNS[table]
-        for key, content_hash, *values in shared.by_ids(self.source, table, f"hash, {', '.join(names)}", missing):
+        for key, content_hash, *values in interned.by_ids(self.source, table, f"hash, {', '.join(names)}", missing):
             row = dict(zip(names, values, strict=True))
-            ids[key] = shared.intern(self.target, table, row, content_hash)
+            ids[key] = interned.intern(self.target, table, row, content_hash)
             for text_hash in [row.get("log_hash"), *(entry[2] for entry in json.loads(row.get("artifacts", "[]")))]:
                 self._text(text_hash)
         return ids
@@ -123,7 +123,7 @@ class Copier:
                 )
                 newest = "SELECT max(id) FROM runs WHERE uid IN (SELECT value FROM json_each(?))"
                 issue["opened_after"] = self.target.value(newest, [seen]) or 0
-                key = shared.intern(self.target, "known_issues", issue, row[0])
+                key = interned.intern(self.target, "known_issues", issue, row[0])
                 self.target.execute(
                     """UPDATE known_issues SET revision = :revision, note = coalesce(:note, note),
                     opened = max(opened, :opened), opened_after = iif(:opened < opened, opened_after, :opened_after)

@@ -6,7 +6,7 @@ from optrack.model.known import KnownIssue
 from optrack.model.runs import now
 from optrack.model.secrets import mask_id
 from optrack.model.text import digest, printable
-from optrack.store import runs, shared
+from optrack.store import interned, runs
 from optrack.store.database import Db
 
 
@@ -14,8 +14,8 @@ def add(db: Db, issue: KnownIssue) -> KnownIssue:
     """Adding the same issue again changes only its note, unless it had been removed."""
     identity = {
         "pattern": printable(mask_id(issue.pattern)),
-        "issue": shared.storable(issue.issue),
-        "ways": json.dumps(sorted(issue.ways)),
+        "issue": interned.storable(issue.issue),
+        "ways": json.dumps(sorted(issue.symptoms)),
         "device": issue.device,
         "stack_field": issue.stack_field,
         "low": issue.low,
@@ -23,10 +23,10 @@ def add(db: Db, issue: KnownIssue) -> KnownIssue:
     }
     key = digest(repr(list(identity.values())))
     with db.transaction():
-        note = issue.note and shared.storable(issue.note)
+        note = issue.note and interned.storable(issue.note)
         opening = {"opened": issue.opened, "opened_after": runs.newest_id(db)}
         row = {**identity, **opening, "created": issue.created, "note": note}
-        issue_id = shared.intern(db, "known_issues", row, key)
+        issue_id = interned.intern(db, "known_issues", row, key)
         if db.value("SELECT revision % 2 FROM known_issues WHERE id = ?", [issue_id]):
             reopen(db, issue_id)
         db.execute(
@@ -55,7 +55,7 @@ def _select(db: Db, where: str, parameters: list[int]) -> list[KnownIssue]:
         FROM known_issues WHERE {where} ORDER BY id""",
         parameters,
     )
-    return [KnownIssue(pattern, issue, tuple(json.loads(ways)), *rest) for pattern, issue, ways, *rest in rows]
+    return [KnownIssue(pattern, issue, tuple(json.loads(symptoms)), *rest) for pattern, issue, symptoms, *rest in rows]
 
 
 def remove(db: Db, issue_id: int) -> None:

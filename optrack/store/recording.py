@@ -11,7 +11,7 @@ from operator import attrgetter
 from optrack.model.failures import cause_of
 from optrack.model.results import BAD, Attempt, Result, Role, derive
 from optrack.model.text import printable
-from optrack.store import results, shared
+from optrack.store import interned, results
 from optrack.store.database import Db
 
 _BATCH = 5_000
@@ -44,21 +44,21 @@ def _as_result(db: Db, attempt: Attempt, phrase_id: Callable[[str], int], keep_t
         sample=attempt.sample,
         ms=round(attempt.seconds * 1000),
         error_ratio=attempt.error_ratio,
-        inputs_id=inputs and shared.intern(db, "inputs", {"description": printable(inputs.description)}, inputs.hash),
+        inputs_id=inputs and interned.intern(db, "inputs", {"description": printable(inputs.description)}, inputs.hash),
         output_hash=attempt.output_hash,
         output_varies=attempt.output_varies,
         reference_hash=attempt.reference_hash,
-        kernels_id=None if artifacts is None else shared.kernels_id(db, artifacts, keep_texts),
-        cause_id=phrase_id(cause_of(attempt.kind, shared.storable(attempt.message))) if failed else None,
-        detail_id=shared.detail_id(db, attempt),
+        kernels_id=None if artifacts is None else interned.kernels_id(db, artifacts, keep_texts),
+        cause_id=phrase_id(cause_of(attempt.kind, interned.storable(attempt.message))) if failed else None,
+        detail_id=interned.detail_id(db, attempt),
     )
 
 
 def record(db: Db, run_id: int, attempt: Attempt, keep_texts: bool = False) -> Result:
     """Adds one attempt durably, and returns the case's result as it now stands."""
     with db.transaction():
-        key = run_id, shared.case_ids(db, {attempt.case: attempt.params})[attempt.case]
-        result = _as_result(db, attempt, partial(shared.phrase_id, db), keep_texts)
+        key = run_id, interned.case_ids(db, {attempt.case: attempt.params})[attempt.case]
+        result = _as_result(db, attempt, partial(interned.phrase_id, db), keep_texts)
         if earlier := results.attempts(db, run_id, attempt.case):
             attempts: list[tuple[Role, Result]] = [*earlier, (attempt.role, result)]
             rows = [
@@ -68,20 +68,20 @@ def record(db: Db, run_id: int, attempt: Attempt, keep_texts: bool = False) -> R
             db.execute_many(_INSERT_ATTEMPT, rows)
             db.execute("DELETE FROM results WHERE run_id = ? AND case_id = ?", key)
             result = derive(attempts)
-        db.execute(_INSERT_RESULT, (*key, shared.phrase_id(db, attempt.suite), *result[1:]))
+        db.execute(_INSERT_RESULT, (*key, interned.phrase_id(db, attempt.suite), *result[1:]))
         db.execute("DELETE FROM journal WHERE run_id = ? AND case_id = ?", key)
     return result
 
 
 def record_many(db: Db, run_id: int, attempts: Iterable[Attempt]) -> None:
     """The quick way for cases that have one attempt each and no result yet, all or nothing."""
-    phrase_id = cache(partial(shared.phrase_id, db))
+    phrase_id = cache(partial(interned.phrase_id, db))
     remaining = iter(attempts)
     # With SQLite's 2 MB, the index of names would be written out and read back for every batch.
     db.execute("PRAGMA cache_size = -16384")
     with db.transaction():
         while batch := list(islice(remaining, _BATCH)):
-            ids = shared.case_ids(db, {attempt.case: attempt.params for attempt in batch})
+            ids = interned.case_ids(db, {attempt.case: attempt.params for attempt in batch})
             # A statement for each row costs more than the row, and most rows of an import are alike.
             groups: dict[object, list[Attempt]] = defaultdict(list)
             for attempt in batch:
@@ -109,14 +109,14 @@ def journal_start(db: Db, run_id: int, case: str) -> None:
     with db.transaction():
         db.execute(
             "INSERT INTO journal VALUES (?, ?, 1) ON CONFLICT (run_id, case_id) DO UPDATE SET starts = starts + 1",
-            [run_id, shared.case_ids(db, {case: {}})[case]],
+            [run_id, interned.case_ids(db, {case: {}})[case]],
         )
 
 
 def journal_withdraw(db: Db, run_id: int, case: str) -> None:
     """Takes back a start that was cut short through no fault of the case."""
     with db.transaction():
-        key = run_id, shared.case_ids(db, {case: {}})[case]
+        key = run_id, interned.case_ids(db, {case: {}})[case]
         db.execute("UPDATE journal SET starts = starts - 1 WHERE run_id = ? AND case_id = ?", key)
         db.execute("DELETE FROM journal WHERE run_id = ? AND case_id = ? AND starts < 1", key)
 

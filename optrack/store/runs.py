@@ -13,7 +13,7 @@ from optrack.model.secrets import mask, mask_values
 from optrack.model.selection import Selection
 from optrack.model.stack import full_stack
 from optrack.model.variant import Variant
-from optrack.store import shared
+from optrack.store import interned
 from optrack.store.database import Db
 
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
@@ -26,7 +26,7 @@ def check_label(label: str | None) -> None:
 
 def _columns(run: Run) -> dict[str, Any]:
     return {
-        "label": run.label and shared.storable(run.label),
+        "label": run.label and interned.storable(run.label),
         "purpose": run.purpose,
         "engine": run.engine,
         "complete": run.complete,
@@ -36,8 +36,8 @@ def _columns(run: Run) -> dict[str, Any]:
         "config": json.dumps(mask_values(run.variant.config), sort_keys=True),
         "selection": json.dumps(run.selection.to_json()),
         "options": json.dumps(run.options),
-        "warnings": json.dumps(list(map(shared.storable, run.warnings))),
-        "stopped": run.stopped and shared.storable(run.stopped),
+        "warnings": json.dumps(list(map(interned.storable, run.warnings))),
+        "stopped": run.stopped and interned.storable(run.stopped),
         "planned": run.planned,
     }
 
@@ -56,20 +56,20 @@ def create(db: Db, run: Run, plan: Sequence[str] | None = None, found: Sequence[
 
 def set_plan(db: Db, run_id: int, plan: Sequence[str], found: Sequence[str]) -> None:
     with db.transaction():
-        ids = shared.case_list_id(db, plan), shared.case_list_id(db, found)
+        ids = interned.case_list_id(db, plan), interned.case_list_id(db, found)
         db.execute("UPDATE runs SET planned = ?, plan_id = ?, found_id = ? WHERE id = ?", [len(plan), *ids, run_id])
 
 
 def set_deselected(db: Db, run_id: int, cases: Sequence[str]) -> None:
     if cases:
         with db.transaction():
-            db.execute("UPDATE runs SET deselected_id = ? WHERE id = ?", [shared.case_list_id(db, cases), run_id])
+            db.execute("UPDATE runs SET deselected_id = ? WHERE id = ?", [interned.case_list_id(db, cases), run_id])
 
 
 def deselected(db: Db, run_id: int) -> list[str]:
     """The tests that are there, and that the suite's own filter left out."""
     list_id = db.value("SELECT deselected_id FROM runs WHERE id = ?", [run_id])
-    return shared.case_list(db, list_id) if list_id else []
+    return interned.case_list(db, list_id) if list_id else []
 
 
 def update(db: Db, run_id: int, **changes: Any) -> Run:
@@ -145,7 +145,7 @@ def resolve(db: Db, name: str) -> Run:
         if (back := int(latest[1] or 0)) >= len(ids):
             raise InputError(f"There is no {name}: the oldest run is latest~{len(ids) - 1}.")
         return get(db, ids[back][0])
-    if labelled := _select(db, "label = ? AND purpose != 'bisect'", [shared.storable(name)]):
+    if labelled := _select(db, "label = ? AND purpose != 'bisect'", [interned.storable(name)]):
         return labelled[-1]
     labels = [label for (label,) in db.rows("SELECT DISTINCT label FROM runs WHERE label IS NOT NULL")]
     raise InputError(f"No run has the label {name!r}; `optrack runs` lists them.{did_you_mean(name, labels)}")
@@ -153,7 +153,7 @@ def resolve(db: Db, name: str) -> Run:
 
 def _cases(db: Db, run_id: int, column: str) -> list[str]:
     if list_id := db.value(f"SELECT {column} FROM runs WHERE id = ?", [run_id]):
-        return shared.case_list(db, list_id)
+        return interned.case_list(db, list_id)
     return [
         name for (name,) in db.rows("SELECT name FROM results JOIN cases ON id = case_id WHERE run_id = ?", [run_id])
     ]

@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optrack.analysis.history import result_in
-from optrack.analysis.marking import mark_cases
+from optrack.compare.history import result_in
 from optrack.model.errors import EXIT_BAD, InputError
 from optrack.model.repro import command_line, follow_up, native_command, rerun_arguments
 from optrack.model.runs import Run
@@ -19,6 +18,7 @@ from optrack.store.database import open_for_writing
 from optrack.tui.dialogs import Form, Later
 from optrack.tui.job import Job
 from optrack.tui.workspace import Subject
+from optrack.workflows.marking import mark_cases
 
 if TYPE_CHECKING:
     from optrack.tui.app import OptrackApp

@@ -19,10 +19,10 @@ from optrack.tui.flips import FlipsPage
 from optrack.tui.help import Help, described
 from optrack.tui.job import Job
 from optrack.tui.jobs import JobsPage
-from optrack.tui.look import DARK, LIGHT
 from optrack.tui.map import MapPage
 from optrack.tui.page import Page
 from optrack.tui.runs import RunsPage
+from optrack.tui.styles import DARK, LIGHT
 from optrack.tui.timeline import TimelinePage
 from optrack.tui.workspace import Contents, Pair, Subject, Workspace
 

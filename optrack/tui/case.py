@@ -4,18 +4,18 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 
-from optrack.analysis.history import case_history, result_in
+from optrack.compare.history import case_history, result_in
 from optrack.model.results import Result
 from optrack.model.runs import Run
-from optrack.store import shared
+from optrack.store import interned
 from optrack.tui import keys
 from optrack.tui.chrome import Bar, Item
 from optrack.tui.history_strip import HistoryStrip
 from optrack.tui.kernels import KernelView, read_kernels
 from optrack.tui.lines import LogPane, Pane
-from optrack.tui.look import Paragraph
 from optrack.tui.page import Page
 from optrack.tui.result_text import describe_result, differences, section
+from optrack.tui.styles import Paragraph
 from optrack.tui.workspace import Subject
 
 PARTS = ("result", "log", "kernels")
@@ -75,7 +75,7 @@ class CasePage(Page):
                 return history, [[(f"{run.title} has no result for this case.", "")]], ""
             lines = describe_result(db, run, result)
             lines += section(f"Since {base.title}", differences(base, run)) if base else []
-            return history, lines, shared.log(db, result) or shared.detail(db, result).message
+            return history, lines, interned.log(db, result) or interned.detail(db, result).message
 
         def show(found: tuple[list[tuple[Run, Result]], list[Paragraph], str]) -> None:
             self.strip.show_history(found[0], run)

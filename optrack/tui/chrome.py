@@ -6,7 +6,7 @@ from textual import events
 from textual.binding import Binding
 
 from optrack.tui.lines import Lines
-from optrack.tui.look import Line, width_of
+from optrack.tui.styles import Line, width_of
 
 #: Some text, and the action that a click on it runs.
 Item = tuple[Line, str]

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
-from optrack.analysis import query
+from optrack.compare import query
 from optrack.model.errors import InputError
 from optrack.model.runs import Run
 from optrack.model.text import printable

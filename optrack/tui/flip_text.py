@@ -1,16 +1,16 @@
 """A review's header, and the detail of a flip or a cluster."""
 
-from optrack.analysis import explain
-from optrack.analysis.clusters import Cluster
-from optrack.analysis.history import case_history
-from optrack.analysis.review import Review
+from optrack.compare import explain
+from optrack.compare.clusters import Cluster
+from optrack.compare.history import case_history
 from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.flips import Flip
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing
-from optrack.tui.look import SIGNS, Line, Paragraph, state_of, tile
+from optrack.present.review import Review
 from optrack.tui.result_text import differences, evidence, fact, facts, outcome, repro
+from optrack.tui.styles import SIGNS, Line, Paragraph, state_of, tile
 
 #: Past this many cases, looking for what they share would keep the detail waiting.
 _MOST_FOR_TRAITS = 2_000

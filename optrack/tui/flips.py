@@ -7,18 +7,18 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 
-from optrack.analysis.clusters import Cluster
-from optrack.analysis.compare import Comparison, first_flips
-from optrack.analysis.review import Review
+from optrack.compare.clusters import Cluster
+from optrack.compare.comparison import Comparison, first_flips
 from optrack.model.results import OUTCOMES
 from optrack.model.runs import Run
 from optrack.model.text import plural
+from optrack.present.review import Review
 from optrack.tui import flip_text, keys
 from optrack.tui.folds import FLIP_FIELDS, Folds, category, identity, narrowed
 from optrack.tui.lines import Pane
-from optrack.tui.look import SIGNS, Line, Paragraph, fit_ends, multiple, state_of
 from optrack.tui.page import FILTER, Page
 from optrack.tui.rows import Rows
+from optrack.tui.styles import SIGNS, Line, Paragraph, fit_ends, multiple, state_of
 from optrack.tui.workspace import Subject
 
 #: Where the runs' counts differ by more than this, the first few flips are shown while the rest are read.
@@ -143,11 +143,15 @@ class FlipsPage(Page):
             known = "known " if group.known else ""
             title = f"{'▾' if self.folds.is_open(group) else '▸'} {len(group.flips):,} {known}{group.change} "
             worse = group.flips[0].worse
-            way = (
-                f"was {group.way}" if group.change == "fixed" else f"{worse.name}, " + group.way if worse else group.way
+            symptom = (
+                f"was {group.symptom}"
+                if group.change == "fixed"
+                else f"{worse.name}, " + group.symptom
+                if worse
+                else group.symptom
             )
-            cause = f"  {group.cause}" if self.rows.width > len(title + way) + 12 else ""
-            return [(title, f"bold {flip_text.style_of_cluster(group)}"), (way, ""), (cause, "dim")]
+            cause = f"  {group.cause}" if self.rows.width > len(title + symptom) + 12 else ""
+            return [(title, f"bold {flip_text.style_of_cluster(group)}"), (symptom, ""), (cause, "dim")]
         before, after, ratio = SIGNS[state_of(flip.before)], SIGNS[state_of(flip.after)], flip.subject.error_ratio
         error = f"{multiple(ratio):>9} × tol" if ratio is not None and self.rows.width > 60 else ""
         name = fit_ends(flip.case, self.rows.width - 8 - len(error))

@@ -5,15 +5,15 @@ from collections.abc import Hashable
 from dataclasses import replace
 from itertools import accumulate
 
-from optrack.analysis import query
-from optrack.analysis.clusters import Cluster
+from optrack.compare import query
+from optrack.compare.clusters import Cluster
 from optrack.model.flips import Flip
 
 FLIP_FIELDS: query.Fields[Flip] = {
     **query.case_fields(lambda flip: flip.case),
     "change": lambda flip: flip.change + " known" * bool(flip.known),
     "outcome": lambda flip: flip.after.outcome if flip.after else "absent",
-    "kind": lambda flip: flip.subject.way,
+    "kind": lambda flip: flip.subject.symptom,
 }
 
 
@@ -30,7 +30,7 @@ def narrowed(clusters: list[Cluster], terms: list[query.Term]) -> list[Cluster]:
 def identity(group: Cluster) -> Hashable:
     """Stays the same as the cluster grows or is filtered."""
     worse = group.flips[0].worse
-    return group.change, group.way, group.cause, group.blocking, group.known, group.first_diff, worse and worse.name
+    return group.change, group.symptom, group.cause, group.blocking, group.known, group.first_diff, worse and worse.name
 
 
 class Folds:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from optrack.analysis import query
+from optrack.compare import query
 from optrack.tui.chrome import key_name
 from optrack.tui.dialogs import Overlay
 from optrack.tui.lines import Pane
-from optrack.tui.look import SIGNS, Line, fit
 from optrack.tui.page import Page
 from optrack.tui.result_text import section
+from optrack.tui.styles import SIGNS, Line, fit
 
 _MOVING = [
     Binding("↑ ↓ ← →", "", "Move; so do h j k l and the mouse"),

@@ -10,7 +10,7 @@ from textual.message import Message
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.tui.lines import Lines
-from optrack.tui.look import SIGNS, Line, bar, state_of, tile
+from optrack.tui.styles import SIGNS, Line, bar, state_of, tile
 
 _AXIS = 10
 

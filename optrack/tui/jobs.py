@@ -6,9 +6,9 @@ from textual.binding import Binding
 from optrack.model.text import clipped
 from optrack.tui.job import Job
 from optrack.tui.lines import Pane
-from optrack.tui.look import SIGNS, Line
 from optrack.tui.page import Page
 from optrack.tui.rows import Rows
+from optrack.tui.styles import SIGNS, Line
 
 
 class JobsPage(Page):

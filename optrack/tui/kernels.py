@@ -9,14 +9,14 @@ from pygments.token import Token
 from textual import events
 from textual.message import Message
 
-from optrack.analysis import explain, ir, stages
-from optrack.analysis.history import result_in
-from optrack.analysis.side_by_side import Row, Side, side_by_side
-from optrack.model.kernels import STAGES, stage_hashes
+from optrack.compare import explain, stages
+from optrack.compare.history import result_in
+from optrack.kernels.hashing import STAGES, stage_hashes
+from optrack.kernels.side_by_side import Row, Side, side_by_side
 from optrack.model.runs import Run
 from optrack.store.database import Db
 from optrack.tui.lines import Lines
-from optrack.tui.look import Line, Span, fit, window
+from optrack.tui.styles import Line, Span, fit, window
 
 # Pygments has no lexer for MLIR or SPIR-V; LLVM's knows their values, types and numbers.
 _LEXERS = {"source": "python", "cpp": "cpp", "ptx": "ptx", "amdgcn": "gas", "binary": "gas"}
@@ -62,7 +62,7 @@ def _coloured(stage: str, text: str) -> tuple[Span, ...]:
 def read_kernels(db: Db, case: str, base: Run | None, run: Run, stage: str | None) -> Kernels:
     """At the stage given, or else at the first that differs."""
     before, after = result_in(db, base, case) if base else None, result_in(db, run, case)
-    old, new = stages.reached_by_both(before, after, ir.artifacts_of(db, before), ir.artifacts_of(db, after))
+    old, new = stages.reached_by_both(before, after, stages.artifacts_of(db, before), stages.artifacts_of(db, after))
     differing = {
         name: stage_hashes(old, name) != stage_hashes(new, name) if old else None
         for name in STAGES

@@ -12,7 +12,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from optrack.model.text import printable
-from optrack.tui.look import Line, Paragraph, style_of, width_of
+from optrack.tui.styles import Line, Paragraph, style_of, width_of
 
 
 def _plain(text: str) -> str:

@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 
-from optrack.analysis import query
-from optrack.analysis.grid import Cell, Grid, Place, grid, place_of, results_at
+from optrack.compare import query
+from optrack.compare.grid import Cell, Grid, Place, grid, place_of, results_at
 from optrack.model.cases import sort_key
 from optrack.model.flips import Flip
 from optrack.model.results import Result
@@ -16,10 +16,10 @@ from optrack.model.runs import Run
 from optrack.model.text import plural
 from optrack.tui import flip_text, keys
 from optrack.tui.lines import Pane
-from optrack.tui.look import SIGNS, Line, Paragraph, Span, fit, fit_ends, legend, state_of, tile
 from optrack.tui.page import FILTER, Page
 from optrack.tui.result_text import describe_result, outcome
 from optrack.tui.rows import Cells, Rows
+from optrack.tui.styles import SIGNS, Line, Paragraph, Span, fit, fit_ends, legend, state_of, tile
 from optrack.tui.workspace import Subject
 
 #: A case with its result, which a vanished one lacks, and its flip.

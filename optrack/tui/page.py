@@ -12,11 +12,11 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Input, Label
 
-from optrack.analysis import query
+from optrack.compare import query
 from optrack.model.errors import InputError, OptrackError
 from optrack.tui.chrome import Bar, Item, key_item
 from optrack.tui.lines import Pane
-from optrack.tui.look import Line
+from optrack.tui.styles import Line
 from optrack.tui.workspace import Subject, Workspace
 
 if TYPE_CHECKING:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from optrack.analysis import elements
-from optrack.analysis.precedents import issues_on
-from optrack.analysis.review import outcome_word
+from optrack.compare.precedents import issues_on
 from optrack.model.repro import repro_commands
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
-from optrack.store import results, shared
+from optrack.present import elements
+from optrack.present.review import outcome_word
+from optrack.store import interned, results
 from optrack.store.database import Db
-from optrack.tui.look import SIGNS, Line, Paragraph, Span, multiple, state_of
+from optrack.tui.styles import SIGNS, Line, Paragraph, Span, multiple, state_of
 
 
 def section(title: str, *texts: str | None, style: str = "") -> list[Line]:
@@ -54,7 +54,7 @@ class MismatchMap:
 
 def evidence(db: Db, result: Result) -> Sequence[Paragraph]:
     """How it is wrong, or else what it said."""
-    detail = shared.detail(db, result)
+    detail = interned.detail(db, result)
     if not (record := detail.elements):
         return section("Message", detail.message.rstrip())
     return [
@@ -65,14 +65,14 @@ def evidence(db: Db, result: Result) -> Sequence[Paragraph]:
 
 
 def facts(db: Db, run: Run, result: Result) -> list[Line]:
-    given = shared.inputs(db, [result.inputs_id]).get(result.inputs_id)
+    given = interned.inputs(db, [result.inputs_id]).get(result.inputs_id)
     attempts = results.attempts(db, run.id, result.case)
     issue = issues_on(db, run).covering(result) if result.bad or result.flaky else None
     values = {
         "known": issue and issue.issue,
         "sample": result.sample is not None and str(result.sample),
         "error": result.error_ratio is not None and f"{multiple(result.error_ratio)} × the tolerance",
-        "attempts": len(attempts) > 1 and ", ".join(f"{role} {attempt.way}" for role, attempt in attempts),
+        "attempts": len(attempts) > 1 and ", ".join(f"{role} {attempt.symptom}" for role, attempt in attempts),
         "inputs": given and given.description,
     }
     return [fact(name, value) for name, value in values.items() if value]

@@ -8,7 +8,7 @@ from textual.binding import Binding
 from textual.message import Message
 
 from optrack.tui.lines import Lines
-from optrack.tui.look import Line, Span, fit, width_of
+from optrack.tui.styles import Line, Span, fit, width_of
 
 
 class Rows(Lines):

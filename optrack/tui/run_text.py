@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from optrack.analysis import query
-from optrack.analysis.rates import pass_rates, percent
+from optrack.compare import query
+from optrack.compare.rates import pass_rates, percent
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack, short_value
 from optrack.store import runs
 from optrack.store.database import Db
-from optrack.tui.look import Line, Span, fit, fit_ends
 from optrack.tui.result_text import fact, section
+from optrack.tui.styles import Line, Span, fit, fit_ends
 
 FIELDS: query.Fields[Run] = {
     **query.RUN_FIELDS,

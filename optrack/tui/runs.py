@@ -4,15 +4,15 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 
-from optrack.analysis import query
-from optrack.analysis.rates import pass_rates, percent
+from optrack.compare import query
+from optrack.compare.rates import pass_rates, percent
 from optrack.model.runs import Run
 from optrack.model.text import plural
 from optrack.tui import keys, run_text
 from optrack.tui.lines import Lines, Pane
-from optrack.tui.look import Line, bar
 from optrack.tui.page import FILTER, Page
 from optrack.tui.rows import Rows
+from optrack.tui.styles import Line, bar
 
 _AXIS = 8
 

@@ -3,15 +3,15 @@
 from textual.app import ComposeResult
 from textual.binding import Binding
 
-from optrack.analysis import query, timeline
+from optrack.compare import query, timeline
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
 from optrack.tui import keys
 from optrack.tui.lines import Pane
-from optrack.tui.look import SIGNS, Line, Span, fit, fit_ends, legend, tile
 from optrack.tui.page import FILTER, Page
 from optrack.tui.result_text import differences
 from optrack.tui.rows import Cells
+from optrack.tui.styles import SIGNS, Line, Span, fit, fit_ends, legend, tile
 from optrack.tui.timeline_table import CASE_FIELDS, Table, TableReader
 from optrack.tui.workspace import Subject
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from optrack.analysis import query, timeline
+from optrack.compare import query, timeline
 from optrack.model.runs import Run
 from optrack.store import states
 from optrack.tui.workspace import Contents

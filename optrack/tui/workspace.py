@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from optrack.analysis.compare import compare, default_base
-from optrack.analysis.review import Review
+from optrack.compare.comparison import compare, default_base
 from optrack.model.errors import NoVerdict
 from optrack.model.known import KnownIssue
 from optrack.model.runs import Run
+from optrack.present.review import Review
 from optrack.store import known, runs
 from optrack.store.database import Db, open_for_reading
 

@@ -1,7 +1,7 @@
 import pytest
 from stored import store_run
 
-from optrack.analysis.baselines import near_matches
+from optrack.compare.baselines import near_matches
 from optrack.model.known import KnownIssue
 from optrack.store import known, runs
 
@@ -24,8 +24,8 @@ def test_each_model_has_the_baseline_accepted_last(optrack, db):
 @pytest.mark.parametrize(
     ("way", "fields", "code"), [("pass", {"complete": False}, 3), ("skip", {}, 3), ("pass", {"purpose": "bisect"}, 2)]
 )
-def test_what_not_even_force_accepts(optrack, db, way, fields, code):
-    store_run(db, {CASE: way}, **fields)
+def test_what_not_even_force_accepts(optrack, db, symptom, fields, code):
+    store_run(db, {CASE: symptom}, **fields)
     assert (optrack("baseline", "accept", 1, "--force").code, current(optrack)) == (code, [])
 
 

@@ -39,7 +39,7 @@ def test_remove_by_ticket_pattern_or_id(optrack, which, left):
 
 
 @pytest.mark.parametrize(
-    ("options", "way", "stack", "code"),
+    ("options", "symptom", "stack", "code"),
     [
         ([], "crash", {}, 1),
         (["--kind", "any"], "crash", {}, 0),
@@ -51,10 +51,10 @@ def test_remove_by_ticket_pattern_or_id(optrack, which, left):
         (["--versions", "agama=1146.."], "mismatch", {}, 1),
     ],
 )
-def test_an_issue_covers_only_what_it_is_limited_to(optrack, db, options, way, stack, code):
+def test_an_issue_covers_only_what_it_is_limited_to(optrack, db, options, symptom, stack, code):
     store_run(db, {CASE: "mismatch"})
     optrack("known", "add", CASE, "--issue", "T", *options)
-    assert exit_code_after(optrack, db, {CASE: way}, stack) == code
+    assert exit_code_after(optrack, db, {CASE: symptom}, stack) == code
 
 
 @pytest.mark.parametrize(

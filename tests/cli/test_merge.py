@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 from stored import attempt, dump, store_run
 
-from optrack.analysis import ir
+from optrack.compare import stages
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact, Attempt, Inputs, Mismatch
 from optrack.model.runs import Run
 from optrack.model.selection import Selection, Selector
-from optrack.store import known, recording, results, runs, shared
+from optrack.store import interned, known, recording, results, runs
 from optrack.store.database import open_for_reading, open_for_writing
 
 CASES = [f"lerp:float16:{n}" for n in range(6)]
@@ -32,12 +32,12 @@ WRONG = Attempt(
 )
 
 
-def shard(number, count=3, file=None, way="pass", reached=None, found=CASES, options=None, **fields):
+def shard(number, count=3, file=None, symptom="pass", reached=None, found=CASES, options=None, **fields):
     plan = found[number - 1 :: count]
     file = Path(file or f"shard{number}.db")
     with open_for_writing(file) as db:
         options = {"shard": f"{number}/{count}", **(options or {})}
-        outcomes = dict.fromkeys(plan[:reached], way)
+        outcomes = dict.fromkeys(plan[:reached], symptom)
         run = store_run(db, outcomes, options=options, complete=reached is None, **fields)
         runs.set_plan(db, run.id, plan, found)
     return file
@@ -53,7 +53,7 @@ def statuses(optrack):
 
 @pytest.mark.parametrize("order", permutations(range(3)))
 def test_shards_become_one_run_in_any_order_over_several_calls(optrack, order):
-    files = [shard(1, stack={"host": "a"}), shard(2, way=WRONG, stack={"host": "b"}), shard(3, stack={"host": "a"})]
+    files = [shard(1, stack={"host": "a"}), shard(2, symptom=WRONG, stack={"host": "b"}), shard(3, stack={"host": "a"})]
     for done, index in enumerate(order, start=1):
         assert optrack("merge", files[index]).code == 0
         assert statuses(optrack) == [("complete" if done == 3 else "incomplete", 2 * done)]
@@ -115,7 +115,7 @@ def test_a_shard_that_was_resumed_completes_the_run(optrack):
 
 
 def test_a_retried_shard_joins_and_its_pass_hides_no_failure(optrack):
-    optrack("merge", shard(1, 2), shard(2, 2, "killed.db", way="crash", reached=1))
+    optrack("merge", shard(1, 2), shard(2, 2, "killed.db", symptom="crash", reached=1))
     optrack("merge", shard(2, 2, "retried.db"))
     (run,) = listed(optrack)
     assert (run["status"], run["counts"]["pass"], run["counts"]["crash"]) == ("complete", 5, 1)
@@ -144,9 +144,9 @@ def test_shards_under_a_budget_make_a_complete_run_that_states_its_coverage(optr
 
 def test_an_unexpected_pass_takes_the_samples_of_all_shards(optrack):
     lucky = attempt("", "pass", expected_failure=True)
-    optrack("merge", shard(1, 2, way=lucky))
+    optrack("merge", shard(1, 2, symptom=lucky))
     assert listed(optrack)[0]["counts"]["xpass"] == 0
-    optrack("merge", shard(2, 2, way=lucky), "shard1.db")
+    optrack("merge", shard(2, 2, symptom=lucky), "shard1.db")
     assert listed(optrack)[0]["counts"]["xpass"] == 6
 
 
@@ -195,10 +195,10 @@ def test_a_whole_database_carries_everything(optrack, db, lab):
     bad = runs.resolve(db, "bad")
     result = results.one(db, bad.id, CASES[0])
     assert [row.outcome for _, row in results.attempts(db, bad.id, CASES[0])] == ["fail", "pass"]
-    assert (ir.artifacts_of(db, result), shared.log(db, result)) == (list(WRONG.artifacts), "the log")
+    assert (stages.artifacts_of(db, result), interned.log(db, result)) == (list(WRONG.artifacts), "the log")
     assert results.params(db, ["t.py::t[1]"]) == {"t.py::t[1]": {"n": "1"}}
     assert [run.label for run in runs.baselines(db)] == ["good"]
-    assert [(issue.ways, issue.note) for issue in known.listed(db)] == [(("mismatch",), "driver")]
+    assert [(issue.symptoms, issue.note) for issue in known.listed(db)] == [(("mismatch",), "driver")]
 
 
 def test_twice_changes_nothing_and_sources_are_left_as_they_are(optrack, lab, tmp_path):

@@ -6,25 +6,26 @@ import sys
 import pytest
 from stored import attempt, dump, store_run
 
-from optrack.analysis import ir, pruning
+from optrack.compare import stages
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact, Inputs
 from optrack.model.runs import days_ago
-from optrack.store import known, results, runs, shared
+from optrack.store import interned, known, results, runs
+from optrack.workflows import pruning
 
 CASE = "lerp:float16:0"
 
 
-def week(db, number, way="pass", days=None, inputs=None, **fields):
+def week(db, number, symptom="pass", days=None, inputs=None, **fields):
     """Each has a kernel of its own, and one that all share."""
     own = Artifact("k", "binary", number, random.Random(number).randbytes(50_000))
     details = {"message": f"week {number}", "log": f"log {number}", "inputs": Inputs(inputs or number, "x")}
-    ran = attempt("", way, artifacts=(Artifact("k", "source", -1, b"shared"), own), **details)
+    ran = attempt("", symptom, artifacts=(Artifact("k", "source", -1, b"shared"), own), **details)
     return store_run(db, {CASE: ran}, started=days_ago(400 - number if days is None else days), **fields)
 
 
 def texts(db, run_id):
-    return [artifact.stage for artifact in ir.artifacts_of(db, results.one(db, run_id, CASE)) if artifact.content]
+    return [artifact.stage for artifact in stages.artifacts_of(db, results.one(db, run_id, CASE)) if artifact.content]
 
 
 def ids(db):
@@ -57,7 +58,7 @@ def test_old_runs_lose_only_the_kernel_texts_that_no_kept_run_needs(optrack, db)
     done = optrack("prune", "--yes", "--json").json
     assert (done["old"], done["runs"], done["texts"]) == ([1], [], 1)
     assert [texts(db, n) for n in ids(db)] == [["source"], ["source", "binary"], ["source", "binary"]]
-    assert shared.log(db, results.one(db, 1, CASE)) == "log 1"
+    assert interned.log(db, results.one(db, 1, CASE)) == "log 1"
     assert optrack("prune", "--yes").out == "Nothing to prune.\n"
 
 
@@ -104,8 +105,10 @@ def test_baselines_are_kept_with_their_texts(optrack, db):
 
 
 def test_the_evidence_for_a_known_issue_is_kept(optrack, db):
-    for number, way in enumerate(["pass", "pass", "mismatch", "mismatch", "mismatch", "pass", "pass", "pass"], start=1):
-        week(db, number, way, inputs=1, stack={"driver": f"1.{number}"})
+    for number, symptom in enumerate(
+        ["pass", "pass", "mismatch", "mismatch", "mismatch", "pass", "pass", "pass"], start=1
+    ):
+        week(db, number, symptom, inputs=1, stack={"driver": f"1.{number}"})
     known.add(db, KnownIssue("lerp", "https://example.org/1"))
     assert "keep: evidence for https://example.org/1" in optrack("prune", "--runs", "--yes").out
     assert ids(db) == [2, 3, 5, 6, 8]

@@ -13,13 +13,13 @@ import pytest
 from markdown_it import MarkdownIt
 from stored import attempt, store_run
 
-from optrack.analysis.compare import compare
-from optrack.analysis.review import Review
-from optrack.formats.markdown import GITHUB_LIMIT
-from optrack.formats.reports import page
-from optrack.formats.reports.write import FORMATS, render
+from optrack.compare.comparison import compare
 from optrack.model.known import KnownIssue
 from optrack.model.results import Mismatch
+from optrack.present.markdown_syntax import GITHUB_LIMIT
+from optrack.present.reports import html as optrack_html
+from optrack.present.reports.write import FORMATS, render
+from optrack.present.review import Review
 from optrack.store import known
 
 EVIL = "=1+1 </script></pre><img src=x onerror=alert(1)> ``` | [a](b) @someone {{ 7 * 7 }} ]]> \"'&"
@@ -39,8 +39,8 @@ WEEKS = {
 @pytest.fixture
 def story(db):
     known.add(db, KnownIssue("lerp", "https://example.org/1"))
-    store_run(db, {case: ways[0] for case, ways in WEEKS.items()})
-    store_run(db, {case: ways[1] for case, ways in WEEKS.items() if ways[1]}, stack={"driver": "1.6.200"})
+    store_run(db, {case: symptoms[0] for case, symptoms in WEEKS.items()})
+    store_run(db, {case: symptoms[1] for case, symptoms in WEEKS.items() if symptoms[1]}, stack={"driver": "1.6.200"})
 
 
 @pytest.fixture
@@ -125,7 +125,7 @@ def test_no_format_is_green_without_a_verdict(db, format):
 
 
 def test_several_variants_share_one_report_worst_first(db):
-    reviews = [review(db, {"a:bool:0": way}, env={"TRITON_X": way}) for way in ("pass", "crash")]
+    reviews = [review(db, {"a:bool:0": symptom}, env={"TRITON_X": symptom}) for symptom in ("pass", "crash")]
     text = render(reviews, "md")
     assert text.startswith("## FAIL in 1 of 2 runs\n\n- TRITON_X=crash on Arc B580")
     assert render(reviews, "html").count("<article") == 2
@@ -159,7 +159,7 @@ def test_the_page_stands_alone_and_text_stays_text(optrack, hostile):
 
 
 def test_a_page_past_its_limit_keeps_small_clusters_whole(db, monkeypatch):
-    monkeypatch.setattr(page, "MOST_ROWS", 50)
+    monkeypatch.setattr(optrack_html, "MOST_ROWS", 50)
     outcomes = {f"sum:bool:{n}": "crash" if n > 1 else "oom" for n in range(102)}
     text = render([review(db, outcomes)], "html")
     assert (text.count('data-way="oom"'), text.count('data-way="crash"')) == (2, 48)
@@ -168,7 +168,7 @@ def test_a_page_past_its_limit_keeps_small_clusters_whole(db, monkeypatch):
 
 USER = """<iframe src="report.html"></iframe><script>
 onload = () => {
-  const page = frames[0].document, fields = page.forms[0].elements, seen = [];
+  const page = frames[0].document, fields = html.forms[0].elements, seen = [];
   const cases = [...page.querySelectorAll(".case th")];
   const look = () => seen.push(cases.filter(cell => cell.offsetParent).map(cell => cell.innerText));
   const enter = (name, value) => {
@@ -179,7 +179,7 @@ onload = () => {
   enter("change", "regressed"), enter("dtype", "float16");
   fields.clear.click(), look();
   enter("text", "sigsegv CUMSUM"), enter("way", "mismatch");
-  page.querySelector('.map [data-op="addbmm"]').click(), look();
+  html.querySelector('.map [data-op="addbmm"]').click(), look();
   document.title = JSON.stringify(seen);
 };
 </script>"""

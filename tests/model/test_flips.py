@@ -86,7 +86,7 @@ def test_drift(after, drifts):
     ],
 )
 def test_the_worst_attempt_speaks(attempts, outcome, flaky, order_dependent):
-    result = derive([(role, Result("c", way)) for role, way in (word.split(":") for word in attempts.split())])
+    result = derive([(role, Result("c", symptom)) for role, symptom in (word.split(":") for word in attempts.split())])
     assert (result.outcome, result.flaky, result.order_dependent) == (outcome, flaky, order_dependent)
     assert result.attempts == len(attempts.split())
 

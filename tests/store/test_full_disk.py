@@ -27,9 +27,9 @@ def small_disk(tmp_path):
 def test_flips_and_prune_work_on_a_full_disk(optrack, small_disk, log_left_behind):
     path = small_disk / "lab.db"
     with open_for_writing(Path("lab.db")) as db:
-        for number, way in enumerate(["pass", "pass", "mismatch"]):
+        for number, symptom in enumerate(["pass", "pass", "mismatch"]):
             kernel = Artifact("k", "ptx", number, os.urandom(300_000))
-            store_run(db, {"exp:float32:0": attempt("", way, artifacts=(kernel,))})
+            store_run(db, {"exp:float32:0": attempt("", symptom, artifacts=(kernel,))})
         if log_left_behind:
             Path(f"{path}-wal").write_bytes(Path("lab.db-wal").read_bytes())
             path.write_bytes(Path("lab.db").read_bytes())

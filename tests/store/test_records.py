@@ -5,7 +5,7 @@ from stored import attempt, dump, store_run
 
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.results import Artifact, Mismatch
-from optrack.store import recording, results, runs, shared
+from optrack.store import interned, recording, results, runs
 
 CASE = "lerp:float16:0"
 
@@ -15,30 +15,30 @@ def test_further_attempts_change_the_result_and_the_counts(db):
     recording.record(db, run.id, attempt(CASE, "mismatch", role="repeat"))
     result = recording.record(db, run.id, attempt(CASE, "pass", role="confirm"))
     assert result == results.one(db, run.id, CASE)
-    assert (result.way, result.flaky, result.bad_attempts, result.attempts) == ("mismatch", True, 1, 3)
+    assert (result.symptom, result.flaky, result.bad_attempts, result.attempts) == ("mismatch", True, 1, 3)
     assert [role for role, _ in results.attempts(db, run.id, CASE)] == ["first", "repeat", "confirm"]
     assert runs.get(db, run.id).counts == {"fail": 1}
 
 
 def test_figures_that_are_not_finite_survive(db):
     run = store_run(db, {CASE: attempt("", "mismatch", mismatch=Mismatch(1, 2, math.nan, math.inf))})
-    figures = shared.detail(db, results.one(db, run.id, CASE)).mismatch
+    figures = interned.detail(db, results.one(db, run.id, CASE)).mismatch
     assert math.isnan(figures.max_abs) and figures.max_rel == math.inf
 
 
 def test_long_messages_and_logs_keep_both_ends(db):
     text = "start" + "x" * 1_000_000 + "end"
     result = results.one(db, store_run(db, {CASE: attempt("", "crash", message=text, log=text)}).id, CASE)
-    for kept, limit in ((shared.detail(db, result).message, 4_000), (shared.log(db, result), 32_000)):
+    for kept, limit in ((interned.detail(db, result).message, 4_000), (interned.log(db, result), 32_000)):
         assert kept.startswith("start") and kept.endswith("end") and len(kept) < limit + 50
 
 
 def test_a_kernel_text_is_stored_once_and_only_when_asked(db):
     ran = attempt(CASE, "pass", artifacts=(Artifact("k", "source", 5, b"text"),))
     recording.record(db, store_run(db, {}).id, ran)
-    assert shared.text(db, 5) is None
+    assert interned.text(db, 5) is None
     store_run(db, {CASE: ran, "sum:bool:0": ran})
-    assert (shared.text(db, 5), db.value("SELECT count(*) FROM texts")) == (b"text", 1)
+    assert (interned.text(db, 5), db.value("SELECT count(*) FROM texts")) == (b"text", 1)
 
 
 def test_the_journal_holds_what_started_and_did_not_finish(db):

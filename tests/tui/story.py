@@ -58,22 +58,22 @@ def chunk_cat(predicated, wrong, ratio):
 
 def outcomes(week):
     ops, dtypes = ("_chunk_cat", "addbmm", "cat", "exp", "lerp", "sort"), ("float16", "float32", "float64", "int32")
-    ways = {f"{op}:{dtype}:{sample}": "pass" for op in ops for dtype in dtypes for sample in range(8)}
+    symptoms = {f"{op}:{dtype}:{sample}": "pass" for op in ops for dtype in dtypes for sample in range(8)}
     broken = 3 <= week < 7
-    ways[CASE] = chunk_cat(week >= 3, broken, 4e4 if broken else 0.02 * week)
-    ways["exp:float32:0"] = Attempt("", "pass", suite="opinfo", output_hash=week // 3, error_ratio=0.1 * week)
-    ways["sort:int32:7"] = "skip"
-    ways["lerp:float32:1"] = "oom" if week < 3 else "pass"
+    symptoms[CASE] = chunk_cat(week >= 3, broken, 4e4 if broken else 0.02 * week)
+    symptoms["exp:float32:0"] = Attempt("", "pass", suite="opinfo", output_hash=week // 3, error_ratio=0.1 * week)
+    symptoms["sort:int32:7"] = "skip"
+    symptoms["lerp:float32:1"] = "oom" if week < 3 else "pass"
     if broken:
-        ways["_chunk_cat:float64:5"] = ways[CASE]
+        symptoms["_chunk_cat:float64:5"] = symptoms[CASE]
     if week >= 3:
-        ways["addbmm:float16:1"] = "mismatch"
+        symptoms["addbmm:float16:1"] = "mismatch"
     if 3 <= week < 5:
         error = Attempt("", "fail", "compile_error", "ZE_RESULT_ERROR_MODULE_BUILD_FAILURE", suite="opinfo")
-        ways |= {f"cat:{dtype}:{sample}": error for dtype in dtypes[:2] for sample in range(8)}
+        symptoms |= {f"cat:{dtype}:{sample}": error for dtype in dtypes[:2] for sample in range(8)}
     if week == 3:
-        ways["sort:float32:2"] = ["pass", "timeout"]
-    return ways
+        symptoms["sort:float32:2"] = ["pass", "timeout"]
+    return symptoms
 
 
 def store_story(db):

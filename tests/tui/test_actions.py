@@ -114,7 +114,7 @@ async def test_marking_a_cluster_as_known_covers_its_cases_and_no_other(db):
         await user.click("t.py::gone")
         await user.press("m", "x", "enter")
         await user.until(lambda: "FAIL: 1 regressed " in user.screen)
-    assert [issue.ways for issue in known.listed(db) if issue.names(cases[0])] == [("oom",)]
+    assert [issue.symptoms for issue in known.listed(db) if issue.names(cases[0])] == [("oom",)]
     assert not any(issue.names(cases[2]) for issue in known.listed(db))
 
 

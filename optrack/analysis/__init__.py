@@ -1,1 +1,0 @@
-"""Flips, clusters, attribution, checks and bisection."""

@@ -1,0 +1,1 @@
+"""Reads the store and starts nothing: flips, clusters, attribution and history."""

@@ -1,0 +1,155 @@
+"""Says, from the runs already stored, which of the things that changed a flip follows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from optrack.compare.history import result_in
+from optrack.model.cases import parse_case
+from optrack.model.flips import Flip, inputs_differ
+from optrack.model.repro import optrack_command
+from optrack.model.results import Result
+from optrack.model.runs import Run, possible_causes, run_changes
+from optrack.model.stack import LAYER_OF, LAYERS, short_value
+from optrack.model.text import listing
+from optrack.model.variant import Variant
+from optrack.store import results, runs
+from optrack.store.database import Db
+
+_NAMES = {
+    "torch": "the torch commit",
+    "triton": "the Triton commit",
+    "igc": "IGC",
+    "compiler": "the C++ compiler",
+    "python": "Python",
+    "os": "the OS",
+    "ptxas": "ptxas",
+    "suite": "an edit of the test suite",
+}
+
+
+@dataclass(frozen=True)
+class Attribution:
+    #: Layers of the stack, `env.NAME`, `config.name` or `engine`: one when settled, else those still possible.
+    candidates: tuple[str, ...]
+    sentence: str
+    #: The run that would tell the candidates apart.
+    next_run: str | None = None
+
+
+@dataclass(frozen=True)
+class MixedRuns:
+    """The other runs that hold only values of two runs, and so can be evidence on any of their flips."""
+
+    runs: list[Run]
+    #: By run id: for each factor, whether that run has the new value.
+    sides: dict[int, dict[str, bool]]
+
+
+def factors_between(base: Run, new: Run) -> list[str]:
+    return list(dict.fromkeys(LAYER_OF.get(name, name) for name in possible_causes(base, new)))
+
+
+def name_of(factor: str) -> str:
+    scope, _, toggle = factor.partition(".")
+    return f"the {'toggle' if scope == 'env' else 'config'} {toggle}" if toggle else _NAMES.get(factor, f"the {factor}")
+
+
+def _state(result: Result) -> str:
+    return "pass" if result.outcome == "xpass" else result.symptom
+
+
+def _side_taken(run: Run, base: Run, new: Run, factors: list[str]) -> dict[str, bool] | None:
+    """For each factor, whether the run has the new value. None when it is no mix of the two runs."""
+    from_base, from_new = set(factors_between(base, run)), set(factors_between(new, run))
+    # Equal to both means that the factor is unknown there.
+    if from_base & from_new or from_base | from_new != set(factors):
+        return None
+    return {factor: factor in from_base for factor in factors}
+
+
+def mixed_runs(db: Db, base: Run, new: Run) -> MixedRuns:
+    factors = factors_between(base, new)
+    others = [run for run in runs.listed(db, with_bisect_steps=True) if run.id not in (base.id, new.id)]
+    sides = {run.id: side for run in others if (side := _side_taken(run, base, new, factors))}
+    return MixedRuns([run for run in others if run.id in sides], sides)
+
+
+def _evidence(db: Db, flips: Sequence[Flip], mixed: MixedRuns) -> dict[str, dict[int, set[str]]]:
+    """For each case, by run id: the factors that the run rules out."""
+    telling = {
+        f.case: (f.before, f.after) for f in flips if f.before and f.after and _state(f.before) != _state(f.after)
+    }
+    whole_tests = [case for case in telling if (parsed := parse_case(case)) and parsed.sample is None]
+    evidence: dict[str, dict[int, set[str]]] = defaultdict(dict)
+    for run in mixed.runs:
+        found = [*results.of_cases(db, run.id, telling), *(result_in(db, run, case) for case in whole_tests)]
+        for result in filter(None, found):
+            before, after = telling[result.case]
+            other_inputs = inputs_differ(before, result) and inputs_differ(after, result)
+            if not result.flaky and not other_inputs and _state(result) in (_state(before), _state(after)):
+                flipped = _state(result) == _state(after)
+                evidence[result.case][run.id] = {name for name, new in mixed.sides[run.id].items() if new != flipped}
+    return evidence
+
+
+def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRuns) -> Attribution:
+    """Of a cluster, or of one flip. Every member's history is evidence, and members that disagree are told apart."""
+    factors = factors_between(base, new)
+    if not factors:
+        idle = " that takes part in a run on the CPU" if run_changes(base, new) else ""
+        return Attribution((), f"Nothing recorded{idle} differs between the two runs.")
+    cases_by_suspects: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    witnesses: set[int] = set()
+    for case, ruled_out in _evidence(db, flips, mixed).items():
+        suspects = set(factors)
+        for run_id, cleared in ruled_out.items():
+            witnesses |= {run_id} if suspects & cleared else set()
+            suspects -= cleared
+        if len(suspects) < len(factors):
+            cases_by_suspects[tuple(factor for factor in factors if factor in suspects)].append(case)
+    left = tuple(factor for factor in factors if all(factor in suspects for suspects in cases_by_suspects))
+    evidence = f"see run {', '.join(map(str, sorted(witnesses)))}"
+    if 0 < (informed := sum(map(len, cases_by_suspects.values()))) < len(flips):
+        evidence += f", for {informed:,} of the {len(flips):,} cases"
+    if not left and any(cases_by_suspects):
+        parts = [
+            f"{listing(cases, 2)}: {_joined(suspects, 'or') if suspects else 'no single one'}"
+            for suspects, cases in cases_by_suspects.items()
+        ]
+        possible = tuple(factor for factor in factors if any(factor in suspects for suspects in cases_by_suspects))
+        return Attribution(possible, f"These cases follow different things ({evidence}). {'; '.join(parts)}.")
+    if not left:
+        return Attribution((), f"Follows no single one of {_joined(factors, 'and')} ({evidence}).")
+    if len(left) == 1:
+        only = "the only thing that changed" + " and takes part" * (
+            run_changes(base, new) != possible_causes(base, new)
+        )
+        return Attribution(left, f"Follows {name_of(left[0])} ({only if len(factors) == 1 else evidence}).")
+    sentence = f"Could be {_joined(left, 'or')}; the stored runs cannot tell."
+    return Attribution(left, sentence, _settling_run(base, new, flips[0].case, left))
+
+
+def _joined(factors: list[str] | tuple[str, ...], word: str) -> str:
+    *first, last = map(name_of, factors)
+    return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def _settling_run(base: Run, new: Run, case: str, candidates: tuple[str, ...]) -> str:
+    # A toggle is the cheapest thing to put back, and a commit is cheaper than a driver.
+    factor = next((factor for factor in candidates if "." in factor), candidates[0])
+    scope, _, name = factor.partition(".")
+    if scope == "env":
+        return optrack_command(new, case, new.variant.overlaid(Variant({name: base.variant.env.get(name)})))
+    if scope == "config":
+        config = {key: value for key, value in new.variant.config.items() if key != name}
+        config |= {name: base.variant.config[name]} if name in base.variant.config else {}
+        return optrack_command(new, case, Variant(new.variant.env, config))
+    changes = possible_causes(base, new)
+    field = next(name for name in LAYERS.get(factor, (factor,)) if name in changes)
+    old = " ".join(short_value(field, changes[field][0]).split())
+    # What cannot be detected was stated with --stack, and has to be stated as it will then be.
+    stated = new.options.get("overrides", {})
+    put_back = {name: base.stack[name] or "" for name in LAYERS.get(factor, ()) if name in stated}
+    mix = replace(new, options={**new.options, "overrides": {**stated, **put_back}})
+    return f"{optrack_command(mix, case)}  # on the new stack, with only {field} put back to {old}"

@@ -1,0 +1,139 @@
+"""Says where two runs of a case first differ, and what changed in the layer that makes that stage."""
+
+from dataclasses import dataclass
+
+from optrack.compare import stages
+from optrack.compare.history import result_in
+from optrack.kernels import ir
+from optrack.kernels.hashing import STAGES
+from optrack.model.errors import InputError
+from optrack.model.results import Artifact, Result
+from optrack.model.runs import Run, describe_change, possible_causes
+from optrack.model.stack import LAYERS, short_value
+from optrack.model.text import plural
+from optrack.store import interned
+from optrack.store.database import Db
+
+STAGE_NAMES = {
+    "source": "Inductor source",
+    "ttir": "Triton IR",
+    "ttgir": "Triton GPU IR",
+    "llir": "LLVM IR",
+    "spv": "SPIR-V",
+    "ptx": "PTX",
+    "amdgcn": "AMDGCN",
+    "binary": "binary",
+}
+_LAYER_NAMES = {
+    "igc": "IGC",
+    "ptxas": "ptxas",
+    "triton": "Triton",
+    "compiler": "the C++ compiler",
+    "torch": "torch",
+    "os": "the OS",
+}
+#: The layers that make a stage. Triton makes the rest.
+_MAKERS = {
+    "inputs": ("torch", "device"),
+    "source": ("torch", "device"),
+    "binary": ("igc", "ptxas", "driver", "compiler", "triton", "device"),
+    "reference": ("torch", "driver", "igc", "device"),
+    "none": ("driver", "device", "os", "torch"),
+}
+_OPENINGS = {
+    "inputs": "Other inputs, so the results cannot be compared",
+    "reference": "Same kernels, but the eager result moved",
+    "none": "The same native binary on both sides, so the runtime or the hardware",
+}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    case: str
+    before: Result
+    after: Result
+    first_diff: str | None
+    sentence: str
+    #: Of the cases that pass on both sides, how many differ at that stage too.
+    passing_that_differ: int
+    passing: int
+    diff: list[str]
+    #: spirv-val's word on each SPIR-V module of the new run.
+    validation: dict[str, str]
+
+    @property
+    def reach(self) -> str | None:
+        if self.first_diff not in STAGES or not self.passing:
+            return None
+        return f"{self.passing_that_differ:,} of {plural(self.passing, 'passing case')} differ at that stage too."
+
+
+def _what_changed(base: Run, new: Run, layers: tuple[str, ...]) -> str:
+    changes, parts = possible_causes(base, new), []
+    # An edited test can change any stage.
+    for layer in (*layers, "suite"):
+        if field := next((name for name in LAYERS.get(layer, ()) if name in changes), None):
+            old, now = (short_value(field, value) for value in changes[field])
+            subject = _LAYER_NAMES.get(layer, f"the {layer}") + ("'s files" if field.endswith("_build") else "")
+            parts.append(f"{subject} changed from {old} to {now}")
+    parts += [describe_change(name, *values) for name, values in changes.items() if "." in name or name == "engine"]
+    return "; ".join(parts) or "nothing recorded changed in the layers that make it"
+
+
+def sentence(db: Db, base: Run, new: Run, before: Result, after: Result) -> str:
+    """Such as "Same SPIR-V, other binary: IGC changed from A to B."."""
+    stage = stages.first_diff(db, before, after)
+    sets = interned.kernel_sets(db, [before.kernels_id, after.kernels_id])
+    recorded = {artifact.stage for _, artifacts in sets.values() for artifact in artifacts}
+    if stage is None:
+        if len({rules for rules, _ in sets.values()}) > 1:
+            return "The two runs hashed their kernels by different rules, so they are not compared."
+        if before.kernels_id is not None and before.kernels_id == after.kernels_id and recorded:
+            return "Every recorded stage is the same, but no native binary was recorded."
+        return "A stage that could differ was not recorded on both sides."
+    same_output = before.output_hash is not None and before.output_hash == after.output_hash
+    if stage == "none" and same_output and before.symptom == after.symptom:
+        toggles = [describe_change(name, *values) for name, values in base.variant.changes_to(new.variant).items()]
+        return "Same kernels and same output" + (f": no effect from {'; '.join(toggles)}." if toggles else ".")
+    if stage in _OPENINGS:
+        opening = _OPENINGS[stage]
+    elif earlier := [name for name in STAGES[: STAGES.index(stage)] if name in recorded]:
+        opening = f"Same {STAGE_NAMES[earlier[-1]]}, other {STAGE_NAMES[stage]}"
+    else:
+        opening = f"Other {STAGE_NAMES[stage]}"
+    return f"{opening}: {_what_changed(base, new, _MAKERS.get(stage, ('triton', 'device')))}."
+
+
+def stage_diff(before: list[Artifact], after: list[Artifact], stage: str) -> list[str]:
+    lines = []
+    for old, now in ir.differing_pairs(before, after, stage):
+        old_text, new_text = (ir.readable(artifact) if artifact else "" for artifact in (old, now))
+        lines += [f"--- {old.kernel if old else 'none'}.{stage}", f"+++ {now.kernel if now else 'none'}.{stage}"]
+        if old_text is None or new_text is None:
+            side = "base" if old_text is None else "new"
+            lines.append(f"(the {side} run kept only this stage's hash; --keep all keeps the texts)")
+        else:
+            lines += list(ir.unified_diff(stage, old_text, new_text)) or ["(the code is the same; its data differs)"]
+    return lines
+
+
+def explain(db: Db, base: Run, new: Run, case: str, stage: str | None = None) -> Explanation:
+    """The diff is of `stage`, or else of the first that differs."""
+    before, after = result_in(db, base, case), result_in(db, new, case)
+    if before is None or after is None:
+        raise InputError(f"{case} has no result in {(new if before else base).title}.")
+    first = stages.first_diff(db, before, after)
+    old, now = stages.artifacts_of(db, before), stages.artifacts_of(db, after)
+    spread = stages.spread(db, base, new)
+    modules = {a.kernel: a.content for a in now if a.stage == "spv" and a.content}
+    return Explanation(
+        case=case,
+        before=before,
+        after=after,
+        first_diff=first,
+        sentence=sentence(db, base, new, before, after),
+        passing_that_differ=spread.differing_at[first or ""],
+        passing=spread.passing,
+        diff=stage_diff(*stages.reached_by_both(before, after, old, now), stage or first or ""),
+        validation={kernel: word for kernel, content in modules.items() if (word := ir.validate_spirv(content))},
+    )

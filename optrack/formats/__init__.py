@@ -1,1 +1,0 @@
-"""JUnit, logs and skip lists in; reports and bundles out."""

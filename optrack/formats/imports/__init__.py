@@ -1,1 +1,0 @@
-"""Reads JUnit files, logs and CI artifacts into one run."""

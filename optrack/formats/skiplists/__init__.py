@@ -1,1 +1,0 @@
-"""The skip lists of Intel's Triton, torch-xpu-ops and PyTorch, read and written."""

@@ -1,0 +1,153 @@
+"""Makes one run of all that an import's files say, and stores it."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+
+from optrack.importers import limits
+from optrack.importers.coverage import Covers, selection_of
+from optrack.importers.env_file import device_of
+from optrack.importers.gather import Gathered
+from optrack.importers.identities import mask_ids, name_opinfo_tests, unify_spellings
+from optrack.importers.messages import attempt_of
+from optrack.importers.parsed import ParsedFile
+from optrack.importers.texts import Texts
+from optrack.model.cases import OPINFO_SUITE, parse_case
+from optrack.model.errors import InputError
+from optrack.model.results import Attempt
+from optrack.model.runs import Run, now
+from optrack.model.secrets import mask_values
+from optrack.model.spellings import place_of
+from optrack.model.text import listing, plural, printable
+from optrack.model.variant import Variant
+from optrack.store import recording, runs
+from optrack.store.database import Db
+
+_UNDATED = datetime.min.replace(tzinfo=timezone.utc)
+_MOST_WARNINGS = 20
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user says of an import, which outranks what its files say."""
+
+    label: str | None = None
+    stack: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    date: datetime | None = None
+    covers: Covers = "files"
+
+
+def uid_of(gathered: Gathered, given: Given) -> str:
+    facts = [given.stack, mask_values(given.env), given.date, given.covers, bool(gathered.broken)]
+    said = json.dumps(facts, sort_keys=True, default=str)
+    return hashlib.sha256(b"".join([said.encode(), *sorted(gathered.digests)])).hexdigest()[:32]
+
+
+def _stack(gathered: Gathered, given: Given) -> dict[str, str]:
+    found: dict[str, tuple[str, str]] = {}
+    for file, environment in gathered.environments.items():
+        for name, value in environment.stack.items():
+            first_value, first_file = found.setdefault(name, (value, file))
+            if value != first_value and name not in given.stack:
+                raise InputError(
+                    f"A run has one stack, but {name} is {first_value!r} in {first_file} and {value!r} in {file}."
+                    f" Import them one at a time, or settle it with --stack {name}=VALUE."
+                )
+    return {name: value for name, (value, _) in found.items()} | dict(given.stack)
+
+
+def date_of(gathered: Gathered, given: Given) -> datetime | None:
+    of_artifacts = [environment.started for environment in gathered.environments.values() if environment.started]
+    of_reports = [report.started for report in gathered.reports if report.started]
+    return given.date or min(of_artifacts or of_reports, default=None)
+
+
+def _started(date: datetime | None) -> tuple[str, list[str]]:
+    """With its warnings. A run dated in the future would stay `latest`, and hide every run until then."""
+    present = now()
+    stated = date.strftime("%Y-%m-%dT%H:%M:%SZ") if date else present
+    if stated <= present:
+        return stated, []
+    return present, [f"The date {stated} is in the future, so the run has the time of its import."]
+
+
+def _warnings(gathered: Gathered) -> list[str]:
+    warnings = [f"Skipped {problem}" for problem in (*gathered.broken, *gathered.empty)]
+    more = [f"+{len(warnings) - _MOST_WARNINGS:,} more warnings"] if len(warnings) > _MOST_WARNINGS else []
+    return [*warnings[:_MOST_WARNINGS], *more]
+
+
+def assemble(gathered: Gathered, given: Given, stored_cases: list[str]) -> tuple[Run, ParsedFile]:
+    # A retry is told from a first attempt by its time, and without one by the order of the files.
+    reports = sorted(gathered.reports, key=lambda report: (not report.is_log, report.started or _UNDATED))
+    mask_ids(reports)
+    stack = _stack(gathered, given)
+    of_model = device_of(stack.get("device_name", ""))
+    devices = name_opinfo_tests(reports, stack.get("device") or of_model)
+    stack["device"] = stack.get("device") or devices.chosen or of_model or ""
+    unify_spellings(reports, stored_cases)
+
+    unfinished = {test for report in reports for test in report.unfinished}
+    for report in reports if unfinished else ():
+        unfinished -= report.results.keys()
+    stops = [f"{listing(sorted(unfinished), 3)} started and never reported"] if unfinished else []
+    stops += [f"{report.name}: {stop}" for report in reports for stop in dict.fromkeys(report.stops)]
+    stops += [f"{plural(len(gathered.broken), 'file')} could not be read"] if gathered.broken else []
+    # What an import that stopped short lacks was not reached; it has not vanished.
+    covers = "listed" if stops else given.covers
+    options = {}
+    if covers != "all" and (covers == "listed" or not any(report.lists_all for report in reports)):
+        options["coverage"] = "Its files may list only some of the tests, so they say nothing of the others."
+    selection = selection_of(reports, covers)
+
+    everything = ParsedFile("The import", unfinished=unfinished, most_tests=limits.RESULTS)
+    for report in reports:
+        everything.take(report)
+    started, date_warnings = _started(date_of(gathered, given))
+    run = Run(
+        stack,
+        "import",
+        Variant(given.env),
+        selection,
+        uid=uid_of(gathered, given),
+        label=given.label,
+        complete=not stops,
+        started=started,
+        options=options,
+        warnings=tuple(map(printable, date_warnings + _warnings(gathered) + devices.warnings)),
+        stopped="; ".join(stops[:3]) + (f"; +{len(stops) - 3:,} more" if len(stops) > 3 else "") or None,
+        planned=len(everything.results) + len(unfinished),
+    )
+    return run, everything
+
+
+def _attempts(report: ParsedFile, texts: Texts) -> Iterator[Attempt]:
+    for case, seen in report.results.items():
+        is_whole_test = parse_case(case) is not None
+        suite = OPINFO_SUITE if is_whole_test else seen.suite or place_of(case)
+        yield attempt_of(case, seen, texts.get(seen.text), suite, is_whole_test)
+
+
+def _undated_uid(db: Db, run: Run) -> str:
+    """Two weeks' files may be the same to the byte if they have no date, so only a label tells them apart."""
+    if run.label is None:
+        return run.uid
+    label = printable(run.label)
+    labelled = hashlib.sha256(f"{run.uid} {label}".encode()).hexdigest()[:32]
+    first = runs.by_uid(db, run.uid)
+    return labelled if (first and first.label != label) or runs.by_uid(db, labelled) else run.uid
+
+
+def store(db: Db, run: Run, report: ParsedFile, texts: Texts, is_dated: bool) -> tuple[Run, bool]:
+    """The stored run, and whether it is new."""
+    with db.transaction():
+        run = run if is_dated else replace(run, uid=_undated_uid(db, run))
+        if earlier := runs.by_uid(db, run.uid):
+            return earlier, False
+        plan = [*report.results, *sorted(report.unfinished)] if report.unfinished else None
+        run_id = runs.create(db, run, plan).id
+        recording.record_many(db, run_id, _attempts(report, texts))
+    return runs.get(db, run_id), True

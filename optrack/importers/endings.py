@@ -1,0 +1,164 @@
+"""How the processes in a log ended, which may be badly though every test that it names passed."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from optrack.importers import limits
+from optrack.importers.messages import short_line
+from optrack.importers.parsed import ParsedFile, Reported
+from optrack.importers.runners import Runner, death_in
+from optrack.importers.texts import Text, Texts
+from optrack.model.cases import EXIT_CASE
+from optrack.model.results import BAD, Outcome
+from optrack.model.spellings import place_of
+
+#: run_test.py names a file from its test folder, without `.py`. Older versions give no shard.
+_FILE = r"(?P<file>[\w./-]{1,300}(?= \d+/\d)|(?:[\w./-]{1,300}/)?test_[\w-]{1,200})(?: (?P<shard>\d{1,4}/\d{1,4}))?"
+_START = re.compile(rf"(?:Running|(?P<printing>PRINTING LOG FILE of)) {_FILE} (?:\.\.\.|\()")
+_VERDICT = re.compile(rf"(?:RuntimeError: )?{_FILE} (?:(?P<passed>was successful)|failed!(?= Received signal|$))")
+_SUMMARY = re.compile(r"(?:FAILED CONSISTENTLY: |The following tests failed (?:consistently|(and then succ)))(.*)")
+#: A file by itself, in quotes or not. `RunTestLog` takes the tests in the same lists.
+_LISTED_FILE = re.compile(r"(?:^|(?<=\[)'|(?<=, )')([\w./-]{1,300})(?:'|$)")
+_EXIT = re.compile(r"Got exit code -?[1-9]|Command took >\d+min, re")
+_JOB_EXIT = re.compile(r"(?:Error: )?Process completed with exit code -?[1-9]")
+_OPENINGS = (
+    *("Running ", "PRINTING ", "FINISHED PRINTING ", "Got exit code ", "Command took ", "Retrying single test"),
+    *("FAILED CONSISTENTLY: ", "The following tests failed ", "Process completed ", "Error: Process completed "),
+)
+_NO_FILE = EXIT_CASE, ""
+
+
+@dataclass
+class _Ending:
+    """Of one shard of one file, over all its tries."""
+
+    #: The last line that says it failed.
+    words: str = ""
+    #: A crash or a timeout while no test was running.
+    death: tuple[Outcome, str] | None = None
+    died_in_test: bool = False
+    retrying: bool = False
+    recovered: bool = False
+    #: run_test.py's last word, whatever became of the retries.
+    failed: bool = False
+
+    def verdict(self, test_failed: bool, test_flaked: bool) -> tuple[Outcome, str] | None:
+        """None where its tests say all that there is to say. A pass is one that took a retry."""
+        if self.death and not self.recovered:
+            return self.death
+        if not self.words or test_failed:
+            return None
+        if self.failed or not self.recovered:
+            return "fail", self.words
+        return None if test_flaked and not self.death else ("pass", self.words)
+
+
+class Endings:
+    def __init__(self, report: ParsedFile, texts: Texts) -> None:
+        self._report, self._texts = report, texts
+        self._endings: dict[tuple[str, str], _Ending] = defaultdict(_Ending)
+        self._current = _NO_FILE
+        self._printing = self._after_totals = False
+
+    def note_progress(self, is_totals: bool) -> None:
+        """A runner has claimed a line."""
+        self._after_totals = is_totals
+        if is_totals and (ending := self._endings[self._current]).retrying:
+            ending.recovered = True
+
+    def add_output(self, line: str, runner: Runner) -> None:
+        if line.startswith(_OPENINGS) or " failed!" in line or " was successful" in line:
+            self._take(line, runner)
+        elif self._after_totals and death_in(line):
+            self._note_failure(line, runner)
+
+    def _take(self, line: str, runner: Runner) -> None:
+        # A shard's number sets run_test.py's lines apart from what a test prints.
+        if (start := _START.match(line)) and (start["shard"] or not runner.quoting):
+            # Files run side by side, so another may start while the log of one is being printed.
+            if start["printing"] or not self._printing:
+                self._current, self._printing = self._key(start["file"], start["shard"]), bool(start["printing"])
+                self._after_totals = False
+        elif (verdict := _VERDICT.match(line)) and (verdict["shard"] or not (runner.quoting or runner.started)):
+            self._take_verdict(self._key(verdict["file"], verdict["shard"]), bool(verdict["passed"]), line, runner)
+        elif line.startswith("FINISHED PRINTING "):
+            self._printing = False
+        elif runner.quoting:
+            return
+        elif summary := _SUMMARY.match(line):
+            for file in _LISTED_FILE.findall(summary[2]):
+                self._take_verdict(self._key(file, None), bool(summary[1]), line, runner)
+        elif line.startswith("Retrying single test"):
+            self._endings[self._current].retrying = True
+        elif _EXIT.match(line) or (self._after_totals and death_in(line)):
+            self._note_failure(line, runner)
+        elif _JOB_EXIT.match(line):
+            self._endings[_NO_FILE].words = short_line(line)
+
+    def _key(self, name: str, shard: str | None) -> tuple[str, str]:
+        file = name.removesuffix(".py") + ".py"
+        key = file, shard or (self._current[1] if file == self._current[0] else "")
+        if key not in self._endings:
+            self._report.count_name(file)
+            limits.check(len(self._endings), limits.FILES, self._report.name, "test files")
+        return key
+
+    def _note_failure(self, line: str, runner: Runner) -> None:
+        ending = self._endings[self._current]
+        ending.words, ending.retrying, ending.recovered = short_line(line), ", retrying" in line, False
+        if death := death_in(line):
+            if runner.started:
+                ending.died_in_test = True
+            else:
+                ending.death = ending.death or death
+
+    def _take_verdict(self, key: tuple[str, str], passed: bool, line: str, runner: Runner) -> None:
+        if self._current == _NO_FILE and key not in self._endings:
+            # An excerpt may name its file only at the end.
+            self._endings[key] = self._endings.pop(_NO_FILE, _Ending())
+        ending = self._endings[key]
+        self._after_totals = False
+        ending.failed = not passed
+        if passed:
+            ending.recovered = True
+            ending.words = short_line(line) if _SUMMARY.match(line) else ending.words
+            return
+        ending.words = short_line(line)
+        if (death := death_in(line)) and not ending.died_in_test:
+            ending.died_in_test = runner.started is not None
+            if not ending.died_in_test:
+                ending.death, ending.recovered = ending.death or death, False
+
+    def close(self) -> None:
+        """Call it once the runners have given their results."""
+        endings = {key: ending for key, ending in self._endings.items() if ending.words}
+        if not endings:
+            return
+        report = self._report
+        places = {place_of(test) for test in report.results}
+        # An unexpected pass makes unittest and lit exit with a failure too.
+        failed = {place_of(test) for test, seen in report.results.items() if seen.outcome in (*BAD, "xpass")}
+        flaked = {place_of(test) for test, seen in report.results.items() if seen.flaky}
+        # pytest's paths may start above the test folder.
+        fuller = {f"/{place}".rpartition("/test/")[2]: place for place in sorted(places)}
+        report.lists_all &= bool(places)
+        of_no_file = endings.pop(_NO_FILE, None)
+        for (file, _), ending in endings.items():
+            place = file if file in places else fuller.get(file, file)
+            # unittest does not name the file of a script's tests; where only one file failed, they are its own.
+            own = {place, *(other for other in places if not other.endswith(".py"))} if len(endings) == 1 else {place}
+            self._add(place, ending.verdict(bool(own & failed), bool(own & flaked)))
+        # With no test and no death, it may be the log of a build.
+        if of_no_file and (places or of_no_file.death):
+            explained = bool(failed or report.stops or report.unfinished)
+            explained |= any(seen.outcome in BAD for seen in report.results.values())
+            if (verdict := of_no_file.verdict(explained, bool(flaked))) and verdict[0] in BAD:
+                self._add(EXIT_CASE, verdict)
+
+    def _add(self, case: str, verdict: tuple[Outcome, str] | None) -> None:
+        earlier = self._report.results.get(case)
+        # One shard's pass is no retry of another shard.
+        if verdict and not (earlier and earlier.outcome in BAD):
+            outcome, words = verdict
+            self._report.add(case, Reported(outcome, flaky=outcome == "pass", text=self._texts.put(Text(words))))

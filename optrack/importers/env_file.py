@@ -1,0 +1,52 @@
+"""The `.env` of a CI artifact: unquoted KEY=value lines on the stack that was tested."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from optrack.importers.dates import parse_date
+from optrack.importers.parsed import BrokenFile
+from optrack.model.text import printable
+
+_FIELDS = {
+    "PYTORCH_VERSION": "torch",
+    "TORCH_VERSION": "torch",
+    "PYTORCH_COMMIT_ID": "torch_commit",
+    "TRITON_VERSION": "triton",
+    "TRITON_COMMIT_ID": "triton_commit",
+    "LIBIGC1_VERSION": "igc",
+    "LEVEL_ZERO_VERSION": "level_zero",
+    "AGAMA_VERSION": "agama",
+    "GPU_DEVICE": "device_name",
+    "COMPILER_VERSION": "compiler",
+    "PYTHON_VERSION": "python",
+}
+_UNKNOWN = ("", "not installed", "null", "unknown")
+_LINE = re.compile(r"\s*(?:export\s+)?(\w+)\s*=(.*?)(?:\s#\s.*)?$")
+
+
+class Environment(NamedTuple):
+    stack: dict[str, str]
+    started: datetime | None
+
+
+def read_env(lines: Iterable[str]) -> Environment:
+    """Only the known keys are kept: the rest may be secrets, and none of it is known to be a toggle."""
+    stack, started = {}, None
+    for line in lines:
+        match = _LINE.match(line)
+        # Not parsed as shell: values hold spaces and brackets unquoted, and sometimes one stray quote.
+        if not match or (value := printable(match[2].strip().strip("\"'"))).lower() in _UNKNOWN:
+            continue
+        if match[1] in _FIELDS:
+            stack[_FIELDS[match[1]]] = value
+        elif match[1] == "TIMESTAMP" and not (started := parse_date(value)):
+            raise BrokenFile(f"TIMESTAMP={value[:40]} is not a date such as 20260131235900 or 2026-01-31T23:59:00Z")
+    return Environment(stack, started)
+
+
+def device_of(device_name: str) -> str | None:
+    if re.search(r"\b(NVIDIA|Tesla|AMD|Radeon)\b", device_name):
+        return "cuda"
+    return "xpu" if re.search(r"\bIntel\b.*\b(GPU|Graphics|Arc)\b|\bArc\b", device_name) else None

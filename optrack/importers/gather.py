@@ -1,0 +1,95 @@
+"""Reads every file of one import."""
+
+from dataclasses import dataclass, field
+
+from optrack.importers import limits
+from optrack.importers.env_file import Environment, read_env
+from optrack.importers.junit import read_junit
+from optrack.importers.lines import clean_lines
+from optrack.importers.logs import read_log
+from optrack.importers.parsed import BrokenFile, ParsedFile
+from optrack.importers.sources import Source, Walker
+from optrack.importers.texts import Texts
+from optrack.model.errors import InputError
+from optrack.model.secrets import mask, shell_secrets
+from optrack.model.text import listing
+
+_LISTED_PROBLEMS = 20
+
+
+@dataclass
+class Gathered:
+    texts: Texts
+    reports: list[ParsedFile] = field(default_factory=list)
+    environments: dict[str, Environment] = field(default_factory=dict)
+    #: Each of these two is a file's name and what is wrong with it.
+    empty: list[str] = field(default_factory=list)
+    broken: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    digests: set[bytes] = field(default_factory=set)
+    results: int = 0
+    name_bytes: int = 0
+
+
+def _why_empty(source: Source, report: ParsedFile) -> str:
+    if not source.head.strip():
+        return "it is empty"
+    if report.stops:
+        return f"no test results in it; {report.stops[0]}"
+    hint = " (a log names passing tests only under -v)" if report.is_log else ""
+    return f"no test results in it{hint}"
+
+
+def _read(gathered: Gathered, source: Source) -> bool:
+    """Whether the file is part of the run."""
+    if 4 * source.head.count("\0") > len(source.head):
+        raise BrokenFile("it is binary or UTF-16; save it as UTF-8")
+    if source.name.lower().endswith(".env"):
+        gathered.environments[source.name] = read_env(clean_lines(source.text))
+        return True
+    if source.head.lstrip().startswith(("<?xml", "<testsuite", "<!DOCTYPE test")) or source.name.endswith(".xml"):
+        report = (
+            read_junit(source.name, source.text, gathered.texts) if source.head.strip() else ParsedFile(source.name)
+        )
+    else:
+        report = read_log(source.name, source.text, gathered.texts, source.head)
+    # Bare ids with no session around them are a list of tests, not a run of them.
+    if report.results or (report.stops and (report.unfinished or not report.is_log)):
+        gathered.reports.append(report)
+        gathered.results += len(report.results)
+        limits.check(gathered.results, limits.RESULTS, "The import", "results")
+        gathered.name_bytes += report.name_bytes
+        limits.check(gathered.name_bytes, limits.NAME_BYTES, "The import", "bytes of names")
+        return True
+    if report.stops:
+        gathered.broken.append(f"{source.name}: {_why_empty(source, report)}")
+    elif source.must_hold_results:
+        gathered.empty.append(f"{source.name}: {_why_empty(source, report)}")
+    else:
+        gathered.passed_over.append(source.name)
+    return False
+
+
+def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:
+    walker = Walker(lambda source: _read(gathered, source))
+    gathered = Gathered(texts, broken=walker.broken, passed_over=walker.passed_over, digests=walker.digests)
+    for path in dict.fromkeys(paths):
+        before = _files_read(gathered)
+        walker.walk(path)
+        if _files_read(gathered) == before:
+            gathered.empty.append(f"{path}: no JUnit file or log with test results in it")
+    problems = gathered.broken + gathered.empty
+    usable = any(report.results or report.unfinished for report in gathered.reports)
+    if not usable and not problems:
+        stops = [f"{report.name}: no test results in it; {report.stops[0]}" for report in gathered.reports]
+        problems = stops or [f"{listing(paths)}: no JUnit file or log with test results"]
+    if problems and not (skip_bad and usable):
+        more = [f"+{len(problems) - _LISTED_PROBLEMS:,} more"] if len(problems) > _LISTED_PROBLEMS else []
+        advice = " Pass --skip-bad to import the rest." if usable else ""
+        message = "\n  ".join([f"Nothing was stored.{advice}", *problems[:_LISTED_PROBLEMS], *more])
+        raise InputError(mask(message, shell_secrets()))
+    return gathered
+
+
+def _files_read(gathered: Gathered) -> int:
+    return len(gathered.reports) + len(gathered.environments) + len(gathered.empty) + len(gathered.broken)

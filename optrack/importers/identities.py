@@ -1,0 +1,91 @@
+"""Gives each test of an import the one name that it has in every run."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from optrack.importers.parsed import ParsedFile
+from optrack.model.cases import parse_test_name
+from optrack.model.errors import InputError
+from optrack.model.secrets import mask_id, shell_secrets
+from optrack.model.spellings import fuller_places, place_of, respell
+from optrack.model.text import plural
+
+
+class Devices(NamedTuple):
+    chosen: str | None
+    warnings: list[str]
+
+
+def mask_ids(reports: list[ParsedFile]) -> None:
+    """As a local run does, so that the two name a test alike."""
+    known = shell_secrets()
+    for report in reports:
+        report.rename(lambda test: mask_id(test, known))
+
+
+def _opinfo(test: str) -> tuple[str, str] | None:
+    """The whole test and its device."""
+    named = parse_test_name(test) if "test_comprehensive_" in test and "[" not in test else None
+    return (named[0].test, named[1]) if named else None
+
+
+def _choose_device(present: set[str], ran: set[str], preferred: str | None) -> str | None:
+    if len(ran) > 1 and preferred not in ran:
+        raise InputError(
+            f"These files hold OpInfo results for {' and '.join(sorted(ran))}, and a run has one device."
+            f" Import them once for each, with --stack device={max(ran)}."
+        )
+    candidates = ran or present
+    return preferred if preferred in candidates else max(candidates, default=None)
+
+
+def name_opinfo_tests(reports: list[ParsedFile], preferred: str | None) -> Devices:
+    """The device is no part of a case, so the tests of all devices but one have to be left out."""
+    present, ran = set(), set()
+    named_by_report = []
+    for report in reports:
+        named = {test: name for test in (*report.results, *report.unfinished) if (name := _opinfo(test))}
+        named_by_report.append(named)
+        for test, (_, device) in named.items():
+            present.add(device)
+            if test not in report.results or report.results[test].outcome != "skip":
+                ran.add(device)
+    chosen = _choose_device(present, ran, preferred)
+    left_out = 0
+    for report, named in zip(reports, named_by_report, strict=True):
+        for test, (case, device) in named.items():
+            seen = report.results.pop(test, None)
+            report.unfinished.discard(test)
+            if device != chosen:
+                left_out += 1
+            elif seen:
+                report.add(case, seen, ran_again=True)
+            else:
+                report.leave_unfinished(case)
+    others = " and ".join(sorted(present - {chosen}))
+    return Devices(chosen, [f"Left out {plural(left_out, 'OpInfo result')} for {others}."] if left_out else [])
+
+
+def _tests(reports: Iterable[ParsedFile]) -> set[str]:
+    return {test for report in reports for tests in (report.results, report.unfinished) for test in tests}
+
+
+def _respell(reports: list[ParsedFile], others: Iterable[str]) -> None:
+    places = fuller_places(reports[0].results if len(reports) == 1 else _tests(reports), others)
+    for report in reports if places else ():
+        # Two files that one report names side by side are two files.
+        own = set(map(place_of, report.results))
+        fuller = {short: full for short, full in places.items() if full not in own}
+        report.rename(partial(respell, places=fuller))
+
+
+def unify_spellings(reports: list[ParsedFile], stored: Collection[str]) -> None:
+    """Gives each test the fullest path that the import's other files know, and then the stored cases."""
+    if len(reports) > 1 and (logs := [report for report in reports if report.is_log]):
+        _respell(logs, _tests(reports))
+        # JUnit files all start at pytest's rootdir, so between two of them a shorter path is another file.
+        _respell([report for report in reports if not report.is_log], _tests(logs))
+    if stored:
+        own = {place_of(test) for report in reports for test in report.results}
+        _respell(reports, (case for case in stored if place_of(case) not in own))

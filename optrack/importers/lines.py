@@ -1,0 +1,46 @@
+"""A log's lines, without what CI, terminals and Markdown put around them."""
+
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from optrack.importers import limits
+from optrack.model.text import printable
+
+_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
+STAMP = rf"\d{{4}}-\d\d-\d\d[T ]{_TIME}(?:Z|[-+]\d\d:?\d\d)?"
+#: Starts with the newline, not ^, which lets the search skip from line to line.
+_PREFIX = re.compile(
+    r"\n(?=[ >\d\[#\ufeff\ufffd]|[^\t\n]{1,200}\t)[\ufeff\ufffd]{0,20}(?: {0,3}> ?){0,8}"
+    # `gh run view --log` names the job and the step before each time stamp.
+    rf"(?:(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t\ufeff?)?(?:{STAMP}|{_TIME}|\[(?:{STAMP}|{_TIME})\])(?:[ \t]|(?=\n)))?"
+    r"(?:##\[(?:error|warning)\])?"
+)
+_CHUNK = 1 << 20
+_HALF = limits.LINE // 2
+_WORD = 2_000
+
+
+def _ends(line: str) -> str:
+    """A status can follow megabytes of driver output on its test's line."""
+    if len(line) <= limits.LINE:
+        return line
+    # Cut between words where there are any: half a secret is not recognised as one.
+    end, start = line.rfind(" ", _HALF - _WORD, _HALF), line.find(" ", -_HALF, _WORD - _HALF)
+    return f"{line[: end if end > 0 else _HALF]} […] {line[start + 1 if start > 0 else -_HALF :]}"
+
+
+def clean_lines(stream: IO[str]) -> Iterator[str]:
+    held = ""
+    while True:
+        chunk = stream.read(_CHUNK)
+        whole, newline, held = (held + (chunk or "\n")).rpartition("\n")
+        held = _ends(held)
+        if newline:
+            if "\x1b" in whole or "\0" in whole:
+                whole = printable(whole.replace("\0", ""))
+            # Text that was copied from a web page has no-break spaces.
+            lines = _PREFIX.sub("\n", f"\n{whole}\n".replace("\xa0", " ")).split("\n")[1:-1]
+            yield from lines if max(map(len, lines)) <= limits.LINE else map(_ends, lines)
+        if not chunk:
+            return

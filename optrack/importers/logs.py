@@ -1,0 +1,47 @@
+"""Reads a text log, in which several runners may follow one another."""
+
+import re
+from typing import IO
+
+from optrack.importers.dates import parse_date
+from optrack.importers.endings import Endings
+from optrack.importers.lines import STAMP, clean_lines
+from optrack.importers.lit_log import LitLog
+from optrack.importers.parsed import ParsedFile
+from optrack.importers.run_test_log import RunTestLog
+from optrack.importers.runners import Runner
+from optrack.importers.texts import Texts
+from optrack.importers.unittest_log import UnittestLog
+
+_RUNNERS = (RunTestLog, UnittestLog, LitLog)
+_OPENING = re.compile("|".join(runner.OPENING for runner in _RUNNERS))
+_FIRST_STAMP = re.compile(rf"^(?:[> \[]{{0,20}}|[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t\ufeff?)({STAMP})", re.M)
+
+
+def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> ParsedFile:
+    stamp = _FIRST_STAMP.search(head)
+    report = ParsedFile(name, is_log=True, started=parse_date(stamp[1]) if stamp else None)
+    runners: list[Runner] = [runner(report, texts) for runner in _RUNNERS]
+    active, endings = runners[0], Endings(report, texts)
+    for line in clean_lines(stream):
+        text = line.strip()
+        endings.add_output(text, active)
+        if "::" in text or _OPENING.match(text):
+            if text.startswith(("`", "- ", "* ")) and "::" in text:
+                text = text.removeprefix("- ").removeprefix("* ").strip("`")
+            if active.claim(text):
+                endings.note_progress(active.TOTALS.match(text) is not None)
+                continue
+            others = () if active.quoting else runners
+            if claimant := next((other for other in others if other is not active and other.claim(text)), None):
+                active.settle(went_on=False)
+                active = claimant
+                endings.note_progress(active.TOTALS.match(text) is not None)
+                continue
+        elif text.startswith("```"):
+            continue
+        active.add_output(line)
+    for runner in runners:
+        runner.close()
+    endings.close()
+    return report

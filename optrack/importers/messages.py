@@ -1,0 +1,92 @@
+"""Finds the error in a traceback, and from it how the test failed."""
+
+import re
+import textwrap
+
+from optrack.importers.parsed import Reported
+from optrack.importers.texts import Text
+from optrack.model.failures import classify, parse_mismatch, parse_sample_index
+from optrack.model.results import BAD, Attempt, Outcome
+from optrack.model.secrets import mask, shell_secrets
+from optrack.model.text import first_line
+
+_CHAIN = re.compile(r"^ *(?:The above exception was the direct cause|During handling of the above exception).*", re.M)
+_MARKED = re.compile(r"^ {0,8}E(?:   (.*)| *)$", re.M)
+_TRACEBACK = re.compile(r"^( *)Traceback \(most recent call last\):$", re.M)
+_RAISED = re.compile(r"^ *[\w.]{0,200}(?:Error|Exception|Failed|Failure)(?::|$)", re.M)
+_DIAGNOSTIC = re.compile(r"^.{0,500}?\b(?:error|LLVM ERROR): .*", re.M)
+_PRINTED = re.compile(r"^# \| (.*)", re.M)
+_PHASE = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
+_SAMPLE_NOTE = re.compile(r"Caused by sample input at index|To execute this test, run")
+#: Runners report these as plain failures.
+_NOT_A_FAIL: tuple[tuple[Outcome, re.Pattern[str]], ...] = (
+    ("crash", re.compile(r"[Ww]orker '?gw\d+'? crashed while running|.{0,200}running the test CRASHED with signal")),
+    ("timeout", re.compile(r"Failed: Timeout [(>]|Reached timeout of \d+ seconds")),
+    ("xpass", re.compile(r"\[XPASS\(strict\)\]|(?:Failed: )?Unexpected success")),
+)
+
+
+def short_line(text: str) -> str:
+    """Masked before it is cut, since half a secret is not recognised as one."""
+    return first_line(mask(text, shell_secrets()))
+
+
+def _raised(traceback: str) -> str:
+    """The exception that one traceback ends in, in pytest's style or Python's own."""
+    if marked := _MARKED.findall(traceback):
+        return textwrap.dedent("\n".join(marked)).strip()
+    header = _TRACEBACK.search(traceback)
+    after_frames = re.compile(rf"^{header[1]}(?!File \")\w", re.M).search(traceback, header.end()) if header else None
+    start = after_frames or _RAISED.search(traceback)
+    return textwrap.dedent(traceback[start.start() :]).strip() if start else ""
+
+
+def exception_in(traceback: str) -> str:
+    chain = [raised for part in _CHAIN.split(traceback) if (raised := _raised(part))]
+    # PyTorch wraps the real error in a bare Exception that names the sample.
+    if len(chain) > 1 and chain[-1].startswith("Exception: ") and (note := _SAMPLE_NOTE.search(chain[-1])):
+        return f"{chain[-2]}\n\n{chain[-1][note.start() :]}"
+    return chain[-1] if chain else ""
+
+
+def _message(text: Text, summary: str) -> str:
+    if raised := exception_in(text.traceback):
+        return raised
+    # xdist starts a traceback with a line on its worker.
+    body = re.sub(r"\A\[gw\d+\] .*\n?", "", text.traceback.strip()).strip()
+    # lit marks what the commands printed; the commands themselves may hold the word `error` too.
+    if not summary and (diagnostic := _DIAGNOSTIC.search("\n".join(_PRINTED.findall(body)) or body)):
+        return diagnostic[0].strip()
+    return body if summary in body else f"{summary}\n{body}".strip()
+
+
+def attempt_of(case: str, seen: Reported, text: Text, suite: str, is_whole_test: bool) -> Attempt:
+    outcome = seen.outcome
+    if not (outcome in BAD or seen.flaky):
+        expected = outcome in ("xfail", "xpass")
+        return Attempt(
+            case, outcome, message=text.summary, seconds=seen.seconds, suite=suite, expected_failure=expected
+        )
+    summary = phase[1] if (phase := _PHASE.fullmatch(text.summary)) else text.summary.strip()
+    message = _message(text, summary) if outcome not in ("crash", "timeout") or not summary else summary
+    if outcome == "fail":
+        outcome = next(
+            (symptom for symptom, words in _NOT_A_FAIL if words.match(message) or words.match(summary)), outcome
+        )
+    # Source lines and captured output may speak of other errors, so they have no say in the kind.
+    evidence = f"{message}\n{summary}"
+    sample = parse_sample_index(f"{evidence}\n{text.traceback}") if is_whole_test and outcome in BAD else None
+    log = "\n".join(filter(None, [text.traceback, text.output]))
+    return Attempt(
+        case,
+        outcome,
+        kind=classify(evidence) if outcome == "fail" else None,
+        message=message,
+        log="" if log == message else log,
+        seconds=seen.seconds,
+        suite=suite,
+        sample=sample,
+        flaky=seen.flaky,
+        expected_failure=outcome in ("xfail", "xpass"),
+        mismatch=parse_mismatch(evidence) if outcome == "fail" else None,
+    )

@@ -1,0 +1,86 @@
+"""The single lines of pytest's output, with xdist's and PyTorch's additions."""
+
+import re
+from typing import NamedTuple
+
+from optrack.importers.names import split_node_id
+from optrack.model.results import Outcome
+
+OUTCOMES: dict[str, Outcome] = {
+    **dict.fromkeys(("FAILED", "ERROR", "RERUN", "SUBFAIL", "SUBFAILED"), "fail"),
+    **{"PASSED": "pass", "SKIPPED": "skip", "XFAIL": "xfail", "XPASS": "xpass"},
+}
+WORD = "PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN"
+_SECONDS = r"(?: \[(?P<seconds>\d{1,9}\.\d{1,9})s\])?"
+#: PyTorch prints a rerun as `('RERUN', {'yellow': True})`.
+_STATUS = rf"(?:\(')?(?P<word>{WORD})(?:', \{{[^}}]{{0,40}}\}}\))?{_SECONDS}"
+_AFTER = r"(?: \((?P<reason>.{0,500}?)\))?(?P<progress> {1,400}(?:\[[ \d/%]{3,20}\]|[\d.]{1,9}[mu]?s))?"
+_WHOLE = re.compile(_STATUS + _AFTER)
+_ENDING = re.compile(rf"(?<![A-Z_]){_STATUS}{_AFTER}$")
+_LEADING = re.compile(_STATUS)
+_ANY_WORD = re.compile(WORD)
+_REPORTED = re.compile(
+    rf"(?:\[(?P<worker>gw\d+)\] (?:\[[ \d/%]+\] |[\d.]+[mu]?s )?)?"
+    rf"(?:{_STATUS}|(?:[(\[].{{0,200}}?[)\]] )?SUBFAIL(?:ED)?(?:[(\[].{{0,200}}?[)\]])?) +"
+)
+_DEFINED_IN = re.compile(r" <- \S+")
+_COUNT = re.compile(r"(\d{1,9}) (failed|passed|skipped|deselected|xfailed|xpassed|error)")
+TOTALS = re.compile(
+    r"(?:=+ )?(?:\d+ (?:failed|passed|skipped|deselected|xfailed|xpassed|errors?|warnings?|rerun|subtests|tests? coll)"
+    r"|no tests ran).{0,300}? in \d[\d.]* ?s"
+)
+
+
+class Status(NamedTuple):
+    outcome: Outcome
+    seconds: float
+    #: A skip's reason, or the start of a failure's message.
+    reason: str
+    #: The text was the status and nothing else.
+    alone: bool = True
+    #: pytest's progress figure follows, which no test would print.
+    counted: bool = False
+
+
+def find_status(text: str) -> Status | None:
+    """In what follows a test's id. Output without a newline can stick to either side of it."""
+    if not _ANY_WORD.search(text):
+        return None
+    whole = _WHOLE.fullmatch(text)
+    match = whole or _ENDING.search(text, max(0, len(text) - 1000)) or _LEADING.match(text)
+    if not match:
+        return None
+    parts = match.groupdict()
+    outcome, seconds = OUTCOMES[match["word"]], float(match["seconds"] or 0)
+    return Status(outcome, seconds, parts.get("reason") or "", whole is not None, bool(parts.get("progress")))
+
+
+def parse_start(line: str) -> tuple[str, str] | None:
+    """`path::test rest`: the id and the rest."""
+    named = split_node_id(line)
+    if not named or "::" not in named[0] or named[1][:1] not in ("", " "):
+        return None
+    test, rest = named
+    rest = rest[defined.end() :] if (defined := _DEFINED_IN.match(rest)) else rest
+    # Words before an id make a sentence, unless a status shows that they are part of a path with spaces.
+    if " " in test.partition("::")[0] and not _WHOLE.fullmatch(rest.strip()):
+        return None
+    return test, rest.strip()
+
+
+def parse_reported(line: str) -> tuple[str, Status, str | None] | None:
+    """`STATUS path::test - reason`, as in the short summary: the id, the status, and the xdist worker if any."""
+    # What a worker prints can stick to the front of another worker's line.
+    match = _REPORTED.match(line) or _REPORTED.match(line, max(0, line.find("[gw")))
+    named = match and split_node_id(line[match.end() :])
+    if not match or not named or (named[1] and named[1][0] != " "):
+        return None
+    test, rest = named
+    if "::" not in test and (match["word"] != "ERROR" or (rest and not rest.startswith(" - "))):
+        return None
+    reason = rest.strip().removeprefix("- ") if rest.startswith(" - ") else ""
+    return test, Status(OUTCOMES[match["word"] or "SUBFAIL"], float(match["seconds"] or 0), reason), match["worker"]
+
+
+def parse_totals(line: str) -> dict[str, int]:
+    return {word: int(number) for number, word in _COUNT.findall(line)}

@@ -1,0 +1,151 @@
+"""What the readers of each runner's log have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from optrack.importers.messages import exception_in, short_line
+from optrack.importers.names import owner_of
+from optrack.importers.parsed import ParsedFile, Reported
+from optrack.importers.texts import Clip, Text, Texts
+from optrack.model.cases import EXIT_CASE
+from optrack.model.results import BAD, Outcome
+from optrack.model.spellings import place_of
+
+#: Cheap to look for in every line, unlike the patterns that then decide.
+_LAST_WORD_HINT = re.compile(
+    "ault|atal|bort|dumped|Bus e|llegal|Killed|exit code|Timeout|Command took|returning 124|d signal"
+)
+_TIMEOUT = re.compile(
+    r"Command took >\d+min, re|\+{3} Timeout \+{3}|Timeout \(\d+:\d\d:\d\d\)!|returning 124\b|exit code:? 124\b"
+)
+_CRASH = re.compile(
+    r"Fatal Python error|Windows fatal exception|Segmentation fault|core dumped|\b(?:Aborted|Killed)(?:$| {2})"
+    r"|Bus error|Illegal instruction|Abort was called at|exit code:? (?:-(?:[4678]|9|11)|13[245679]|-?[13]\d{9})\b"
+    r"|Got exit code -[1-9]|failed! Received signal"
+)
+
+
+def death_in(line: str) -> tuple[Outcome, str] | None:
+    """The outcome and the last words, if the line tells of a process that died or ran out of time."""
+    if not _LAST_WORD_HINT.search(line):
+        return None
+    if _TIMEOUT.search(line):
+        return "timeout", short_line(line.strip("+ "))
+    return ("crash", short_line(line)) if _CRASH.search(line) else None
+
+
+def note_fixture_error(report: ParsedFile, texts: Texts, fixture: str, text: Text, file: str = "") -> None:
+    """After a failed set-up, the tests behind it never ran. A failed tear-down is charged to its file."""
+    if fixture.startswith("setUp"):
+        report.note_stop(f"{fixture} failed: {short_line(exception_in(text.traceback) or text.summary)}")
+        return
+    place = place_of(owner_of(fixture.partition("(")[2].rstrip(")"), file))
+    text = text._replace(summary=text.summary or f"{fixture} failed")
+    report.add(place if place.endswith(".py") else EXIT_CASE, Reported("fail", text=texts.put(text)))
+
+
+@dataclass
+class Started:
+    """A test whose status is still open: its own output stands between, and may look like a status."""
+
+    test: str
+    output: Clip = field(default_factory=Clip)
+    status: Reported | None = None
+    #: The status stood on a line of its own.
+    sure: bool = False
+    death: tuple[Outcome, str] | None = None
+
+    def add_output(self, line: str) -> None:
+        self.output.add(line + "\n")
+        self.death = self.death or death_in(line)
+
+    def suggest(self, status: Reported, sure: bool) -> None:
+        if sure or not self.sure:
+            # A test that reports has outlived whatever died: a child process.
+            self.status, self.sure, self.death = status, sure, None if sure else self.death
+
+
+@dataclass
+class Section:
+    """A runner's account of one failure."""
+
+    title: str
+    traceback: Clip = field(default_factory=Clip)
+    output: Clip | None = None
+
+    def add(self, line: str) -> None:
+        (self.output or self.traceback).add(line + "\n")
+
+    def text(self) -> Text:
+        return Text("", str(self.traceback), str(self.output or ""))
+
+
+class Runner(ABC):
+    """Follows one kind of runner through a log, a session at a time."""
+
+    #: Matches the start of every line, stripped, that `claim` might want, other than those with `::` in them.
+    OPENING: ClassVar[str]
+    #: Matches the lines that end a session.
+    TOTALS: ClassVar[re.Pattern[str]]
+
+    def __init__(self, report: ParsedFile, texts: Texts) -> None:
+        self.report, self.texts = report, texts
+        self.session = ParsedFile(report.name)
+        self.started: Started | None = None
+        self.section: Section | None = None
+
+    @abstractmethod
+    def claim(self, line: str) -> bool:
+        """Takes the stripped line, if it is one that this runner writes."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """The log has ended."""
+
+    @property
+    def quoting(self) -> bool:
+        """It is showing a test's output, where no other runner's words are to be believed."""
+        return False
+
+    def add_output(self, line: str) -> None:
+        """Takes a line that no runner claimed."""
+        if self.section:
+            self.section.add(line)
+        elif self.started:
+            self.started.add_output(line)
+
+    def settle(self, went_on: bool) -> None:
+        """Closes the open test. A doubtful pass counts only if the runner `went_on` to something else."""
+        started, self.started = self.started, None
+        if started is None:
+            return
+        status, output = started.status, str(started.output)
+        if started.death and not (status and went_on):
+            outcome, last_words = started.death
+            self.session.add(started.test, Reported(outcome, text=self.texts.put(Text(last_words, "", output))))
+        elif status and status.outcome in BAD:
+            self.session.add(started.test, status._replace(text=self.texts.put(Text(output=output))))
+        elif status and (started.sure or went_on):
+            self.session.add(started.test, status)
+        else:
+            self.session.leave_unfinished(started.test)
+
+    def record_failure(self, test: str, text: Text, outcome: Outcome = "fail") -> None:
+        """From a summary, which has the last word on a session: a test with a failed subtest also says PASSED."""
+        old = self.session.results.get(test)
+        if old is None or old.outcome not in BAD:
+            self.session.add(test, Reported(outcome, text=self.texts.put(text)))
+        else:
+            both = Text(*(known or new for known, new in zip(self.texts.get(old.text), text, strict=True)))
+            self.session.results[test] = old._replace(text=self.texts.put(both))
+
+    def end_session(self, lists_all: bool) -> None:
+        session, self.session = self.session, ParsedFile(self.report.name)
+        if session.results or session.unfinished:
+            # A session of one test is somebody's reproduction, not a suite.
+            self.report.lists_all &= lists_all and len(session.results) > 1
+        self.report.take(session)
+        for test in session.unfinished:
+            self.report.leave_unfinished(test)

@@ -1,0 +1,128 @@
+"""Reads the three formats, telling them apart by their content."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+from optrack.importers.names import clean_path, node_id
+from optrack.importers.skip_entries import Entry, check_regex, urls_in
+from optrack.model.errors import InputError
+from optrack.model.text import first_line, printable
+
+SIZE_LIMIT = 16 << 20
+
+_NODE_ID = re.compile(r"(?P<file>[^#:\[]+\.py)(?P<rest>(?:::\w+)+(?:\[.*\])?(?:@regexp)?|)|(?P<bare>test\w*(?:\[.*)?)")
+_TRAILING_COMMENT = re.compile(r"(?<!\s)\s+#[^\]]*$")
+_XPU_OPS = re.compile(
+    r"(?:[-*>] )?(?P<struck>~~)?`?[\w-]+, ?(?P<owner>[\w.-]*), ?(?P<name>test\w*(?:\[.*\])?)`?(?:~~|\s|$)"
+)
+_MISTYPED_CASE = re.compile(r"[\w-]+[,;\t] ?[\w.-]*[,;\t] ?test")
+_FENCE = re.compile(r"^```\w* *$", re.M)
+_CASES_HEADING = re.compile(r"\W{0,8}Cases:\W{0,8}")
+_PYTORCH_NAME = re.compile(r"(?P<name>test[^\s(]*) +\((?P<owner>[\w.]+)\)")
+_PYTORCH_TITLE = re.compile(rf"\bDISABLED +{_PYTORCH_NAME.pattern}")
+#: A test that is off only on macOS or under a sanitizer must not excuse a failure on a GPU.
+_DEVICES = {"linux": None, "inductor": None, "xpu": "xpu", "rocm": "AMD"}
+
+
+def _triton(lines: list[str]) -> Iterator[Entry]:
+    """A run of comments speaks for the entries below it, up to the next comment."""
+    comments: list[str] = []
+    used = False
+    for number, line in enumerate(lines, start=1):
+        if line.startswith("#"):
+            comments, used = [*([] if used else comments[-20:]), line.lstrip("# ")], False
+        elif line:
+            trailing = _TRAILING_COMMENT.search(line)
+            text = line[: trailing.start()] if trailing else line
+            if not (match := _NODE_ID.fullmatch(text)):
+                raise InputError(f"line {number}: {first_line(line, 80)!r} is not a test's node id")
+            comment, used = " ".join([trailing[0].lstrip("# \t")] if trailing else comments), True
+            ticket = next(iter(urls_in(comment) or urls_in(" ".join(comments))), None)
+            note = comment.replace(ticket or "", "").strip(" :,")[:500] or None
+            test = match["bare"] or clean_path(match["file"]) + match["rest"]
+            yield check_regex(Entry(test, text, number, ticket, note))
+
+
+def _xpu_ops(lines: list[str]) -> Iterator[Entry]:
+    """An issue's text, of which only the list under `Cases:` counts: its logs name tests in the same way."""
+    in_list = not any(map(_CASES_HEADING.fullmatch, lines))
+    ticket = None
+    for number, line in enumerate(lines, start=1):
+        if _CASES_HEADING.fullmatch(line):
+            in_list = True
+        elif line.startswith("##"):
+            in_list = False
+        elif line.startswith("# "):
+            ticket = next(iter(urls_in(line)), None)
+        elif in_list and (match := _XPU_OPS.match(line)):
+            void = "struck out" if match["struck"] else None
+            yield Entry(node_id(match["owner"], match["name"]), line, number, ticket, void=void)
+        elif in_list and _MISTYPED_CASE.match(line):
+            raise InputError(f"line {number}: {first_line(line, 80)!r} is not of the form op_ut,dotted.Class,test_name")
+
+
+def _disabled(name: re.Match[str], line: int | None, ticket: str | None, platforms: list[str]) -> Iterator[Entry]:
+    test = node_id(name["owner"].removesuffix(f".{name['name']}"), name["name"])
+    note = f"platforms: {', '.join(platforms)}" if platforms else None
+    devices = [_DEVICES[platform] for platform in platforms if platform in _DEVICES]
+    if platforms and not devices:
+        yield Entry(test, name[0], line, ticket, note, void="for other platforms")
+        return
+    for device in [None] if None in devices or not devices else dict.fromkeys(devices):
+        yield Entry(test, name[0], line, ticket, note, device)
+
+
+def _pytorch_titles(lines: list[str]) -> Iterator[Entry]:
+    titles = [(index, title) for index, line in enumerate(lines) if (title := _PYTORCH_TITLE.search(line))]
+    for (index, title), end in zip(titles, [*(index for index, _ in titles[1:]), len(lines)], strict=True):
+        body = lines[index + 1 : end]
+        listed = next((line.lower() for line in body if line.lower().startswith("platforms:")), "")
+        # Other links in an issue's text lead to CI jobs.
+        links = urls_in(lines[index]) or [line for line in body if urls_in(line) == [line]]
+        yield from _disabled(title, index + 1, next(iter(links), None), re.findall(r"\w+", listed)[1:])
+
+
+def _pytorch_json(text: str) -> Iterator[Entry]:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"broken JSON ({error})") from error
+    for key, value in document.items():
+        name = _PYTORCH_NAME.fullmatch(key.strip().removeprefix("DISABLED "))
+        match value:
+            case [str(ticket), list(platforms)] if name and all(isinstance(platform, str) for platform in platforms):
+                yield from _disabled(name, None, ticket.strip() or None, [p.strip().lower() for p in platforms])
+            case _:
+                raise InputError(
+                    f'{first_line(key, 80)!r} is not of the form "test (__main__.Class)": [url, [platforms]]'
+                )
+
+
+def parse_skip_list(text: str) -> list[Entry]:
+    text = _FENCE.sub("", text)
+    if text.lstrip().startswith("{"):
+        return list(_pytorch_json(text))
+    lines = [line.strip() for line in printable(text).split("\n")]
+    if any(_CASES_HEADING.fullmatch(line) or _XPU_OPS.match(line) for line in lines):
+        return list(_xpu_ops(lines))
+    # A Triton list may quote one of PyTorch's titles in a comment.
+    if any(map(_PYTORCH_TITLE.search, lines)) and not any(map(_NODE_ID.fullmatch, lines)):
+        return list(_pytorch_titles(lines))
+    return list(_triton(lines))
+
+
+def read_skip_list(path: str) -> list[Entry]:
+    """`-` is standard input."""
+    with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
+        data = stream.read(SIZE_LIMIT + 1)
+    try:
+        if len(data) > SIZE_LIMIT:
+            raise InputError(f"a skip list may have at most {SIZE_LIMIT:,} bytes")
+        if b"\0" in data:
+            raise InputError("it is binary or UTF-16; save it as UTF-8")
+        return parse_skip_list(re.sub("\r\n?", "\n", data.decode("utf-8-sig", "replace")))
+    except InputError as error:
+        raise InputError(f"{'standard input' if path == '-' else path}: {error}.") from error

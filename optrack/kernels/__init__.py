@@ -1,0 +1,1 @@
+"""A kernel's stages, their hashes and their diffs."""

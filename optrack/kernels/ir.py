@@ -1,0 +1,117 @@
+"""A kept kernel stage as text to read and to diff."""
+
+import difflib
+import re
+import shutil
+import subprocess
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from optrack.kernels.hashing import normalize
+from optrack.kernels.renumbering import rewired_lines, unnumbered
+from optrack.model.results import Artifact
+from optrack.model.text import hex_digest
+
+Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, int]
+_TOOL_SECONDS = 60
+#: Past this many lines, the diff gives up precision to stay quick.
+_EXACT_DIFF_LINES = 3_000
+#: Setting a rewired line aside can pair its neighbours anew, and they are checked again this often.
+_ALIGNMENTS = 4
+
+_SPIRV_DEBUG = re.compile(r"(?m)^.*\b(OpString|OpSource|OpLine|OpNoLine|OpModuleProcessed|OpExtInst .* Debug\w+)\b.*\n")
+
+
+def _tool(command: list[str], content: bytes) -> subprocess.CompletedProcess[str] | None:
+    if not shutil.which(command[0]):
+        return None
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        try:
+            return subprocess.run(
+                [*command, file.name], capture_output=True, encoding="utf-8", errors="replace", timeout=_TOOL_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            return None
+
+
+def validate_spirv(content: bytes) -> str | None:
+    """`valid`, or spirv-val's complaint. None where spirv-tools is not installed."""
+    done = _tool(["spirv-val"], content)
+    if done is None:
+        return None
+    return "valid" if done.returncode == 0 else (done.stderr + done.stdout).strip()
+
+
+def _disassembled(content: bytes) -> str | None:
+    for command in (["objdump", "-d", "-C", "--no-show-raw-insn", "-j", ".text"], ["nvdisasm", "-c"]):
+        done = _tool(command, content)
+        if done and done.returncode == 0 and done.stdout.count("\n") > 5:
+            return re.sub(
+                r"(?m)^.*file format.*\n|^ *[0-9a-f]+:\t|^[0-9a-f]{16} |/\*[0-9a-f]{4,}\*/ *", "", done.stdout
+            )
+    return None
+
+
+def readable(artifact: Artifact) -> str | None:
+    """Without noise, and disassembled where the tools are installed. None when the stage was not kept."""
+    if artifact.content is None:
+        return None
+    if artifact.stage == "spv":
+        done = _tool(["spirv-dis", "--no-header", "--no-indent"], artifact.content)
+        if done and done.returncode == 0:
+            return _SPIRV_DEBUG.sub("", done.stdout)
+    elif artifact.stage != "binary":
+        return normalize(artifact.stage, artifact.content).decode()
+    elif listing := _disassembled(artifact.content):
+        return listing
+    return f"({len(artifact.content):,} bytes, hash {hex_digest(artifact.hash)}; no installed disassembler reads it)\n"
+
+
+def opcodes(stage: str, before: Sequence[str], after: Sequence[str]) -> list[Opcode]:
+    """As difflib's, with lines that differ only by renumbering counted as equal, unless nothing else differs."""
+    old, new = ([unnumbered(stage, line) for line in lines] for lines in (before, after))
+    for _ in range(_ALIGNMENTS):
+        codes = _opcodes(old, new)
+        same = [(i + n, j + n) for tag, i, end, j, _ in codes if tag == "equal" for n in range(end - i)]
+        if not (rewired := rewired_lines(stage, [(before[i], after[j]) for i, j in same])):
+            return _opcodes(before, after) if old == new else codes
+        for position in rewired:
+            # No line holds a newline, so this one now matches none.
+            new[same[position][1]] += "\n"
+    return _opcodes(old, new)
+
+
+def _opcodes(old: Sequence[str], new: Sequence[str]) -> list[Opcode]:
+    rough = max(len(old), len(new)) > _EXACT_DIFF_LINES
+    return list(difflib.SequenceMatcher(None, old, new, autojunk=rough).get_opcodes())
+
+
+def unified_diff(stage: str, before: str, after: str, context: int = 3) -> Iterator[str]:
+    old, new = before.splitlines(), after.splitlines()
+    codes = opcodes(stage, old, new)
+    for position, (tag, old_start, old_end, new_start, new_end) in enumerate(codes):
+        if tag != "equal":
+            yield from ("-" + line for line in old[old_start:old_end])
+            yield from ("+" + line for line in new[new_start:new_end])
+            continue
+        leading, trailing = context * (position > 0), context * (position < len(codes) - 1)
+        same = [" " + line for line in new[new_start:new_end]]
+        if len(same) > leading + trailing:
+            gap = [f"@@ line {new_end - trailing + 1} @@"] if trailing else []
+            same = [*same[:leading], *gap, *same[len(same) - trailing :]]
+        yield from same
+
+
+def differing_pairs(
+    before: Sequence[Artifact], after: Sequence[Artifact], stage: str
+) -> list[tuple[Artifact | None, Artifact | None]]:
+    """The kernels that differ at a stage, paired in order."""
+    common = Counter(a.hash for a in before) & Counter(a.hash for a in after)
+    old, new = ([a for a in side if a.stage == stage and a.hash not in common] for side in (before, after))
+    return [
+        (old[n] if n < len(old) else None, new[n] if n < len(new) else None) for n in range(max(len(old), len(new)))
+    ]

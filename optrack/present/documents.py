@@ -1,0 +1,140 @@
+"""The JSON forms of runs, results and comparisons. Fields are added, never renamed."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from optrack.compare.rates import pass_rates
+from optrack.model.cases import parse_case
+from optrack.model.known import KnownIssue
+from optrack.model.results import OUTCOMES, Mismatch, Result
+from optrack.model.runs import Run
+from optrack.model.text import hex_digest
+from optrack.present.review import Review
+from optrack.store import interned, runs
+from optrack.store.database import Db
+
+Document = dict[str, Any]
+#: Attribution reads a case's whole history, so it is given for this many clusters.
+_ATTRIBUTED_CLUSTERS = 50
+
+
+def run_document(run: Run) -> Document:
+    return {
+        "id": run.id,
+        "label": run.label,
+        "status": run.status,
+        "engine": run.engine,
+        "env": dict(run.variant.env),
+        "config": dict(run.variant.config),
+        "counts": {outcome: run.counts.get(outcome, 0) for outcome in OUTCOMES},
+        "stack": dict(run.stack),
+        "started": run.started,
+        "purpose": run.purpose,
+        "set": run.selection.name,
+        "planned": run.planned,
+        "accepted": run.accepted,
+        "stopped": run.stopped,
+        "warnings": list(run.warnings),
+        "reuse": bool(run.options.get("reuse")),
+        "shard": run.options.get("shard"),
+        "coverage": run.options.get("coverage"),
+    }
+
+
+def _mismatch(figures: Mismatch | None) -> Document | None:
+    return dict(zip(("count", "total", "max_abs", "max_rel"), figures, strict=True)) if figures else None
+
+
+def result_documents(db: Db, results: Sequence[Result]) -> list[Document]:
+    details = interned.details(db, (result.detail_id for result in results))
+    inputs = interned.inputs(db, (result.inputs_id for result in results))
+    documents = []
+    for result in results:
+        op, dtype, sample = parse_case(result.case) or (None, None, None)
+        detail, given = details[result.detail_id], inputs.get(result.inputs_id)
+        document = {
+            "case": result.case,
+            "op": op,
+            "dtype": dtype,
+            "sample": result.sample if sample is None else sample,
+            "outcome": result.outcome,
+            "kind": result.kind,
+            "flaky": bool(result.flaky),
+            "message": detail.message,
+            "seconds": result.ms / 1000,
+            "mismatch": _mismatch(detail.mismatch),
+            "attempts": result.attempts,
+            "bad_attempts": result.bad_attempts,
+            "order_dependent": bool(result.order_dependent),
+            "error_ratio": result.error_ratio,
+            "inputs": given and given.description,
+            "inputs_hash": hex_digest(given.hash if given else None),
+            "output_hash": hex_digest(result.output_hash),
+            "output_varies": bool(result.output_varies),
+            "reference_hash": hex_digest(result.reference_hash),
+        }
+        documents.append(document)
+    return documents
+
+
+def known_document(issue: KnownIssue) -> Document:
+    document = asdict(issue)
+    document["kinds"] = list(document.pop("symptoms"))
+    del document["opened_after"]
+    return document
+
+
+def review_document(review: Review) -> Document:
+    comparison = review.comparison
+    return {
+        "base": run_document(comparison.base),
+        "new": run_document(comparison.new),
+        "changed": comparison.changed,
+        "compared": comparison.compared,
+        "not_compared": comparison.not_compared,
+        "failing_not_compared": [result.case for result in comparison.lone_failures],
+        "added": list(comparison.added),
+        "dropped": list(comparison.dropped),
+        "failed_checks": [run.id for run in review.failed_checks],
+        "verdict": review.verdict,
+        "notes": review.notes,
+        "flips": [
+            {
+                "case": flip.case,
+                "change": flip.change,
+                "before": flip.before and flip.before.outcome,
+                "after": flip.after and flip.after.outcome,
+                "known": flip.known and flip.known.issue,
+                "first_diff": review.first_diffs[flip.case],
+                "blocking": flip.blocking,
+                "worse": flip.worse and flip.worse.name,
+                "lapsed": flip.lapsed and flip.lapsed.issue,
+                "kind": flip.subject.kind,
+                "inputs_differ": flip.inputs_differ,
+                "attempts": flip.after.attempts if flip.after else 0,
+                "bad_attempts": flip.after.bad_attempts if flip.after else 0,
+                "order_dependent": bool(flip.after and flip.after.order_dependent),
+                "error_ratio": [side and side.error_ratio for side in (flip.before, flip.after)],
+            }
+            for flip in comparison.flips
+        ],
+        "clusters": [
+            {
+                "change": group.change,
+                "kind": group.symptom,
+                "cause": group.cause,
+                "first_diff": group.first_diff,
+                "cases": [flip.case for flip in group.flips],
+                "traits": review.traits(group) if n < _ATTRIBUTED_CLUSTERS else None,
+                "attribution": asdict(review.attribution(*group.flips)) if n < _ATTRIBUTED_CLUSTERS else None,
+            }
+            for n, group in enumerate(review.clusters)
+        ],
+        "mended": [{"issue": m.issue.issue, "cases": m.cases, "since": m.since} for m in review.fixed_issues],
+    }
+
+
+def rated_run_document(db: Db, run: Run) -> Document:
+    by_suite = {suite: pass_rates(counts)._asdict() for suite, counts in runs.counts_by_suite(db, run.id).items()}
+    return {**run_document(run), "pass_rates": {**pass_rates(run.counts)._asdict(), "suites": by_suite}}

@@ -1,0 +1,80 @@
+"""CSV: a row for each flip and each standing failure."""
+
+import csv
+import io
+from collections.abc import Iterator
+
+from optrack.model.cases import parse_case
+from optrack.model.results import Detail, Result
+from optrack.model.text import printable
+from optrack.present.reports.outline import Report
+from optrack.present.review import Review
+from optrack.store import interned
+
+COLUMNS = (
+    *("case", "change", "before", "after", "blocking", "known", "first_diff", "kind", "op", "dtype", "sample"),
+    *("attempts", "bad_attempts", "error_ratio", "mismatch_count", "mismatch_total", "max_abs", "max_rel"),
+    *("base_run", "new_run", "variant", "cause", "message"),
+)
+Row = dict[str, object]
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return value
+    # A spreadsheet would run such a cell as a formula.
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _about(result: Result, detail: Detail, cause: str) -> Row:
+    op, dtype, sample = parse_case(result.case) or (None, None, None)
+    return {
+        **{name: getattr(result, name) for name in ("case", "kind", "attempts", "bad_attempts", "error_ratio")},
+        **dict(zip(("mismatch_count", "mismatch_total", "max_abs", "max_rel"), detail.mismatch or (), strict=False)),
+        "op": op,
+        "dtype": dtype,
+        "sample": result.sample if sample is None else sample,
+        "cause": cause,
+        "message": detail.message,
+    }
+
+
+def _rows(review: Review) -> Iterator[Row]:
+    comparison = review.comparison
+    runs = {"base_run": comparison.base.id, "new_run": comparison.new.id, "variant": comparison.new.variant.describe()}
+    if reason := comparison.why_no_verdict():
+        yield {**runs, "change": "no verdict", "message": reason}
+    entries: list[tuple[Result, Row]] = []
+    for flip in comparison.flips:
+        row: Row = {
+            "change": flip.change,
+            "before": flip.before and flip.before.outcome,
+            "after": flip.after and flip.after.outcome,
+            "blocking": flip.blocking,
+            "known": flip.known and flip.known.issue,
+            "first_diff": review.first_diffs[flip.case],
+        }
+        entries.append((flip.subject, row))
+    entries += [
+        (r, {"change": "not compared", "after": r.outcome, "blocking": False}) for r in comparison.lone_failures
+    ]
+    for failure in review.standing:
+        row = {"change": "standing", "after": failure.result.outcome, "blocking": False}
+        entries.append((failure.result, {**row, "known": failure.known and failure.known.issue}))
+    details = interned.details(review.db, (result.detail_id for result, _ in entries))
+    causes = interned.phrases(review.db, (result.cause_id for result, _ in entries))
+    for result, row in entries:
+        yield {**runs, **row, **_about(result, details[result.detail_id], causes[result.cause_id])}
+
+
+def render(report: Report) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, COLUMNS)
+    writer.writeheader()
+    gaps: list[Row] = [{"change": "no verdict", "message": gap} for gap in report.gaps]
+    for rows in (gaps, *map(_rows, report.reviews)):
+        writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+    return text.getvalue()

@@ -1,0 +1,126 @@
+"""Markdown to paste into an issue. Detail is given up, step by step, until it fits GitHub's limit."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from optrack.model.text import clipped, first_line, listing, plural
+from optrack.present.markdown_syntax import GITHUB_LIMIT, code, fenced, inline, link, table
+from optrack.present.reports.outline import ClusterDetails, Report, runs_of, sections, subject_of
+from optrack.present.review import Review, outcome_word, summarise
+
+#: Leaves room for a few lines of the sender's own.
+LIMIT = GITHUB_LIMIT - 2_000
+_CUT_SHORT = "**Cut short to fit GitHub's limit.** The HTML and CSV reports hold the rest."
+
+
+class Detail(NamedTuple):
+    clusters: int
+    cases: int
+    message_length: int
+
+
+_LEVELS = (Detail(30, 20, 1_500), Detail(20, 5, 600), Detail(10, 3, 0), Detail(3, 1, 0), Detail(0, 0, 0))
+
+
+def _prose(text: str) -> str:
+    return inline(first_line(" ".join(text.split()), 500))
+
+
+def _name(text: str) -> str:
+    return code(first_line(text, 300)) if text.strip() else ""
+
+
+def _more(shown: int, total: int, noun: str) -> list[str]:
+    return [f"+{plural(total - shown, f'more {noun}')}"] if total > shown else []
+
+
+def _bullets(lines: Sequence[str], most: int) -> list[str]:
+    return ["\n".join(f"- {line}" for line in [*lines[:most], *_more(most, len(lines), "line")])] if lines else []
+
+
+def _cluster(details: ClusterDetails, detail: Detail) -> Iterator[str]:
+    review, group = details.review, details.group
+    traits = f" ({'; '.join(details.traits)})" if details.traits else ""
+    yield f"**{_prose(group.title + traits)}**" + (f" {link(group.known.issue)}" if group.known else "")
+    rows = [
+        (_name(f.case), outcome_word(f.before), outcome_word(f.after), review.first_diffs[f.case] or "", _prose(line))
+        for f in group.flips[: detail.cases]
+        for line in [review.summary(f)]
+    ]
+    yield table(("Case", "Before", "After", "First diff", "Detail"), rows)
+    yield from _more(detail.cases, len(group.flips), "case")
+    if details.attribution:
+        yield _prose(details.attribution.sentence)
+        if details.attribution.next_run:
+            yield "This run would settle it:\n\n" + fenced(details.attribution.next_run, "sh")
+    if group.blocking and details.message and detail.message_length:
+        yield fenced(clipped(details.message, detail.message_length), "text")
+    if group.blocking and details.commands:
+        yield fenced("\n".join(details.commands), "sh")
+
+
+def _standing(review: Review, detail: Detail) -> Iterator[str]:
+    rows = [
+        (
+            _name(failure.result.case),
+            outcome_word(failure.result),
+            _prose(failure.describe_last_pass(review.comparison.new)),
+            link(failure.known.issue) if failure.known else "",
+            _prose(summarise(review.db, failure.result)),
+        )
+        for failure in review.standing[: 3 * detail.cases]
+    ]
+    if rows:
+        yield table(("Case", "Outcome", "History", "Known issue", "Detail"), rows)
+    yield from _more(len(rows), len(review.standing), "case")
+
+
+def _review(review: Review, clusters: dict[str, list[ClusterDetails]], detail: Detail, level: str) -> Iterator[str]:
+    most_lines = 10 + detail.clusters
+    yield f"{_prose(runs_of(review))}: {_prose(subject_of(review))}. {review.coverage}."
+    yield f"{level} What changed"
+    yield from _bullets([_name(line) for line in review.changes] or ["Nothing that is recorded."], most_lines)
+    yield from ("> " + line for line in [*map(_prose, review.notes[:most_lines])])
+    yield from _more(most_lines, len(review.notes), "note")
+    fixed = [
+        f"Known issue {link(m.issue.issue)} passes since {_prose(m.since)}: {_name(listing(m.cases))}"
+        for m in review.fixed_issues
+    ]
+    for title, members in clusters.items():
+        extra = _bullets(fixed, most_lines) if title == "Fixes" else []
+        if members or extra:
+            yield f"{level} {title}"
+        for details in members[: detail.clusters]:
+            yield from _cluster(details, detail)
+        if hidden := members[detail.clusters :]:
+            cases = sum(len(details.group.flips) for details in hidden)
+            yield f"+{plural(len(hidden), 'more cluster')} with {plural(cases, 'case')}"
+        yield from extra
+    if review.standing:
+        yield f"{level} Standing failures"
+        yield from _standing(review, detail)
+
+
+def _blocks(report: Report, outlines: list[dict[str, list[ClusterDetails]]], detail: Detail) -> Iterator[str]:
+    yield f"## {_prose(report.verdict)}"
+    several = len(report.reviews) + len(report.gaps) > 1
+    if several:
+        lines = [f"{_prose(subject_of(review))}: **{_prose(review.verdict)}**" for review in report.worst_first]
+        yield from _bullets([*(f"**NO VERDICT:** {_prose(gap)}" for gap in report.gaps), *lines], 40)
+    for review, clusters in zip(report.worst_first, outlines, strict=True):
+        if several:
+            yield f"### {_prose(review.verdict)}"
+        yield from _review(review, clusters, detail, "####" if several else "###")
+
+
+def render(report: Report) -> str:
+    outlines = [sections(review) for review in report.worst_first]
+    for detail in _LEVELS:
+        blocks = list(_blocks(report, outlines, detail))
+        # Bytes are never fewer than characters, however GitHub counts those.
+        ends = list(accumulate(len(block.encode()) + 2 for block in blocks))
+        if ends[-1] <= LIMIT:
+            return "\n\n".join(blocks) + "\n"
+    fitting = [block for block, end in zip(blocks, ends, strict=True) if end < LIMIT - len(_CUT_SHORT)]
+    return "\n\n".join([*fitting, _CUT_SHORT]) + "\n"

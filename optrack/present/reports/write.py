@@ -1,0 +1,46 @@
+"""Chooses a report's format, and writes it."""
+
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from optrack.model.errors import InputError
+from optrack.present.reports.outline import Report
+from optrack.present.review import Review
+
+#: Format: its module in this package, which defines `render`.
+FORMATS = {"md": "markdown", "html": "html", "junit": "junit", "csv": "csv"}
+_SUFFIXES = {".md": "md", ".markdown": "md", ".html": "html", ".htm": "html", ".xml": "junit", ".csv": "csv"}
+
+
+def format_for(path: Path) -> str:
+    """By suffix. A path that could not be written is refused here too, before hours go into a check."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"Cannot tell a report's format from the name {path}; end it in .md, .html, .xml or .csv.")
+    _check_place(path)
+    return _SUFFIXES[path.suffix.lower()]
+
+
+def _check_place(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"Cannot write the report {path}: it is a folder.")
+    if not (folder := next(parent for parent in path.absolute().parents if parent.exists())).is_dir():
+        raise InputError(f"Cannot write the report {path}: {folder} is not a folder.")
+
+
+def render(reviews: Sequence[Review], format: str, without_review: Sequence[str] = ()) -> str:
+    module = importlib.import_module(f"optrack.present.reports.{FORMATS[format]}")
+    return str(module.render(Report(reviews, without_review)))
+
+
+def write_report(reviews: Sequence[Review], format: str, path: Path, without_review: Sequence[str] = ()) -> None:
+    """`unjudged` says why each further run has no review, such as a missing baseline: the report is then not green."""
+    _check_place(path)
+    if path.exists() and any(review.db.path.exists() and path.samefile(review.db.path) for review in reviews):
+        raise InputError(f"{path} is the database; write the report to another file.")
+    content = render(reviews, format, without_review).encode()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write the report {path}: {error.strerror}.") from error

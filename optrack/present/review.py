@@ -1,0 +1,189 @@
+"""A comparison with all that is said about it. The terminal, the reports and the TUI show the same review."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from optrack.compare import stages
+from optrack.compare.attribution import Attribution, MixedRuns, attribute, mixed_runs
+from optrack.compare.clusters import Cluster, cluster, traits
+from optrack.compare.comparison import Comparison, default_base, failed_checks
+from optrack.compare.standing import FixedIssue, Standing, fixed_issues, standing_failures
+from optrack.model.flips import Flip
+from optrack.model.results import Result
+from optrack.model.runs import Run, describe_change
+from optrack.model.stack import COMPARED_FIELDS, stack_changes
+from optrack.model.text import first_line, listing, plural
+from optrack.store import interned, results, runs
+from optrack.store.database import Db
+
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Review:
+    """Each part is worked out when it is first asked for."""
+
+    db: Db
+    comparison: Comparison
+    #: It is shown by the check that made it, which shows its other runs too.
+    of_check: bool = False
+    #: By the newest run's id, since a run that settles an attribution may arrive while the TUI shows this.
+    _mixed_runs: dict[int, MixedRuns] = field(default_factory=dict, init=False, compare=False)
+
+    @cached_property
+    def clusters(self) -> list[Cluster]:
+        return cluster(self.db, self.comparison.flips, self.first_diffs)
+
+    @cached_property
+    def failed_checks(self) -> list[Run]:
+        return [] if self.of_check else failed_checks(self.db, self.comparison.new)
+
+    @cached_property
+    def verdict(self) -> str:
+        failed = listing([run.title for run in self.failed_checks])
+        return self._own_verdict() + (f"; but the last check failed in {failed}" if failed else "")
+
+    def _own_verdict(self) -> str:
+        comparison = self.comparison
+        if comparison.blocking:
+            counts = Counter(map(_failure_word, comparison.blocking))
+            tickets = list(dict.fromkeys(flip.lapsed.issue for flip in comparison.blocking if flip.lapsed))
+            lapsed = f"; no longer covered by {listing(tickets, 2)}" if tickets else ""
+            return "FAIL: " + ", ".join(f"{n:,} {word}" for word, n in counts.items()) + lapsed
+        if reason := comparison.why_no_verdict():
+            return f"NO VERDICT: {reason}"
+        counts_by_word = Counter("known" if flip.known and flip.alarming else flip.change for flip in comparison.flips)
+        others = [f"{n:,} {word}" for word, n in counts_by_word.items()]
+        others += [f"{comparison.new.bad_cases:,} failing in all"] if comparison.new.bad_cases else []
+        return "OK: no new regression" + (f" ({', '.join(others)})" if others else "")
+
+    @property
+    def coverage(self) -> str:
+        compared, left_out = self.comparison.compared, self.comparison.not_compared
+        why = f"; {left_out:,} not selected or not reached in one of the runs" if left_out else ""
+        return f"Compared {compared:,} of {plural(compared + left_out, 'case')}{why}"
+
+    @property
+    def changes(self) -> list[str]:
+        """What differs between the two runs, a line each."""
+        return [describe_change(name, *values) for name, values in self.comparison.changed.items()]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What the reader has to know before trusting the verdict."""
+        comparison, base, new = self.comparison, self.comparison.base, self.comparison.new
+        warnings = {w: [run.title for run in (base, new) if w in run.warnings] for w in (*base.warnings, *new.warnings)}
+        notes = [
+            f"The last check failed in {r.title}: `optrack flips {self._base_id(r)} {r.id}`."
+            for r in self.failed_checks
+        ]
+        notes += [f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items()]
+        notes += self._selection_notes()
+        if comparison.blocking and (reason := comparison.why_no_verdict()):
+            notes.append(f"{reason[0].upper()}{reason[1:]}.")
+        if base.id == new.id:
+            notes.append(f"Both sides are {new.title}.")
+        if base.engine != new.engine:
+            notes.append(f"The engines differ ({base.engine}, {new.engine}), and so may skips and tolerances.")
+        if unknown := [name for name in COMPARED_FIELDS if (base.stack[name] is None) != (new.stack[name] is None)]:
+            notes.append(f"Known for one run only, so not compared: {', '.join(unknown)}.")
+        same_stack = not stack_changes(base.stack, new.stack)
+        if same_stack and new.purpose == "check":
+            notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")
+        toggled = same_stack and base.variant.changes_to(new.variant)
+        if toggled and not comparison.flips and (evidence := stages.no_effect(self.db, base, new)):
+            notes.append(f"The toggles had no effect: {evidence}.")
+        if other_inputs := results.cases_with_other_inputs(self.db, base.id, new.id):
+            notes.append(f"{plural(other_inputs, 'case')} had other inputs in the two runs.")
+        if reusing := [run.title for run in (base, new) if run.options.get("reuse")]:
+            notes.append(f"Reuse of Inductor's generated code was on in {' and '.join(reusing)}.")
+        notes += [f"{run.title}: {run.options['coverage']}" for run in (base, new) if run.options.get("coverage")]
+        return notes + ([new.options["confirmation"]] if new.options.get("confirmation") else [])
+
+    def _base_id(self, check: Run) -> int:
+        return default_base(self.db, check).id
+
+    def _selection_notes(self) -> list[str]:
+        comparison, base, new = self.comparison, self.comparison.base, self.comparison.new
+        notes = []
+        if failures := [result.case for result in comparison.lone_failures]:
+            count = plural(len(failures), "failing case")
+            notes.append(f"{count} not compared, being in {new.title} only: {listing(failures, _MOST_NAMED)}.")
+        if new.purpose == "check" or (new.selection.name and base.selection.name == new.selection.name):
+            for verb, cases in (("added", comparison.added), ("dropped", comparison.dropped)):
+                if cases:
+                    notes.append(
+                        f"{plural(len(cases), 'case')} {verb} since {base.title}: {listing(cases, _MOST_NAMED)}."
+                    )
+        return notes
+
+    @cached_property
+    def first_diffs(self) -> dict[str, str | None]:
+        return stages.first_diffs(self.db, self.comparison.flips)
+
+    @cached_property
+    def standing(self) -> list[Standing]:
+        """Bad or flaky in the new run, and not a flip."""
+        flipped = {flip.case for flip in self.comparison.flips}
+        lone = {result.case for result in self.comparison.lone_failures}
+        return standing_failures(self.db, self.comparison.new, flipped | lone)
+
+    @cached_property
+    def fixed_issues(self) -> list[FixedIssue]:
+        return fixed_issues(self.db, self.comparison.new)
+
+    def traits(self, group: Cluster) -> list[str]:
+        if group.change in ("vanished", "drift"):
+            return []
+        run = self.comparison.base if group.change == "fixed" else self.comparison.new
+        return traits(self.db, run.id, [flip.case for flip in group.flips])
+
+    def attribution(self, *flips: Flip) -> Attribution:
+        pair, newest = (self.comparison.base, self.comparison.new), runs.newest_id(self.db)
+        if newest not in self._mixed_runs:
+            self._mixed_runs[newest] = mixed_runs(self.db, *pair)
+        return attribute(self.db, *pair, flips, self._mixed_runs[newest])
+
+    def summary(self, flip: Flip) -> str:
+        """One line on a flip: its figures, how often it fails, and whether its inputs differ."""
+        if flip.change == "drift" and flip.before and flip.after:
+            return f"error {_share(flip.before.error_ratio)} → {_share(flip.after.error_ratio)} of tolerance"
+        line = summarise(self.db, flip.subject)
+        return "; ".join(
+            filter(None, [line, flip.worse and flip.worse.detail, "inputs differ" if flip.inputs_differ else ""])
+        )
+
+
+def _failure_word(flip: Flip) -> str:
+    if flip.worse and flip.change == "changed":
+        return "got worse"
+    words = {"flaky": "turned flaky", "changed": "failed in a new way", "appeared": "appeared bad"}
+    return words.get(flip.change, flip.change)
+
+
+def _share(ratio: float | None) -> str:
+    return "unknown" if ratio is None else f"{ratio:.1%}"
+
+
+def summarise(db: Db, result: Result) -> str:
+    """One line on a result."""
+    detail = interned.detail(db, result)
+    parts = [] if result.sample is None else [f"sample {result.sample}"]
+    if mismatch := detail.mismatch:
+        parts.append(mismatch.describe())
+    elif detail.message:
+        parts.append(first_line(detail.message, 120))
+    if result.order_dependent:
+        parts.append("passes alone, fails after other cases in the same process")
+    elif result.attempts > 1 and result.bad:
+        parts.append(f"failed {result.bad_attempts} of {result.attempts} attempts")
+    elif result.flaky:
+        parts.append("passed only on a retry")
+    return "; ".join(parts)
+
+
+def outcome_word(result: Result | None) -> str:
+    if result is None:
+        return "absent"
+    return result.outcome + (f" ({result.kind})" if result.kind else "") + (" flaky" if result.flaky else "")

@@ -1,0 +1,1 @@
+"""What a user asks for. Only these start runs."""

@@ -1,0 +1,62 @@
+"""Finds the smallest set of toggles that changes a case's outcome."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
+
+from optrack.model.variant import Variant
+from optrack.runner.target import Target
+from optrack.workflows.bisection.steps import Finding, Search
+
+#: Smaller sets than the one that halving found are tried too, as long as there are no more than this.
+MOST_SMALLER_SETS = 32
+
+
+def _needed(kept: list[str], candidates: list[str], changes: Callable[[Sequence[str]], bool]) -> list[str]:
+    """Those of the candidates that `kept` needs, given that it changes the outcome with all of them and not alone."""
+    if len(candidates) == 1:
+        return candidates
+    first, second = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
+    if changes([*kept, *first]):
+        return _needed(kept, first, changes)
+    from_second = _needed([*kept, *first], second, changes)
+    if changes([*kept, *from_second]):
+        return from_second
+    return [*_needed([*kept, *from_second], first, changes), *from_second]
+
+
+def smallest_set(names: list[str], changes: Callable[[Sequence[str]], bool]) -> list[str]:
+    found, tried = _needed([], names, changes), 0
+    for size in range(1, len(found)):
+        tried += math.comb(len(names), size)
+        if size > 1 and tried > MOST_SMALLER_SETS:
+            break
+        if smaller := next((subset for subset in combinations(names, size) if changes(subset)), None):
+            return list(smaller)
+    return found
+
+
+def _without(target: Target, toggles: Mapping[str, Variant]) -> Target:
+    """A toggle that the shell has already set would be on at both ends."""
+    present = {**target.inherited, **target.given.env}
+    values = [item for toggle in toggles.values() for item in toggle.env.items()]
+    return target.under(Variant({name: None for name, value in values if present.get(name) == value}))
+
+
+def bisect_toggles(search: Search, toggles: Mapping[str, Variant]) -> Finding:
+    base = _without(search.target, toggles)
+
+    def point(chosen: Sequence[str]) -> tuple[str, Target]:
+        ordered, target = [name for name in toggles if name in chosen], base
+        for name in ordered:
+            target = target.under(toggles[name])
+        return " ".join(ordered) or "no toggle", target
+
+    ends = search.differing(*(search.measure(*point(chosen), is_end=True) for chosen in ([], list(toggles))))
+    found = smallest_set(list(toggles), lambda chosen: ends.side_of(search.measure(*point(chosen))) == "new")
+    subject = (
+        f"{found[0]} alone {ends.verb}"
+        if len(found) == 1
+        else f"It takes {' and '.join(found)} together: that {ends.verb}"
+    )
+    return Finding(found, f"{subject} the case ({ends.change}).")

@@ -1,0 +1,104 @@
+"""Puts a bundle together."""
+
+import re
+import shutil
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from optrack.compare import stages
+from optrack.compare.evidence import Evidence
+from optrack.config.settings import Settings
+from optrack.model.cases import parse_case
+from optrack.model.errors import InputError, OptrackError
+from optrack.model.repro import environment_of
+from optrack.model.reproduction import Reproduction
+from optrack.model.results import Artifact
+from optrack.model.secrets import mask, shell_secrets
+from optrack.model.stack import stack_changes
+from optrack.model.variant import Variant
+from optrack.present.ticket import ticket
+from optrack.runner.reproducer import reproduce
+from optrack.runner.request import request_of
+from optrack.store import interned
+from optrack.store.database import Db
+
+_BINARY_SUFFIXES = {"cpu": "so", "cuda": "cubin", "xpu": "zebin"}
+
+
+def _write_ir(folder: Path, artifacts: list[Artifact], device: str | None) -> None:
+    seen = Counter[str]()
+    for artifact in artifacts:
+        if artifact.content is None:
+            continue
+        suffix = {"source": "py", "binary": _BINARY_SUFFIXES.get(device or "", "bin")}.get(
+            artifact.stage, artifact.stage
+        )
+        stem = re.sub(r"\W", "_", artifact.kernel)[:120]
+        # Autotuning compiles one kernel several times.
+        seen[f"{stem}.{suffix}"] += 1
+        number = seen[f"{stem}.{suffix}"]
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{stem}{f'.{number}' if number > 1 else ''}.{suffix}").write_bytes(artifact.content)
+
+
+def _reproduction(evidence: Evidence, settings: Settings, folder: Path) -> Reproduction | str:
+    run, good, result = evidence.run, evidence.good, evidence.result
+    parsed = parse_case(result.case)
+    case = f"{result.case}:{result.sample or 0}" if parsed and parsed.sample is None else result.case
+    stage = evidence.explanation and evidence.explanation.first_diff
+    steers_inductor = run.variant.config or any(name.startswith("TORCHINDUCTOR_") for name in run.variant.env)
+    # A fault that is written into the generated code would be there for ever, whatever is fixed.
+    prefer_direct = stage not in ("source", "inputs") and bool(stage or not steers_inductor)
+    good_toggles = None
+    if good and not stack_changes(good.stack, run.stack) and good.variant.config == run.variant.config:
+        good_toggles = Variant({**dict.fromkeys(environment_of(run)), **environment_of(good)})
+    try:
+        request = request_of(replace(run, engine="builtin") if parsed and run.engine == "import" else run, settings)
+        return reproduce(request, case, folder, prefer_direct, good_toggles if good_toggles != Variant() else None)
+    except OptrackError as error:
+        return str(error)
+
+
+def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> Reproduction | str:
+    made = _reproduction(evidence, settings, folder)
+    bad = stages.artifacts_of(db, evidence.result)
+    if not isinstance(made, str):
+        if made.trial:
+            (folder / "repro.log").write_text(made.trial.output + "\n", encoding="utf-8")
+        else:
+            for name in ("inputs", "generated"):
+                shutil.rmtree(folder / name, ignore_errors=True)
+        # What the run did not keep, the attempt just made may have.
+        fresh = {artifact.hash: artifact.content for artifact in made.attempt.artifacts or ()}
+        bad = [artifact._replace(content=artifact.content or fresh.get(artifact.hash)) for artifact in bad]
+    _write_ir(folder / "ir" / "bad", bad, evidence.run.stack["device"])
+    if evidence.good and evidence.explanation:
+        _write_ir(
+            folder / "ir" / "good", stages.artifacts_of(db, evidence.explanation.before), evidence.good.stack["device"]
+        )
+    texts = {"ticket.md": ticket(db, evidence, made), "log.txt": interned.log(db, evidence.result)}
+    for name, text in texts.items():
+        if text:
+            (folder / name).write_text(mask(text, shell_secrets()), encoding="utf-8")
+    return made
+
+
+def check_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is already there and is not an empty folder; choose another with -o.")
+
+
+def write_bundle(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> Reproduction | str:
+    """The folder appears whole or not at all. Returns the reproduction, or the reason why there is none."""
+    folder = folder.resolve()
+    check_folder(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".optrack-", dir=folder.parent) as draft:
+        Path(draft, "bundle").mkdir()
+        made = _fill(db, evidence, settings, Path(draft, "bundle"))
+        folder.mkdir(exist_ok=True)
+        for part in Path(draft, "bundle").iterdir():
+            part.rename(folder / part.name)
+    return made

@@ -1,0 +1,30 @@
+"""Marks the cases of a cluster as known, each for the way in which it fails now."""
+
+import re
+
+from optrack.compare.history import result_in
+from optrack.model.cases import is_glob
+from optrack.model.errors import InputError
+from optrack.model.known import REGEX_PREFIX, KnownIssue
+from optrack.model.runs import Run
+from optrack.store import known
+from optrack.store.database import Db
+
+
+def mark_cases(db: Db, run: Run, base: Run | None, cases: list[str], ticket: str, note: str | None) -> int:
+    """How many were marked: those that are bad or flaky in the run, or that have vanished since the base."""
+    issues = []
+    for case in cases:
+        result = result_in(db, run, case)
+        vanished = base and (result is None or result.outcome == "skip") and result_in(db, base, case)
+        speaker = vanished or (result if result and (result.bad or result.flaky) else None)
+        if speaker:
+            literal = not is_glob(case) and not case.startswith(REGEX_PREFIX)
+            pattern = case if literal else REGEX_PREFIX + re.escape(case)
+            issues.append(KnownIssue(pattern, ticket, (speaker.symptom,), note=note))
+    if not issues:
+        raise InputError(f"Nothing was marked, since none of these cases fails in {run.title}.")
+    with db.transaction():
+        for issue in issues:
+            known.reopen(db, known.add(db, issue).id)
+    return len(issues)

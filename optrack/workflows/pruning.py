@@ -1,0 +1,137 @@
+"""Decides what `optrack prune` may drop."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from optrack.compare import baselines
+from optrack.model.known import KnownIndex
+from optrack.model.results import Result
+from optrack.model.runs import Run, days_ago
+from optrack.store import known, removal, results, runs
+from optrack.store.database import Db, DiskFull, open_for_writing
+from optrack.store.full_disk import edited_elsewhere
+
+#: An incomplete run younger than this may still be running, or about to be resumed.
+UNFINISHED_DAYS = 7
+
+
+@dataclass(frozen=True)
+class Policy:
+    #: A run is old when it is older than this, and not one of the newest `keep_last`.
+    days: float
+    keep_last: int
+    whole_runs: bool = False
+    old_baselines: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    #: They lose their kernel texts.
+    old: list[Run]
+    #: They go altogether: all of `old`, or none.
+    dropped: list[Run]
+    #: Old too, but kept whole, with the reason.
+    kept: list[tuple[Run, str]]
+    texts: int
+    text_bytes: int
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.texts or self.dropped)
+
+
+def _telling_runs(history: list[tuple[int, Result]]) -> set[int]:
+    """The first and the latest failure, the pass before the first and the pass after the latest."""
+    failed = [n for n, (_, result) in enumerate(history) if not result.clean_pass]
+    ends = (failed[0] - 1, failed[0], failed[-1], failed[-1] + 1) if failed else ()
+    return {history[n][0] for n in ends if 0 <= n < len(history)}
+
+
+def _evidence(db: Db, listed: list[Run]) -> dict[int, str]:
+    """By run id, the ticket that needs it. Each device model and variant has its own history."""
+    issues = known.listed(db)
+    lines: dict[object, list[Run]] = defaultdict(list)
+    for run in listed if issues else ():
+        lines[run.setting].append(run)
+    needed: dict[int, str] = {}
+    for line in lines.values():
+        index = KnownIndex(issue for issue in issues if issue.holds_on_device(line[0].stack))
+        failed = {result.case: result for run in line for result in results.not_passing(db, run.id)}
+        tickets = {case: naming[0].issue for case, result in failed.items() if (naming := index.naming(result.where))}
+        histories: dict[str, list[tuple[int, Result]]] = defaultdict(list)
+        for run in line:
+            for result in results.of_cases(db, run.id, tickets):
+                if result.outcome != "skip":
+                    histories[result.case].append((run.id, result))
+        needed |= {run_id: tickets[case] for case, history in histories.items() for run_id in _telling_runs(history)}
+    return needed
+
+
+def _still_compared_with(db: Db, listed: list[Run], recently: str) -> dict[int, str]:
+    """By run id, why a run that is no baseline now is still needed as one."""
+    unfinished = {run.options.get("baseline"): run for run in listed if not run.complete and run.started > recently}
+    needed = {run.id: f"the baseline of {unfinished[run.uid].title}" for run in listed if run.uid in unfinished}
+    accepted = runs.baselines(db)[::-1]
+    for current in baselines.current(db):
+        # A budget leaves cases out, and their last accepted results are in the baselines before it.
+        for later, earlier in pairwise(run for run in accepted if run.baseline_key == current.baseline_key):
+            if not later.options.get("budget"):
+                break
+            needed[earlier.id] = f"has cases that the budget of {current.title} left out"
+    return needed
+
+
+def plan(db: Db, policy: Policy) -> Plan:
+    listed, everything = runs.listed(db), runs.listed(db, with_bisect_steps=True)
+    newest = [run for run in listed if run.purpose != "follow-up"][-policy.keep_last :][:1] if policy.keep_last else []
+    cutoff = days_ago(policy.days)
+    aged = [run for run in everything if run.started <= cutoff and all(run.order < other.order for other in newest)]
+    reasons = {run_id: f"evidence for {ticket}" for run_id, ticket in _evidence(db, listed).items()} if aged else {}
+    recently = days_ago(UNFINISHED_DAYS)
+    reasons |= {run.id: "may still be running" for run in aged if not run.complete and run.started > recently}
+    reasons |= {run.id: "an earlier baseline" for run in aged if run.accepted and not policy.old_baselines}
+    reasons |= _still_compared_with(db, everything, recently)
+    reasons |= {run.id: "a baseline" for run in baselines.current(db)}
+    old = [run for run in aged if run.id not in reasons]
+    dropped = old if policy.whole_runs else []
+    texts, text_bytes = removal.spare_texts(db, [run.id for run in old], [run.id for run in dropped])
+    return Plan(old, dropped, [(run, reasons[run.id]) for run in aged if run.id in reasons], texts, text_bytes)
+
+
+class Pruned(NamedTuple):
+    plan: Plan
+    bytes_before: int
+    bytes_after: int
+
+
+def prune(path: Path, shown: Plan, policy: Policy, warn: Callable[[str], None]) -> Pruned:
+    """On a full disk, where SQLite cannot even delete, the work is done on a copy."""
+
+    def work(db: Db) -> Pruned:
+        before, done = removal.size(db), carry_out(db, shown, policy)
+        if not removal.shrink(db):
+            warn("there was no room to rewrite the file, so it keeps its size; new results will fill the freed space.")
+        return Pruned(done, before, removal.size(db))
+
+    try:
+        with open_for_writing(path) as db:
+            return work(db)
+    except DiskFull:
+        with edited_elsewhere(path, warn) as db:
+            return work(db)
+
+
+def carry_out(db: Db, shown: Plan, policy: Policy) -> Plan:
+    """Drops no more than was shown, and nothing that has come to be needed since."""
+    with db.transaction():
+        now = plan(db, policy)
+        agreed = {run.id for run in shown.old}
+        old, dropped = ([run for run in listed if run.id in agreed] for listed in (now.old, now.dropped))
+        old_ids, dropped_ids = [run.id for run in old], [run.id for run in dropped]
+        done = Plan(old, dropped, now.kept, *removal.spare_texts(db, old_ids, dropped_ids))
+        removal.prune(db, old_ids, dropped_ids)
+    return done

@@ -1,0 +1,148 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from reports import write
+
+from optrack.compare.skips import Skip
+from optrack.importers.skip_entries import as_issue
+from optrack.importers.skip_lists import SIZE_LIMIT, parse_skip_list
+from optrack.model.errors import InputError
+from optrack.model.known import KnownIndex
+from optrack.present.skip_lists import FORMATS, write_skip_list
+
+TRITON = """unit/test_a.py::test_first
+
+# Wrong on this GPU: https://example.org/1, and also https://example.org/2.
+# test_dot
+unit/test_a.py::test_dot[r".*-int8"]@regexp
+
+unit\\test_a.py::test_op[* # x]
+# no ticket yet
+test_bare  # https://example.org/3
+unit/test_a.py::TestB::test_c
+"""
+XPU_OPS = """### Describe the bug
+
+See https://example.org/ci/job for the log.
+
+Cases:
+op_ut,third_party.torch-xpu-ops.test.xpu.test_ops_xpu.TestCommonXPU,test_out_add_xpu_float32
+~~op_ut,third_party.torch-xpu-ops.test.xpu.test_ops_xpu.TestCommonXPU,test_fixed_xpu~~
+upstream_inductor,test.inductor.test_torchinductor_opinfo.TestInductorOpInfoXPU,test_comprehensive_std_xpu_float64
+op_ut,test_decomp_xpu.TestDecompXPU,test_comprehensive_std_xpu_float64
+
+### Log
+op_ut,test_other.TestOther,test_only_mentioned
+"""
+TITLES = """DISABLED test_comprehensive___rmod___xpu_int32 (__main__.TestInductorOpInfoXPU) https://example.org/4
+Platforms: xpu
+It fails on main: https://example.org/ci/job
+# DISABLED test_plain (__main__.TestFoo)
+"""
+DISABLED = {
+    "test_comprehensive_cat (__main__.TestInductorOpInfo)": ["https://example.org/5", []],
+    "test_a (__main__.TestFoo)": ["https://example.org/6", ["linux", "xpu"]],
+    "test_b (__main__.TestFoo)": ["https://example.org/7", ["xpu", "rocm", "mac"]],
+    "test_c (__main__.TestFoo)": ["https://example.org/8", ["mac", "asan"]],
+}
+LISTS = {
+    "triton": (
+        TRITON,
+        [
+            ("unit/test_a.py::test_first", "T", None),
+            ('unit/test_a.py::test_dot[r".*-int8"]@regexp', "https://example.org/1", None),
+            (r'unit/test_a.py::test_op[r"\*\ \#\ x$"]@regexp', "https://example.org/1", None),
+            ("test_bare", "https://example.org/3", None),
+            ("unit/test_a.py::TestB::test_c", "T", None),
+        ],
+    ),
+    "xpu-ops": (
+        XPU_OPS,
+        [
+            ("third_party/torch-xpu-ops/test/xpu/test_ops_xpu.py::TestCommonXPU::test_out_add_xpu_float32", "T", None),
+            ("std:float64", "T", "xpu"),
+            ("test_decomp_xpu.py::TestDecompXPU::test_comprehensive_std_xpu_float64", "T", None),
+        ],
+    ),
+    "titles": (TITLES, [("__rmod__:int32", "https://example.org/4", "xpu"), ("TestFoo::test_plain", "T", None)]),
+    "json": (
+        json.dumps(DISABLED, indent=1),
+        [
+            ("cat", "https://example.org/5", None),
+            ("TestFoo::test_a", "https://example.org/6", None),
+            ("TestFoo::test_b", "https://example.org/7", "xpu"),
+            ("TestFoo::test_b", "https://example.org/7", "AMD"),
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [str, lambda text: "\ufeff" + text.replace("\n", " \r\n"), "```text\n{}\n```".format],
+    ids=["clean", "windows", "fenced"],
+)
+@pytest.mark.parametrize("name", LISTS)
+def test_each_format(optrack, name, saved):
+    text, expected = LISTS[name]
+    reply = optrack("known", "import", write("list", saved(text)), "--issue", "T", "--json")
+    assert [(issue["pattern"], issue["issue"], issue["device"]) for issue in reply.json["known"]] == expected
+    assert optrack("known", "import", "list", "--issue", "T", "--json").json["added"] == 0
+    assert len(optrack("known", "list", "--json").json["known"]) == len(expected)
+
+
+def test_what_is_left_out_or_has_no_ticket_is_told(optrack):
+    reply = optrack("known", "import", write("a.md", XPU_OPS), write("b.json", json.dumps(DISABLED)), write("c", ""))
+    assert "struck out: third_party" in reply.out and "for other platforms: TestFoo::test_c" in reply.out
+    assert "no ticket link for 3 entries" in reply.err and "no entry in c" in reply.err
+    assert "skip list a.md" in optrack("known", "list").out
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("t.py::test_a\nsome prose", "bad: line 2: 'some prose' is not"),
+        ('t.py::test_a[r"("]@regexp', "bad: line 1: not a regular expression"),
+        ("t.py::test_a[x]@regexp", "bad: line 1: @regexp needs"),
+        ("Cases:\nop_ut;m.C;test_a", "bad: line 2"),
+        ('{"test_a (m.C)": "url"}', "[url, [platforms]]"),
+        ('{"a":' * 100_000, "broken JSON"),
+        ("t.py::test_a".encode("utf-16"), "UTF-16"),
+        ("#" * (SIZE_LIMIT + 1), "at most"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_list_stores_nothing(optrack, text, cause):
+    reply = optrack("known", "import", write("good", TRITON), write("bad", text))
+    assert reply.code == 2 and cause in reply.err
+    assert not Path("results.db").exists()
+
+
+seeded = settings(derandomize=True, database=None, deadline=None)
+
+
+@seeded
+@given(
+    st.sampled_from(list(FORMATS)), st.text('ab*?[]-#, .:\\"~`', max_size=8), st.sampled_from([None, "https://x.org/1"])
+)
+def test_what_is_written_reads_back_as_that_test_and_no_other(name, parameters, ticket):
+    test = "a/test_b.py::TestC::test_d" + (f"[{parameters}]" if parameters else "")
+    text, left_out = write_skip_list([Skip(test, ticket, "a cause at https://x.org/2")], name, "xpu")
+    issues = [as_issue(entry, "none") for entry in parse_skip_list(text)]
+    assert [issue.issue for issue in KnownIndex(issues).naming(test)] == ([] if left_out else [ticket or "none"])
+    assert bool(left_out) == (name.startswith("pytorch") and bool(parameters))
+    assert not KnownIndex(issues).naming("a/test_b.py::TestC::test_d[z]" if parameters else "a/test_b.py::test_d")
+
+
+@seeded
+@given(st.lists(st.sampled_from([*(TRITON + XPU_OPS + TITLES).split(), *'\n\n\n {}[]"']), max_size=12).map("".join))
+def test_any_text_is_read_or_refused(text):
+    try:
+        entries = parse_skip_list(text)
+    except InputError as error:
+        assert "line" in str(error) or "JSON" in str(error)
+    else:
+        assert all(as_issue(entry, "T").pattern for entry in entries)
