@@ -1,1 +1,55 @@
-"""optrack: what did this commit, driver or toggle break, and which layer did it?"""
+"""optrack: what did this commit, driver or toggle break, and which layer did it? The API is in docs/api.md."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from optrack.api import Database
+    from optrack.compare.explain import Explanation
+    from optrack.model.errors import InputError, NoVerdict, OptrackError
+    from optrack.model.flips import Flip
+    from optrack.model.known import KnownIssue
+    from optrack.model.options import Options
+    from optrack.model.progress import Progress
+    from optrack.model.results import Attempt, Result
+    from optrack.model.runs import Run
+    from optrack.present.review import Review
+    from optrack.workflows.accept import UncoveredRegressions
+    from optrack.workflows.bisection.commits import Commits
+    from optrack.workflows.bisection.inductor import Inductor
+    from optrack.workflows.bisection.ordered import Range, Stacks
+    from optrack.workflows.bisection.probe import Step
+    from optrack.workflows.bisection.search import Axis, Bisection
+    from optrack.workflows.bisection.toggles import Toggles
+    from optrack.workflows.bundle import Bundle
+    from optrack.workflows.check import Check, CheckSummary
+    from optrack.workflows.importing import Imported
+    from optrack.workflows.pruning import PrunePlan, PrunePolicy
+    from optrack.workflows.run import RunSummary
+
+__all__ = [
+    "Attempt", "Axis", "Bisection", "Bundle", "Check", "CheckSummary", "Commits", "Database", "Explanation", "Flip",
+    "Imported", "Inductor", "InputError", "KnownIssue", "NoVerdict", "Options", "OptrackError", "Progress",
+    "PrunePlan", "PrunePolicy", "Range", "Result", "Review", "Run", "RunSummary", "Stacks", "Step",
+    "Toggles", "UncoveredRegressions",
+]  # fmt: skip
+
+#: Searched in order, the lightest first, when a name is first used: `optrack --help` must not wait for any of them.
+_MODULES = (
+    *(f"model.{name}" for name in ("errors", "results", "options", "progress", "runs", "known", "flips")),
+    *("present.review", "api", "compare.explain"),
+    *(f"workflows.{name}" for name in ("accept", "pruning", "run", "check", "importing", "bundle")),
+    *(f"workflows.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor")),
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"optrack.{module}"), name, None):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module 'optrack' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

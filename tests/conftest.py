@@ -38,6 +38,7 @@ def own_home(tmp_path, tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("OPTRACK_DB", str(tmp_path / "results.db"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "user-cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "user-state"))
     monkeypatch.chdir(tmp_path)
 
 

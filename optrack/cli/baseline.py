@@ -1,11 +1,10 @@
 import click
 
-from optrack.cli.common import db_option, json_option, reading, writing
+from optrack import Database
+from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, say, table
-from optrack.compare import baselines
 from optrack.model.stack import describe_stack
 from optrack.present.documents import run_document
-from optrack.store import runs
 
 
 @click.group()
@@ -16,9 +15,9 @@ def baseline_command() -> None:
 @baseline_command.command("list")
 @db_option
 @json_option
-def list_baselines(db: str | None, as_json: bool) -> None:
+def list_baselines(db: Database, as_json: bool) -> None:
     """List the baseline of each device model, variant and set."""
-    current = baselines.current(reading(db))
+    current = db.baselines()
     if as_json:
         emit_json({"runs": [run_document(run) for run in current]})
     elif current:
@@ -36,10 +35,9 @@ def list_baselines(db: str | None, as_json: bool) -> None:
 @click.option("--force", is_flag=True, help="Accept it although it has uncovered regressions, or nothing passes.")
 @db_option
 @json_option
-def accept(run: str, force: bool, db: str | None, as_json: bool) -> None:
+def accept(run: str, force: bool, db: Database, as_json: bool) -> None:
     """Make RUN the baseline for its device model, variant and set."""
-    chosen = runs.resolve(reading(db), run)
-    accepted = baselines.accept(writing(db), chosen, force)
+    accepted = db.accept(run, force=force)
     if as_json:
         emit_json({"runs": [run_document(accepted)]})
     else:

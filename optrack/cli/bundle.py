@@ -2,15 +2,10 @@ from pathlib import Path
 
 import click
 
-from optrack.cli.common import db_option, json_option, reading
-from optrack.cli.out import emit_json, say
-from optrack.compare.evidence import gather
-from optrack.compare.history import stored_case
-from optrack.config import settings
+from optrack import Database
+from optrack.cli.common import db_option, json_option
+from optrack.cli.out import Messages, emit_json, say
 from optrack.model.text import plural
-from optrack.present.ticket import reproducer_sentence
-from optrack.store import runs
-from optrack.workflows.bundle import check_folder, write_bundle
 
 
 @click.command()
@@ -20,20 +15,11 @@ from optrack.workflows.bundle import check_folder, write_bundle
 @click.option("--good", metavar="RUN", help="The good side. Default: the most similar run in which the case passed.")
 @db_option
 @json_option
-def bundle_command(run: str, case: str, folder: Path, good: str | None, db: str | None, as_json: bool) -> None:
+def bundle_command(run: str, case: str, folder: Path, good: str | None, db: Database, as_json: bool) -> None:
     """Write a ticket, the IR of both sides and a stand-alone reproducer for a CASE that failed in RUN."""
-    database = reading(db)
-    bad_run, good_run = runs.resolve(database, run), runs.resolve(database, good) if good else None
-    evidence = gather(database, bad_run, stored_case(database, case), good_run)
-    check_folder(folder)
-    say(f"Running {evidence.result.case} again, then its reproducer.", err=True)
-    made = write_bundle(database, evidence, settings.load(), folder)
-    files = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
-    sentence = reproducer_sentence(made, bad_run)
-    reproduced, mode = (None, None) if isinstance(made, str) else (made.reproduced, made.mode)
+    made = db.bundle(run, case, folder, good=good, progress=Messages())
     if as_json:
-        document = {"folder": str(folder), "files": files, "good": evidence.good and evidence.good.id}
-        emit_json({**document, "reproduced": reproduced, "mode": mode, "sentence": sentence})
+        emit_json({**vars(made), "folder": str(folder), "good": made.good and made.good.id})
     else:
-        say(f"Wrote {plural(len(files), 'file')} to {folder}; start with ticket.md.", bold=True)
-        say(sentence, None if reproduced else "yellow")
+        say(f"Wrote {plural(len(made.files), 'file')} to {folder}; start with ticket.md.", bold=True)
+        say(made.sentence, None if made.reproduced else "yellow")

@@ -1,56 +1,33 @@
 """A check's verdict, on the terminal and as JSON."""
 
-from typing import Any
+from functools import partial
 
+from optrack import Check, Database
 from optrack.cli.out import say
 from optrack.cli.review_text import print_review, print_standing
-from optrack.cli.run_text import advice_on
-from optrack.compare import baselines
-from optrack.compare.standing import Standing, standing_failures
-from optrack.present.documents import review_document, run_document
-from optrack.store.database import Db
-from optrack.workflows.check import Check
+from optrack.present.documents import Document, empty_comparison, review_document, standing_documents
 
 
-def _standing_documents(failures: list[Standing]) -> list[dict[str, Any]]:
-    return [
-        {
-            "case": failure.result.case,
-            "outcome": failure.result.outcome,
-            "kind": failure.result.kind,
-            "flaky": bool(failure.result.flaky),
-            "known": failure.known and failure.known.issue,
-            "last_passed": (then := failure.last_passed) and {"id": then.id, "stack": dict(then.stack)},
-        }
-        for failure in failures
-    ]
-
-
-def _without_baseline(db: Db, check: Check, everything: bool, as_json: bool) -> dict[str, Any]:
+def print_check(db: Database, check: Check, everything: bool, as_json: bool) -> None:
+    """With `as_json`, only what belongs on standard error."""
     run = check.run
-    failures, near = standing_failures(db, run, set()), [] if run.accepted else baselines.near_matches(db, run)
-    if not as_json:
+    if not as_json and check.review:
+        print_review(check.review, everything, partial(print_standing, db, run, check.standing, everything))
+    elif not as_json:
         say(f"{run.title}: {run.describe_counts()} ({run.variant.describe()})", bold=True)
-        print_standing(db, run, failures, everything)
-    verdict = (check.acceptance and "NO VERDICT. " * (not run.accepted) + check.acceptance) or advice_on(db, run)
-    verdict = verdict or (
-        "NO VERDICT: no baseline has this device model, variant and set."
-        f" Make this run the first with `optrack baseline accept {run.id}`, or choose one with --baseline."
-    )
-    say("\n".join([verdict, *(f"  near match, {line}" for line in near)]), bold=True, err=as_json)
-    document: dict[str, Any] = {"base": None, "new": run_document(run), "changed": {}, "not_compared": 0, "flips": []}
-    return document | {"verdict": verdict, "near_matches": near, "standing": _standing_documents(failures)}
+        print_standing(db, run, check.standing, everything)
+    if not check.review:
+        say(
+            "\n".join([check.verdict, *(f"  near match, {line}" for line in check.near_matches)]),
+            bold=True,
+            err=as_json,
+        )
+    if check.sequel:
+        say(check.sequel, err=as_json)
 
 
-def show_check(db: Db, check: Check, everything: bool, as_json: bool) -> dict[str, Any]:
-    """Prints what is for people, and with `as_json` returns the document."""
-    review = check.review
-    if review is None:
-        return _without_baseline(db, check, everything, as_json)
-    if not as_json:
-        print_review(review, everything, with_standing=True)
-    if closing := check.acceptance or (
-        not check.run.complete and f"Finish it with `optrack run --resume {check.run.id}`."
-    ):
-        say(closing, err=as_json)
-    return {**review_document(review), "standing": _standing_documents(review.standing)} if as_json else {}
+def check_document(check: Check) -> Document:
+    standing = {"standing": standing_documents(check.standing)}
+    if check.review:
+        return review_document(check.review) | standing
+    return empty_comparison(check.run) | {"verdict": check.verdict, "near_matches": check.near_matches} | standing

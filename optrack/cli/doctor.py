@@ -2,24 +2,21 @@ from typing import Any
 
 import click
 
+from optrack import Database
 from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, heading, say
-from optrack.cli.run_options import SuiteCommand, target_options
+from optrack.cli.run_options import SuiteCommand, options_from, target_options
 from optrack.cli.show import print_stack
-from optrack.config import settings
 from optrack.model.errors import EXIT_OK, EXIT_USAGE
-from optrack.runner.doctor import diagnose
-from optrack.workflows.requests import requests_from
 
 
 @click.command(cls=SuiteCommand)
 @target_options
 @db_option
 @json_option
-def doctor_command(db: str | None, as_json: bool, **options: Any) -> int:
+def doctor_command(db: Database, as_json: bool, **flags: Any) -> int:
     """Show the stack that a run would test, and what would stop it."""
-    path, configured = settings.database_path(db), settings.load()
-    found = diagnose(requests_from(options, configured)[0].target, path)
+    found, path = db.doctor(options_from(flags)), db.path
     if as_json:
         document = {"stack": found.stack, "env": found.variant.env, "config": found.variant.config, "jobs": found.jobs}
         emit_json({**document, "db": str(path), "problems": found.problems, "warnings": found.warnings})
@@ -28,7 +25,7 @@ def doctor_command(db: str | None, as_json: bool, **options: Any) -> int:
             "toggles": found.variant.describe(),
             "workers": found.jobs,
             "database": path,
-            "settings": configured.path,
+            "settings": db.settings.path,
         }
         print_stack({**found.stack, **{name: str(value) for name, value in own.items() if value}})
         for warning in found.warnings:

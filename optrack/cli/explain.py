@@ -1,19 +1,14 @@
 import click
 
-from optrack.cli.common import db_option, json_option, reading
+from optrack import Database
+from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, heading, say, say_command
 from optrack.cli.show import print_elements
-from optrack.compare.attribution import attribute, mixed_runs
-from optrack.compare.explain import explain
-from optrack.compare.history import stored_case
-from optrack.compare.precedents import observe
 from optrack.kernels.hashing import STAGES
-from optrack.model.policy import decide
 from optrack.model.runs import run_changes
 from optrack.present import elements
 from optrack.present.documents import run_document
 from optrack.present.review import outcome_word
-from optrack.store import interned, runs
 
 _MOST_DIFF_LINES = 120
 
@@ -26,19 +21,11 @@ _MOST_DIFF_LINES = 120
 @click.option("--full", is_flag=True, help="Show all of a long diff.")
 @db_option
 @json_option
-def explain_command(
-    base: str, new: str, case: str, stage: str | None, full: bool, db: str | None, as_json: bool
-) -> None:
+def explain_command(base: str, new: str, case: str, stage: str | None, full: bool, db: Database, as_json: bool) -> None:
     """Say where CASE first differs between the runs BASE and NEW, and which elements are wrong."""
-    database = reading(db)
-    base_run, new_run = runs.resolve(database, base), runs.resolve(database, new)
-    found = explain(database, base_run, new_run, stored_case(database, case), stage)
-    record = interned.detail(database, found.after).elements or interned.detail(database, found.before).elements
-    accepted, now = (
-        observe(database, *side)[found.case] for side in ((base_run, [found.before]), (new_run, [found.after]))
-    )
-    flip = decide([accepted], now)
-    attribution = flip and attribute(database, base_run, new_run, [flip], mixed_runs(database, base_run, new_run))
+    base_run, new_run = db.get_run(base), db.get_run(new)
+    found = db.explain(base_run, new_run, case, stage=stage)
+    record, attribution = found.elements, found.attribution
     if as_json:
         document = {
             "base": run_document(base_run),

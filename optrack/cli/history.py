@@ -1,8 +1,9 @@
 import click
 
-from optrack.cli.common import db_option, json_option, reading
+from optrack import Database
+from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, say, table
-from optrack.compare.history import case_history, stored_case
+from optrack.compare.history import stored_case
 from optrack.model.runs import describe_change, run_changes
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing
@@ -15,13 +16,11 @@ from optrack.present.review import outcome_word, summarise
 @click.option("--bisect-steps", is_flag=True, help="Include the runs that bisections made.")
 @db_option
 @json_option
-def history_command(case: str, bisect_steps: bool, db: str | None, as_json: bool) -> None:
+def history_command(case: str, bisect_steps: bool, db: Database, as_json: bool) -> None:
     """Show CASE in every run that has it, oldest first, with what changed from each run to the next."""
-    database = reading(db)
-    case = stored_case(database, case)
-    entries = case_history(database, case, bisect_steps)
+    case, entries = stored_case(db.store, case), db.history(case, bisect_steps=bisect_steps)
     if as_json:
-        documents = result_documents(database, [result for _, result in entries])
+        documents = result_documents(db.store, [result for _, result in entries])
         pairs = zip(entries, documents, strict=True)
         emit_json({"case": case, "history": [{"run": run_document(run), "result": r} for (run, _), r in pairs]})
         return
@@ -34,7 +33,7 @@ def history_command(case: str, bisect_steps: bool, db: str | None, as_json: bool
             context = f"{describe_stack(run.stack)}; {run.variant.describe()}"
         error = None if result.error_ratio is None else f"{result.error_ratio:.3g}"
         rows.append(
-            (run.id, run.label, run.started[:10], outcome_word(result), error, summarise(database, result), context)
+            (run.id, run.label, run.started[:10], outcome_word(result), error, summarise(db.store, result), context)
         )
     say(case, bold=True)
     table(("run", "label", "date", "outcome", "error/tol", "detail", "what changed"), rows)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from optrack.cli.common import db_option
 from optrack.cli.out import say
 from optrack.config.settings import FILE_NAME
 from optrack.model.errors import InputError
@@ -12,7 +11,7 @@ from optrack.model.text import printable
 
 
 @click.command()
-@db_option
+@click.option("--db", metavar="PATH", help="The database to name in it.")
 def init_command(db: str | None) -> None:
     """Write a commented optrack.toml into this folder."""
     template = files("optrack.config").joinpath("template.toml").read_text(encoding="utf-8")

@@ -2,13 +2,11 @@ from typing import Any
 
 import click
 
+from optrack import Database
 from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, say, warn
-from optrack.cli.run_options import SuiteCommand, selection_options, target_options
-from optrack.config import settings
+from optrack.cli.run_options import SuiteCommand, options_from, selection_options, target_options
 from optrack.model.text import plural
-from optrack.runner.session import list_cases
-from optrack.workflows.requests import requests_from
 
 
 @click.command(cls=SuiteCommand)
@@ -16,9 +14,9 @@ from optrack.workflows.requests import requests_from
 @target_options
 @db_option
 @json_option
-def list_command(db: str | None, as_json: bool, **options: Any) -> None:
+def list_command(db: Database, as_json: bool, **flags: Any) -> None:
     """Show the cases that `optrack run` would run, one a line."""
-    found = list_cases(requests_from(options, settings.load())[0])
+    found = db.list_cases(options_from(flags))
     for missing in found.missing:
         warn(missing)
     if as_json:

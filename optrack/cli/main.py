@@ -5,13 +5,11 @@ import io
 import os
 import signal
 import sys
-import traceback
 
 import click
 
+from optrack.cli.faults import logged
 from optrack.model.errors import EXIT_FAULT, EXIT_NO_VERDICT, EXIT_USAGE, OptrackError
-from optrack.model.secrets import mask, secrets_in, shell_secrets
-from optrack.model.text import printable
 
 #: Command: its module in this package, which defines `<command>_command`, and its line in --help.
 COMMANDS = {
@@ -38,6 +36,16 @@ COMMANDS = {
 }
 
 
+def _be_verbose(context: click.Context, _: click.Parameter, given: bool) -> None:
+    if given:
+        context.obj.verbose = True
+
+
+_VERBOSE = click.Option(
+    ["--verbose"], is_flag=True, expose_value=False, callback=_be_verbose, help="Show the commands and workers started."
+)
+
+
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -47,6 +55,8 @@ class LazyGroup(click.Group):
             return None
         module = importlib.import_module(f"optrack.cli.{COMMANDS[cmd_name][0]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
+        for each in (command, *getattr(command, "commands", {}).values()):
+            each.params += [] if _VERBOSE in each.params else [_VERBOSE]
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -54,7 +64,9 @@ class LazyGroup(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=LazyGroup, params=[_VERBOSE], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(package_name="optrack")
 def cli() -> None:
     """What did this commit, driver or toggle break, and which layer did it?
@@ -63,33 +75,31 @@ def cli() -> None:
     """
 
 
-def _fail(message: str, code: int) -> int:
-    click.echo(mask(printable(message), shell_secrets() | secrets_in({}, sys.argv)), err=True)
-    return code
-
-
 def invoke(arguments: list[str]) -> int:
     """Runs one command line. A command returns its exit code, or None for 0."""
-    try:
-        with cli.make_context("optrack", list(arguments)) as context:
-            return int(cli.invoke(context) or 0)
-    except click.exceptions.Exit as done:
-        return done.exit_code
-    except click.ClickException as error:
-        error.show()
-        return EXIT_USAGE
-    except OptrackError as error:
-        return _fail(f"optrack: {error}", error.exit_code)
-    except (KeyboardInterrupt, click.Abort):
-        return _fail("optrack: interrupted.", EXIT_NO_VERDICT)
-    except BrokenPipeError:
-        # The reader, such as `head`, has left; Python would complain once more when it flushes.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except OSError as error:
-        return _fail(f"optrack: {error}", EXIT_USAGE)
-    except Exception:
-        return _fail(f"{traceback.format_exc()}\noptrack: this is a fault in optrack itself.", EXIT_FAULT)
+    with logged(arguments) as log:
+        try:
+            with cli.make_context("optrack", list(arguments), obj=log) as context:
+                return int(cli.invoke(context) or 0)
+        except click.exceptions.Exit as done:
+            return done.exit_code
+        except click.ClickException as error:
+            error.show()
+            return EXIT_USAGE
+        except OptrackError as error:
+            message, code = log.fault() if error.exit_code == EXIT_FAULT else (f"optrack: {error}", error.exit_code)
+        except (KeyboardInterrupt, click.Abort):
+            message, code = "optrack: interrupted.", EXIT_NO_VERDICT
+        except BrokenPipeError:
+            # The reader, such as `head`, has left; Python would complain once more when it flushes.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal.SIGPIPE
+        except OSError as error:
+            message, code = log.explain(error)
+        except Exception:
+            message, code = log.fault()
+        click.echo(log.safe(message), err=True)
+        return code
 
 
 def main() -> None:

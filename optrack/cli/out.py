@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from optrack import Progress
 from optrack.model.text import printable
 
 COLOURS = {
@@ -33,6 +34,16 @@ def heading(text: str, colour: str | None = None) -> None:
 
 def warn(text: str) -> None:
     say(f"warning: {text}", "yellow", err=True)
+
+
+class Messages(Progress):
+    """For work that has notes and warnings, and no attempts to count."""
+
+    def note(self, text: str) -> None:
+        say(text, err=True)
+
+    def warn(self, text: str) -> None:
+        warn(text)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], indent: int = 0) -> None:

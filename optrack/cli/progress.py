@@ -5,9 +5,11 @@ import time
 from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import Progress as ProgressBar
 from rich.text import Text
 
+from optrack import Progress
 from optrack.cli import out
 from optrack.model.results import BAD, Attempt, Result
 from optrack.model.text import first_line, printable
@@ -19,12 +21,12 @@ def _what_went_wrong(attempt: Attempt) -> str:
     return attempt.mismatch.describe() if attempt.mismatch else first_line(attempt.message, 160)
 
 
-class Reporter:
+class Reporter(Progress):
     """`quiet` leaves out all but warnings, for the many small runs of a bisection."""
 
     def __init__(self, quiet: bool = False) -> None:
         self._quiet, self._warned = quiet, set[str]()
-        self._bar: Progress | None = None
+        self._bar: ProgressBar | None = None
 
     def _print(self, text: str, colour: str | None = None) -> None:
         if self._bar:
@@ -47,7 +49,7 @@ class Reporter:
         if sys.stderr.isatty() and not self._quiet:
             columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
             times = TimeElapsedColumn(), TextColumn("left"), TimeRemainingColumn()
-            self._bar = Progress(
+            self._bar = ProgressBar(
                 *columns, *times, console=Console(stderr=True), transient=True, speed_estimate_period=600
             )
             self._task = self._bar.add_task(self._title, total=total)

@@ -3,16 +3,14 @@ import sys
 
 import click
 
+from optrack import Database, PrunePlan, PrunePolicy
 from optrack.cli.common import db_option, json_option
-from optrack.cli.out import emit_json, say, table, warn
-from optrack.config.settings import database_path
+from optrack.cli.out import Messages, emit_json, say, table
 from optrack.model.errors import InputError
 from optrack.model.text import plural
 from optrack.present.documents import run_document
-from optrack.store.database import open_for_reading
-from optrack.workflows import pruning
 
-DEFAULT_DAYS = 90
+DEFAULT_DAYS = PrunePolicy.days
 _DAYS_IN = {"h": 1 / 24, "d": 1, "": 1, "w": 7, "y": 365}
 
 
@@ -26,7 +24,7 @@ def _size(count: int) -> str:
     return f"{count / 1e6:,.1f} MB" if count >= 100_000 else f"{count / 1e3:.1f} kB"
 
 
-def _describe(plan: pruning.Plan) -> str:
+def _describe(plan: PrunePlan) -> str:
     texts = f"{plural(plan.texts, 'kernel text or log', 'kernel texts and logs')} ({_size(plan.text_bytes)})"
     if plan.dropped:
         cases = sum(run.finished_cases for run in plan.dropped)
@@ -34,7 +32,7 @@ def _describe(plan: pruning.Plan) -> str:
     return f"{plural(plan.texts, 'kernel text')} ({_size(plan.text_bytes)}) of {plural(len(plan.old), 'old run')}"
 
 
-def _print_plan(plan: pruning.Plan) -> None:
+def _print_plan(plan: PrunePlan) -> None:
     fate = "drop the run" if plan.dropped else "drop its kernel texts"
     fates = [(run, fate) for run in plan.old if not plan.is_empty] + [(run, f"keep: {why}") for run, why in plan.kept]
     if fates:
@@ -60,7 +58,7 @@ def prune_command(
     old_baselines: bool,
     yes: bool,
     dry_run: bool,
-    db: str | None,
+    db: Database,
     as_json: bool,
 ) -> None:
     """Drop the kernel texts of old runs, or the runs themselves, after saying what would go.
@@ -68,15 +66,13 @@ def prune_command(
     Baselines and the evidence for known issues are kept. Off a terminal, nothing goes without --yes.
     """
     days = _days(older_than) if older_than is not None else DEFAULT_DAYS if keep_last is None else 0
-    policy = pruning.Policy(days, 1 if keep_last is None else keep_last, whole_runs, old_baselines)
-    with open_for_reading(path := database_path(db)) as database:
-        plan = pruning.plan(database, policy)
+    plan = db.plan_pruning(PrunePolicy(days, 1 if keep_last is None else keep_last, whole_runs, old_baselines))
     if not as_json:
         _print_plan(plan)
     may_ask = sys.stdin.isatty() and not as_json
     agreed = not (plan.is_empty or dry_run) and (yes or (may_ask and click.confirm("Go ahead?", err=True)))
     if agreed:
-        plan, before, after = pruning.prune(path, plan, policy, warn)
+        plan, before, after = db.prune(plan, progress=Messages())
         if not as_json:
             say(f"Dropped {_describe(plan)}. The file went from {_size(before)} to {_size(after)}.")
     elif not (as_json or plan.is_empty):

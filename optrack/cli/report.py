@@ -2,11 +2,12 @@ from pathlib import Path
 
 import click
 
-from optrack.cli.common import db_option, json_option, reading
+from optrack import Database
+from optrack.cli.common import db_option, json_option
 from optrack.cli.flips import drift_option, review_between
 from optrack.cli.out import emit_json, say
 from optrack.present.documents import review_document
-from optrack.present.reports.write import FORMATS, format_for, render, write_report
+from optrack.present.reports.write import FORMATS, format_for
 
 
 @click.command()
@@ -18,17 +19,17 @@ from optrack.present.reports.write import FORMATS, format_for, render, write_rep
 @db_option
 @json_option
 def report_command(
-    base: str | None, new: str, format: str | None, output: Path | None, drift: bool, db: str | None, as_json: bool
+    base: str | None, new: str, format: str | None, output: Path | None, drift: bool, db: Database, as_json: bool
 ) -> None:
     """Write the comparison of the runs BASE and NEW, which are chosen as for `optrack flips`."""
     file = None if output == Path("-") else output
     chosen = format or (format_for(file) if file else "md")
-    review = review_between(reading(db), base, new, drift, as_json)
+    review = review_between(db, base, new, drift, as_json)
+    text = db.report(review, file, format=chosen)
     if file:
-        write_report([review], chosen, file)
         say(f"Wrote {file}. {review.verdict}", err=True)
     if as_json:
-        text = None if file else render([review], chosen)
-        emit_json({**review_document(review), "format": chosen, "file": file and str(file), "report": text})
+        written = {"file": str(file), "report": None} if file else {"file": None, "report": text}
+        emit_json({**review_document(review), "format": chosen, **written})
     elif not file:
-        click.echo(render([review], chosen).encode(), nl=False)
+        click.echo(text.encode(), nl=False)

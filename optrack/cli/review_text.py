@@ -1,18 +1,18 @@
 """A review, as the terminal shows it."""
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 
+from optrack import Database
 from optrack.cli.out import COLOURS, heading, say, say_command, table
 from optrack.compare.clusters import Cluster
 from optrack.compare.standing import Standing
 from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.repro import native_command, optrack_command
-from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
 from optrack.present.review import Review, outcome_word, summarise
-from optrack.store.database import Db
 
 MOST_CLUSTERS = 20
 MOST_CASES = 10
@@ -23,7 +23,7 @@ def print_repro(run: Run, case: str, sample: int | None = None, indent: int = 2)
     say_command("or:", native_command(run, case, sample), indent)
 
 
-def print_review(review: Review, everything: bool = False, with_standing: bool = False) -> None:
+def print_review(review: Review, everything: bool = False, before_verdict: Callable[[], None] = lambda: None) -> None:
     comparison = review.comparison
     say(f"{comparison.base.title} → {comparison.new.title} on {describe_stack(comparison.new.stack)}", bold=True)
     for line in review.changes or ["no recorded difference in stack or toggles"]:
@@ -45,14 +45,9 @@ def print_review(review: Review, everything: bool = False, with_standing: bool =
     for fixed in review.fixed_issues:
         heading(f"Known issue {fixed.issue.issue} passes since {fixed.since}", "green")
         say(listing(fixed.cases), indent=2)
-    if with_standing:
-        print_standing(review.db, comparison.new, review.standing, everything)
+    before_verdict()
     colours = {EXIT_OK: "yellow" if review.failed_checks else "green", EXIT_BAD: "red"}
     heading(review.verdict, colours.get(comparison.exit_code, "yellow"))
-
-
-def _state(result: Result | None) -> str:
-    return "absent" if result is None else result.symptom if result.bad else result.outcome
 
 
 def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
@@ -63,15 +58,7 @@ def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
     else:
         heading(title, "red" if group.blocking else COLOURS.get(group.change) if group.change != "changed" else None)
     shown = group.flips if everything else group.flips[:MOST_CASES]
-    rows = [
-        (
-            flip.case,
-            f"{_state(flip.before)} → {_state(flip.after)}",
-            review.summary(flip),
-            group.first_diff and f"first diff: {group.first_diff}",
-        )
-        for flip in shown
-    ]
+    rows = [(flip.case, *review.row(flip).cells) for flip in shown]
     table([""] * 4, rows, indent=2)
     if len(shown) < len(group.flips):
         say(f"+{plural(len(group.flips) - len(shown), 'other case')} (--all-flips lists them)", indent=2)
@@ -84,10 +71,10 @@ def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
     if first.lapsed:
         say(f"If this is still that issue, reopen it: optrack known reopen {first.lapsed.id}", indent=2)
     if first.after and first.after.bad:
-        print_repro(review.comparison.new, first.case, first.after.sample)
+        print_repro(review.new, first.case, first.after.sample)
 
 
-def print_standing(db: Db, run: Run, failures: list[Standing], everything: bool) -> None:
+def print_standing(db: Database, run: Run, failures: Sequence[Standing], everything: bool) -> None:
     by_issue: dict[str, list[Standing]] = defaultdict(list)
     for failure in failures:
         by_issue[failure.known.issue if failure.known else ""].append(failure)
@@ -95,7 +82,8 @@ def print_standing(db: Db, run: Run, failures: list[Standing], everything: bool)
         heading(plural(len(members), "standing failure") + (f", known as {issue}" if issue else ""))
         shown = members if everything else members[: 3 * MOST_CASES]
         rows = [
-            (s.result.case, outcome_word(s.result), s.describe_last_pass(run), summarise(db, s.result)) for s in shown
+            (s.result.case, outcome_word(s.result), s.describe_last_pass(run), summarise(db.store, s.result))
+            for s in shown
         ]
         table([""] * 4, rows, indent=2)
         if len(shown) < len(members):

@@ -5,7 +5,10 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from optrack.runner.request import Keep
+from optrack import InputError, Options
+from optrack.model.run_options import Keep
+from optrack.model.stack import parse_overrides
+from optrack.model.variant import parse_assignment
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,7 +19,7 @@ class SuiteCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
         rest = super().parse_args(ctx, args[:cut])
-        ctx.params["suite_args"] = tuple(args[cut + 1 :])
+        ctx.params["args"] = tuple(args[cut + 1 :])
         return rest
 
 
@@ -41,15 +44,15 @@ selection_options = _together(
 target_options = _together(
     click.option("--device", metavar="auto|cpu|cuda[:N]|xpu[:N]", help="Default: auto."),
     click.option("--python", metavar="PATH", help="The Python under test. Default: optrack's own."),
-    click.option("--on", "stacks", metavar="NAME", multiple=True, help="A named stack from optrack.toml."),
+    click.option("--on", metavar="NAME", multiple=True, help="A named stack from optrack.toml."),
     click.option("--pytorch-dir", metavar="DIR", help="Run this PyTorch checkout's own OpInfo test file."),
-    click.option("--pytest", "pytest_path", metavar="PATH", help="Run a pytest suite; its arguments follow --."),
-    click.option("--lit", "lit_path", metavar="PATH", help="Run a lit suite; its arguments follow --."),
+    click.option("--pytest", metavar="PATH", help="Run a pytest suite; its arguments follow --."),
+    click.option("--lit", metavar="PATH", help="Run a lit suite; its arguments follow --."),
     click.option("--env", metavar="K=V", multiple=True, help="Set a variable."),
     click.option("--unset", metavar="K", multiple=True, help="Unset a variable."),
     click.option("--config", metavar="K=V", multiple=True, help="Set a value of torch._inductor.config."),
     click.option("--variant", "variants", metavar="NAME", multiple=True, help="A named variant from optrack.toml."),
-    click.option("--stack", "overrides", metavar="FIELD=V", multiple=True, help="Override a detected stack field."),
+    click.option("--stack", metavar="FIELD=V", multiple=True, help="Override a detected stack field."),
 )
 pace_options = _together(
     click.option("--label", metavar="L", help="A name for the run."),
@@ -59,7 +62,9 @@ pace_options = _together(
     ),
     click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Attempts a case, each recompiled."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
-    click.option("--keep", type=click.Choice(get_args(Keep)), help="Whose kernel texts to keep [auto]."),
+    click.option(
+        "--keep", type=click.Choice(get_args(Keep)), default="auto", help="Whose kernel texts to keep [auto]."
+    ),
 )
 run_options = _together(
     selection_options,
@@ -69,3 +74,17 @@ run_options = _together(
     click.option("--budget", metavar="10m", help="Cover the most ops and kernels in this time."),
     click.option("--reuse/--no-reuse", default=None, help="Reuse Inductor's generated code [on for GPUs]."),
 )
+
+
+def options_from(flags: dict[str, Any]) -> Options:
+    """Reads the flags that hold NAME=VALUE. The others are the fields of `Options` as they are."""
+    env: dict[str, str | None] = dict(parse_assignment(text, "--env") for text in flags.pop("env"))
+    for name in (unset := flags.pop("unset")):
+        if "=" in name or name in env:
+            raise InputError(f"--unset takes the name of a variable that --env does not set, not {name!r}.")
+    matrix: dict[str, list[str]] = {}
+    for name, values in (parse_assignment(axis, "--matrix") for axis in flags.pop("matrix", ())):
+        matrix.setdefault(name, []).extend(values.split(","))
+    config = dict(parse_assignment(text, "--config") for text in flags.pop("config"))
+    stack = parse_overrides(flags.pop("stack"))
+    return Options(env=env | dict.fromkeys(unset), matrix=matrix, config=config, stack=stack, **flags)

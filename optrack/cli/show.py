@@ -1,23 +1,17 @@
-from typing import Any
-
 import click
 
-from optrack.cli.common import db_option, json_option, reading
+from optrack import Database
+from optrack.cli.common import db_option, json_option
 from optrack.cli.out import COLOURS, emit_json, heading, say, table
 from optrack.cli.review_text import print_repro
-from optrack.compare.history import stored_cases
-from optrack.compare.rates import pass_rates, percent
-from optrack.model.errors import InputError
-from optrack.model.repro import repro_commands
+from optrack.compare.rates import pass_rates, percent, rates_by_suite
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.stack import Stack
 from optrack.model.text import hex_digest
 from optrack.present import elements
-from optrack.present.documents import rated_run_document, result_documents
+from optrack.present.documents import details_document, rated_run_document, result_documents
 from optrack.present.review import outcome_word, summarise
-from optrack.store import interned, results, runs
-from optrack.store.database import Db
 
 #: A run of more cases than this lists only those that did not pass.
 _SHORT_RUN = 50
@@ -34,16 +28,15 @@ def print_elements(record: elements.Elements) -> None:
         say(blame, indent=2)
 
 
-def _print_run(db: Db, run: Run, listed: list[Result], everything: bool) -> None:
+def _print_run(db: Database, run: Run, listed: list[Result], everything: bool) -> None:
     say(f"{run.title}: {run.status}, {run.describe_counts()}", bold=True)
     say(f"{run.started}, {run.engine} engine, {run.variant.describe()}")
-    for note in filter(None, [run.stopped, *run.warnings, run.options.get("coverage")]):
+    for note in filter(None, [run.stopped, *run.warnings, run.options.coverage]):
         say(f"note: {note}", "yellow")
     print_stack(run.stack)
     say()
-    by_suite = runs.counts_by_suite(db, run.id)
-    suites = [*by_suite.items(), *([("all", run.counts)] if len(by_suite) != 1 else [])]
-    rates = [(suite, pass_rates(counts)) for suite, counts in suites]
+    by_suite = rates_by_suite(db.store, run)
+    rates = [*by_suite.items(), *([("all", pass_rates(run.counts))] if len(by_suite) != 1 else [])]
     rows = [(suite, rate.passed, rate.total, *map(percent, rate[2:])) for suite, rate in rates]
     table(("suite", "passed", "total", "pass rate", "without xfail"), rows)
     shown = listed
@@ -51,7 +44,7 @@ def _print_run(db: Db, run: Run, listed: list[Result], everything: bool) -> None
         shown = [result for result in listed if result.bad or result.flaky or result.outcome == "xpass"]
     if shown:
         say()
-        cells = [(r.case, outcome_word(r), f"{r.ms / 1000:.2f}", summarise(db, r)) for r in shown]
+        cells = [(r.case, outcome_word(r), f"{r.ms / 1000:.2f}", summarise(db.store, r)) for r in shown]
         table(("case", "outcome", "seconds", "detail"), cells)
     if len(shown) < len(listed):
         say(f"+{len(listed) - len(shown):,} that passed, were skipped or failed as expected (--all lists them)")
@@ -60,10 +53,10 @@ def _print_run(db: Db, run: Run, listed: list[Result], everything: bool) -> None
         print_repro(run, bad.case, bad.sample, indent=0)
 
 
-def _print_case(db: Db, run: Run, result: Result) -> None:
+def _print_case(db: Database, run: Run, result: Result) -> None:
     say(f"{result.case} in {run.title}: {outcome_word(result)}", COLOURS.get(result.outcome), bold=True)
-    detail, given = interned.detail(db, result), interned.inputs(db, [result.inputs_id]).get(result.inputs_id)
-    attempts = results.attempts(db, run.id, result.case)
+    detail = db.details(run, result)
+    given, attempts = detail.inputs, detail.attempts
     facts = {
         "time": f"{result.ms / 1000:.2f} s",
         "attempts": len(attempts) > 1 and ", ".join(f"{role} {attempt.symptom}" for role, attempt in attempts),
@@ -73,7 +66,7 @@ def _print_case(db: Db, run: Run, result: Result) -> None:
         "error": result.error_ratio is not None and f"{result.error_ratio:.3g} of the tolerance",
     }
     table(["", ""], [(name, value) for name, value in facts.items() if value], indent=2)
-    for title, text in (("Message", detail.message), ("Log", interned.log(db, result))):
+    for title, text in (("Message", detail.message), ("Log", detail.log)):
         if text:
             heading(title)
             say(text.rstrip(), indent=2)
@@ -83,37 +76,23 @@ def _print_case(db: Db, run: Run, result: Result) -> None:
     print_repro(run, result.case, result.sample, indent=0)
 
 
-def _evidence(db: Db, run: Run, result: Result) -> dict[str, Any]:
-    _, artifacts = interned.kernel_sets(db, [result.kernels_id]).get(result.kernels_id, (0, []))
-    return {
-        "log": interned.log(db, result),
-        "elements": interned.detail(db, result).elements,
-        "kernels": [{"kernel": a.kernel, "stage": a.stage, "hash": hex_digest(a.hash)} for a in artifacts],
-        "repro": repro_commands(run, result),
-    }
-
-
 @click.command()
 @click.argument("run", default="latest")
 @click.argument("case", required=False)
 @click.option("--all", "everything", is_flag=True, help="List the passing cases of a long run too.")
 @db_option
 @json_option
-def show_command(run: str, case: str | None, everything: bool, db: str | None, as_json: bool) -> None:
+def show_command(run: str, case: str | None, everything: bool, db: Database, as_json: bool) -> None:
     """Show RUN's stack, pass rates and results, or all that was recorded of one CASE."""
-    database = reading(db)
-    shown = runs.resolve(database, run)
-    if case is None:
-        listed = results.of_run(database, shown.id)
-    elif not (listed := results.of_cases(database, shown.id, stored_cases(database, case))):
-        raise InputError(f"{case} has no result in {shown.title}; `optrack history` lists the runs that have it.")
+    shown = db.get_run(run)
+    listed = db.results(shown, case)
     single = listed[0] if case and len(listed) == 1 else None
     if as_json:
-        documents = result_documents(database, listed)
+        documents = result_documents(db.store, listed)
         if single:
-            documents[0].update(_evidence(database, shown, single))
-        emit_json({"run": rated_run_document(database, shown), "results": documents})
+            documents[0].update(details_document(shown, single, db.details(shown, single)))
+        emit_json({"run": rated_run_document(db.store, shown), "results": documents})
     elif single:
-        _print_case(database, shown, single)
+        _print_case(db, shown, single)
     else:
-        _print_run(database, shown, listed, everything)
+        _print_run(db, shown, listed, everything)

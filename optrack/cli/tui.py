@@ -3,9 +3,9 @@ import sys
 
 import click
 
+from optrack import Database
 from optrack.cli.common import db_option
-from optrack.config.settings import database_path
-from optrack.model.errors import EXIT_FAULT, InputError
+from optrack.model.errors import InputError, OptrackError
 
 
 @click.command()
@@ -13,7 +13,7 @@ from optrack.model.errors import EXIT_FAULT, InputError
 @click.argument("new", default="latest")
 @click.option("--theme", type=click.Choice(["dark", "light"]), default="dark", envvar="OPTRACK_THEME", show_envvar=True)
 @db_option
-def tui_command(base: str | None, new: str, theme: str, db: str | None) -> int:
+def tui_command(base: str | None, new: str, theme: str, db: Database) -> int:
     """Browse runs, flips and cases, and act on them. In it, ? lists the keys.
 
     It opens on the runs BASE and NEW, chosen as by `optrack flips`.
@@ -27,6 +27,8 @@ def tui_command(base: str | None, new: str, theme: str, db: str | None) -> int:
     from optrack.tui.terminal import show
     from optrack.tui.workspace import Workspace
 
-    app = OptrackApp(Workspace(database_path(db).absolute(), base, new), light=theme == "light")
+    app = OptrackApp(Workspace(db.path.absolute(), base, new), light=theme == "light")
     show(app)
-    return EXIT_FAULT if app.return_code else 0
+    if app.return_code:
+        raise OptrackError("The TUI stopped with the error above.")
+    return 0

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from optrack.compare.history import result_in
 from optrack.model.cases import parse_case
@@ -149,7 +149,7 @@ def _settling_run(base: Run, new: Run, case: str, candidates: tuple[str, ...]) -
     field = next(name for name in LAYERS.get(factor, (factor,)) if name in changes)
     old = " ".join(short_value(field, changes[field][0]).split())
     # What cannot be detected was stated with --stack, and has to be stated as it will then be.
-    stated = new.options.get("overrides", {})
+    stated = new.options.overrides
     put_back = {name: base.stack[name] or "" for name in LAYERS.get(factor, ()) if name in stated}
-    mix = replace(new, options={**new.options, "overrides": {**stated, **put_back}})
+    mix = new.with_options(overrides={**stated, **put_back})
     return f"{optrack_command(mix, case)}  # on the new stack, with only {field} put back to {old}"

@@ -58,7 +58,7 @@ def compare(db: Db, base: Run, new: Run, with_drift: bool = False, gating: bool 
     pairs: list[Pair] = list(results.differing_pairs(db, base.id, new.id, with_drift))
     precedents, rest = Precedents(db, base, new), Unmatched([], 0, [], [], [])
     gating = gating or new.purpose == "check" or base.engine == "import"
-    if compared < max(base.planned, new.planned) or (gating and base.options.get("coverage")):
+    if compared < max(base.planned, new.planned) or (gating and base.options.coverage):
         rest = match_the_rest(db, base, new, precedents if gating else None)
         compared += len(rest.pairs)
         ran_in_both += sum(all(_ran(side) for side in pair) for pair in rest.pairs)
@@ -118,7 +118,7 @@ def baseline_for(db: Db, run: Run) -> Run | None:
         for other in reversed(runs.baselines(db))
         # A shard can also be held against a run of the whole set.
         if other.baseline_key[:4] == run.baseline_key[:4]
-        and other.options.get("shard") in (None, run.options.get("shard"))
+        and other.options.shard in (None, run.options.shard)
         and other.id != run.id
     ]
     return next(filter(run.shares_setting, fitting), next(iter(fitting), None))
@@ -126,7 +126,7 @@ def baseline_for(db: Db, run: Run) -> Run | None:
 
 def baseline_of_check(db: Db, run: Run) -> Run | None:
     """The one that the check was told to use, while that is stored; else the usual one."""
-    given = run.options.get("baseline_given") and runs.by_uid(db, run.options["baseline"])
+    given = run.options.baseline_given and runs.by_uid(db, run.options.baseline or "")
     return given or baseline_for(db, run)
 
 
@@ -152,7 +152,7 @@ def failed_checks(db: Db, shown: Run) -> list[Run]:
     if not checks or shown.order < checks[-1].order:
         return []
     # One command checks each variant in a run of its own.
-    command = checks[-1].options.get("command")
-    last = [run for run in checks if run.options.get("command") == command] if command else checks[-1:]
+    command = checks[-1].options.command
+    last = [run for run in checks if run.options.command == command] if command else checks[-1:]
     pairs = ((baseline_of_check(db, run), run) for run in last if run.id != shown.id and not run.accepted)
     return [run for base, run in pairs if base and base.order < run.order and compare(db, base, run).blocking]

@@ -1,12 +1,17 @@
 """Says where two runs of a case first differ, and what changed in the layer that makes that stage."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from optrack.compare import stages
+from optrack.compare.attribution import Attribution, attribute, mixed_runs
 from optrack.compare.history import result_in
+from optrack.compare.precedents import observe
 from optrack.kernels import ir
 from optrack.kernels.hashing import STAGES
 from optrack.model.errors import InputError
+from optrack.model.policy import decide
 from optrack.model.results import Artifact, Result
 from optrack.model.runs import Run, describe_change, possible_causes
 from optrack.model.stack import LAYERS, short_value
@@ -60,6 +65,10 @@ class Explanation:
     diff: list[str]
     #: spirv-val's word on each SPIR-V module of the new run.
     validation: dict[str, str]
+    #: Where the output is wrong, and how.
+    elements: Mapping[str, Any] | None
+    #: None when the case did not flip.
+    attribution: Attribution | None
 
     @property
     def reach(self) -> str | None:
@@ -126,6 +135,7 @@ def explain(db: Db, base: Run, new: Run, case: str, stage: str | None = None) ->
     old, now = stages.artifacts_of(db, before), stages.artifacts_of(db, after)
     spread = stages.spread(db, base, new)
     modules = {a.kernel: a.content for a in now if a.stage == "spv" and a.content}
+    flip = decide([observe(db, base, [before])[case]], observe(db, new, [after])[case])
     return Explanation(
         case=case,
         before=before,
@@ -134,6 +144,8 @@ def explain(db: Db, base: Run, new: Run, case: str, stage: str | None = None) ->
         sentence=sentence(db, base, new, before, after),
         passing_that_differ=spread.differing_at[first or ""],
         passing=spread.passing,
+        elements=interned.detail(db, after).elements or interned.detail(db, before).elements,
+        attribution=attribute(db, base, new, [flip], mixed_runs(db, base, new)) if flip else None,
         diff=stage_diff(*stages.reached_by_both(before, after, old, now), stage or first or ""),
         validation={kernel: word for kernel, content in modules.items() if (word := ir.validate_spirv(content))},
     )

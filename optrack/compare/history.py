@@ -1,15 +1,17 @@
-"""One case across all runs."""
+"""Finds a stored case by name, and reads it in one run or across all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from optrack.compare.whole_tests import fold
 from optrack.model.cases import enclosing_names, parse_case, parse_test_name, whole_test
 from optrack.model.errors import InputError, did_you_mean
 from optrack.model.pasted import parse_pasted, resolve_op
-from optrack.model.results import Result
+from optrack.model.results import Artifact, Inputs, Mismatch, Result, Role
 from optrack.model.runs import Run
 from optrack.model.secrets import mask_id, shell_secrets
-from optrack.store import results, runs
+from optrack.store import interned, results, runs
 from optrack.store.database import Db
 
 
@@ -67,3 +69,23 @@ def history_among(db: Db, case: str, listed: Sequence[Run]) -> list[tuple[Run, R
         return [(run, result) for run in listed if (result := result_in(db, run, case))]
     by_run = results.history(db, case)
     return [(run, by_run[run.id]) for run in listed if run.id in by_run]
+
+
+@dataclass(frozen=True)
+class ResultDetails:
+    message: str
+    mismatch: Mismatch | None
+    #: Where the output is wrong, and how.
+    elements: Mapping[str, Any] | None
+    log: str
+    inputs: Inputs | None
+    attempts: Sequence[tuple[Role, Result]]
+    #: Each stage of each kernel, without its content.
+    kernels: Sequence[Artifact]
+
+
+def details_of(db: Db, run: Run, result: Result) -> ResultDetails:
+    detail, inputs = interned.detail(db, result), interned.inputs(db, [result.inputs_id]).get(result.inputs_id)
+    _, kernels = interned.kernel_sets(db, [result.kernels_id]).get(result.kernels_id, (0, []))
+    attempts, log = results.attempts(db, run.id, result.case), interned.log(db, result)
+    return ResultDetails(detail.message, detail.mismatch, detail.elements, log, inputs, attempts, kernels)

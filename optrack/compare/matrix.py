@@ -12,9 +12,7 @@ from optrack.store.database import Db
 
 def variant_names(made: Sequence[Run]) -> list[str]:
     """Each run by what sets it apart from the others."""
-    points = [
-        {**run.options.get("places", {}), **run.variant.toggles(), "on": run.options.get("stack_name")} for run in made
-    ]
+    points = [{**run.options.places, **run.variant.toggles(), "on": run.options.stack_name} for run in made]
     axes = [name for name in sorted(set().union(*points)) if len({point.get(name) for point in points}) > 1]
     return [
         " ".join(f"{name.split('.', 1)[-1]}={show_value(point.get(name))}" for name in axes) or run.title

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from optrack.model.results import PASSING
+from optrack.model.runs import Run
+from optrack.store import runs
+from optrack.store.database import Db
 
 
 class PassRates(NamedTuple):
@@ -20,6 +23,10 @@ def pass_rates(counts: Mapping[str, int]) -> PassRates:
     return PassRates(
         passed, total, passed / total if total else None, passed / expected_to_pass if expected_to_pass else None
     )
+
+
+def rates_by_suite(db: Db, run: Run) -> dict[str, PassRates]:
+    return {suite: pass_rates(counts) for suite, counts in runs.counts_by_suite(db, run.id).items()}
 
 
 def percent(rate: float | None) -> str:

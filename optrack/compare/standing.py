@@ -83,3 +83,8 @@ def _since(last_bad: Run, first_good: Run) -> str:
     fields = [name for name in _TELLING_FIELDS if name in changes] or list(changes)
     values = ", ".join(f"{name} {short_value(name, changes[name][1])}" for name in fields)
     return f"{values} (run {first_good.id})" if values else f"run {first_good.id}, on an unchanged stack"
+
+
+def troubled_results(db: Db, run: Run) -> list[Result]:
+    """Those that are bad or flaky."""
+    return results.troubled(db, run.id)

@@ -54,7 +54,7 @@ def match_the_rest(db: Db, base: Run, new: Run, precedents: Precedents | None) -
 
     if precedents:
         # A budget leaves cases out of the baseline, and they can vanish too.
-        left_out = found_base - set(runs.plan(db, base.id)) if base.options.get("coverage") else set()
+        left_out = found_base - set(runs.plan(db, base.id)) if base.options.coverage else set()
         lost = list(filter(gone_from_new, left_out - set(runs.deselected(db, base.id))))
         accepted = precedents.last_accepted([*lost, *(result.case for result in left_new)])
         pairs += [(accepted[case], None) for case in lost if case in accepted]
@@ -87,7 +87,7 @@ def _gone_from(db: Db, run: Run, found: set[str], other: Run) -> Callable[[str],
     inferred = run.engine == "import" and other.engine != "import" and "*" not in run.selection.patterns
     if inferred or not (run.complete or runs.has_plan(db, run.id)):
         return lambda case: False
-    if run.options.get("args") == other.options.get("args") and run.engine == other.engine:
+    if run.options.args == other.options.args and run.engine == other.engine:
         # The user asked for the same tests, so it was the suite or the shell that left these out.
         found = found.difference(runs.deselected(db, run.id))
     # Where one side has a whole test and the other its samples, the test has gone nowhere.

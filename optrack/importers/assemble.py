@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
 from optrack.importers import limits
-from optrack.importers.coverage import Covers, selection_of
+from optrack.importers.coverage import selection_of
 from optrack.importers.env_file import device_of
 from optrack.importers.gather import Gathered
 from optrack.importers.identities import mask_ids, name_opinfo_tests, unify_spellings
@@ -17,8 +17,10 @@ from optrack.importers.texts import Texts
 from optrack.model.cases import OPINFO_SUITE, parse_case
 from optrack.model.errors import InputError
 from optrack.model.results import Attempt
+from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run, now
 from optrack.model.secrets import mask_values
+from optrack.model.selection import Covers
 from optrack.model.spellings import place_of
 from optrack.model.text import listing, plural, printable
 from optrack.model.variant import Variant
@@ -98,9 +100,9 @@ def assemble(gathered: Gathered, given: Given, stored_cases: list[str]) -> tuple
     stops += [f"{plural(len(gathered.broken), 'file')} could not be read"] if gathered.broken else []
     # What an import that stopped short lacks was not reached; it has not vanished.
     covers = "listed" if stops else given.covers
-    options = {}
+    coverage = None
     if covers != "all" and (covers == "listed" or not any(report.lists_all for report in reports)):
-        options["coverage"] = "Its files may list only some of the tests, so they say nothing of the others."
+        coverage = "Its files may list only some of the tests, so they say nothing of the others."
     selection = selection_of(reports, covers)
 
     everything = ParsedFile("The import", unfinished=unfinished, most_tests=limits.RESULTS)
@@ -116,7 +118,7 @@ def assemble(gathered: Gathered, given: Given, stored_cases: list[str]) -> tuple
         label=given.label,
         complete=not stops,
         started=started,
-        options=options,
+        options=RunOptions(coverage=coverage),
         warnings=tuple(map(printable, date_warnings + _warnings(gathered) + devices.warnings)),
         stopped="; ".join(stops[:3]) + (f"; +{len(stops) - 3:,} more" if len(stops) > 3 else "") or None,
         planned=len(everything.results) + len(unfinished),

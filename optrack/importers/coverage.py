@@ -1,14 +1,12 @@
 """What an import is taken to have selected, which decides what can have vanished from it."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from optrack.importers.parsed import ParsedFile
 from optrack.model.cases import DEFAULT_DTYPES, DTYPES, OpCase, is_glob, parse_case
-from optrack.model.selection import Selection, Selector
+from optrack.model.selection import Covers, Selection, Selector
 from optrack.model.spellings import place_of
 
-Covers = Literal["listed", "files", "all"]
 #: A test with a result cannot vanish, so listing it only describes the run, and a longer list would not.
 _MOST_LISTED = 200
 

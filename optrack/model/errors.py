@@ -1,13 +1,17 @@
 """The failures that a user is told about in one message, and the exit codes."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 EXIT_OK = 0
 EXIT_BAD = 1
 EXIT_USAGE = 2
 EXIT_NO_VERDICT = 3
 EXIT_FAULT = 4
+
+
+def worst_exit_code(codes: Sequence[int]) -> int:
+    return EXIT_BAD if EXIT_BAD in codes else max(codes, default=EXIT_NO_VERDICT)
 
 
 class OptrackError(Exception):

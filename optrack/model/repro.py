@@ -3,9 +3,12 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from os import fspath
+from typing import Any
 
 from optrack.model.cases import EXIT_CASE, parse_case, pytorch_test_name
+from optrack.model.options import Options
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
@@ -34,47 +37,48 @@ def command_line(words: Iterable[str]) -> str:
 
 def environment_of(run: Run, variant: Variant | None = None) -> dict[str, str | None]:
     """The variables to give again. The value `<secret>` stands for the one in the user's own shell."""
-    return {**run.options.get("places", {}), **(variant or run.variant).env}
+    return {**run.options.places, **(variant or run.variant).env}
 
 
-def rerun_arguments(run: Run, cases: list[str], variant: Variant | None = None) -> list[str]:
-    """The arguments of `optrack run` for these cases, as the run had them or under another variant."""
-    options = run.options
-    if EXIT_CASE in cases and len(cases) > 1:
-        cases = [case for case in cases if case != EXIT_CASE]
-    elif EXIT_CASE in cases:
-        # It belongs to no test, so all of them run again.
-        cases = list(map(str, run.selection.selectors))
-    if run.engine in ("pytest", "lit"):
-        arguments = [*cases, f"--{run.engine}", options["path"]]
-    elif run.engine != "import" or all(map(parse_case, cases)):
-        arguments = [*cases, *(["--pytorch-dir", options["path"]] if run.engine == "pytorch" else [])]
-    else:
-        arguments = [*cases, "--pytest", cases[0].partition("::")[0]]
-    if run.stack["device"]:
-        arguments += ["--device", run.stack["device"]]
-    if options.get("stack_name"):
-        arguments += ["--on", options["stack_name"]]
-    if options.get("python"):
-        arguments += ["--python", options["python"]]
-    for name, value in options.get("overrides", {}).items():
-        arguments += ["--stack", f"{name}={value}"]
-    for name, value in environment_of(run, variant).items():
-        arguments += ["--unset", name] if value is None else ["--env", f"{name}={value}"]
-    for name, value in (variant or run.variant).config.items():
-        arguments += ["--config", f"{name}={value}"]
-    return [*arguments, "--", *options["args"]] if options.get("args") else arguments
+def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None) -> Options:
+    """These cases as the run had them, or under another variant. The new run will not take the old one's place."""
+    stored, tests = run.options, [case for case in cases if case != EXIT_CASE]
+    paths: dict[str, Any] = {}
+    if run.engine != "import":
+        paths = {"pytorch_dir" if run.engine == "pytorch" else run.engine: stored.path} if stored.path else {}
+    elif not all(map(parse_case, tests)):
+        paths = {"pytest": tests[0].partition("::")[0]}
+    return Options(
+        # A worker's exit belongs to no test, so all of them run again.
+        cases=tests or list(map(str, run.selection.selectors)),
+        args=stored.args,
+        device=run.stack["device"],
+        on=[stored.stack_name] if stored.stack_name else (),
+        python=stored.python,
+        stack=stored.overrides,
+        env=environment_of(run, variant),
+        config=(variant or run.variant).config,
+        follow_up=True,
+        **paths,
+    )
 
 
-def follow_up(run: Run, cases: list[str], variant: Variant | None = None) -> list[str]:
-    """The same as a whole command, whose run will not take the place of the one that it asks about."""
-    arguments = rerun_arguments(run, cases, variant)
-    end = arguments.index("--") if "--" in arguments else len(arguments)
-    return ["run", *arguments[:end], "--follow-up", *arguments[end:]]
+def arguments_of(options: Options) -> list[str]:
+    """The command line's spelling of what `rerun_options` gives."""
+    words = list(options.cases)
+    for name in ("pytorch_dir", "pytest", "lit", "device"):
+        words += [f"--{name.replace('_', '-')}", fspath(value)] if (value := getattr(options, name)) else []
+    words += [word for name in options.on for word in ("--on", name)]
+    words += ["--python", fspath(options.python)] if options.python else []
+    for flag, values in (("--stack", options.stack), ("--env", options.env), ("--config", options.config)):
+        for name, value in values.items():
+            words += ["--unset", name] if value is None else [flag, f"{name}={value}"]
+    words += ["--follow-up"] * options.follow_up
+    return [*words, "--", *options.args] if options.args else words
 
 
 def optrack_command(run: Run, case: str, variant: Variant | None = None) -> str:
-    return command_line(["optrack", *follow_up(run, [case], variant)])
+    return command_line(["optrack", "run", *arguments_of(rerun_options(run, [case], variant))])
 
 
 def with_environment(env: dict[str, str | None], words: list[str]) -> str:
@@ -93,14 +97,14 @@ def native_command(run: Run, case: str, failed_sample: int | None = None) -> str
     parsed = parse_case(case)
     if case == EXIT_CASE:
         tool = {"pytest": ["python", "-m", "pytest"], "lit": ["lit", "-v"]}.get(run.engine)
-        words = [*tool, run.options["path"], *run.options.get("args", ())] if tool else ["python", PYTORCH_TEST_FILE]
+        words = [*tool, run.options.path or ".", *run.options.args] if tool else ["python", PYTORCH_TEST_FILE]
         return with_environment(env, words)
     if parsed is None:
         if "::" in case or case.endswith(".py"):
-            test = posixpath.join(run.options.get("root", ""), case)
-            return with_environment(env, ["python", "-m", "pytest", test, *run.options.get("args", ())])
+            test = posixpath.join(run.options.root or "", case)
+            return with_environment(env, ["python", "-m", "pytest", test, *run.options.args])
         only = f" {re.escape(case.partition('/')[2])}$"
-        return with_environment(env, ["lit", "-v", "--filter", only, run.options.get("path", ".")])
+        return with_environment(env, ["lit", "-v", "--filter", only, run.options.path or "."])
     sample = failed_sample if parsed.sample is None else parsed.sample
     if sample is not None:
         env["PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"] = str(sample)

@@ -1,11 +1,12 @@
 """A run: one stack, one variant, a planned set of cases."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
 
 from optrack.model.results import BAD, OUTCOMES
+from optrack.model.run_options import RunOptions
 from optrack.model.selection import Selection
 from optrack.model.stack import LAYER_OF, Changes, Stack, short_value, stack_changes
 from optrack.model.variant import Variant, show_value
@@ -38,8 +39,7 @@ class Run:
     complete: bool = False
     #: In UTC, as `now` writes it. Runs are ordered by it, so an import takes its place in history.
     started: str = field(default_factory=now)
-    #: How it was started: all that --resume and a repro command need.
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: RunOptions = field(default_factory=RunOptions)
     warnings: tuple[str, ...] = ()
     #: Why it stopped short.
     stopped: str | None = None
@@ -70,26 +70,29 @@ class Run:
     @property
     def setting(self) -> tuple[str | None, str | None, str]:
         """The device model and the variant. A suite's own variables count only when they were given on purpose."""
-        env = {name: value for name, value in self.variant.env.items() if name not in self.options.get("ambient", ())}
+        env = {name: value for name, value in self.variant.env.items() if name not in self.options.ambient}
         return self.stack["device"], self.stack["device_name"], Variant(env, self.variant.config).key
 
     @property
     def lane(self) -> str | None:
         """The name of its stack, if several were run side by side: each then has a history of its own."""
-        return self.options.get("stack_name") if self.options.get("side_by_side") else None
+        return self.options.stack_name if self.options.side_by_side else None
 
     @property
     def baseline_key(self) -> tuple[str | None, ...]:
         """Runs share a baseline when they have the same device model, variant and set."""
-        return *self.setting, self.selection.key, self.options.get("shard"), self.lane
+        return *self.setting, self.selection.key, self.options.shard, self.lane
 
     def shares_setting(self, other: "Run") -> bool:
-        return self.setting == other.setting and other.lane in (None, self.options.get("stack_name") or other.lane)
+        return self.setting == other.setting and other.lane in (None, self.options.stack_name or other.lane)
 
     def follows(self, other: "Run") -> bool:
         """Whether what was accepted in the other run holds for this one. An import has no set of its own."""
         same_set = self.selection.key == other.selection.key or self.engine == other.engine == "import"
         return same_set and self.shares_setting(other)
+
+    def with_options(self, **changes: Any) -> "Run":
+        return replace(self, options=replace(self.options, **changes))
 
     def describe_counts(self) -> str:
         counts = [f"{self.counts[outcome]:,} {outcome}" for outcome in OUTCOMES if self.counts.get(outcome)]
@@ -117,7 +120,7 @@ def possible_causes(base: Run, new: Run) -> Changes:
     # A lit suite on the CPU may well be IGC's own.
     if "lit" in (base.engine, new.engine) or not base.stack["device"] == new.stack["device"] == "cpu":
         return changes
-    stated = {name for run in (base, new) for name in run.options.get("overrides", ())}
+    stated = {name for run in (base, new) for name in run.options.overrides}
     idle = {name for name, layer in LAYER_OF.items() if layer in ("igc", "ptxas")}
     idle |= {"agama", "runtime", "level_zero"} - stated
     return {name: values for name, values in changes.items() if name not in idle}

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from optrack.model.cases import DEFAULT_DTYPES, DTYPES, OpCase, glob_matches, is_glob, parse_case
 from optrack.model.errors import InputError, did_you_mean
@@ -15,6 +15,8 @@ _DTYPE_ALIASES = {
     **dict.fromkeys(("double", "f64", "fp64"), "float64"),
     **{"bf16": "bfloat16", "i32": "int32", "i64": "int64", "long": "int64", "b8": "bool"},
 }
+#: What an import is taken to have selected.
+Covers = Literal["listed", "files", "all"]
 SampleRanges = tuple[tuple[int, int], ...]
 
 

@@ -77,3 +77,10 @@ class Variant:
     def describe(self) -> str:
         toggles = sorted(self.toggles().items())
         return " ".join(f"{name.partition('.')[2]}={show_value(value)}" for name, value in toggles) or "no toggles"
+
+
+def toggle(name: str, value: str) -> Variant:
+    """`config.NAME`, or any name with a dot, is Inductor's config; the others are variables."""
+    if "." not in name:
+        return Variant({name: None if value == UNSET else value})
+    return Variant(config={} if value == UNSET else {name.removeprefix("config."): value})

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from optrack.compare.rates import pass_rates
+from optrack.compare.history import ResultDetails
+from optrack.compare.rates import pass_rates, rates_by_suite
+from optrack.compare.standing import Standing
 from optrack.model.cases import parse_case
 from optrack.model.known import KnownIssue
+from optrack.model.repro import repro_commands
 from optrack.model.results import OUTCOMES, Mismatch, Result
 from optrack.model.runs import Run
 from optrack.model.text import hex_digest
 from optrack.present.review import Review
-from optrack.store import interned, runs
+from optrack.store import interned
 from optrack.store.database import Db
 
 Document = dict[str, Any]
@@ -36,9 +39,9 @@ def run_document(run: Run) -> Document:
         "accepted": run.accepted,
         "stopped": run.stopped,
         "warnings": list(run.warnings),
-        "reuse": bool(run.options.get("reuse")),
-        "shard": run.options.get("shard"),
-        "coverage": run.options.get("coverage"),
+        "reuse": run.options.reuse,
+        "shard": run.options.shard,
+        "coverage": run.options.coverage,
     }
 
 
@@ -136,5 +139,33 @@ def review_document(review: Review) -> Document:
 
 
 def rated_run_document(db: Db, run: Run) -> Document:
-    by_suite = {suite: pass_rates(counts)._asdict() for suite, counts in runs.counts_by_suite(db, run.id).items()}
+    by_suite = {suite: rates._asdict() for suite, rates in rates_by_suite(db, run).items()}
     return {**run_document(run), "pass_rates": {**pass_rates(run.counts)._asdict(), "suites": by_suite}}
+
+
+def standing_documents(failures: Sequence[Standing]) -> list[Document]:
+    return [
+        {
+            "case": failure.result.case,
+            "outcome": failure.result.outcome,
+            "kind": failure.result.kind,
+            "flaky": bool(failure.result.flaky),
+            "known": failure.known and failure.known.issue,
+            "last_passed": (then := failure.last_passed) and {"id": then.id, "stack": dict(then.stack)},
+        }
+        for failure in failures
+    ]
+
+
+def empty_comparison(new: Run | None) -> Document:
+    """With nothing to compare, the fields of the contract are still there."""
+    return {"base": None, "new": new and run_document(new), "changed": {}, "not_compared": 0, "flips": []}
+
+
+def details_document(run: Run, result: Result, details: ResultDetails) -> Document:
+    return {
+        "log": details.log,
+        "elements": details.elements,
+        "kernels": [{"kernel": a.kernel, "stage": a.stage, "hash": hex_digest(a.hash)} for a in details.kernels],
+        "repro": repro_commands(run, result),
+    }

@@ -1,8 +1,10 @@
 """A comparison with all that is said about it. The terminal, the reports and the TUI show the same review."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from optrack.compare import stages
 from optrack.compare.attribution import Attribution, MixedRuns, attribute, mixed_runs
@@ -20,6 +22,30 @@ from optrack.store.database import Db
 _MOST_NAMED = 10
 
 
+class FlipRow(NamedTuple):
+    """A flip in words, as the terminal, every report and the TUI show it."""
+
+    case: str
+    before: str
+    after: str
+    summary: str
+    first_diff: str | None
+
+    @property
+    def transition(self) -> str:
+        return f"{self.before} → {self.after}"
+
+    @property
+    def cells(self) -> tuple[str, str, str]:
+        return self.transition, self.summary, f"first diff: {self.first_diff}" if self.first_diff else ""
+
+
+def _state(result: Result | None) -> str:
+    if result is None:
+        return "absent"
+    return (result.symptom if result.bad else result.outcome) + " (flaky)" * bool(result.flaky)
+
+
 @dataclass(frozen=True)
 class Review:
     """Each part is worked out when it is first asked for."""
@@ -31,13 +57,30 @@ class Review:
     #: By the newest run's id, since a run that settles an attribution may arrive while the TUI shows this.
     _mixed_runs: dict[int, MixedRuns] = field(default_factory=dict, init=False, compare=False)
 
+    @property
+    def base(self) -> Run:
+        return self.comparison.base
+
+    @property
+    def new(self) -> Run:
+        return self.comparison.new
+
+    @property
+    def flips(self) -> Sequence[Flip]:
+        """Worst first."""
+        return self.comparison.flips
+
+    @property
+    def exit_code(self) -> int:
+        return self.comparison.exit_code
+
     @cached_property
     def clusters(self) -> list[Cluster]:
-        return cluster(self.db, self.comparison.flips, self.first_diffs)
+        return cluster(self.db, self.flips, self.first_diffs)
 
     @cached_property
     def failed_checks(self) -> list[Run]:
-        return [] if self.of_check else failed_checks(self.db, self.comparison.new)
+        return [] if self.of_check else failed_checks(self.db, self.new)
 
     @cached_property
     def verdict(self) -> str:
@@ -72,7 +115,7 @@ class Review:
     @cached_property
     def notes(self) -> list[str]:
         """What the reader has to know before trusting the verdict."""
-        comparison, base, new = self.comparison, self.comparison.base, self.comparison.new
+        comparison, base, new = self.comparison, self.base, self.new
         warnings = {w: [run.title for run in (base, new) if w in run.warnings] for w in (*base.warnings, *new.warnings)}
         notes = [
             f"The last check failed in {r.title}: `optrack flips {self._base_id(r)} {r.id}`."
@@ -96,16 +139,16 @@ class Review:
             notes.append(f"The toggles had no effect: {evidence}.")
         if other_inputs := results.cases_with_other_inputs(self.db, base.id, new.id):
             notes.append(f"{plural(other_inputs, 'case')} had other inputs in the two runs.")
-        if reusing := [run.title for run in (base, new) if run.options.get("reuse")]:
+        if reusing := [run.title for run in (base, new) if run.options.reuse]:
             notes.append(f"Reuse of Inductor's generated code was on in {' and '.join(reusing)}.")
-        notes += [f"{run.title}: {run.options['coverage']}" for run in (base, new) if run.options.get("coverage")]
-        return notes + ([new.options["confirmation"]] if new.options.get("confirmation") else [])
+        notes += [f"{run.title}: {run.options.coverage}" for run in (base, new) if run.options.coverage]
+        return notes + ([new.options.confirmation] if new.options.confirmation else [])
 
     def _base_id(self, check: Run) -> int:
         return default_base(self.db, check).id
 
     def _selection_notes(self) -> list[str]:
-        comparison, base, new = self.comparison, self.comparison.base, self.comparison.new
+        comparison, base, new = self.comparison, self.base, self.new
         notes = []
         if failures := [result.case for result in comparison.lone_failures]:
             count = plural(len(failures), "failing case")
@@ -120,30 +163,35 @@ class Review:
 
     @cached_property
     def first_diffs(self) -> dict[str, str | None]:
-        return stages.first_diffs(self.db, self.comparison.flips)
+        return stages.first_diffs(self.db, self.flips)
 
     @cached_property
     def standing(self) -> list[Standing]:
         """Bad or flaky in the new run, and not a flip."""
-        flipped = {flip.case for flip in self.comparison.flips}
+        flipped = {flip.case for flip in self.flips}
         lone = {result.case for result in self.comparison.lone_failures}
-        return standing_failures(self.db, self.comparison.new, flipped | lone)
+        return standing_failures(self.db, self.new, flipped | lone)
 
     @cached_property
     def fixed_issues(self) -> list[FixedIssue]:
-        return fixed_issues(self.db, self.comparison.new)
+        return fixed_issues(self.db, self.new)
 
     def traits(self, group: Cluster) -> list[str]:
         if group.change in ("vanished", "drift"):
             return []
-        run = self.comparison.base if group.change == "fixed" else self.comparison.new
+        run = self.base if group.change == "fixed" else self.new
         return traits(self.db, run.id, [flip.case for flip in group.flips])
 
     def attribution(self, *flips: Flip) -> Attribution:
-        pair, newest = (self.comparison.base, self.comparison.new), runs.newest_id(self.db)
+        pair, newest = (self.base, self.new), runs.newest_id(self.db)
         if newest not in self._mixed_runs:
             self._mixed_runs[newest] = mixed_runs(self.db, *pair)
         return attribute(self.db, *pair, flips, self._mixed_runs[newest])
+
+    def row(self, flip: Flip) -> FlipRow:
+        return FlipRow(
+            flip.case, _state(flip.before), _state(flip.after), self.summary(flip), self.first_diffs[flip.case]
+        )
 
     def summary(self, flip: Flip) -> str:
         """One line on a flip: its figures, how often it fails, and whether its inputs differ."""
@@ -187,3 +235,13 @@ def outcome_word(result: Result | None) -> str:
     if result is None:
         return "absent"
     return result.outcome + (f" ({result.kind})" if result.kind else "") + (" flaky" if result.flaky else "")
+
+
+def advice_on(db: Db, run: Run) -> str | None:
+    """Why the run has no verdict, and what to do about it."""
+    reason = run.why_no_verdict()
+    if reason and not run.complete:
+        return f"No verdict: {reason}\nFinish it with `optrack run --resume {run.id}`."
+    skipped = results.of_run(db, run.id) if reason else []
+    why = f" The first says: {summarise(db, skipped[0])}" if skipped else ""
+    return reason and f"No verdict: {reason}.{why}"

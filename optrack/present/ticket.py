@@ -28,7 +28,7 @@ def reproducer_sentence(made: Reproduction | str, run: Run) -> str:
     changes = "; ".join(describe_change(name, *values) for name, values in stack_changes(run.stack, made.stack).items())
     where = f" The stack here is not that of {run.title} ({changes})." if changes else ""
     if made.trial is None:
-        fate = made.attempt.kind or made.attempt.outcome
+        fate: str = made.attempt.kind or made.attempt.outcome
         if fate in ("pass", "xpass", "skip"):
             return f"There is no repro.py, because the case did not fail when it was run again ({fate}).{where}"
         return f"The case failed again ({fate}), but cannot be cut out of its test, so there is no repro.py.{where}"

@@ -1,14 +1,12 @@
 """All that a user can ask of one run."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Protocol
 
 from optrack.config.settings import NamedStack, Settings
 from optrack.model.errors import InputError
 from optrack.model.repro import environment_of
-from optrack.model.results import Attempt, Result
+from optrack.model.run_options import DEFAULT_TIMEOUT, Keep, RunOptions
 from optrack.model.runs import Purpose, Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.selection import Selection
@@ -16,18 +14,7 @@ from optrack.model.variant import SUITE_VARIABLES, Variant
 from optrack.runner.schedule import parse_shard
 from optrack.runner.target import Target, shell_toggles
 
-Keep = Literal["auto", "all", "bad", "none"]
-DEFAULT_TIMEOUT = 300.0
-
-
-class Progress(Protocol):
-    """Whoever shows a run's progress."""
-
-    def note(self, text: str) -> None: ...
-    def warn(self, text: str) -> None: ...
-    def begin(self, title: str, total: int) -> None: ...
-    def advance(self, attempt: Attempt, result: Result) -> None: ...
-    def end(self) -> None: ...
+_STORED_AS_THEY_ARE = ("jobs", "timeout", "repeat", "keep", "budget", "scheduler")
 
 
 @dataclass(frozen=True)
@@ -47,20 +34,15 @@ class Request:
     keep: Keep = "auto"
     #: None is on for a GPU and off for the CPU, where it saves little.
     reuse: bool | None = False
-    bisection: str | None = None
     #: It is one of several named stacks that one command runs.
     side_by_side: bool = False
-    #: What a workflow wants stored among the run's options.
-    extras: Mapping[str, Any] = field(default_factory=dict)
+    #: What its workflow wants stored with the run.
+    stored: RunOptions = field(default_factory=RunOptions)
 
-    def options(self) -> dict[str, Any]:
-        own = {
-            **{"jobs": self.jobs, "timeout": self.timeout, "repeat": self.repeat, "keep": self.keep},
-            "shard": self.shard and "/".join(map(str, self.shard)),
-            **{"budget": self.budget, "scheduler": self.scheduler, "bisection": self.bisection},
-            **{"side_by_side": self.side_by_side, **self.extras},
-        }
-        return self.target.options() | {name: value for name, value in own.items() if value}
+    def options(self) -> RunOptions:
+        same = {name: getattr(self, name) for name in (*_STORED_AS_THEY_ARE, "side_by_side")}
+        shard = "/".join(map(str, self.shard)) if self.shard else None
+        return self.target.options(replace(self.stored, shard=shard, reuse=bool(self.reuse), **same))
 
     def aimed_at(self, target: Target) -> "Request":
         return replace(self, target=target)
@@ -73,31 +55,27 @@ def request_of(run: Run, settings: Settings) -> Request:
             f"{run.title} was imported, so it cannot be run again as it was; start one with `optrack run`."
         )
     options, stack = run.options, NamedStack()
-    if name := options.get("stack_name"):
+    if name := options.stack_name:
         settings.require("stack", name, settings.stacks)
         stack = settings.stacks[name]
     target = Target(
         engine=run.engine,
-        path=options.get("path"),
-        args=tuple(options.get("args", ())),
-        cwd=cwd if Path(cwd := options.get("cwd", "")).is_absolute() and Path(cwd).is_dir() else str(Path.cwd()),
-        device=options["device"] if ":" in options.get("device", "") else run.stack["device"] or "auto",
-        python=options.get("python"),
+        path=options.path,
+        args=options.args,
+        cwd=options.cwd if options.cwd and Path(options.cwd).is_dir() else str(Path.cwd()),
+        device=options.device if options.device and ":" in options.device else run.stack["device"] or "auto",
+        python=options.python,
         stack=stack,
         given=Variant(
             {**dict.fromkeys(SUITE_VARIABLES.get(run.engine, ())), **environment_of(run)}, run.variant.config
         ),
         inherited={name: value for name, value in shell_toggles().items() if run.variant.env.get(name) == HIDDEN},
-        overrides=options.get("overrides", {}),
+        overrides=options.overrides,
     )
     return Request(
         target,
         run.selection,
-        shard=parse_shard(options["shard"]) if "shard" in options else None,
-        reuse=bool(options.get("reuse")),
-        **{
-            name: options[name]
-            for name in ("jobs", "timeout", "repeat", "keep", "budget", "scheduler")
-            if name in options
-        },
+        shard=parse_shard(options.shard) if options.shard else None,
+        reuse=options.reuse,
+        **{name: getattr(options, name) for name in _STORED_AS_THEY_ARE},
     )

@@ -1,27 +1,27 @@
 """A run from its plan to its last result."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
 from optrack.model.cases import EXIT_CASE
-from optrack.model.errors import InputError, OptrackError
+from optrack.model.errors import InputError
+from optrack.model.progress import Progress
 from optrack.model.results import BAD, Attempt
 from optrack.model.runs import Run, describe_change, run_changes
-from optrack.model.secrets import mask_values
 from optrack.model.stack import describe_stack
 from optrack.model.text import plural
-from optrack.model.variant import SUITE_VARIABLES, Variant
+from optrack.model.variant import SUITE_VARIABLES
 from optrack.runner import schedule
 from optrack.runner.discovery import Discovery, discover
 from optrack.runner.executor import Batch, Executor, Rules
 from optrack.runner.expectations import settle_unexpected_passes
 from optrack.runner.host import Cache, Host
 from optrack.runner.opening import claim, open_hosts, refuse_lost_gpu
-from optrack.runner.request import Progress, Request
+from optrack.runner.request import Request
 from optrack.store import results, runs
 from optrack.store.database import Db, check_writable, open_for_reading, open_for_writing
 
@@ -99,10 +99,10 @@ class Session:
             batches += [Batch(portion, cache, "repeat" if number else "first") for portion in portions]
         if not self.work(run.title, batches, time.monotonic() + request.budget if request.budget else None):
             return False
-        if request.budget and "coverage" not in run.options:
+        if request.budget and not run.options.coverage:
             reached = [case for case in results.attempt_counts(self.db, run.id) if case != EXIT_CASE]
             runs.set_plan(self.db, run.id, reached, runs.found(self.db, run.id))
-            self.update(options={**run.options, "coverage": schedule.coverage(self.db, run.id, plan)})
+            self.update(options=replace(run.options, coverage=schedule.coverage(self.db, run.id, plan)))
         settle_unexpected_passes(self.db, self.run)
         return True
 
@@ -146,7 +146,6 @@ def new_session(db_path: Path, request: Request, progress: Progress) -> Iterator
             )
         of_suite = SUITE_VARIABLES.get(request.target.engine, ())
         ambient = [name for name in of_suite if name in here.variant.env and name not in request.target.given.env]
-        extras = {"reuse": request.reuse, "root": found.root, "ambient": ambient}
         run = Run(
             here.stack,
             request.target.engine,
@@ -154,7 +153,7 @@ def new_session(db_path: Path, request: Request, progress: Progress) -> Iterator
             selection,
             label=request.label,
             purpose=request.purpose,
-            options=request.options() | {name: value for name, value in extras.items() if value},
+            options=replace(request.options(), root=found.root, ambient=tuple(ambient)),
             warnings=warnings,
         )
         db = resources.enter_context(open_for_writing(db_path))
@@ -175,30 +174,3 @@ def resumed_session(db: Db, run: Run, request: Request, progress: Progress) -> I
             )
         progress.note(f"Resuming {run.title}: {run.finished_cases:,} of {plural(run.planned, 'case')} are done")
         yield Session(db, run, request, hosts, progress)
-
-
-def perform(db_path: Path, request: Request, progress: Progress) -> Run:
-    with new_session(db_path, request, progress) as session:
-        session.update(complete=session.run_plan())
-        return session.run
-
-
-def each_request(
-    requests: Sequence[Request], make: Callable[[Request], Run], progress: Progress
-) -> Iterator[Run | str]:
-    """Each run, or why it could not start. Only the first may raise, since after it something has been written."""
-    for number, request in enumerate(requests):
-        try:
-            run = make(request)
-        except OptrackError as error:
-            if not number:
-                raise
-            name = " ".join(
-                filter(None, [request.target.stack.name, Variant(mask_values(request.target.given.env)).describe()])
-            )
-            progress.warn(reason := f"The run with {name} did not finish: {error}")
-            yield reason
-            continue
-        yield run
-        if run.stopped == "interrupted":
-            return

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from optrack.config.settings import NamedStack
 from optrack.model.errors import InputError
+from optrack.model.run_options import RunOptions
 from optrack.model.runs import Engine
 from optrack.model.secrets import (
     HIDDEN,
@@ -59,26 +59,25 @@ class Target:
         return self.engine in ("builtin", "pytorch")
 
     @property
-    def masked_args(self) -> list[str]:
-        return mask_arguments(self.args, shell_secrets() | secrets_in(self.given.env))
+    def masked_args(self) -> tuple[str, ...]:
+        return tuple(mask_arguments(self.args, shell_secrets() | secrets_in(self.given.env)))
 
     def under(self, variant: Variant) -> "Target":
         return replace(self, given=self.given.overlaid(variant))
 
-    def options(self) -> dict[str, Any]:
-        """Its part of `Run.options`; the toggles are kept as the run's variant."""
-        places = {name: value for name, value in self.given.env.items() if is_place(name)}
-        options = {
-            "path": self.path and mask_id(self.path),
-            "args": self.masked_args,
-            "cwd": None if self.opinfo else self.cwd,
-            "device": self.device,
-            "python": self.python,
-            "stack_name": self.stack.name,
-            "places": mask_values(places),
-            "overrides": {name: mask(value) for name, value in self.overrides.items()},
-        }
-        return {name: value for name, value in options.items() if value}
+    def options(self, others: RunOptions) -> RunOptions:
+        """Fills in its part; the toggles are kept as the run's variant."""
+        return replace(
+            others,
+            path=self.path and mask_id(self.path),
+            args=self.masked_args,
+            cwd=None if self.opinfo else self.cwd,
+            device=self.device,
+            python=self.python,
+            stack_name=self.stack.name,
+            places=mask_values({name: value for name, value in self.given.env.items() if is_place(name)}),
+            overrides={name: mask(value) for name, value in self.overrides.items()},
+        )
 
 
 def _sourced(script: str, env: dict[str, str]) -> dict[str, str]:

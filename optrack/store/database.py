@@ -39,6 +39,8 @@ class Db:
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
+        #: For a private copy: the state of the file that it was made from.
+        self.copied_at: object = None
         self._connection = connection
         self._lock = threading.RLock()
 
@@ -79,6 +81,10 @@ class Db:
             finally:
                 self._connection.rollback()
 
+    def is_outdated_copy(self) -> bool:
+        """A missing file or an older format is read through a copy, which no writer can reach."""
+        return self.copied_at is not None and self.copied_at != _state_of(self.path)
+
     def version(self) -> int:
         """Changes whenever another connection commits."""
         return int(self.value("PRAGMA data_version"))
@@ -106,6 +112,11 @@ def _explained(path: Path) -> Iterator[None]:
                 kind = DiskFull if words.startswith("disk") else StoreError
                 raise kind(f"Cannot use the database {path}: {cause}.") from error
         raise
+
+
+def _state_of(path: Path) -> object:
+    files = [stat for file in (path, Path(f"{path}-wal")) if file.exists() and (stat := file.stat()).st_size]
+    return [(stat.st_size, stat.st_mtime_ns) for stat in files]
 
 
 def _connect(target: str) -> sqlite3.Connection:
@@ -144,11 +155,13 @@ def _migrated(path: Path, connection: sqlite3.Connection) -> Db:
 
 def private_copy(path: Path) -> Db:
     """The database in today's format, in a temporary file that goes when it is closed."""
-    copy = _connect("")
+    copy, state = _connect(""), _state_of(path)
     if path.exists():
         with closing(_connect_for_reading(path, keep_log=True)) as source, _explained(path):
             source.backup(copy)
-    return _migrated(path, copy)
+    db = _migrated(path, copy)
+    db.copied_at = state
+    return db
 
 
 def open_source(path: Path) -> Db:

@@ -2,6 +2,7 @@
 
 import json
 
+from optrack.model.errors import InputError
 from optrack.model.known import KnownIssue
 from optrack.model.runs import now
 from optrack.model.secrets import mask_id
@@ -34,15 +35,22 @@ def add(db: Db, issue: KnownIssue) -> KnownIssue:
             WHERE id = :id AND (revision % 2 OR note IS NOT coalesce(:note, note))""",
             {"note": note, "id": issue_id},
         )
-    return next(iter(_select(db, "id = ?", [issue_id])))
+    return _select(db, "id = ?", [issue_id])[0]
 
 
-def reopen(db: Db, issue_id: int) -> None:
+def reopen(db: Db, issue_id: int) -> KnownIssue:
     """From now on the issue stands for its cases' failures as they were last seen."""
     db.execute(
         "UPDATE known_issues SET revision = revision + 2 - revision % 2, opened = ?, opened_after = ? WHERE id = ?",
         [now(), runs.newest_id(db), issue_id],
     )
+    return _select(db, "id = ?", [issue_id])[0]
+
+
+def named(db: Db, which: str) -> list[KnownIssue]:
+    if issues := [issue for issue in listed(db) if which in (str(issue.id), issue.pattern, issue.issue)]:
+        return issues
+    raise InputError(f"No known issue has the id, pattern or ticket {which!r}; `optrack known list` shows them.")
 
 
 def listed(db: Db) -> list[KnownIssue]:

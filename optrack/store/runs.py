@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from optrack.model.errors import InputError, NoVerdict, did_you_mean
+from optrack.model.run_options import RunOptions
 from optrack.model.runs import SIDE_PURPOSES, Run, now
 from optrack.model.secrets import mask, mask_values
 from optrack.model.selection import Selection
@@ -35,7 +36,7 @@ def _columns(run: Run) -> dict[str, Any]:
         "env": json.dumps(mask_values(run.variant.env), sort_keys=True),
         "config": json.dumps(mask_values(run.variant.config), sort_keys=True),
         "selection": json.dumps(run.selection.to_json()),
-        "options": json.dumps(run.options),
+        "options": json.dumps(run.options.to_json()),
         "warnings": json.dumps(list(map(interned.storable, run.warnings))),
         "stopped": run.stopped and interned.storable(run.stopped),
         "planned": run.planned,
@@ -106,7 +107,7 @@ def _run_from(row: Sequence[Any]) -> Run:
         purpose=purpose,
         complete=bool(complete),
         started=started,
-        options=options,
+        options=RunOptions.from_json(options),
         warnings=tuple(warnings),
         stopped=stopped,
         planned=max(planned, sum(counts.values())),

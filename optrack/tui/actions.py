@@ -3,13 +3,14 @@
 import re
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from optrack.compare.history import result_in
 from optrack.model.errors import EXIT_BAD, InputError
-from optrack.model.repro import command_line, follow_up, native_command, rerun_arguments
+from optrack.model.repro import arguments_of, command_line, native_command, rerun_options
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.text import plural
@@ -82,7 +83,7 @@ class Actions:
     def _rerun_arguments(self, subject: Subject, variant: Variant | None = None) -> list[str]:
         if len(subject.cases) > MOST_CASES:
             raise InputError(f"That is {_named(subject)}, and the limit is {MOST_CASES:,}. Narrow them with /.")
-        return follow_up(subject.run, subject.cases, variant)
+        return ["run", *arguments_of(rerun_options(subject.run, subject.cases, variant))]
 
     def rerun(self, subject: Subject) -> None:
         self.app.start_job(f"Rerun {_named(subject)} as in {subject.run.title}", self._rerun_arguments(subject))
@@ -104,7 +105,10 @@ class Actions:
 
         def submit(text: str) -> Later:
             toggles = [f"--toggle={word}" for word in _words(text)]
-            return self._job(f"Bisect toggles on {case}", ["bisect", *toggles, *rerun_arguments(run, [case], start)])
+            return self._job(
+                f"Bisect toggles on {case}",
+                ["bisect", *toggles, *arguments_of(replace(rerun_options(run, [case], start), follow_up=False))],
+            )
 
         note = f"Finds which of these flip it, starting from {start.describe()}.\nEach is {_TOGGLE_FORMS}"
         self._ask(f"Bisect toggles on {case}", note, {"Toggles": toggles_between(start, run.variant)}, "Bisect", submit)

@@ -40,7 +40,7 @@ def style_of_cluster(group: Cluster) -> str:
 
 
 def _why(review: Review, flip: Flip, *others: Flip) -> list[Line]:
-    base, new = review.comparison.base, review.comparison.new
+    base, new = review.base, review.new
     attribution = None if flip.change == "flaky" else review.attribution(flip, *others)
     sentences = [attribution.sentence] if attribution else []
     if flip.before and flip.after and (flip.before.kernels_id or flip.after.kernels_id or flip.inputs_differ):
@@ -53,7 +53,7 @@ def _why(review: Review, flip: Flip, *others: Flip) -> list[Line]:
 
 def _history(review: Review, case: str) -> Line:
     history = case_history(review.db, case)
-    end = max((n for n, (run, _) in enumerate(history) if run.id == review.comparison.new.id), default=len(history))
+    end = max((n for n, (run, _) in enumerate(history) if run.id == review.new.id), default=len(history))
     shown = history[max(0, end - _HISTORY) : end + _HISTORY]
     signs = [tile(state_of(result), SIGNS[state_of(result)][0]) for _, result in shown]
     return [(f"runs {shown[0][0].id} to {shown[-1][0].id}  ", "dim"), *signs, ("", "")] if shown else []
@@ -61,7 +61,7 @@ def _history(review: Review, case: str) -> Line:
 
 def describe_flip(review: Review, flip: Flip, *others: Flip) -> list[Paragraph]:
     """The other members of its cluster have a say in the attribution."""
-    base, new, subject = review.comparison.base, review.comparison.new, flip.subject
+    base, new, subject = review.base, review.new, flip.subject
     run = new if subject is flip.after else base
     return [
         [outcome(flip.before), (" → ", "dim"), outcome(flip.after)],

@@ -74,7 +74,7 @@ class FlipsPage(Page):
             return
         stamp = self.workspace.stamp(base, new), self.workspace.drift
         # The old list stays up while the new one is read, unless it is too large to be held twice.
-        if stamp != self._compared and new.complete and self.review and len(self.review.comparison.flips) > MANY_FLIPS:
+        if stamp != self._compared and new.complete and self.review and len(self.review.flips) > MANY_FLIPS:
             self.tui.forget()
             return self.catch_up()
         self._compared = stamp
@@ -102,7 +102,7 @@ class FlipsPage(Page):
         # A part can prove a failure, but never a pass.
         failed = [(f" {review.verdict} so far ", "bold bad bad-fill")] if review.comparison.blocking else []
         verdict = [*failed, ("  Reading the rest…", "dim")]
-        self._show(review, flip_text.header(review.comparison.base, review.comparison.new, verdict), clusters)
+        self._show(review, flip_text.header(review.base, review.new, verdict), clusters)
         self.pending["rest"] = review
         self.call_after_refresh(self._read_the_rest)
 
@@ -117,7 +117,7 @@ class FlipsPage(Page):
         for group in clusters:
             hidden[category(group)] += len(group.flips) * (category(group) in self.hidden)
         shown = [group for group in clusters if category(group) not in self.hidden]
-        count, total = sum(len(group.flips) for group in shown), len(review.comparison.flips)
+        count, total = sum(len(group.flips) for group in shown), len(review.flips)
         self._list(shown, "No flip matches." if total else "No flips.")
         self.rows.entitle(
             (f"{count:,} of " if count < total else "") + plural(total, "flip"),
@@ -179,7 +179,7 @@ class FlipsPage(Page):
             return None
         group, flip = self.folds.at(self.rows.cursor)
         cases = [member.case for member in ([flip] if flip else group.flips)]
-        return Subject(self.review.comparison.new, cases, self.review.comparison.base)
+        return Subject(self.review.new, cases, self.review.base)
 
     def on_rows_chosen(self) -> None:
         self.action_open()

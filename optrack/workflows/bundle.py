@@ -4,7 +4,8 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from optrack.compare import stages
@@ -12,13 +13,15 @@ from optrack.compare.evidence import Evidence
 from optrack.config.settings import Settings
 from optrack.model.cases import parse_case
 from optrack.model.errors import InputError, OptrackError
+from optrack.model.progress import Progress
 from optrack.model.repro import environment_of
 from optrack.model.reproduction import Reproduction
 from optrack.model.results import Artifact
+from optrack.model.runs import Run
 from optrack.model.secrets import mask, shell_secrets
 from optrack.model.stack import stack_changes
 from optrack.model.variant import Variant
-from optrack.present.ticket import ticket
+from optrack.present.ticket import reproducer_sentence, ticket
 from optrack.runner.reproducer import reproduce
 from optrack.runner.request import request_of
 from optrack.store import interned
@@ -85,20 +88,31 @@ def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> Repro
     return made
 
 
-def check_folder(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    files: Sequence[str]
+    #: The run that it is compared with, in which the case passed.
+    good: Run | None
+    #: Whether repro.py failed as the case does, and how it runs. None where there is no repro.py.
+    reproduced: bool | None
+    mode: str | None
+    sentence: str
+
+
+def write_bundle(db: Db, evidence: Evidence, settings: Settings, folder: Path, progress: Progress) -> Bundle:
+    """The folder appears whole or not at all."""
+    place = folder.resolve()
+    if place.exists() and (not place.is_dir() or any(place.iterdir())):
         raise InputError(f"{folder} is already there and is not an empty folder; choose another with -o.")
-
-
-def write_bundle(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> Reproduction | str:
-    """The folder appears whole or not at all. Returns the reproduction, or the reason why there is none."""
-    folder = folder.resolve()
-    check_folder(folder)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".optrack-", dir=folder.parent) as draft:
+    progress.note(f"Running {evidence.result.case} again, then its reproducer.")
+    place.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".optrack-", dir=place.parent) as draft:
         Path(draft, "bundle").mkdir()
         made = _fill(db, evidence, settings, Path(draft, "bundle"))
-        folder.mkdir(exist_ok=True)
+        place.mkdir(exist_ok=True)
         for part in Path(draft, "bundle").iterdir():
-            part.rename(folder / part.name)
-    return made
+            part.rename(place / part.name)
+    files = sorted(str(file.relative_to(place)) for file in place.rglob("*") if file.is_file())
+    reproduced, mode = (None, None) if isinstance(made, str) else (made.reproduced, made.mode)
+    return Bundle(folder, files, evidence.good, reproduced, mode, reproducer_sentence(made, evidence.run))

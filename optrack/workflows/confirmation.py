@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 
 from optrack.compare.clusters import cluster
 from optrack.compare.comparison import compare
@@ -79,7 +80,7 @@ def confirm(session: Session, base: Run | None, times: int) -> bool:
             f" Of {plural(sampled, 'cluster')} with over {LARGEST_CONFIRMED_CLUSTER} cases,"
             f" a sample of {SAMPLE_SIZE} each was confirmed."
         )
-    session.update(options={**session.run.options, "confirmation": sentence})
+    session.update(options=replace(session.run.options, confirmation=sentence))
     return True
 
 

@@ -1,16 +1,23 @@
-"""Makes a known issue from what the user typed."""
+"""Makes known issues from what the user typed, or from skip lists."""
 
 import re
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from optrack.importers.skip_entries import as_issue
+from optrack.importers.skip_lists import read_skip_list
 from optrack.model.cases import OpCase, parse_test_name
 from optrack.model.errors import InputError
 from optrack.model.known import REGEX_PREFIX, KnownIssue
 from optrack.model.node_patterns import parse_node_pattern
 from optrack.model.pasted import parse_pasted, resolve_op
+from optrack.model.progress import Progress
+from optrack.model.results import SYMPTOMS
 from optrack.model.secrets import mask_id
 from optrack.model.stack import check_field, version_key
-from optrack.store import results, runs
+from optrack.model.text import listing, plural
+from optrack.store import known, results, runs
 from optrack.store.database import Db
 
 _RECENT_RUNS = 20
@@ -62,3 +69,48 @@ def symptoms_seen(db: Db, issue: KnownIssue) -> tuple[str, ...]:
             if symptoms:
                 return tuple(sorted(symptoms))
     return ()
+
+
+def add_issue(db: Db, issue: KnownIssue, kinds: Sequence[str], progress: Progress) -> KnownIssue:
+    """Adding it again reopens it."""
+    if unknown := set(kinds) - {*SYMPTOMS, "any"}:
+        raise InputError(f"{min(unknown)!r} is no kind of failure. Choose from {', '.join(SYMPTOMS)} and any.")
+    seen = symptoms_seen(db, issue)
+    if not seen:
+        progress.warn(f"no recent run has a failure that matches {issue.pattern}.")
+    return known.reopen(db, known.add(db, replace(issue, symptoms=() if "any" in kinds else tuple(kinds) or seen)).id)
+
+
+@dataclass(frozen=True)
+class ImportedIssues:
+    issues: Sequence[KnownIssue]
+    #: How many of them were not known before.
+    added: int
+    #: The entries that stand for no issue here: each one's test, its text, and the reason.
+    left_out: Sequence[tuple[str, str, str]]
+
+
+def import_skip_lists(
+    writing: Callable[[], Db], paths: Sequence[str], ticket: str | None, device: str | None, progress: Progress
+) -> ImportedIssues:
+    lists = {path: read_skip_list(path) for path in paths}
+    if empty := [path for path, entries in lists.items() if not entries]:
+        if len(empty) == len(lists):
+            raise InputError(f"There is no skip list entry in {listing(empty)}.")
+        progress.warn(f"there is no entry in {listing(empty)}.")
+    listed = [(path, entry) for path, entries in lists.items() for entry in entries]
+    issues = [
+        as_issue(
+            entry._replace(device=device or entry.device), (ticket or "").strip() or f"skip list {Path(path).name}"
+        )
+        for path, entry in listed
+        if not entry.void
+    ]
+    db = writing()
+    with db.transaction():
+        before = {issue.id for issue in known.listed(db)}
+        stored = {added.id: added for added in (known.add(db, issue) for issue in issues)}
+    if not ticket and (bare := sum(not entry.ticket and not entry.void for _, entry in listed)):
+        progress.warn(f"no ticket link for {plural(bare, 'entry', 'entries')}; --issue URL gives one.")
+    left_out = [(entry.test, entry.text, entry.void) for _, entry in listed if entry.void]
+    return ImportedIssues(list(stored.values()), len(stored.keys() - before), left_out)

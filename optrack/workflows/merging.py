@@ -1,23 +1,39 @@
 """Takes other databases' runs, baselines and known issues into this one. A run is known by its uid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
+from pathlib import Path
 
+from optrack.model.errors import InputError
 from optrack.model.runs import Run
 from optrack.model.text import digest
 from optrack.store import removal, runs
 from optrack.store.copying import Copier
-from optrack.store.database import Db
+from optrack.store.database import Db, open_source
 from optrack.workflows import shards
 
 _PROGRESS = ("complete", "stopped", "options", "warnings")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Merged:
-    """What a merge did. The sets hold ids in the target, and uids for what was left out."""
+    #: Those of this database that the merge met, and the ids of those among them that it added or brought up to date.
+    runs: Sequence[Run]
+    added: Sequence[int]
+    updated: Sequence[int]
+    #: How many runs were left out because they were pruned here.
+    pruned: int
+    baselines: int
+    known_issues: int
+    warnings: Sequence[str]
+
+
+@dataclass
+class _Tally:
+    """What a merge has done so far. The sets hold ids in the target, and uids for what was left out."""
 
     added: set[int] = field(default_factory=set)
     updated: set[int] = field(default_factory=set)
@@ -25,7 +41,6 @@ class Merged:
     pruned: set[str] = field(default_factory=set)
     baselines: int = 0
     known_issues: int = 0
-    warnings: list[str] = field(default_factory=list)
 
     def note(self, run_id: int, changed: bool) -> None:
         self.present.add(run_id)
@@ -42,7 +57,7 @@ class Part:
 
     @property
     def uids(self) -> list[str]:
-        return [self.run.uid, *(shard["uid"] for shard in shards.shards_of(self.run))]
+        return [self.run.uid, *(shard.uid for shard in shards.shards_of(self.run))]
 
     @property
     def can_fold(self) -> bool:
@@ -54,29 +69,40 @@ class Part:
         return *shards.sweep_key(self.run), digest("\n".join(sorted(runs.found(self.copier.source, self.run.id))))
 
 
+def merge_files(target: Path, writing: Callable[[], Db], sources: Sequence[Path]) -> Merged:
+    others = [path for path in sources if not (path.exists() and target.exists() and path.samefile(target))]
+    if not others and not target.exists():
+        raise InputError(f"There is no database {target} yet; name the databases to merge into it.")
+    with ExitStack() as opened:
+        copies = [opened.enter_context(open_source(path)) for path in dict.fromkeys(others)]
+        return merge(writing(), copies)
+
+
 def merge(db: Db, sources: Sequence[Db]) -> Merged:
     """All or nothing. Finished shards that lie in the target itself are folded too."""
-    merged, own, copiers = Merged(), Copier(db, db), [Copier(source, db) for source in sources]
+    merged, own, copiers = _Tally(), Copier(db, db), [Copier(source, db) for source in sources]
     with db.transaction():
         arriving = [Part(copier, run) for copier in copiers for run in runs.listed(copier.source, True)]
         for part in sorted(arriving, key=lambda part: part.run.order):
             # A shard that was accepted is the baseline of that shard, so it also stays a run of its own.
-            stands_alone = part.run.options.get("shard") and (part.run.accepted or runs.by_uid(db, part.run.uid))
+            stands_alone = part.run.options.shard and (part.run.accepted or runs.by_uid(db, part.run.uid))
             if stands_alone or not part.can_fold:
                 _take_run(part.copier, part.run, merged)
         # An unfinished shard of the target's own may be running now.
-        local = [Part(own, run) for run in runs.listed(db) if run.options.get("shard") and run.complete]
+        local = [Part(own, run) for run in runs.listed(db) if run.options.shard and run.complete]
         _fold(own, [part for part in (*arriving, *local) if part.can_fold], merged)
         for copier in copiers:
             _take_decisions(copier, merged)
         _drop_folded(db, merged)
-    unfinished = [run for run in runs.listed(db) if "shards" in run.options and not run.complete]
+    unfinished = [run for run in runs.listed(db) if run.options.shards and not run.complete]
     pairs = [pair for pair in combinations(unfinished, 2) if {run.id for run in pair} & merged.present]
-    merged.warnings = list(filter(None, (shards.why_apart(*pair) for pair in pairs)))
-    return merged
+    warnings = list(filter(None, (shards.why_apart(*pair) for pair in pairs)))
+    met = [run for run in runs.listed(db, with_bisect_steps=True) if run.id in merged.present]
+    added, updated = sorted(merged.added), sorted(merged.updated)
+    return Merged(met, added, updated, len(merged.pruned), merged.baselines, merged.known_issues, warnings)
 
 
-def _take_decisions(copier: Copier, merged: Merged) -> None:
+def _take_decisions(copier: Copier, merged: _Tally) -> None:
     merged.known_issues += copier.known_issues()
     ids = removal.whereabouts(copier.target) | {run.uid: run.id for run in runs.listed(copier.target)}
     for uid, accepted in copier.baselines():
@@ -84,16 +110,16 @@ def _take_decisions(copier: Copier, merged: Merged) -> None:
             merged.baselines += runs.accept_as_of(copier.target, run_id, accepted)
 
 
-def _drop_folded(db: Db, merged: Merged) -> None:
+def _drop_folded(db: Db, merged: _Tally) -> None:
     homes = removal.whereabouts(db)
-    local = [run for run in runs.listed(db) if run.options.get("shard") and run.complete and not run.accepted]
+    local = [run for run in runs.listed(db) if run.options.shard and run.complete and not run.accepted]
     if folded := {run.id for run in local if homes.get(run.uid)}:
         removal.drop_runs(db, folded)
         for ids in (merged.added, merged.updated, merged.present):
             ids -= folded
 
 
-def _take_run(copier: Copier, run: Run, merged: Merged) -> None:
+def _take_run(copier: Copier, run: Run, merged: _Tally) -> None:
     db, source = copier.target, copier.source
     ours = runs.by_uid(db, run.uid)
     if ours is None and run.uid in (absorbed := removal.whereabouts(db)) and not (run.accepted and absorbed[run.uid]):
@@ -118,11 +144,11 @@ def _take_run(copier: Copier, run: Run, merged: Merged) -> None:
     merged.note(ours.id, changed)
 
 
-def _fold(own: Copier, parts: list[Part], merged: Merged) -> None:
+def _fold(own: Copier, parts: list[Part], merged: _Tally) -> None:
     db = own.target
     # Shards that arrive together belong together, before any of them fills a gap in an earlier sweep.
     sweeps: list[list[Part]] = []
-    for part in sorted(parts, key=lambda part: ("shards" not in part.run.options, part.run.order)):
+    for part in sorted(parts, key=lambda part: (not part.run.options.shards, part.run.order)):
         absorbed = removal.whereabouts(db)
         homes = [absorbed[uid] for uid in part.uids if uid in absorbed]
         if homes and homes[0] is None:
@@ -134,7 +160,7 @@ def _fold(own: Copier, parts: list[Part], merged: Merged) -> None:
         else:
             sweeps.append([part])
     for sweep in sorted(sweeps, key=lambda sweep: max(part.run.started for part in sweep)):
-        waiting = [[Part(own, run)] for run in runs.listed(db) if "shards" in run.options and not run.complete]
+        waiting = [[Part(own, run)] for run in runs.listed(db) if run.options.shards and not run.complete]
         earlier = _sweep_for(sweep, waiting)
         _fold_into(earlier[0].run.id if earlier else _begin(sweep[0], merged), sweep, merged)
 
@@ -154,8 +180,8 @@ def _sweep_for(arriving: list[Part], sweeps: list[list[Part]]) -> list[Part] | N
     return min(fitting, key=lambda sweep: sweep[0].run.label != first.run.label, default=None)
 
 
-def _begin(first: Part, merged: Merged) -> int:
-    uid = first.run.uid if "shards" in first.run.options else ""
+def _begin(first: Part, merged: _Tally) -> int:
+    uid = first.run.uid if first.run.options.shards else ""
     found = runs.found(first.copier.source, first.run.id)
     run = runs.create(first.copier.target, replace(first.run, uid=uid, complete=False), found)
     runs.set_deselected(first.copier.target, run.id, runs.deselected(first.copier.source, first.run.id))
@@ -164,7 +190,7 @@ def _begin(first: Part, merged: Merged) -> int:
     return run.id
 
 
-def _fold_into(run_id: int, parts: list[Part], merged: Merged) -> None:
+def _fold_into(run_id: int, parts: list[Part], merged: _Tally) -> None:
     db = parts[0].copier.target
     before = after = runs.get(db, run_id)
     taken = 0

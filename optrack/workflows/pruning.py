@@ -20,16 +20,17 @@ UNFINISHED_DAYS = 7
 
 
 @dataclass(frozen=True)
-class Policy:
+class PrunePolicy:
     #: A run is old when it is older than this, and not one of the newest `keep_last`.
-    days: float
-    keep_last: int
+    days: float = 90
+    keep_last: int = 1
     whole_runs: bool = False
     old_baselines: bool = False
 
 
 @dataclass(frozen=True)
-class Plan:
+class PrunePlan:
+    policy: PrunePolicy
     #: They lose their kernel texts.
     old: list[Run]
     #: They go altogether: all of `old`, or none.
@@ -73,19 +74,19 @@ def _evidence(db: Db, listed: list[Run]) -> dict[int, str]:
 
 def _still_compared_with(db: Db, listed: list[Run], recently: str) -> dict[int, str]:
     """By run id, why a run that is no baseline now is still needed as one."""
-    unfinished = {run.options.get("baseline"): run for run in listed if not run.complete and run.started > recently}
+    unfinished = {run.options.baseline: run for run in listed if not run.complete and run.started > recently}
     needed = {run.id: f"the baseline of {unfinished[run.uid].title}" for run in listed if run.uid in unfinished}
     accepted = runs.baselines(db)[::-1]
     for current in baselines.current(db):
         # A budget leaves cases out, and their last accepted results are in the baselines before it.
         for later, earlier in pairwise(run for run in accepted if run.baseline_key == current.baseline_key):
-            if not later.options.get("budget"):
+            if not later.options.budget:
                 break
             needed[earlier.id] = f"has cases that the budget of {current.title} left out"
     return needed
 
 
-def plan(db: Db, policy: Policy) -> Plan:
+def plan(db: Db, policy: PrunePolicy) -> PrunePlan:
     listed, everything = runs.listed(db), runs.listed(db, with_bisect_steps=True)
     newest = [run for run in listed if run.purpose != "follow-up"][-policy.keep_last :][:1] if policy.keep_last else []
     cutoff = days_ago(policy.days)
@@ -99,20 +100,22 @@ def plan(db: Db, policy: Policy) -> Plan:
     old = [run for run in aged if run.id not in reasons]
     dropped = old if policy.whole_runs else []
     texts, text_bytes = removal.spare_texts(db, [run.id for run in old], [run.id for run in dropped])
-    return Plan(old, dropped, [(run, reasons[run.id]) for run in aged if run.id in reasons], texts, text_bytes)
+    return PrunePlan(
+        policy, old, dropped, [(run, reasons[run.id]) for run in aged if run.id in reasons], texts, text_bytes
+    )
 
 
 class Pruned(NamedTuple):
-    plan: Plan
+    plan: PrunePlan
     bytes_before: int
     bytes_after: int
 
 
-def prune(path: Path, shown: Plan, policy: Policy, warn: Callable[[str], None]) -> Pruned:
+def prune(path: Path, shown: PrunePlan, warn: Callable[[str], None]) -> Pruned:
     """On a full disk, where SQLite cannot even delete, the work is done on a copy."""
 
     def work(db: Db) -> Pruned:
-        before, done = removal.size(db), carry_out(db, shown, policy)
+        before, done = removal.size(db), carry_out(db, shown)
         if not removal.shrink(db):
             warn("there was no room to rewrite the file, so it keeps its size; new results will fill the freed space.")
         return Pruned(done, before, removal.size(db))
@@ -125,13 +128,13 @@ def prune(path: Path, shown: Plan, policy: Policy, warn: Callable[[str], None]) 
             return work(db)
 
 
-def carry_out(db: Db, shown: Plan, policy: Policy) -> Plan:
+def carry_out(db: Db, shown: PrunePlan) -> PrunePlan:
     """Drops no more than was shown, and nothing that has come to be needed since."""
     with db.transaction():
-        now = plan(db, policy)
+        now = plan(db, shown.policy)
         agreed = {run.id for run in shown.old}
         old, dropped = ([run for run in listed if run.id in agreed] for listed in (now.old, now.dropped))
         old_ids, dropped_ids = [run.id for run in old], [run.id for run in dropped]
-        done = Plan(old, dropped, now.kept, *removal.spare_texts(db, old_ids, dropped_ids))
+        done = PrunePlan(shown.policy, old, dropped, now.kept, *removal.spare_texts(db, old_ids, dropped_ids))
         removal.prune(db, old_ids, dropped_ids)
     return done

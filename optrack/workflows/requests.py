@@ -1,42 +1,32 @@
-"""Turns the shared options, with optrack.toml behind them, into requests."""
+"""Turns options, with optrack.toml behind them, into requests."""
 
 import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from optrack.config.settings import NamedStack, Settings
 from optrack.model.errors import InputError
+from optrack.model.options import Options
 from optrack.model.pasted import parse_pasted, parse_pasted_words
+from optrack.model.run_options import DEFAULT_TIMEOUT
 from optrack.model.runs import Engine
 from optrack.model.selection import Selection, Selector, parse_dtypes, parse_samples
-from optrack.model.stack import parse_overrides
-from optrack.model.variant import UNSET, Variant, parse_assignment
+from optrack.model.stack import check_field
+from optrack.model.variant import Variant, toggle
 from optrack.runner.detect.devices import check_device
-from optrack.runner.request import DEFAULT_TIMEOUT, Request
+from optrack.runner.request import Request
 from optrack.runner.schedule import parse_duration, parse_shard
 from optrack.runner.smoke import SMOKE, SMOKE_NAME
 from optrack.runner.target import SAMPLE_INDEX, Target
 
-Options = Mapping[str, Any]
 MOST_VARIANTS = 256
 _OPINFO_ONLY = {"ops": "--op", "dtypes": "--dtype", "samples": "--sample", "set_name": "--set"}
 
 
-def toggle(name: str, value: str) -> Variant:
-    """`config.NAME`, or any name with a dot, is Inductor's config; the others are variables."""
-    if "." not in name:
-        return Variant({name: None if value == UNSET else value})
-    return Variant(config={} if value == UNSET else {name.removeprefix("config."): value})
-
-
-def _matrix(axes: Sequence[str]) -> list[Variant]:
-    values: dict[str, list[str]] = {}
-    for axis in axes:
-        name, listed = parse_assignment(axis, "--matrix")
-        values[name] = list(dict.fromkeys([*values.get(name, ()), *listed.split(",")]))
+def _matrix(axes: Mapping[str, Sequence[str]]) -> list[Variant]:
+    values = {name: list(dict.fromkeys(listed)) for name, listed in axes.items()}
     if (size := math.prod(map(len, values.values()))) > MOST_VARIANTS:
         raise InputError(f"The matrix has {size:,} variants; the limit is {MOST_VARIANTS}.")
     variants = [Variant()]
@@ -48,17 +38,17 @@ def _matrix(axes: Sequence[str]) -> list[Variant]:
 def _selection(options: Options, settings: Settings, opinfo: bool) -> tuple[Selection, bool]:
     """And whether it was typed, so that a case that is not there is a mistake."""
     if not opinfo:
-        if flags := [flag for name, flag in _OPINFO_ONLY.items() if options.get(name)]:
+        if flags := [flag for name, flag in _OPINFO_ONLY.items() if getattr(options, name)]:
             raise InputError(f"{flags[0]} chooses OpInfo cases. Name a suite's tests, or filter them after --.")
-        return Selection(patterns=tuple(options.get("cases", ()))), True
-    typed = [*parse_pasted_words(options.get("cases", ())), *map(parse_pasted, options.get("ops", ()))]
-    dtypes = parse_dtypes(",".join(options["dtypes"])) if options.get("dtypes") else ()
+        return Selection(patterns=tuple(options.cases)), True
+    typed = [*parse_pasted_words(options.cases), *map(parse_pasted, options.ops)]
+    dtypes = parse_dtypes(",".join(options.dtypes)) if options.dtypes else ()
     # A pasted repro line leaves its index in the environment.
     pasted_index = os.environ.get(SAMPLE_INDEX) if typed else None
-    wanted = options.get("samples") or ([pasted_index] if pasted_index else [])
+    wanted = options.samples or ([pasted_index] if pasted_index else [])
     samples = parse_samples(",".join(wanted)) if wanted else ()
-    typed += [Selector("*")] if options.get("everything") else []
-    name = options.get("set_name") or (None if typed else settings.default_set or SMOKE_NAME)
+    typed += [Selector("*")] if options.everything else []
+    name = options.set_name or (None if typed else settings.default_set or SMOKE_NAME)
     sets = {SMOKE_NAME: SMOKE, **settings.sets}
     if name:
         settings.require("set", name, sets)
@@ -84,28 +74,29 @@ def _narrowed(selector: Selector, dtypes: tuple[str, ...], samples: tuple[tuple[
 
 
 def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
-    paths: dict[Engine, str | None] = {
-        "pytorch": options["pytorch_dir"],
-        "pytest": options["pytest_path"],
-        "lit": options["lit_path"],
+    paths: dict[Engine, str | os.PathLike[str] | None] = {
+        "pytorch": options.pytorch_dir,
+        "pytest": options.pytest,
+        "lit": options.lit,
     }
-    given = [(engine, path) for engine, path in paths.items() if path is not None]
+    given = [(engine, os.fspath(path)) for engine, path in paths.items() if path is not None]
     if len(given) > 1:
         raise InputError("Choose one of --pytorch-dir, --pytest and --lit.")
     engine: Engine = given[0][0] if given else "pytorch"
     path = given[0][1] if given else settings.pytorch_dir
-    if options.get("suite_args") and engine == "pytorch":
+    if options.args and engine == "pytorch":
         raise InputError("Arguments after -- are for --pytest or --lit.")
     if path is None:
         return "builtin", None
     path = os.path.abspath(os.path.expanduser(path))
     # A test of a lit suite may exist only in the source tree, and on a cluster the path is the workers'.
-    if engine != "lit" and not options.get("scheduler") and not os.path.exists(path.partition("::")[0]):
+    if engine != "lit" and not options.scheduler and not os.path.exists(path.partition("::")[0]):
         raise InputError(f"{path} does not exist.")
     return engine, path
 
 
-def _python(flag: str | None) -> str | None:
+def _python(given: str | os.PathLike[str] | None) -> str | None:
+    flag = None if given is None else os.fspath(given)
     return os.path.abspath(os.path.expanduser(flag)) if flag and (os.sep in flag or os.path.isdir(flag)) else flag
 
 
@@ -115,47 +106,42 @@ def named_stack(name: str, settings: Settings) -> NamedStack:
 
 
 def on_stack(target: Target, stack: NamedStack, options: Options, settings: Settings) -> Target:
-    return replace(
-        target, stack=stack, python=_python(options["python"]) or (None if stack.python else settings.python)
-    )
+    return replace(target, stack=stack, python=_python(options.python) or (None if stack.python else settings.python))
 
 
 def requests_from(options: Options, settings: Settings) -> list[Request]:
     """One for each stack and variant."""
     engine, path = _engine(options, settings)
-    env: dict[str, str | None] = dict(parse_assignment(text, "--env") for text in options["env"])
-    for name in options["unset"]:
-        if "=" in name or name in env:
-            raise InputError(f"--unset takes the name of a variable that --env does not set, not {name!r}.")
-    config = dict(parse_assignment(text, "--config") for text in options["config"])
-    given = Variant(env | dict.fromkeys(options["unset"]), config)
-    for name in (variant_names := options["variants"] or settings.default_variants):
+    given = Variant(
+        {name: None if value is None else str(value) for name, value in options.env.items()}, dict(options.config)
+    )
+    for name in (variant_names := options.variants or settings.default_variants):
         settings.require("variant", name, settings.variants)
     named = [settings.variants[name] for name in variant_names] or [Variant()]
-    variants = [base.overlaid(given).overlaid(cell) for base in named for cell in _matrix(options.get("matrix", ()))]
-    stacks = [named_stack(name, settings) for name in options["stacks"] or settings.default_stacks] or [NamedStack()]
+    variants = [base.overlaid(given).overlaid(cell) for base in named for cell in _matrix(options.matrix)]
+    stacks = [named_stack(name, settings) for name in options.on or settings.default_stacks] or [NamedStack()]
     target = Target(
         engine,
         path,
-        options.get("suite_args", ()),
-        device=check_device(options["device"] or settings.device or "auto"),
-        overrides=parse_overrides(options["overrides"]),
+        tuple(options.args),
+        device=check_device(options.device or settings.device or "auto"),
+        overrides={check_field(name): value for name, value in options.stack.items()},
     )
-    if options.get("budget") and (options.get("repeat") or 1) > 1:
+    if options.budget and (options.repeat or 1) > 1:
         raise InputError("--budget spends its time on distinct cases, so it cannot go with --repeat.")
     request = Request(
         target,
         *_selection(options, settings, target.opinfo),
-        label=options.get("label"),
-        jobs=options.get("jobs") or settings.jobs,
-        timeout=options.get("timeout") or settings.timeout or DEFAULT_TIMEOUT,
-        repeat=options.get("repeat") or 1,
-        shard=parse_shard(options["shard"]) if options.get("shard") is not None else None,
-        budget=parse_duration(options["budget"]) if options.get("budget") is not None else None,
-        scheduler=options.get("scheduler"),
-        keep=options.get("keep") or "auto",
-        reuse=options.get("reuse", False),
-        purpose="follow-up" if options.get("follow_up") else "run",
+        label=options.label,
+        jobs=options.jobs or settings.jobs,
+        timeout=options.timeout or settings.timeout or DEFAULT_TIMEOUT,
+        repeat=options.repeat or 1,
+        shard=parse_shard(options.shard) if options.shard is not None else None,
+        budget=parse_duration(options.budget) if options.budget is not None else None,
+        scheduler=options.scheduler,
+        keep=options.keep,
+        reuse=options.reuse,
+        purpose="follow-up" if options.follow_up else "run",
         side_by_side=len(stacks) > 1,
     )
     targets = (on_stack(target, stack, options, settings).under(variant) for stack in stacks for variant in variants)

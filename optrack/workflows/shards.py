@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TypedDict
 
+from optrack.model.run_options import Shard
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import COMPARED_FIELDS, stack_identity
 from optrack.model.text import listing
@@ -11,52 +11,35 @@ from optrack.runner.expectations import settle_unexpected_passes
 from optrack.store import results, runs
 from optrack.store.database import Db
 
-_SENTENCES = ("coverage", "confirmation")
-
-
-class Shard(TypedDict):
-    """A merged run lists these under `shards` in its options."""
-
-    uid: str
-    #: As "K/N".
-    shard: str
-    complete: bool
-    host: str | None
-    coverage: str | None
-    confirmation: str | None
-
 
 def shards_of(run: Run) -> list[Shard]:
     """Those that a merged run holds; a shard's own; none for any other run."""
     options = run.options
-    if not options.get("shard") or run.purpose == "bisect":
-        return list(options.get("shards", ()))
-    coverage, confirmation = map(options.get, _SENTENCES)
-    own = Shard(
-        uid=run.uid,
-        shard=options["shard"],
-        complete=run.complete,
-        host=run.stack["host"],
-        coverage=coverage,
-        confirmation=confirmation,
-    )
-    return [own]
+    if not options.shard or run.purpose == "bisect":
+        return list(options.shards)
+    return [Shard(run.uid, options.shard, run.complete, run.stack["host"], options.coverage, options.confirmation)]
 
 
 def _shard_count(run: Run) -> int:
-    return int(shards_of(run)[0]["shard"].partition("/")[2])
+    return int(shards_of(run)[0].shard.partition("/")[2])
 
 
 def sweep_key(run: Run) -> tuple[object, ...]:
     """Shards that agree in this, and found the same cases, are parts of one sweep."""
-    arguments = tuple(run.options.get("args") or ())
-    return stack_identity(run.stack), run.variant.key, run.selection.key, run.engine, arguments, _shard_count(run)
+    return (
+        stack_identity(run.stack),
+        run.variant.key,
+        run.selection.key,
+        run.engine,
+        run.options.args,
+        _shard_count(run),
+    )
 
 
 def have_room(held: Sequence[Shard], arriving: Sequence[Shard]) -> bool:
     """A second attempt at a shard that stopped short joins it; a second finished one belongs to another sweep."""
-    finished = {shard["shard"] for shard in held if shard["complete"]}
-    return not any(shard["shard"] in finished for shard in arriving)
+    finished = {shard.shard for shard in held if shard.complete}
+    return not any(shard.shard in finished for shard in arriving)
 
 
 def _joined(texts: Iterable[str | None], separator: str) -> str | None:
@@ -65,17 +48,21 @@ def _joined(texts: Iterable[str | None], separator: str) -> str | None:
 
 def with_shards_of(merged: Run, part: Run) -> Run:
     """The merged run's description, once it also holds this shard or other merged run."""
-    by_uid = {shard["uid"]: shard for shard in merged.options.get("shards", ())}
-    by_uid |= {s["uid"]: s for s in shards_of(part) if s["complete"] or s["uid"] not in by_uid}
-    shards = sorted(by_uid.values(), key=lambda shard: (len(shard["shard"]), shard["shard"], shard["uid"]))
-    options = {name: value for name, value in merged.options.items() if name not in ("shard", *_SENTENCES)}
-    sentences = [_joined((shard.get(name) for shard in shards), " ") for name in ("coverage", "confirmation")]
-    options |= {name: sentence for name, sentence in zip(_SENTENCES, sentences, strict=True) if sentence}
-    options |= {"shards": shards, **({"reuse": True} if part.options.get("reuse") else {})}
+    by_uid = {shard.uid: shard for shard in merged.options.shards}
+    by_uid |= {s.uid: s for s in shards_of(part) if s.complete or s.uid not in by_uid}
+    shards = sorted(by_uid.values(), key=lambda shard: (len(shard.shard), shard.shard, shard.uid))
+    options = replace(
+        merged.options,
+        shard=None,
+        shards=tuple(shards),
+        coverage=_joined((shard.coverage for shard in shards), " "),
+        confirmation=_joined((shard.confirmation for shard in shards), " "),
+        reuse=merged.options.reuse or part.options.reuse,
+    )
     return replace(
         merged,
         options=options,
-        stack={**merged.stack, "host": _joined((shard["host"] for shard in shards), ", ")},
+        stack={**merged.stack, "host": _joined((shard.host for shard in shards), ", ")},
         label=merged.label or part.label,
         started=max(merged.started, part.started),
         warnings=tuple(dict.fromkeys([*merged.warnings, *part.warnings])),
@@ -84,7 +71,7 @@ def with_shards_of(merged: Run, part: Run) -> Run:
 
 def _why_incomplete(run: Run) -> str | None:
     shards, count = shards_of(run), _shard_count(run)
-    arrived, finished = {s["shard"] for s in shards}, {s["shard"] for s in shards if s["complete"]}
+    arrived, finished = {s.shard for s in shards}, {s.shard for s in shards if s.complete}
     missing = [name for number in range(1, count + 1) if (name := f"{number}/{count}") not in arrived]
     short = sorted(arrived - finished)
     reasons = [

@@ -12,6 +12,7 @@ from stored import attempt, dump, store_run
 from optrack.compare import stages
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact, Attempt, Inputs, Mismatch
+from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run
 from optrack.model.selection import Selection, Selector
 from optrack.store import interned, known, recording, results, runs
@@ -38,7 +39,7 @@ def shard(number, count=3, file=None, symptom="pass", reached=None, found=CASES,
     with open_for_writing(file) as db:
         options = {"shard": f"{number}/{count}", **(options or {})}
         outcomes = dict.fromkeys(plan[:reached], symptom)
-        run = store_run(db, outcomes, options=options, complete=reached is None, **fields)
+        run = store_run(db, outcomes, options=RunOptions(**options), complete=reached is None, **fields)
         runs.set_plan(db, run.id, plan, found)
     return file
 
@@ -123,7 +124,7 @@ def test_a_retried_shard_joins_and_its_pass_hides_no_failure(optrack):
 
 def test_a_shard_that_died_before_finding_its_cases_makes_nothing_complete(optrack):
     with open_for_writing(Path("dead.db")) as db:
-        run = runs.create(db, Run({}, "builtin", options={"shard": "1/2"}))
+        run = runs.create(db, Run({}, "builtin", options=RunOptions(shard="1/2")))
         optrack("merge", "dead.db")
         runs.set_plan(db, run.id, CASES[::2], CASES)
         recording.record_many(db, run.id, [attempt(case, "pass") for case in CASES[::2]])

@@ -7,6 +7,7 @@ from optrack.compare.comparison import baseline_for, compare, default_base
 from optrack.model.errors import NoVerdict
 from optrack.model.known import KnownIssue
 from optrack.model.results import Inputs
+from optrack.model.run_options import RunOptions
 from optrack.model.selection import Selection, Selector
 from optrack.store import known, recording, runs
 
@@ -134,7 +135,7 @@ def test_a_baseline_is_for_one_model_variant_and_set_and_serves_its_shards(db):
     runs.accept(db, store_run(db, {A: "pass"}).id)
     for fields in ({"stack": {"device_name": "A770"}}, {"env": {"TRITON_X": "1"}}, {"selection": only(A)}):
         assert baseline_for(db, store_run(db, {A: "pass"}, **fields)) is None
-    shard = store_run(db, {A: "pass"}, options={"shard": "1/2"})
+    shard = store_run(db, {A: "pass"}, options=RunOptions(shard="1/2"))
     assert baseline_for(db, shard).id == 1
     runs.accept(db, shard.id)
     assert baseline_for(db, store_run(db, {A: "pass"}, stack={"driver": "2"})).id == 1

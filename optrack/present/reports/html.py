@@ -40,10 +40,7 @@ class Row(NamedTuple):
 
 
 def _flip_row(review: Review, flip: Flip) -> Row:
-    first_diff = review.first_diffs[flip.case]
-    outcomes = f"{outcome_word(flip.before)} → {outcome_word(flip.after)}"
-    cells = outcomes, review.summary(flip), f"first diff: {first_diff}" if first_diff else ""
-    return Row(flip.case, flip.change, flip.subject.symptom, cells)
+    return Row(flip.case, flip.change, flip.subject.symptom, review.row(flip).cells)
 
 
 def _rows_for_each(sizes: Sequence[int]) -> int:
@@ -69,9 +66,9 @@ def _tone(cell: Cell, flips: Sequence[Flip]) -> str:
 
 
 def _map(review: Review) -> dict[str, Any]:
-    whole = grid(review.db, review.comparison.new, review.comparison.flips)
+    whole = grid(review.db, review.new, review.flips)
     flips: dict[tuple[str, str], list[Flip]] = {place: [] for place in whole.cells}
-    for flip in review.comparison.flips:
+    for flip in review.flips:
         flips[place_of(flip.case)].append(flip)
     troubled = whole.troubled_ops()
     tones = {place: _tone(cell, flips[place]) for place, cell in whole.cells.items()}
@@ -79,7 +76,7 @@ def _map(review: Review) -> dict[str, Any]:
 
 
 def _view(review: Review) -> dict[str, Any]:
-    base, new = review.comparison.base, review.comparison.new
+    base, new = review.base, review.new
     outline = {title: (all_[:MOST_CLUSTERS], all_[MOST_CLUSTERS:]) for title, all_ in sections(review).items() if all_}
     shown = [details for clusters, _ in outline.values() for details in clusters]
     most = _rows_for_each([*(len(details.group.flips) for details in shown), len(review.standing)])

@@ -20,11 +20,11 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Elemen
 
 
 def _add_failure(test: Element, review: Review, flip: Flip) -> None:
-    change = f"{flip.change}: {outcome_word(flip.before)} → {outcome_word(flip.after)}"
+    row = review.row(flip)
     parts = [interned.detail(review.db, flip.subject).message]
     if flip.after and flip.after.bad:
-        parts.append("\n".join(repro_commands(review.comparison.new, flip.after)))
-    message = "; ".join(filter(None, [change, review.summary(flip)]))
+        parts.append("\n".join(repro_commands(review.new, flip.after)))
+    message = "; ".join(filter(None, [f"{flip.change}: {row.transition}", row.summary]))
     _add(test, "failure", "\n\n".join(filter(None, parts)), message=message, type=flip.change)
 
 
@@ -35,7 +35,7 @@ def _why_no_pass(review: Review, result: Result | None, ticket: str | None, lone
 
 
 def _add_suite(root: Element, review: Review, prefix: str) -> None:
-    new = review.comparison.new
+    new = review.new
     suite = _add(root, "testsuite", name=f"{runs_of(review)}: {subject_of(review)}", timestamp=new.started[:19])
     properties = _add(suite, "properties")
     for name, value in {"verdict": review.verdict, **new.stack, **new.variant.toggles()}.items():
@@ -46,7 +46,7 @@ def _add_suite(root: Element, review: Review, prefix: str) -> None:
     if reason := review.comparison.why_no_verdict():
         _add(verdict, "error", message=f"no verdict: {reason}", type="no verdict")
 
-    flips = {flip.case: flip for flip in review.comparison.flips}
+    flips = {flip.case: flip for flip in review.flips}
     tickets = {failure.result.case: failure.known.issue for failure in review.standing if failure.known}
     tickets |= {case: flip.known.issue for case, flip in flips.items() if flip.known}
     ran: dict[str, Result | None] = {case: flip.after for case, flip in flips.items()}
@@ -74,8 +74,8 @@ def render(report: Report) -> str:
     root = Element("testsuites", name="optrack")
     for review in report.reviews:
         # CI systems fold tests of the same class and name into one, and go by them from week to week.
-        new = review.comparison.new
-        variant = " ".join(filter(None, [new.options.get("stack_name"), new.variant.describe()]))
+        new = review.new
+        variant = " ".join(filter(None, [new.options.stack_name, new.variant.describe()]))
         _add_suite(root, review, f"[{variant}] " if len(report.reviews) > 1 else "")
     if report.gaps:
         suite = _add(root, "testsuite", name="not compared")

@@ -43,11 +43,8 @@ def _cluster(details: ClusterDetails, detail: Detail) -> Iterator[str]:
     review, group = details.review, details.group
     traits = f" ({'; '.join(details.traits)})" if details.traits else ""
     yield f"**{_prose(group.title + traits)}**" + (f" {link(group.known.issue)}" if group.known else "")
-    rows = [
-        (_name(f.case), outcome_word(f.before), outcome_word(f.after), review.first_diffs[f.case] or "", _prose(line))
-        for f in group.flips[: detail.cases]
-        for line in [review.summary(f)]
-    ]
+    shown = map(review.row, group.flips[: detail.cases])
+    rows = [(_name(row.case), row.before, row.after, row.first_diff or "", _prose(row.summary)) for row in shown]
     yield table(("Case", "Before", "After", "First diff", "Detail"), rows)
     yield from _more(detail.cases, len(group.flips), "case")
     if details.attribution:
@@ -65,7 +62,7 @@ def _standing(review: Review, detail: Detail) -> Iterator[str]:
         (
             _name(failure.result.case),
             outcome_word(failure.result),
-            _prose(failure.describe_last_pass(review.comparison.new)),
+            _prose(failure.describe_last_pass(review.new)),
             link(failure.known.issue) if failure.known else "",
             _prose(summarise(review.db, failure.result)),
         )

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from optrack.compare.attribution import Attribution
 from optrack.compare.clusters import Cluster
-from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK
+from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, worst_exit_code
 from optrack.model.repro import repro_commands
 from optrack.model.stack import describe_stack
 from optrack.model.text import plural
@@ -28,16 +28,15 @@ class Report:
 
     @property
     def exit_code(self) -> int:
-        codes = {review.comparison.exit_code for review in self.reviews}
-        return EXIT_BAD if EXIT_BAD in codes else EXIT_NO_VERDICT if self.gaps or EXIT_NO_VERDICT in codes else EXIT_OK
+        return worst_exit_code([*(review.exit_code for review in self.reviews), *[EXIT_NO_VERDICT] * len(self.gaps)])
 
     @property
     def worst_first(self) -> list[Review]:
-        return sorted(self.reviews, key=lambda r: (EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK).index(r.comparison.exit_code))
+        return sorted(self.reviews, key=lambda r: (EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK).index(r.exit_code))
 
     @property
     def verdict(self) -> str:
-        codes = [*(review.comparison.exit_code for review in self.reviews), *[EXIT_NO_VERDICT] * len(self.gaps)]
+        codes = [*(review.exit_code for review in self.reviews), *[EXIT_NO_VERDICT] * len(self.gaps)]
         if len(codes) == 1:
             return self.reviews[0].verdict if self.reviews else f"NO VERDICT: {self.gaps[0]}"
         word = {EXIT_OK: "OK", EXIT_BAD: "FAIL", EXIT_NO_VERDICT: "NO VERDICT"}[self.exit_code]
@@ -69,7 +68,7 @@ class ClusterDetails:
     @property
     def commands(self) -> list[str]:
         after = self.group.flips[0].after
-        return list(repro_commands(self.review.comparison.new, after)) if after and after.bad else []
+        return list(repro_commands(self.review.new, after)) if after and after.bad else []
 
 
 def _section_of(group: Cluster) -> str:
@@ -90,9 +89,9 @@ def sections(review: Review) -> dict[str, list[ClusterDetails]]:
 
 def subject_of(review: Review) -> str:
     """Tells one review of a report from the others."""
-    new = review.comparison.new
-    return f"{new.variant.describe()} on {new.options.get('stack_name') or describe_stack(new.stack)}"
+    new = review.new
+    return f"{new.variant.describe()} on {new.options.stack_name or describe_stack(new.stack)}"
 
 
 def runs_of(review: Review) -> str:
-    return f"{review.comparison.base.title} → {review.comparison.new.title}"
+    return f"{review.base.title} → {review.new.title}"

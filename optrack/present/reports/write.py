@@ -29,18 +29,21 @@ def _check_place(path: Path) -> None:
 
 
 def render(reviews: Sequence[Review], format: str, without_review: Sequence[str] = ()) -> str:
+    if format not in FORMATS:
+        raise InputError(f"There is no report format {format!r}. Choose from {', '.join(FORMATS)}.")
     module = importlib.import_module(f"optrack.present.reports.{FORMATS[format]}")
     return str(module.render(Report(reviews, without_review)))
 
 
-def write_report(reviews: Sequence[Review], format: str, path: Path, without_review: Sequence[str] = ()) -> None:
-    """`unjudged` says why each further run has no review, such as a missing baseline: the report is then not green."""
+def write_report(reviews: Sequence[Review], format: str, path: Path, without_review: Sequence[str] = ()) -> str:
+    """`without_review` says why each further run has none, such as a missing baseline: the report is then not green."""
     _check_place(path)
     if path.exists() and any(review.db.path.exists() and path.samefile(review.db.path) for review in reviews):
         raise InputError(f"{path} is the database; write the report to another file.")
-    content = render(reviews, format, without_review).encode()
+    text = render(reviews, format, without_review)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        path.write_bytes(text.encode())
     except OSError as error:
         raise InputError(f"Cannot write the report {path}: {error.strerror}.") from error
+    return text

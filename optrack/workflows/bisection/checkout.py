@@ -1,6 +1,8 @@
 """Moves a git checkout from commit to commit, and puts it back as it was found."""
 
+import logging
 import os
+import shlex
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -27,6 +29,7 @@ class Checkout:
     def attempt(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         # A stash is a commit, and needs an author even on a machine that has never had one.
         identity = ["-c", "user.name=optrack", "-c", "user.email=optrack@localhost"]
+        logging.getLogger(__name__).debug("git %s, in %s", shlex.join(arguments), self.folder)
         return subprocess.run(
             ["git", "-C", str(self.folder), *identity, *arguments],
             env={**os.environ, "LC_ALL": "C"},

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 from optrack.model.errors import InputError, NoVerdict
@@ -10,33 +11,25 @@ from optrack.model.text import listing
 from optrack.runner.commands import run_supervised
 from optrack.runner.target import environment
 from optrack.workflows.bisection.checkout import Checkout, GitError
-from optrack.workflows.bisection.steps import UNTESTABLE, Finding, Search, Step
+from optrack.workflows.bisection.probe import UNTESTABLE, Step
+from optrack.workflows.bisection.search import Finding, Search
 
 _COMMIT = r"[0-9a-f]{40,64}"
 
 
-@dataclass(frozen=True)
-class History:
-    folder: Path
-    good: str
-    bad: str
-    build: str | None
-    patches: Sequence[Path]
-
-
-def _build_failure(search: Search, history: History) -> str | None:
+def _build_failure(search: Search, history: "Commits") -> str | None:
     if history.build is None:
         return None
-    code, output = run_supervised(["bash", "-c", history.build], environment(search.target), history.folder)
+    code, output = run_supervised(["bash", "-c", history.build], environment(search.target), Path(history.folder))
     return "\n".join([f"the build failed with status {code}", *output.splitlines()[-5:]]) if code else None
 
 
-def _measure(search: Search, history: History, checkout: Checkout, commit: str, is_end: bool = False) -> Step:
+def _measure(search: Search, history: "Commits", checkout: Checkout, commit: str, is_end: bool = False) -> Step:
     name = checkout.git("log", "-1", "--abbrev=10", "--format=%h %s", commit)
     if step := search.remembered(name):
         return step
     try:
-        checkout.visit(commit, history.patches)
+        checkout.visit(commit, [Path(patch).resolve() for patch in history.patches])
         failure = _build_failure(search, history)
     except GitError as error:
         failure = str(error)
@@ -45,7 +38,7 @@ def _measure(search: Search, history: History, checkout: Checkout, commit: str, 
     )
 
 
-def _search(search: Search, history: History, checkout: Checkout, old: str, new: str) -> Finding:
+def _search(search: Search, history: "Commits", checkout: Checkout, old: str, new: str) -> Finding:
     ends = search.differing(*(_measure(search, history, checkout, commit, is_end=True) for commit in (old, new)))
     # Old and new, not good and bad, so that a fix is found like a break.
     said = checkout.attempt("bisect", "start", "--no-checkout", "--term-old=old", "--term-new=new", new, old, "--")
@@ -61,24 +54,41 @@ def _search(search: Search, history: History, checkout: Checkout, old: str, new:
     return Finding(first[1], f"{title} is the commit that {ends.verb} the case ({ends.change}).")
 
 
-def bisect_commits(search: Search, history: History) -> Finding:
-    found = search.state.setdefault("checkout", {})
-    checkout = Checkout(history.folder, found, search.save)
-    if found:
-        # The last search was killed; HEAD means what it meant only once the checkout is back.
-        checkout.restore()
-    old, new = checkout.commit_of(history.good), checkout.commit_of(history.bad)
-    if old == new:
-        raise InputError("--good and --bad are the same commit.")
-    if checkout.attempt("merge-base", "--is-ancestor", new, old).returncode == 0:
-        old, new = new, old
-    checkout.leave()
-    try:
-        return _search(search, history, checkout, old, new)
-    finally:
-        try:
+@dataclass(frozen=True)
+class Commits:
+    """The commits of a git checkout, between two revisions."""
+
+    folder: str | PathLike[str]
+    good: str
+    bad: str
+    #: A shell command, run in the folder at each step.
+    build: str | None = None
+    patches: Sequence[str | PathLike[str]] = ()
+
+    def find(self, search: Search) -> Finding:
+        if search.options.scheduler:
+            raise InputError("--git builds on this host, so it cannot take --scheduler.")
+        found = search.state.setdefault("checkout", {})
+        checkout = Checkout(Path(self.folder).resolve(), found, search.save)
+        if found:
+            # The last search was killed; HEAD means what it meant only once the checkout is back.
             checkout.restore()
-        except GitError as error:
-            raise NoVerdict(f"The checkout could not be restored; your work is in `git stash list`. {error}") from error
-        if failure := _build_failure(search, history):
-            search.progress.warn(f"The checkout is restored but not rebuilt, so it may hold a step's build: {failure}")
+        old, new = checkout.commit_of(self.good), checkout.commit_of(self.bad)
+        if old == new:
+            raise InputError("--good and --bad are the same commit.")
+        if checkout.attempt("merge-base", "--is-ancestor", new, old).returncode == 0:
+            old, new = new, old
+        checkout.leave()
+        try:
+            return _search(search, self, checkout, old, new)
+        finally:
+            try:
+                checkout.restore()
+            except GitError as error:
+                raise NoVerdict(
+                    f"The checkout could not be restored; your work is in `git stash list`. {error}"
+                ) from error
+            if failure := _build_failure(search, self):
+                search.progress.warn(
+                    f"The checkout is restored but not rebuilt, so it may hold a step's build: {failure}"
+                )

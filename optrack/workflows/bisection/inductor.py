@@ -1,13 +1,15 @@
 """Drives PyTorch's CompilerBisector, with a fresh process and empty caches at each step."""
 
 import re
+from dataclasses import dataclass
 
 from optrack.model.errors import InputError
 from optrack.model.variant import Variant
 from optrack.runner.host import Cache
 from optrack.runner.opening import open_hosts
 from optrack.workflows.bisection.ordered import first_new
-from optrack.workflows.bisection.steps import PASS, UNTESTABLE, Finding, Search, Step
+from optrack.workflows.bisection.probe import PASS, UNTESTABLE, Step
+from optrack.workflows.bisection.search import Finding, Search
 
 _NO_LIMIT = 10**9
 _CALL = re.compile(r"^CompilerBisector call (\d+): (.*)$", re.MULTILINE)
@@ -33,7 +35,7 @@ def _step(search: Search, backend: str, subsystem: str | None = None, last_call:
 
 def _guilty_call(search: Search, backend: str, subsystem: str) -> tuple[int, str] | None:
     whole = _step(search, backend, subsystem, _NO_LIMIT)
-    calls = {int(number): text for number, text in _CALL.findall(search.log_of(whole))}
+    calls = {int(number): text for number, text in _CALL.findall(search.probe.log_of(whole))}
     if not calls or whole.state in (PASS, UNTESTABLE):
         return None
     ends = search.differing(_step(search, backend, subsystem, -1), whole)
@@ -41,30 +43,38 @@ def _guilty_call(search: Search, backend: str, subsystem: str) -> tuple[int, str
     return (left[0], calls.get(left[0], "")) if len(left) == 1 else None
 
 
-def bisect_inductor(search: Search) -> Finding:
-    if not search.target.opinfo:
-        raise InputError("--inductor takes an OpInfo case.")
-    failing = search.measure("as it is", search.target, is_end=True)
-    if failing.state in (PASS, UNTESTABLE):
-        return Finding(None, "The case does not fail, so no backend is to blame.")
-    backends = _backends(search)
-    # Each does what the one before it does, and more. The last is Inductor itself, which has just been seen to fail.
-    *earlier, backend = backends
-    for name in reversed(earlier):
-        if (state := _step(search, name).state) == PASS:
-            break
-        backend = name if state == failing.state else backend
-    culprit, sentence = (
-        [f"backend={backend}"],
-        f"{backend} is the first backend on which the case fails ({failing.state}).",
-    )
-    subsystem = next((name for name in backends[backend] if _step(search, backend, name, -1).state == PASS), None)
-    if subsystem is None:
-        return Finding(culprit, f"{sentence} No change to one of its subsystems makes it pass.")
-    culprit.append(f"subsystem={subsystem}")
-    countable = backends[backend][subsystem]
-    sentence += f" It passes with {subsystem} {'off' if countable else 'changed'}."
-    if countable and (call := _guilty_call(search, backend, subsystem)):
-        culprit.append(f"{subsystem.removesuffix('es' if subsystem.endswith('sses') else 's')}={call[1] or call[0]}")
-        sentence += f" Call {call[0]} of that subsystem brings the failure in" + (f": {call[1]}." if call[1] else ".")
-    return Finding(culprit, sentence)
+@dataclass(frozen=True)
+class Inductor:
+    """PyTorch's backends, then the subsystems of the first that fails, then that subsystem's single calls."""
+
+    def find(self, search: Search) -> Finding:
+        if not search.target.opinfo:
+            raise InputError("--inductor takes an OpInfo case.")
+        failing = search.measure("as it is", search.target, is_end=True)
+        if failing.state in (PASS, UNTESTABLE):
+            return Finding(None, "The case does not fail, so no backend is to blame.")
+        backends = _backends(search)
+        # Each does what the one before it does, and more. The last is Inductor, which has just been seen to fail.
+        *earlier, backend = backends
+        for name in reversed(earlier):
+            if (state := _step(search, name).state) == PASS:
+                break
+            backend = name if state == failing.state else backend
+        culprit, sentence = (
+            [f"backend={backend}"],
+            f"{backend} is the first backend on which the case fails ({failing.state}).",
+        )
+        subsystem = next((name for name in backends[backend] if _step(search, backend, name, -1).state == PASS), None)
+        if subsystem is None:
+            return Finding(culprit, f"{sentence} No change to one of its subsystems makes it pass.")
+        culprit.append(f"subsystem={subsystem}")
+        countable = backends[backend][subsystem]
+        sentence += f" It passes with {subsystem} {'off' if countable else 'changed'}."
+        if countable and (call := _guilty_call(search, backend, subsystem)):
+            culprit.append(
+                f"{subsystem.removesuffix('es' if subsystem.endswith('sses') else 's')}={call[1] or call[0]}"
+            )
+            sentence += f" Call {call[0]} of that subsystem brings the failure in" + (
+                f": {call[1]}." if call[1] else "."
+            )
+        return Finding(culprit, sentence)

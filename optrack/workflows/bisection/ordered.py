@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+from optrack.config import settings
+from optrack.model.errors import InputError
 from optrack.model.text import listing
-from optrack.model.variant import Variant
+from optrack.model.variant import Variant, toggle
 from optrack.runner.target import Target
-from optrack.workflows.bisection.steps import Ends, Finding, Search, Side
+from optrack.workflows.bisection.search import Ends, Finding, Search, Side
+from optrack.workflows.requests import named_stack, on_stack
 
 _MOST_SKIPS = 12
 
@@ -35,24 +39,52 @@ def _along(search: Search, low: int, high: int, point: Callable[[int], tuple[str
     return ends, first_new(low, high, lambda n: ends.side_of(search.measure(*point(n))))
 
 
-def bisect_stacks(search: Search, stacks: Sequence[tuple[str, Target]]) -> Finding:
-    ends, left = _along(search, 0, len(stacks) - 1, stacks.__getitem__)
-    names = [stacks[n][0] for n in left]
-    if len(names) > 1:
-        return Finding(
-            None, f"The first stack that {ends.verb} the case is one of {listing(names, 12)}; no more can be tested."
-        )
-    return Finding(names[0], f"{names[0]} is the first stack that {ends.verb} the case ({ends.change}).")
+@dataclass(frozen=True)
+class Stacks:
+    """Named stacks of optrack.toml, oldest first."""
+
+    names: Sequence[str]
+
+    def find(self, search: Search) -> Finding:
+        if len(self.names) < 2 or len(set(self.names)) < len(self.names):
+            raise InputError("--stacks takes two or more different names, oldest first.")
+        configured = settings.load()
+        stacks = [
+            (name, on_stack(search.target, named_stack(name, configured), search.options, configured))
+            for name in self.names
+        ]
+        ends, left = _along(search, 0, len(stacks) - 1, stacks.__getitem__)
+        names = [stacks[n][0] for n in left]
+        if len(names) > 1:
+            return Finding(
+                None,
+                f"The first stack that {ends.verb} the case is one of {listing(names, 12)}; no more can be tested.",
+            )
+        return Finding(names[0], f"{names[0]} is the first stack that {ends.verb} the case ({ends.change}).")
 
 
-def bisect_range(search: Search, toggle_at: Callable[[int], Variant], low: int, high: int) -> Finding:
-    ends, left = _along(search, low, high, lambda n: (f"n={n}", search.target.under(toggle_at(n))))
-    if len(left) > 1:
-        return Finding(
-            None, f"The first n that {ends.verb} the case is from {left[0]} to {left[-1]}; no more can be tested."
-        )
-    sentence = f"n={left[0]} is the first value that {ends.verb} the case ({ends.change})."
-    log = search.log_of(search.steps[f"n={left[0]}"])
-    if passes := dict.fromkeys(re.findall(rf"BISECT: running pass \({left[0]}\) (.*)", log)):
-        sentence += f" LLVM's pass at that step: {'; '.join(passes)}."
-    return Finding(left[0], sentence)
+@dataclass(frozen=True)
+class Range:
+    """The whole numbers from `low` to `high`, each put in place of {n} in a toggle's value."""
+
+    name: str
+    template: str
+    low: int
+    high: int
+
+    def _toggle_at(self, number: int) -> Variant:
+        return toggle(self.name, self.template.replace("{n}", str(number)))
+
+    def find(self, search: Search) -> Finding:
+        if "{n}" not in self.template or self.low >= self.high:
+            raise InputError("--range takes K=TEMPLATE with {n} in the template, then LOW and a greater HIGH.")
+        ends, left = _along(search, self.low, self.high, lambda n: (f"n={n}", search.target.under(self._toggle_at(n))))
+        if len(left) > 1:
+            return Finding(
+                None, f"The first n that {ends.verb} the case is from {left[0]} to {left[-1]}; no more can be tested."
+            )
+        sentence = f"n={left[0]} is the first value that {ends.verb} the case ({ends.change})."
+        log = search.probe.log_of(search.steps[f"n={left[0]}"])
+        if passes := dict.fromkeys(re.findall(rf"BISECT: running pass \({left[0]}\) (.*)", log)):
+            sentence += f" LLVM's pass at that step: {'; '.join(passes)}."
+        return Finding(left[0], sentence)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
-from optrack.model.variant import Variant
+from optrack.model.errors import InputError
+from optrack.model.variant import Variant, parse_assignment, toggle
 from optrack.runner.target import Target
-from optrack.workflows.bisection.steps import Finding, Search
+from optrack.workflows.bisection.search import Finding, Search
 
 #: Smaller sets than the one that halving found are tried too, as long as there are no more than this.
 MOST_SMALLER_SETS = 32
@@ -43,20 +45,32 @@ def _without(target: Target, toggles: Mapping[str, Variant]) -> Target:
     return target.under(Variant({name: None for name, value in values if present.get(name) == value}))
 
 
-def bisect_toggles(search: Search, toggles: Mapping[str, Variant]) -> Finding:
-    base = _without(search.target, toggles)
+@dataclass(frozen=True)
+class Toggles:
+    """Suspects, each as K=V, K=@unset or config.NAME=V."""
 
-    def point(chosen: Sequence[str]) -> tuple[str, Target]:
-        ordered, target = [name for name in toggles if name in chosen], base
-        for name in ordered:
-            target = target.under(toggles[name])
-        return " ".join(ordered) or "no toggle", target
+    suspects: Sequence[str]
 
-    ends = search.differing(*(search.measure(*point(chosen), is_end=True) for chosen in ([], list(toggles))))
-    found = smallest_set(list(toggles), lambda chosen: ends.side_of(search.measure(*point(chosen))) == "new")
-    subject = (
-        f"{found[0]} alone {ends.verb}"
-        if len(found) == 1
-        else f"It takes {' and '.join(found)} together: that {ends.verb}"
-    )
-    return Finding(found, f"{subject} the case ({ends.change}).")
+    def find(self, search: Search) -> Finding:
+        assignments = [parse_assignment(text, "--toggle") for text in dict.fromkeys(self.suspects)]
+        if not assignments or len(dict(assignments)) < len(assignments):
+            raise InputError(
+                "--toggle takes each name once, with one value; compare values with `optrack run --matrix`."
+            )
+        toggles = {"=".join(pair): toggle(*pair) for pair in assignments}
+        base = _without(search.target, toggles)
+
+        def point(chosen: Sequence[str]) -> tuple[str, Target]:
+            ordered, target = [name for name in toggles if name in chosen], base
+            for name in ordered:
+                target = target.under(toggles[name])
+            return " ".join(ordered) or "no toggle", target
+
+        ends = search.differing(*(search.measure(*point(chosen), is_end=True) for chosen in ([], list(toggles))))
+        found = smallest_set(list(toggles), lambda chosen: ends.side_of(search.measure(*point(chosen))) == "new")
+        subject = (
+            f"{found[0]} alone {ends.verb}"
+            if len(found) == 1
+            else f"It takes {' and '.join(found)} together: that {ends.verb}"
+        )
+        return Finding(found, f"{subject} the case ({ends.change}).")

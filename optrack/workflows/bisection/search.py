@@ -1,47 +1,45 @@
-"""Measures the points of a search. Each is a stored run, and is remembered until the search ends."""
+"""What every search shares: checking its ends, choosing how often to try, and resuming."""
 
 import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-from optrack.model.cases import EXIT_CASE
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.results import PASSING
-from optrack.model.stack import stack_changes
+from optrack.model.options import Options
+from optrack.model.progress import Progress
+from optrack.model.run_options import RunOptions
 from optrack.model.text import digest, hex_digest
-from optrack.runner.opening import open_hosts
 from optrack.runner.process import Killed
-from optrack.runner.request import Progress, Request
-from optrack.runner.session import perform
+from optrack.runner.request import Request
 from optrack.runner.target import Target
-from optrack.store import bisections, interned, results, runs
+from optrack.store import bisections
 from optrack.store.database import open_for_reading, open_for_writing
+from optrack.workflows.bisection.probe import PASS, UNTESTABLE, Probe, Step
 
 END_ATTEMPTS, STEP_ATTEMPTS, MOST_ATTEMPTS = 3, 2, 20
 #: The chance that is accepted of a flaky failure hiding through all of a step's attempts.
 _MISS_CHANCE = 0.02
-PASS, UNTESTABLE = "pass", "untestable"
 Side = Literal["old", "new", "skip"]
-
-
-@dataclass(frozen=True)
-class Step:
-    name: str
-    #: `pass`, the way it fails, or `untestable`.
-    state: str
-    run: int | None = None
-    attempts: int = 0
-    bad_attempts: int = 0
-    note: str = ""
 
 
 @dataclass(frozen=True)
 class Finding:
     culprit: str | int | list[str] | None
     sentence: str
+
+
+@dataclass(frozen=True)
+class Bisection(Finding):
+    steps: tuple[Step, ...]
+
+
+class Axis(Protocol):
+    """A frozen dataclass, since its repr is part of what names a search that is resumed."""
+
+    def find(self, search: "Search") -> Finding: ...
 
 
 @dataclass(frozen=True)
@@ -67,16 +65,20 @@ class Search:
         self,
         db_path: Path,
         request: Request,
-        repeat: int | None,
-        axis: object,
+        options: Options,
+        probe: Probe,
+        axis: Axis,
         progress: Progress,
         on_step: Callable[[Step], None],
     ) -> None:
-        self.db_path, self.target, self.progress, self._on_step = db_path, request.target, progress, on_step
-        target = request.target
-        identity = [axis, request.selection.key, target.options(), target.given.key, target.inherited, repeat]
-        self._key = str(hex_digest(digest(json.dumps(identity, sort_keys=True))))
-        self.request = replace(request, purpose="bisect", bisection=self._key, reuse=False)
+        self.db_path, self.target, self.options, self.progress = db_path, request.target, options, progress
+        self.probe, self._axis, self._on_step = probe, axis, on_step
+        target, repeat = request.target, options.repeat
+        aim = target.options(RunOptions()).to_json(), target.given.key, target.inherited
+        self._key = str(
+            hex_digest(digest(json.dumps([repr(axis), request.selection.key, aim, repeat], sort_keys=True)))
+        )
+        self.request = replace(request, stored=RunOptions(bisection=self._key))
         self._end_attempts, self._attempts = repeat or END_ATTEMPTS, repeat or STEP_ATTEMPTS
         with open_for_reading(db_path) as db:
             #: What an interrupted search left: its steps, and whatever its axis has to undo.
@@ -103,11 +105,8 @@ class Search:
         if name in self.steps or name not in self.state["steps"]:
             return self.steps.get(name)
         step = Step(**self.state["steps"][name])
-        if target:
-            with open_for_reading(self.db_path) as db, open_hosts(self.request.aimed_at(target)) as hosts:
-                stored = {run.id: run for run in runs.listed(db, with_bisect_steps=True)}.get(step.run or 0)
-                if stored is None or stack_changes(stored.stack, hosts[0].found.stack):
-                    return None
+        if target and not self.probe.still_holds(step, self.request.aimed_at(target)):
+            return None
         return self.record(replace(step, note=step.note or "from the interrupted search"))
 
     def measure(self, name: str, target: Target, is_end: bool = False) -> Step:
@@ -116,25 +115,12 @@ class Search:
             if step := self.remembered(name, target):
                 return step
             repeat = self._end_attempts if is_end else self._attempts
-            run = perform(self.db_path, replace(self.request, target=target, repeat=repeat), self.progress)
+            step = self.probe.measure(name, replace(self.request, target=target, repeat=repeat))
         except (InputError, Killed) as error:
             if is_end:
                 raise
-            return self.record(Step(name, UNTESTABLE, note=str(error)))
-        if run.stopped == "interrupted":
-            raise KeyboardInterrupt
-        if not run.complete:
-            raise NoVerdict(f"The search stopped at {name}: {run.stopped}")
-        with open_for_reading(self.db_path) as db:
-            found = results.of_run(db, run.id)
-        # The search is for this case, and a worker that ends badly at every step would hide its answer.
-        found = [result for result in found if result.case != EXIT_CASE]
-        failing = [result for result in found if result.outcome not in (*PASSING, "skip")]
-        if not failing:
-            state = PASS if any(result.outcome in PASSING for result in found) else UNTESTABLE
-            return self.record(Step(name, state, run.id, repeat, note="" if state == PASS else "skipped"))
-        worst = max(failing, key=lambda result: result.bad_attempts)
-        return self.record(Step(name, worst.symptom, run.id, worst.attempts, worst.bad_attempts or worst.attempts))
+            step = Step(name, UNTESTABLE, note=str(error))
+        return self.record(step)
 
     def differing(self, old: Step, new: Step) -> Ends:
         """Refuses ends that do not differ, and sets how often the steps between them are tried."""
@@ -153,17 +139,16 @@ class Search:
                 self._attempts = max(self._attempts, min(needed, MOST_ATTEMPTS))
         return Ends(old, new)
 
-    def log_of(self, step: Step) -> str:
-        with open_for_reading(self.db_path) as db:
-            return "\n".join(interned.log(db, result) for result in results.of_run(db, step.run or 0))
-
-    def conclude(self, find: Callable[["Search"], Finding]) -> Finding:
+    def conclude(self) -> Bisection:
         try:
-            finding = find(self)
+            finding = self._axis.find(self)
+            self.forget()
         except EndsAlike as alike:
             finding = Finding(None, str(alike))
-        self.forget()
-        return finding
+            self.forget()
+        except (KeyboardInterrupt, NoVerdict) as stop:
+            finding = Finding(None, f"{str(stop) or 'Interrupted.'} The same command again resumes the search.")
+        return Bisection(finding.culprit, finding.sentence, tuple(self.steps.values()))
 
 
 class EndsAlike(Exception):

@@ -1,0 +1,360 @@
+"""The Python API. The command line and the TUI get their work done through it.
+
+Each workflow is imported when it is called, so that a quick query does not wait for the runner or the importers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from optrack.compare import baselines, history
+from optrack.compare.comparison import compare, default_base
+from optrack.config import settings
+from optrack.model.errors import InputError
+from optrack.model.known import KnownIssue
+from optrack.model.options import Options
+from optrack.model.progress import Progress
+from optrack.model.results import Result
+from optrack.model.run_options import RunOptions
+from optrack.model.runs import Run
+from optrack.present.review import Review
+from optrack.store import known, results, runs
+from optrack.store.database import Db, check_writable, open_for_reading, open_for_writing
+
+if TYPE_CHECKING:
+    from optrack.compare.explain import Explanation
+    from optrack.model.selection import Covers
+    from optrack.runner.discovery import Discovery
+    from optrack.runner.doctor import Diagnosis
+    from optrack.runner.request import Request
+    from optrack.workflows.bisection.probe import Step
+    from optrack.workflows.bisection.search import Axis, Bisection
+    from optrack.workflows.bundle import Bundle
+    from optrack.workflows.check import Check, CheckSummary
+    from optrack.workflows.importing import Imported
+    from optrack.workflows.known_issues import ImportedIssues
+    from optrack.workflows.merging import Merged
+    from optrack.workflows.pruning import Pruned, PrunePlan, PrunePolicy
+    from optrack.workflows.run import RunSummary
+    from optrack.workflows.skip_list import SkipList
+
+#: A run, its id, its label, `latest` or `latest~N`.
+RunName = Run | int | str
+FilePath = str | PathLike[str]
+_DEFAULTS, _SILENT = Options(), Progress()
+
+
+def _names(paths: Sequence[FilePath]) -> list[str]:
+    # A lone string is a sequence too, of letters.
+    return [fspath(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+
+
+class Database:
+    """An optrack database. Nothing is created until something is written."""
+
+    def __init__(self, path: FilePath | None = None) -> None:
+        """Without a path: $OPTRACK_DB, then `db` in optrack.toml, then the user's data folder."""
+        self.path = settings.database_path(None if path is None else fspath(path))
+        self._connections = ExitStack()
+        self._store: Db | None = None
+        self._writable = False
+
+    def close(self) -> None:
+        self._connections.close()
+        self._store, self._writable = None, False
+
+    def __enter__(self) -> Database:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def store(self) -> Db:
+        """The connection, which optrack's own front ends hand to its readers. It is no part of the API."""
+        if self._store is None or self._store.is_outdated_copy():
+            self._store = self._connections.enter_context(open_for_reading(self.path))
+        return self._store
+
+    def _writing(self) -> Db:
+        if not self._writable:
+            self._store, self._writable = self._connections.enter_context(open_for_writing(self.path)), True
+        return self.store
+
+    @cached_property
+    def settings(self) -> settings.Settings:
+        return settings.load()
+
+    def _requests(self, options: Options) -> list[Request]:
+        from optrack.workflows.requests import requests_from
+
+        return requests_from(options, self.settings)
+
+    # Running
+
+    def run(self, options: Options = _DEFAULTS, *, progress: Progress = _SILENT) -> RunSummary:
+        """Runs the cases and stores their results, in one run for each stack and variant."""
+        from optrack.workflows.run import run_each
+
+        return run_each(self.path, self._requests(options), progress)
+
+    def check(
+        self,
+        options: Options = _DEFAULTS,
+        *,
+        baseline: RunName | None = None,
+        accept: bool = False,
+        force: bool = False,
+        confirm: int | None = None,
+        reports: Sequence[FilePath] = (),
+        progress: Progress = _SILENT,
+        on_check: Callable[[Check], None] = lambda check: None,
+    ) -> CheckSummary:
+        """Runs the cases, compares them with the baseline, and confirms every flip."""
+        from optrack.present.reports.write import format_for, write_report
+        from optrack.workflows.check import check_each
+
+        if force and not accept:
+            raise InputError("--force goes with --accept.")
+        requests, formats = self._requests(options), {Path(file): format_for(Path(file)) for file in reports}
+        if lost := [file for file in formats if not file.parent.is_dir()]:
+            raise InputError(f"Cannot write the report {lost[0]}: its folder does not exist.")
+        uid = None if baseline is None else self.get_run(baseline).uid
+        confirm = confirm or self.settings.confirm
+        asked = RunOptions(confirm=confirm, accept=accept, force=force, baseline=uid, baseline_given=bool(uid))
+
+        def concluded(run: Run) -> Check:
+            on_check(check := self._conclude(run))
+            return check
+
+        summary = check_each(self.path, requests, asked, progress, concluded)
+        reviews = [check.review for check in summary.checks if check.review]
+        for file, name in formats.items():
+            if reviews or summary.without_review:
+                write_report(reviews, name, file, summary.without_review)
+            else:
+                progress.warn(f"A first baseline has nothing to be compared with, so there is no {file}.")
+        return summary
+
+    def _conclude(self, run: Run) -> Check:
+        from optrack.workflows.check import conclude
+
+        return conclude(self._writing() if run.options.accept else self.store, run)
+
+    def resume(self, run: RunName, changes: Options = _DEFAULTS, *, progress: Progress = _SILENT) -> RunSummary | Check:
+        """Finishes a run that was cut short. A check ends in its verdict."""
+        from optrack.workflows.check import finish
+        from optrack.workflows.run import RunSummary, resume, run_plan
+
+        run = self.get_run(run)
+        if run.purpose == "check":
+            return self._conclude(resume(self.path, run, changes, self.settings, progress, finish))
+        return RunSummary((resume(self.path, run, changes, self.settings, progress, run_plan),))
+
+    def list_cases(self, options: Options = _DEFAULTS) -> Discovery:
+        from optrack.runner.session import list_cases
+
+        return list_cases(self._requests(options)[0])
+
+    def doctor(self, options: Options = _DEFAULTS) -> Diagnosis:
+        """The stack that a run would test, and what would stop it."""
+        from optrack.runner.doctor import diagnose
+
+        return diagnose(self._requests(options)[0].target, self.path)
+
+    # Reading
+
+    def runs(self, *, bisect_steps: bool = False) -> list[Run]:
+        """Oldest first."""
+        return runs.listed(self.store, bisect_steps)
+
+    def get_run(self, run: RunName = "latest") -> Run:
+        return runs.resolve(self.store, str(run.id if isinstance(run, Run) else run))
+
+    def results(self, run: RunName = "latest", case: str | None = None) -> list[Result]:
+        """All of a run's, or those that a case's name or a pasted test name stands for."""
+        run = self.get_run(run)
+        if case is None:
+            return results.of_run(self.store, run.id)
+        if found := results.of_cases(self.store, run.id, history.stored_cases(self.store, case)):
+            return found
+        raise InputError(f"{case} has no result in {run.title}; `optrack history` lists the runs that have it.")
+
+    def details(self, run: RunName, result: Result) -> history.ResultDetails:
+        """All that was recorded of a result: its message, log, inputs, attempts and kernels."""
+        return history.details_of(self.store, self.get_run(run), result)
+
+    def history(self, case: str, *, bisect_steps: bool = False) -> list[tuple[Run, Result]]:
+        """Oldest first."""
+        return history.case_history(self.store, history.stored_case(self.store, case), bisect_steps)
+
+    def compare(self, base: RunName | None = None, new: RunName = "latest", *, drift: bool = False) -> Review:
+        """Without a base: the new run's baseline, else the last earlier run that shares a case with it."""
+        new = self.get_run(new)
+        base = default_base(self.store, new) if base is None else self.get_run(base)
+        return Review(self.store, compare(self.store, base, new, drift))
+
+    def report(self, review: Review, file: FilePath | None = None, *, format: str | None = None) -> str:
+        """The text, which is also written to `file` if one is given. Its suffix is the default format."""
+        from optrack.present.reports.write import format_for, render, write_report
+
+        if file is None:
+            return render([review], format or "md")
+        return write_report([review], format or format_for(Path(file)), Path(file))
+
+    # Finding the cause
+
+    def explain(self, base: RunName, new: RunName, case: str, *, stage: str | None = None) -> Explanation:
+        """Where the two runs of a case first differ. The diff is of `stage`, or else of that first stage."""
+        from optrack.compare.explain import explain
+
+        return explain(self.store, self.get_run(base), self.get_run(new), history.stored_case(self.store, case), stage)
+
+    def bisect(
+        self,
+        axis: Axis,
+        options: Options,
+        *,
+        progress: Progress = _SILENT,
+        on_step: Callable[[Step], None] = lambda step: None,
+    ) -> Bisection:
+        """Searches along the axis for what flips the case in `options`. The same call again resumes."""
+        from optrack.workflows.bisection.probe import RunProbe
+        from optrack.workflows.bisection.search import Search
+
+        request, *others = self._requests(options)
+        if others or len(options.cases) != 1:
+            raise InputError(
+                "A bisection takes one case, and one variant on one stack; choose with --variant and --on."
+            )
+        check_writable(self.path)
+        return Search(self.path, request, options, RunProbe(self.path, progress), axis, progress, on_step).conclude()
+
+    def bundle(
+        self, run: RunName, case: str, folder: FilePath, *, good: RunName | None = None, progress: Progress = _SILENT
+    ) -> Bundle:
+        """Writes a ticket, the IR of both sides and a stand-alone reproducer into a new or empty folder."""
+        from optrack.compare.evidence import gather
+        from optrack.workflows.bundle import write_bundle
+
+        good_run = None if good is None else self.get_run(good)
+        evidence = gather(self.store, self.get_run(run), history.stored_case(self.store, case), good_run)
+        return write_bundle(self.store, evidence, self.settings, Path(folder), progress)
+
+    # Baselines and known issues
+
+    def baselines(self) -> list[Run]:
+        """The one that holds for each device model, variant and set."""
+        return baselines.current(self.store)
+
+    def accept(self, run: RunName, *, force: bool = False) -> Run:
+        from optrack.workflows.accept import accept
+
+        run = self.get_run(run)
+        return accept(self._writing(), run, force)
+
+    def known_issues(self) -> list[KnownIssue]:
+        return known.listed(self.store)
+
+    def add_known_issue(
+        self,
+        pattern: str,
+        ticket: str,
+        *,
+        kinds: Sequence[str] = (),
+        device: str | None = None,
+        versions: str | None = None,
+        note: str | None = None,
+        progress: Progress = _SILENT,
+    ) -> KnownIssue:
+        """Without `kinds`, it covers the kinds of failure that its cases last had; ["any"] covers all."""
+        from optrack.workflows.known_issues import add_issue, new_issue
+
+        issue = new_issue(self.store, pattern, ticket, device, versions, note)
+        return add_issue(self._writing(), issue, kinds, progress)
+
+    def mark_known(
+        self, run: RunName, cases: Sequence[str], ticket: str, *, base: RunName | None = None, note: str | None = None
+    ) -> int:
+        """Adds an issue for each of these cases that fails in the run or has vanished since `base`; says how many."""
+        from optrack.workflows.marking import mark_cases
+
+        run, base = self.get_run(run), None if base is None else self.get_run(base)
+        return mark_cases(self._writing(), run, base, list(cases), ticket, note)
+
+    def reopen_known_issues(self, which: int | str) -> list[KnownIssue]:
+        """Those with this id, pattern or ticket then cover their cases as they fail now."""
+        return [known.reopen(self._writing(), issue.id) for issue in known.named(self.store, str(which))]
+
+    def remove_known_issues(self, which: int | str) -> list[KnownIssue]:
+        issues = known.named(self.store, str(which))
+        for issue in issues:
+            known.remove(self._writing(), issue.id)
+        return issues
+
+    def import_skip_lists(
+        self,
+        paths: Sequence[FilePath],
+        *,
+        ticket: str | None = None,
+        device: str | None = None,
+        progress: Progress = _SILENT,
+    ) -> ImportedIssues:
+        from optrack.workflows.known_issues import import_skip_lists
+
+        return import_skip_lists(self._writing, _names(paths), ticket, device, progress)
+
+    def skip_list(
+        self, run: RunName = "latest", *, format: str = "triton", flaky: bool = False, against: Sequence[FilePath] = ()
+    ) -> SkipList:
+        """The run's bad tests as a skip list, and the entries of `against`, or the known issues, that can go."""
+        from optrack.workflows.skip_list import skip_list
+
+        return skip_list(self.store, self.get_run(run), format, flaky, _names(against))
+
+    # Bringing results in, and housekeeping
+
+    def import_results(
+        self,
+        paths: Sequence[FilePath],
+        *,
+        label: str | None = None,
+        stack: Mapping[str, str] | None = None,
+        env: Mapping[str, str] | None = None,
+        date: str | None = None,
+        covers: Covers = "files",
+        skip_bad: bool = False,
+        progress: Progress = _SILENT,
+    ) -> Imported:
+        """Stores JUnit files and logs as one run. A path is a file, a folder or an archive."""
+        from optrack.workflows.importing import checked, import_files
+
+        given = checked(label, stack or {}, env or {}, date, covers)
+        check_writable(self.path)
+        return import_files(self.store, self._writing, _names(paths), given, skip_bad, progress)
+
+    def merge(self, sources: Sequence[FilePath] = ()) -> Merged:
+        """Takes in the runs, baselines and known issues of other databases, and folds shards into one run."""
+        from optrack.workflows.merging import merge_files
+
+        check_writable(self.path)
+        return merge_files(self.path, self._writing, list(map(Path, sources)))
+
+    def plan_pruning(self, policy: PrunePolicy) -> PrunePlan:
+        """What `prune` would drop. Nothing is changed."""
+        from optrack.workflows.pruning import plan
+
+        return plan(self.store, policy)
+
+    def prune(self, plan: PrunePlan, *, progress: Progress = _SILENT) -> Pruned:
+        """Drops no more than the plan says. Reviews that were made before it can no longer be read."""
+        from optrack.workflows.pruning import prune
+
+        # On a full disk the file is rewritten, which no connection of ours may be open for.
+        self.close()
+        return prune(self.path, plan, progress.warn)

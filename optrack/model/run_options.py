@@ -1,0 +1,79 @@
+"""How a stored run was started, and what its workflow noted: all that a resume or a rerun needs."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal
+
+Keep = Literal["auto", "all", "bad", "none"]
+DEFAULT_TIMEOUT = 300.0
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One part of a run that was merged from shards."""
+
+    uid: str
+    #: As "K/N".
+    shard: str
+    complete: bool
+    host: str | None = None
+    coverage: str | None = None
+    confirmation: str | None = None
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    #: The PyTorch checkout or the suite, the suite's arguments, and the folders that it ran in and names tests from.
+    path: str | None = None
+    args: tuple[str, ...] = ()
+    cwd: str | None = None
+    root: str | None = None
+    device: str | None = None
+    python: str | None = None
+    stack_name: str | None = None
+    #: It was one of several named stacks that one command ran.
+    side_by_side: bool = False
+    #: Variables that say where things are, such as CXX, and so are no part of the variant.
+    places: Mapping[str, str | None] = field(default_factory=dict)
+    #: The suite's own variables that came from the shell.
+    ambient: tuple[str, ...] = ()
+    #: Fields of the stack that were stated with --stack.
+    overrides: Mapping[str, str] = field(default_factory=dict)
+
+    jobs: int | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    repeat: int = 1
+    keep: Keep = "auto"
+    reuse: bool = False
+    shard: str | None = None
+    budget: float | None = None
+    scheduler: str | None = None
+
+    #: The search that it is a step of.
+    bisection: str | None = None
+    #: The same for all runs of one `check` command.
+    command: str | None = None
+    confirm: int | None = None
+    accept: bool = False
+    force: bool = False
+    #: The uid of a check's baseline, and whether the user named it.
+    baseline: str | None = None
+    baseline_given: bool = False
+
+    #: Sentences on how much it covered, and on how its flips were confirmed.
+    coverage: str | None = None
+    confirmation: str | None = None
+    shards: tuple[Shard, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        defaults = asdict(RunOptions())
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "RunOptions":
+        known = {name: data[name] for name in _NAMES.intersection(data)}
+        known |= {name: tuple(data.get(name, ())) for name in ("args", "ambient")}
+        return cls(**{**known, "shards": tuple(Shard(**shard) for shard in data.get("shards", ()))})
+
+
+_NAMES = frozenset(each.name for each in fields(RunOptions))

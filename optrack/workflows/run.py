@@ -1,0 +1,90 @@
+"""Makes the runs that were asked for, or finishes one that was cut short."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from optrack.config.settings import Settings
+from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, InputError, OptrackError, worst_exit_code
+from optrack.model.options import Options
+from optrack.model.progress import Progress
+from optrack.model.runs import Run
+from optrack.model.secrets import mask_values
+from optrack.model.variant import Variant
+from optrack.runner.request import Request, request_of
+from optrack.runner.session import Session, new_session, resumed_session
+from optrack.store.database import open_for_writing
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    #: One for each stack and variant.
+    runs: tuple[Run, ...]
+    #: Why each of the others could not be made.
+    missing: tuple[str, ...] = ()
+
+    @property
+    def exit_code(self) -> int:
+        codes = [
+            EXIT_BAD if run.bad_cases else EXIT_NO_VERDICT if run.why_no_verdict() else EXIT_OK for run in self.runs
+        ]
+        return worst_exit_code([*codes, *[EXIT_NO_VERDICT] * len(self.missing)])
+
+
+def run_plan(session: Session) -> None:
+    session.update(complete=session.run_plan())
+
+
+def perform(db_path: Path, request: Request, progress: Progress, work: Callable[[Session], None] = run_plan) -> Run:
+    with new_session(db_path, request, progress) as session:
+        work(session)
+        return session.run
+
+
+def perform_each(
+    db_path: Path, requests: Sequence[Request], progress: Progress, work: Callable[[Session], None] = run_plan
+) -> Iterator[Run | str]:
+    """Each run, or why it could not be made. Only the first may be refused, since after it something is written."""
+    for number, request in enumerate(requests):
+        try:
+            run = perform(db_path, request, progress, work)
+        except OptrackError as error:
+            if not number or type(error) is OptrackError:
+                raise
+            toggles = Variant(mask_values(request.target.given.env)).describe()
+            name = " ".join(filter(None, [request.target.stack.name, toggles]))
+            progress.warn(reason := f"The run with {name} did not finish: {error}")
+            yield reason
+            continue
+        yield run
+        if run.stopped == "interrupted":
+            return
+
+
+def run_each(db_path: Path, requests: Sequence[Request], progress: Progress) -> RunSummary:
+    ends = list(perform_each(db_path, requests, progress))
+    return RunSummary(tuple(e for e in ends if isinstance(e, Run)), tuple(e for e in ends if isinstance(e, str)))
+
+
+def resume(
+    db_path: Path, run: Run, changes: Options, settings: Settings, progress: Progress, work: Callable[[Session], None]
+) -> Run:
+    pace = Options(jobs=changes.jobs, timeout=changes.timeout, scheduler=changes.scheduler, args=changes.args)
+    if changes != pace:
+        raise InputError("--resume goes on as the run began; only -j, --timeout and --scheduler can change.")
+    if run.complete:
+        progress.note(f"{run.title} is already complete.")
+        # Its check has been concluded, and must not be accepted a second time.
+        return run.with_options(accept=False)
+    request = request_of(run, settings)
+    scheduler = request.scheduler if changes.scheduler is None else changes.scheduler
+    request = replace(
+        request, jobs=changes.jobs or request.jobs, timeout=changes.timeout or request.timeout, scheduler=scheduler
+    )
+    if changes.args:
+        request = request.aimed_at(replace(request.target, args=tuple(changes.args)))
+        if request.target.masked_args != run.options.args:
+            raise InputError(f"After --, --resume takes only the arguments that {run.title} had, with their secrets.")
+    with open_for_writing(db_path) as db, resumed_session(db, run, request, progress) as session:
+        work(session)
+        return session.run
