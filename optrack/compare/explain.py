@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from optrack.backends.pipeline import PIPELINE
 from optrack.compare import stages
 from optrack.compare.attribution import Attribution, attribute, mixed_runs
 from optrack.compare.history import result_in
@@ -19,16 +20,6 @@ from optrack.model.text import plural
 from optrack.store import interned
 from optrack.store.database import Db
 
-STAGE_NAMES = {
-    "source": "Inductor source",
-    "ttir": "Triton IR",
-    "ttgir": "Triton GPU IR",
-    "llir": "LLVM IR",
-    "spv": "SPIR-V",
-    "ptx": "PTX",
-    "amdgcn": "AMDGCN",
-    "binary": "binary",
-}
 _LAYER_NAMES = {
     "igc": "IGC",
     "ptxas": "ptxas",
@@ -63,7 +54,7 @@ class Explanation:
     passing_that_differ: int
     passing: int
     diff: list[str]
-    #: spirv-val's word on each SPIR-V module of the new run.
+    #: The validator's word on each kernel of the new run that has one.
     validation: dict[str, str]
     #: Where the output is wrong, and how.
     elements: Mapping[str, Any] | None
@@ -107,9 +98,9 @@ def sentence(db: Db, base: Run, new: Run, before: Result, after: Result) -> str:
     if stage in _OPENINGS:
         opening = _OPENINGS[stage]
     elif earlier := [name for name in STAGES[: STAGES.index(stage)] if name in recorded]:
-        opening = f"Same {STAGE_NAMES[earlier[-1]]}, other {STAGE_NAMES[stage]}"
+        opening = f"Same {PIPELINE[earlier[-1]].title}, other {PIPELINE[stage].title}"
     else:
-        opening = f"Other {STAGE_NAMES[stage]}"
+        opening = f"Other {PIPELINE[stage].title}"
     return f"{opening}: {_what_changed(base, new, _MAKERS.get(stage, ('triton', 'device')))}."
 
 
@@ -134,7 +125,6 @@ def explain(db: Db, base: Run, new: Run, case: str, stage: str | None = None) ->
     first = stages.first_diff(db, before, after)
     old, now = stages.artifacts_of(db, before), stages.artifacts_of(db, after)
     spread = stages.spread(db, base, new)
-    modules = {a.kernel: a.content for a in now if a.stage == "spv" and a.content}
     flip = decide([observe(db, base, [before])[case]], observe(db, new, [after])[case])
     return Explanation(
         case=case,
@@ -147,5 +137,5 @@ def explain(db: Db, base: Run, new: Run, case: str, stage: str | None = None) ->
         elements=interned.detail(db, after).elements or interned.detail(db, before).elements,
         attribution=attribute(db, base, new, [flip], mixed_runs(db, base, new)) if flip else None,
         diff=stage_diff(*stages.reached_by_both(before, after, old, now), stage or first or ""),
-        validation={kernel: word for kernel, content in modules.items() if (word := ir.validate_spirv(content))},
+        validation={artifact.kernel: word for artifact in now if (word := ir.validate(artifact))},
     )

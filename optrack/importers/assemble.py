@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
+from optrack.backends.vendors import device_of
 from optrack.importers import limits
 from optrack.importers.coverage import selection_of
-from optrack.importers.env_file import device_of
 from optrack.importers.gather import Gathered
 from optrack.importers.identities import mask_ids, name_opinfo_tests, unify_spellings
 from optrack.importers.messages import attempt_of

@@ -44,9 +44,3 @@ def read_env(lines: Iterable[str]) -> Environment:
         elif match[1] == "TIMESTAMP" and not (started := parse_date(value)):
             raise BrokenFile(f"TIMESTAMP={value[:40]} is not a date such as 20260131235900 or 2026-01-31T23:59:00Z")
     return Environment(stack, started)
-
-
-def device_of(device_name: str) -> str | None:
-    if re.search(r"\b(NVIDIA|Tesla|AMD|Radeon)\b", device_name):
-        return "cuda"
-    return "xpu" if re.search(r"\bIntel\b.*\b(GPU|Graphics|Arc)\b|\bArc\b", device_name) else None

@@ -3,9 +3,10 @@
 import re
 import textwrap
 
+from optrack.backends.failure_kinds import classify
 from optrack.importers.parsed import Reported
 from optrack.importers.texts import Text
-from optrack.model.failures import classify, parse_mismatch, parse_sample_index
+from optrack.model.failures import parse_mismatch, parse_sample_index
 from optrack.model.results import BAD, Attempt, Outcome
 from optrack.model.secrets import mask, shell_secrets
 from optrack.model.text import first_line

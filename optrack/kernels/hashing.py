@@ -3,37 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from optrack.kernels.binaries import normalize_elf, normalize_spirv
+from optrack.backends.pipeline import PIPELINE
 from optrack.model.results import Artifact
 
-#: Raise this whenever `normalize` changes: hashes made by different rules are not compared.
+#: Raise this whenever `normalize` or a stage's noise changes: hashes made by different rules are not compared.
 RULES_VERSION = 1
-#: In pipeline order. A kernel has one of spv, ptx and amdgcn.
-STAGES = ("source", "ttir", "ttgir", "llir", "spv", "ptx", "amdgcn", "binary")
+STAGES = tuple(PIPELINE)
 
 _CACHE_KEY = re.compile(rb"/[a-z2-7]{2}/c[a-z2-7]{51}|c[a-z2-7]{51}")
-_NOISE = {
-    "source": [
-        # The benchmark harness at the end never runs.
-        (r"(?s)\n+def (get_args|benchmark_compiled_module)\(.*", "\n"),
-        (r"(?m)^[ \t]*#( .*)?\n", ""),
-        (r"'backend_hash': '\w*'(, )?", ""),
-        (r"DeviceProperties\([^)]*\)", "DeviceProperties()"),
-    ],
-    "ttir": [(r"(?m)^#loc\d* = .*\n", ""), (r' loc\((?:"[^"\n]*"|[^()"\n]|\((?:"[^"\n]*"|[^()"\n])*\))*\)', "")],
-    "llir": [
-        (r"(?m)^(!\d+ = (distinct )?!DI|!llvm\.dbg\.|; ModuleID|source_filename|[ \t]*#dbg_).*\n", ""),
-        (r",? !dbg !\d+", ""),
-    ],
-    "ptx": [
-        (r"(?s)\n\s*\.section\s+\.debug_.*", "\n"),
-        (r"(?m)^[ \t]*(\.loc|\.file|//|\$L__(tmp|func_begin|func_end)\d+:).*\n", ""),
-        (r"(?m)[ \t]+// .*$", ""),
-    ],
-    "amdgcn": [(r"(?m)^[ \t]*(\.loc|\.file|\.asciz|\.Ltmp\d+:).*\n", ""), (r"(?m)[ \t]+; .*$", "")],
-}
-_NOISE["ttgir"] = _NOISE["ttir"]
-_COMPILED_NOISE = {stage: [(re.compile(p), to) for p, to in rules] for stage, rules in _NOISE.items()}
 
 
 def mask_cache_paths(content: bytes, cache_dir: str) -> bytes:
@@ -45,13 +22,11 @@ def mask_cache_paths(content: bytes, cache_dir: str) -> bytes:
 
 def normalize(stage: str, content: bytes) -> bytes:
     """What is left of a stage without debug locations, paths and the names of other layers."""
-    if stage == "binary":
-        return normalize_elf(content)
-    if stage == "spv":
-        return normalize_spirv(content)
+    if strip := PIPELINE[stage].strip:
+        return strip(content)
     text = content.decode(errors="replace")
-    for pattern, replacement in _COMPILED_NOISE[stage]:
-        text = pattern.sub(replacement, text)
+    for pattern, replacement in PIPELINE[stage].noise:
+        text = re.sub(pattern, replacement, text)
     return text.encode()
 
 

@@ -2,72 +2,53 @@
 
 import difflib
 import re
-import shutil
 import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from optrack.backends.pipeline import PIPELINE
+from optrack.backends.tools import run_tool
 from optrack.kernels.hashing import normalize
 from optrack.kernels.renumbering import rewired_lines, unnumbered
 from optrack.model.results import Artifact
 from optrack.model.text import hex_digest
 
 Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, int]
-_TOOL_SECONDS = 60
 #: Past this many lines, the diff gives up precision to stay quick.
 _EXACT_DIFF_LINES = 3_000
 #: Setting a rewired line aside can pair its neighbours anew, and they are checked again this often.
 _ALIGNMENTS = 4
 
-_SPIRV_DEBUG = re.compile(r"(?m)^.*\b(OpString|OpSource|OpLine|OpNoLine|OpModuleProcessed|OpExtInst .* Debug\w+)\b.*\n")
 
-
-def _tool(command: list[str], content: bytes) -> subprocess.CompletedProcess[str] | None:
-    if not shutil.which(command[0]):
-        return None
+def _run_on(content: bytes, command: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
     with tempfile.NamedTemporaryFile() as file:
         file.write(content)
         file.flush()
-        try:
-            return subprocess.run(
-                [*command, file.name], capture_output=True, encoding="utf-8", errors="replace", timeout=_TOOL_SECONDS
-            )
-        except subprocess.TimeoutExpired:
-            return None
+        return run_tool([*command, file.name])
 
 
-def validate_spirv(content: bytes) -> str | None:
-    """`valid`, or spirv-val's complaint. None where spirv-tools is not installed."""
-    done = _tool(["spirv-val"], content)
+def validate(artifact: Artifact) -> str | None:
+    """`valid`, or the complaint of the stage's validator. None if it has none installed, or was not kept."""
+    command = PIPELINE[artifact.stage].validator
+    done = _run_on(artifact.content, command) if command and artifact.content else None
     if done is None:
         return None
     return "valid" if done.returncode == 0 else (done.stderr + done.stdout).strip()
-
-
-def _disassembled(content: bytes) -> str | None:
-    for command in (["objdump", "-d", "-C", "--no-show-raw-insn", "-j", ".text"], ["nvdisasm", "-c"]):
-        done = _tool(command, content)
-        if done and done.returncode == 0 and done.stdout.count("\n") > 5:
-            return re.sub(
-                r"(?m)^.*file format.*\n|^ *[0-9a-f]+:\t|^[0-9a-f]{16} |/\*[0-9a-f]{4,}\*/ *", "", done.stdout
-            )
-    return None
 
 
 def readable(artifact: Artifact) -> str | None:
     """Without noise, and disassembled where the tools are installed. None when the stage was not kept."""
     if artifact.content is None:
         return None
-    if artifact.stage == "spv":
-        done = _tool(["spirv-dis", "--no-header", "--no-indent"], artifact.content)
-        if done and done.returncode == 0:
-            return _SPIRV_DEBUG.sub("", done.stdout)
-    elif artifact.stage != "binary":
-        return normalize(artifact.stage, artifact.content).decode()
-    elif listing := _disassembled(artifact.content):
-        return listing
+    stage = PIPELINE[artifact.stage]
+    if stage.strip is None:
+        return normalize(stage.name, artifact.content).decode()
+    for tool in stage.disassemblers:
+        done = _run_on(artifact.content, tool.command)
+        if done and done.returncode == 0 and done.stdout.count("\n") >= tool.least_lines:
+            return re.sub(tool.noise, "", done.stdout)
     return f"({len(artifact.content):,} bytes, hash {hex_digest(artifact.hash)}; no installed disassembler reads it)\n"
 
 

@@ -2,29 +2,29 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
-# In each, the last group that matched is the part of the name that stays.
-_NUMBERED = {
-    "source": re.compile(r"\b(tmp|buf)\d+"),
-    "ptx": re.compile(r"(%[a-z]+|\$L__BB\d+_)\d+"),
-    # spirv-dis names a constant after its value, as in %uint_5, so only bare numbers are noise.
-    "spv": re.compile(r"(%)\d+\b"),
-    "binary": re.compile(r"(\b0x(?=[0-9a-f]+\(%rip)|\s(?=[0-9a-f]+ <)|\+0x)[0-9a-f]+"),
-}
-_MLIR_OR_LLVM = re.compile(r"([%!#]|\^bb|^(?=\d+:))(?:\d+\b)|(%[A-Za-z][\w.]*?)(?:_\d+)+\b")
+from optrack.backends.pipeline import PIPELINE
+
+_MLIR_OR_LLVM = r"([%!#]|\^bb|^(?=\d+:))(?:\d+\b)|(%[A-Za-z][\w.]*?)(?:_\d+)+\b"
 _NEW_SCOPE = re.compile(r"^\s*(define|tt\.func|def|\.visible|\.func)\b|\bscf\.(for|while)\b|\^bb\d+\(")
 _ASSIGNED = re.compile(r"(:\d+)? = ")
 
 
+@cache
+def _numbered(stage: str) -> re.Pattern[str]:
+    return re.compile(PIPELINE[stage].numbered or _MLIR_OR_LLVM)
+
+
 def unnumbered(stage: str, line: str) -> str:
-    return _NUMBERED.get(stage, _MLIR_OR_LLVM).sub(lambda match: match[match.lastindex or 0], line)
+    return _numbered(stage).sub(lambda match: match[match.lastindex or 0], line)
 
 
 def rewired_lines(stage: str, pairs: Sequence[tuple[str, str]]) -> list[int]:
     """Of lines that are equal but for their numbers, the positions of those that use another value than before."""
     if stage == "binary":
         return []
-    pattern = _NUMBERED.get(stage, _MLIR_OR_LLVM)
+    pattern = _numbered(stage)
     became: dict[str, str] = {}
     rewired = []
     for position, (old, new) in enumerate(pairs):

@@ -1,38 +1,8 @@
-"""Reads a failure's message: its kind, its figures, and the cause that it shares with others."""
+"""Reads a failure's message: its figures, and the cause that it shares with others."""
 
 import re
 
 from optrack.model.results import Kind, Mismatch
-
-_KIND_PATTERNS: tuple[tuple[Kind, str], ...] = (
-    ("oom", r"out of memory|OutOfMemoryError|\bMemoryError|bad_alloc|can't allocate memory|OUT_OF_\w+_MEMORY"),
-    (
-        "compile_error",
-        r"MODULE_BUILD_FAILURE|PROGRAM_BUILD_FAILURE|CppCompileError|CompilationError|PTXASError|ocloc`? failed"
-        r"|PassManager::run failed|InvalidCxxCompiler",
-    ),
-    (
-        "driver_error",
-        r"\b(?:UR|ZE)_RESULT_ERROR_\w+|\bPI_ERROR_\w+|(?:CUDA|HIP)(?: driver)? error|Triton Error \[\w+\]"
-        r"|Native API failed|\bAcceleratorError|CUBLAS_STATUS_\w+|level_zero backend failed",
-    ),
-    (
-        "compile_error",
-        r"InductorError|BackendCompilerFailed|LoweringException|torch\._dynamo\.exc\.|OutOfResources"
-        r"|MissingOperatorWith|without calling compile_fx|Inductor compiled nothing",
-    ),
-    (
-        "metadata",
-        r"values for attribute '[^']+' do not match|dtype mismatch|expected size \d+==\d+, stride"
-        r"|\(shapes .* mismatch\)",
-    ),
-    (
-        "mismatch",
-        r"(?:Tensor-likes|Scalars|Booleans) are not (?:close|equal)|Booleans mismatch|Mismatched elements"
-        r"|Not equal to tolerance|Arrays are not (?:almost )?equal",
-    ),
-)
-_KINDS = [(kind, re.compile(pattern)) for kind, pattern in _KIND_PATTERNS]
 
 _NUMBER = r"([-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|nan|inf))"
 _ELEMENTS = re.compile(r"Mismatched elements: (\d{1,18}) / (\d{1,18})")
@@ -50,10 +20,6 @@ _MASKS = [
     (re.compile(r"\b(tmp|buf|arg|line |pid |gw)\d+\w*"), r"\1<n>"),
     (re.compile(r"\b\d+(?:\.\d+)? (?=s\b|[KMG]i?B\b|bytes\b)"), "<n> "),
 ]
-
-
-def classify(message: str) -> Kind:
-    return next((kind for kind, pattern in _KINDS if pattern.search(message)), "exception")
 
 
 def parse_mismatch(message: str) -> Mismatch | None:

@@ -1,4 +1,4 @@
-"""Toggles: which variables are toggles, and how two sets of them differ."""
+"""Toggles: how they are written, and how two sets of them differ."""
 
 import json
 import re
@@ -11,33 +11,11 @@ from optrack.model.stack import Changes
 #: How an unset variable is spelled in --matrix, and shown.
 UNSET = "@unset"
 
-_TOGGLE = re.compile(
-    r"(TRITON|TORCH[A-Z]*|PYTORCH|INDUCTOR|AOT_INDUCTOR|ATEN|IGC|NEO|SYCL|UR|ZE|ZES|ZET|MLIR|LLVM|DNNL|ONEDNN|PTXAS"
-    r"|CUBLAS|AMDGCN|HSA|DISABLE_(LLVM|PTXAS|MMA|FAST))_\w+|CUDA_LAUNCH_BLOCKING|NVIDIA_TF32_OVERRIDE"
-    r"|NEOReadDebugKeys|OverrideDefaultFP64Settings|CCC_OVERRIDE_OPTIONS|OPTRACK_AUTOTUNE"
-)
-# These say where things are, not how they behave. What they point at is recorded in the stack.
-_PLACE = re.compile(
-    r"\w*_CACHE_(DIR|PATH|PERSISTENT|DISABLE)|TRITON_HOME|TORCH_HOME|TORCH_EXTENSIONS_DIR|TMPDIR|TRITON_DUMP_DIR"
-    r"|\w*_VISIBLE_DEVICES|ZE_AFFINITY_MASK|ONEAPI_DEVICE_SELECTOR|\w*LIBRARY_PATH|PATH|PYTHONPATH|CPATH|CXX|CC"
-    r"|TRITON_PTXAS(_BLACKWELL)?_PATH"
-    r"|(PYTORCH|TORCH[A-Z]*|TRITON|LLVM)_(\w+_)?(VERSION|COMMIT_ID|PROJ|SYSPATH)"
-)
-
-
 #: They change what a suite runs. They are recorded with the toggles, and choose a baseline only if given on purpose.
 SUITE_VARIABLES = {
     "pytest": ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"),
     "lit": ("LIT_OPTS", "LIT_FILTER", "LIT_FILTER_OUT", "LIT_XFAIL", "LIT_XFAIL_NOT"),
 }
-
-
-def is_place(name: str) -> bool:
-    return _PLACE.fullmatch(name) is not None
-
-
-def is_inherited_toggle(name: str) -> bool:
-    return _TOGGLE.fullmatch(name) is not None and not is_place(name)
 
 
 def parse_assignment(text: str, flag: str) -> tuple[str, str]:

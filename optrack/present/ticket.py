@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from optrack.backends.vendors import backend_of
 from optrack.compare.evidence import Evidence
 from optrack.model.repro import environment_of, native_command, optrack_command, with_environment
 from optrack.model.reproduction import Reproduction
@@ -48,7 +49,8 @@ def _named(run: Run | None) -> str:
 def _sections(db: Db, evidence: Evidence, made: Reproduction | str) -> Iterator[str]:
     run, result, good, explanation = evidence.run, evidence.result, evidence.good, evidence.explanation
     detail = interned.detail(db, result)
-    yield f"# {code(result.case)}: {inline(result.symptom)} on {inline(run.stack['device_name'] or 'an unknown device')}"
+    device = run.stack["device_name"] or "an unknown device"
+    yield f"# {code(result.case)}: {inline(result.symptom)} on {inline(device)}"
     if good and explanation:
         changes = "; ".join(describe_change(name, *values) for name, values in run_changes(good, run).items())
         yield f"From the good run to the bad one: {inline(changes or 'nothing recorded')}."
@@ -84,8 +86,9 @@ def _sections(db: Db, evidence: Evidence, made: Reproduction | str) -> Iterator[
         yield fenced("\n".join([*(line[:200] for line in explanation.diff[:_MOST_DIFF_LINES]), *cut]), "diff")
     for kernel, word in explanation.validation.items() if explanation else ():
         yield f"spirv-val on {code(kernel)}: {inline(word)}"
-    if not isinstance(made, str) and made.trial and run.stack["device"] == "xpu":
-        yield f"SPIRVRunner and IGC dumps were asked for; dumps/ got: {', '.join(made.dumps) or 'none'}."
+    dumps = backend_of(run.stack["device"], run.stack["device_name"]).dumps
+    if dumps and not isinstance(made, str) and made.trial:
+        yield f"{dumps.title} were asked for; dumps/ got: {', '.join(made.dumps) or 'none'}."
 
 
 def ticket(db: Db, evidence: Evidence, made: Reproduction | str) -> str:

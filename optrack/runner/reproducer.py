@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from optrack.model.failures import classify
+from optrack.backends.failure_kinds import classify
+from optrack.backends.vendors import backend_of
 from optrack.model.reproduction import Reproduction, Trial
 from optrack.model.results import BAD
 from optrack.model.variant import Variant
@@ -19,20 +20,6 @@ from optrack.runner.target import Target, environment, python_of
 _SCRIPT = Path(__file__).parent.parent / "worker" / "repro.py"
 #: A reproducer's clock also has to cover importing torch and probing the compiler.
 _START_SECONDS = 120
-
-
-def xpu_dump_variables(folder: Path) -> dict[str, str]:
-    launches, shaders = str(folder / "spirv-runner"), str(folder / "igc")
-    return {
-        # Triton 3.6 takes the folder in the first, and later versions use the other two.
-        "TRITON_XPU_DUMP_SPIRV_KERNEL_ARGS": launches,
-        "TRITON_XPU_ENABLE_DUMP_SPIRV_KERNEL_ARGS": "1",
-        "TRITON_XPU_DUMP_SPIRV_KERNEL_ARGS_DIR": launches,
-        # Inductor's own launcher would go round Triton's, which does the dumping.
-        "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",
-        "IGC_ShaderDumpEnable": "1",
-        "IGC_DumpToCustomDir": shaders,
-    }
 
 
 def _try(folder: Path, mode: str, target: Target, timeout: float, extra: Mapping[str, str]) -> Trial:
@@ -50,7 +37,8 @@ def reproduce(request: Request, case: str, folder: Path, prefer_direct: bool, go
         asked = {"case": case, "capture": str(folder)}
         attempt = hosts[0].attempt(0, Cache("capture", brief=True), asked, request.timeout).attempt
         found = Reproduction(hosts[0].found.stack, attempt)
-        mask = hosts[0].found.device.masks[0]
+        device = hosts[0].found.device
+    mask = device.masks[0]
     record_file = folder / "inputs" / "case.json"
     if not record_file.is_file() or attempt.outcome not in (*BAD, "xfail"):
         return found
@@ -69,10 +57,11 @@ def reproduce(request: Request, case: str, folder: Path, prefer_direct: bool, go
             break
     if good is not None and found.reproduced:
         found = replace(found, good_trial=_try(folder, mode, target.under(good), request.timeout, mask))
-    if found.stack["device"] == "xpu":
+    if wanted := backend_of(found.stack["device"], device.name).dumps:
         dumps = folder / "dumps"
-        for name in ("spirv-runner", "igc"):
+        for name in wanted.folders:
             (dumps / name).mkdir(parents=True)
-        _try(folder, mode, target, request.timeout, {**mask, **xpu_dump_variables(dumps)})
+        variables = {name: value.format(dumps) for name, value in wanted.variables.items()}
+        _try(folder, mode, target, request.timeout, {**mask, **variables})
         found = replace(found, dumps=sorted(part.name for part in dumps.iterdir() if any(part.iterdir())))
     return found

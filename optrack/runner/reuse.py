@@ -3,35 +3,31 @@
 import hashlib
 import json
 import os
-import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from optrack.backends.variables import is_read_below_inductor
 from optrack.model.secrets import HIDDEN
 from optrack.model.stack import LAYERS
+from optrack.model.variant import Variant
 from optrack.runner.detect.stack import Detected
 
 LIMIT_BYTES = 8 << 30
 _KEPT_FOLDERS = ("fxgraph", "aotautograd")
-#: Toggles that are read only below Inductor. Any other toggle is part of the key.
-_BACK_END_ONLY = re.compile(
-    r"env\.((IGC|NEO|SYCL|UR|ZES|ZET|MLIR|LLVM|PTXAS|AMDGCN|TRITON_INTEL_PREDICATED)(_\w+)?|NEOReadDebugKeys"
-    r"|DISABLE_(LLVM|PTXAS)_OPT|TRITON_DEFAULT_FP_FUSION|TRITON_DISABLE_LINE_INFO|CUDA_LAUNCH_BLOCKING"
-    r"|CCC_OVERRIDE_OPTIONS|OPTRACK_AUTOTUNE)"
-)
 
 
 def reuse_folder(found: Detected, engine: str) -> Path | None:
     """None when something that the code may depend on cannot be put in the key."""
-    toggles = {name: value for name, value in found.variant.toggles().items() if not _BACK_END_ONLY.fullmatch(name)}
+    env = {name: value for name, value in found.variant.env.items() if not is_read_below_inductor(name)}
+    toggles = Variant(env, found.variant.config).toggles()
     if HIDDEN in toggles.values():
         return None
     # On the CPU, Inductor asks the compiler which vector instructions it may use.
     fields = [*LAYERS["torch"], *LAYERS["triton"], *LAYERS["device"], "python"]
-    fields += ["compiler"] if found.device.kind == "cpu" else []
+    fields += [] if found.device.backend.is_gpu else ["compiler"]
     facts = [engine, [found.stack[name] for name in fields], found.device.capabilities, toggles, os.cpu_count()]
     key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
     return user_cache_path("optrack") / "generated" / key

@@ -8,15 +8,13 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from optrack.backends.vendors import BACKENDS
 from optrack.runner import janitor
 
 #: Even the length of the cache's path reaches a C++ kernel's code, so it is made the same everywhere.
 _INDUCTOR_PATH_LENGTH = 128
 _CONTROLS = {
-    "NEO_CACHE_PERSISTENT": "0",
-    "SYCL_CACHE_PERSISTENT": "0",
-    "CUDA_CACHE_DISABLE": "1",
-    "CCACHE_DISABLE": "1",
+    **{name: value for backend in BACKENDS for name, value in backend.cache_controls.items()},
     "INDUCTOR_TEST_DISABLE_FRESH_CACHE": "1",
     "TORCHINDUCTOR_BUNDLE_TRITON_INTO_FX_GRAPH_CACHE": "0",
     "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
@@ -24,14 +22,7 @@ _CONTROLS = {
     "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE": "0",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
-_FOLDERS = (
-    "TMPDIR",
-    "TRITON_CACHE_DIR",
-    "NEO_CACHE_DIR",
-    "SYCL_CACHE_DIR",
-    "CUDA_CACHE_PATH",
-    "MIOPEN_CUSTOM_CACHE_DIR",
-)
+_FOLDERS = ("TMPDIR", "TRITON_CACHE_DIR", *(name for backend in BACKENDS for name in backend.cache_folders))
 #: What the user cannot set, because a stale kernel would follow.
 RESERVED = (*_CONTROLS, *_FOLDERS, "TORCHINDUCTOR_CACHE_DIR")
 

@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from optrack.model.failures import cause_of, classify, parse_mismatch, parse_sample_index
+from optrack.backends.failure_kinds import classify
+from optrack.model.failures import cause_of, parse_mismatch, parse_sample_index
 from optrack.model.results import Mismatch
 
 TORCH = """Tensor-likes are not close!

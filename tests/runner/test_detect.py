@@ -6,12 +6,12 @@ import pytest
 from real import QUICK, commit, compiler_wrapper, git, need, suite, write
 from stored import store_run
 
+from optrack.backends.intel import agama_of
+from optrack.backends.nvidia import ptxas_stack
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.variant import Variant
 from optrack.runner.detect.builds import identify, unread_toggles
 from optrack.runner.detect.devices import choose_device
-from optrack.runner.detect.intel import agama_of
-from optrack.runner.detect.ptxas import ptxas_stack
 from optrack.runner.doctor import network_file_system
 
 XPU_TORCH = {"built_for": "xpu"}

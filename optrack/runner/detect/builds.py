@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from optrack.backends.tools import content_hash, output_of, remembered
 from optrack.model.errors import did_you_mean
 from optrack.model.variant import Variant
-from optrack.runner.detect.tools import content_hash, output_of, remembered
 
 _CODE = re.compile(r".*\.(py|so(\.\d+)*|bc|spv|c|cpp)|ptxas.*")
 _COMMIT = re.compile(r"\+.*?git([0-9a-f]{7,40})")

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from optrack.backends.cpu import compiler_name
+from optrack.backends.interface import Installation
+from optrack.backends.vendors import backend_of, versions
 from optrack.model.errors import InputError
 from optrack.model.repro import PYTORCH_TEST_FILE
 from optrack.model.stack import Stack, full_stack, version_key
 from optrack.model.variant import Variant
 from optrack.runner.detect.builds import identify, unread_toggles
-from optrack.runner.detect.compiler import compiler_name, compiler_stack
 from optrack.runner.detect.devices import Device, choose_device
-from optrack.runner.detect.intel import intel_stack
-from optrack.runner.detect.ptxas import ptxas_stack
 from optrack.runner.detect.suite import suite_hash
 from optrack.runner.process import START_SECONDS, Worker
 from optrack.runner.scratch import RESERVED, Scratch
@@ -81,13 +81,6 @@ def _problems(target: Target, probe: Mapping[str, Any], stack: Stack, env: Mappi
     return problems
 
 
-def _assemblers(target: Target, probe: Mapping[str, Any], device: Device) -> list[str]:
-    # A suite may call Triton itself, or through Inductor.
-    users = ("inductor",) if target.opinfo else ("triton", "inductor")
-    chosen = probe.get("ptxas", {}) if device.kind == "cuda" else {}
-    return [chosen[user][device.index] for user in users if user in chosen]
-
-
 def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> Detected:
     probe = _probe(python, target, env, scratch)
     device, variant = choose_device(target.device, probe, env), variant_of(target, env)
@@ -95,10 +88,7 @@ def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
         {
             **identify("torch", probe["torch"]),
             **identify("triton", probe["triton"]),
-            # A lit suite on the CPU may well be IGC's own; an NVIDIA or AMD GPU never meets IGC.
-            **({"runtime": probe["runtime"]} if device.kind == "cuda" else intel_stack(env)),
-            **ptxas_stack(_assemblers(target, probe, device), env),
-            **compiler_stack(env),
+            **versions(backend_of(device.kind, probe=probe), Installation(probe, env, device.index, target.opinfo)),
             **{"device": device.kind, "device_name": device.name, "driver": device.driver, "python": probe["python"]},
             **{"os": _os_name(), "kernel": platform.release(), "host": platform.node()},
             "suite": suite_hash(target, probe),

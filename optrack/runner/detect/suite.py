@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from optrack.backends.tools import output_of, remembered
 from optrack.model.repro import PYTORCH_TEST_FILE
-from optrack.runner.detect.tools import output_of, remembered
 from optrack.runner.target import Target
 
 _PYTEST_TEST = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py")

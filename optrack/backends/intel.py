@@ -1,11 +1,13 @@
-"""Intel's driver stack, as the run's own environment would load it."""
+"""Intel's GPUs, and their driver stack as the run's own environment would load it."""
 
 import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from optrack.runner.detect.tools import content_hash, output_of
+from optrack.backends.interface import Backend, Dumps
+from optrack.backends.spirv import SPIRV
+from optrack.backends.tools import content_hash, output_of
 
 _OCLOC_PACKAGES = ("intel-ocloc",)
 #: Releases after this build of ocloc go by its number, and older ones by their packages' Debian revision.
@@ -65,3 +67,41 @@ def intel_stack(env: Mapping[str, str]) -> dict[str, str | None]:
         if library := loaded_library([library_name], env):
             stack[name] = _version(library)[0]
     return stack
+
+
+BACKEND = Backend(
+    device="xpu",
+    binary_suffix="zebin",
+    model_names=r"\bIntel\b.*\b(GPU|Graphics|Arc)\b|\bArc\b",
+    never_falls_back=True,
+    skip_platforms=("xpu",),
+    versions=lambda installation: intel_stack(installation.env),
+    masks=("ZE_AFFINITY_MASK",),
+    cache_controls={"NEO_CACHE_PERSISTENT": "0", "SYCL_CACHE_PERSISTENT": "0"},
+    cache_folders=("NEO_CACHE_DIR", "SYCL_CACHE_DIR"),
+    toggles=(r"(IGC|NEO|SYCL|UR|ZE|ZES|ZET|DNNL|ONEDNN)_\w+", "NEOReadDebugKeys", "OverrideDefaultFP64Settings"),
+    below_inductor=(r"(IGC|NEO|SYCL|UR|ZES|ZET|TRITON_INTEL_PREDICATED)(_\w+)?", "NEOReadDebugKeys"),
+    places=("ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR"),
+    errors={
+        "oom": r"OUT_OF_\w+_MEMORY",
+        "compile_error": "MODULE_BUILD_FAILURE|PROGRAM_BUILD_FAILURE|ocloc`? failed",
+        "driver_error": r"\b(?:UR|ZE)_RESULT_ERROR_\w+|\bPI_ERROR_\w+|Native API failed|level_zero backend failed",
+    },
+    stages=(SPIRV,),
+    # A zebin also embeds the SPIR-V and the build options that it was made from.
+    skipped_sections=(".spv", ".misc", ".visaasm"),
+    dumps=Dumps(
+        "SPIRVRunner and IGC dumps",
+        ("spirv-runner", "igc"),
+        {
+            # Triton 3.6 takes the folder in the first, and later versions use the other two.
+            "TRITON_XPU_DUMP_SPIRV_KERNEL_ARGS": "{}/spirv-runner",
+            "TRITON_XPU_ENABLE_DUMP_SPIRV_KERNEL_ARGS": "1",
+            "TRITON_XPU_DUMP_SPIRV_KERNEL_ARGS_DIR": "{}/spirv-runner",
+            # Inductor's own launcher would go round Triton's, which does the dumping.
+            "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",
+            "IGC_ShaderDumpEnable": "1",
+            "IGC_DumpToCustomDir": "{}/igc",
+        },
+    ),
+)

@@ -1,17 +1,20 @@
-"""The parts of a native binary or a SPIR-V module that decide what it computes."""
+"""The parts of a native binary that decide what it computes."""
 
 import struct
 from collections.abc import Iterator
 
-# A zebin also embeds the SPIR-V and the build options that it was made from.
-_SKIPPED_SECTIONS = ("debug", ".note", ".symtab", ".strtab", ".shstrtab", ".comment", ".spv", ".misc", ".visaasm")
-_NO_BITS = 8
+from optrack.backends.vendors import BACKENDS
 
-_SPIRV_MAGIC = b"\x03\x02\x23\x07"
-_SPIRV_HEADER_WORDS = 5
-# OpSourceContinued, OpSource, OpString, OpLine, OpNoLine, OpModuleProcessed
-_SPIRV_DEBUG_OPCODES = {2, 3, 7, 8, 317, 330}
-_OP_EXT_INST_IMPORT, _OP_EXT_INST = 11, 12
+_SKIPPED_SECTIONS = (
+    "debug",
+    ".note",
+    ".symtab",
+    ".strtab",
+    ".shstrtab",
+    ".comment",
+    *(part for backend in BACKENDS for part in backend.skipped_sections),
+)
+_NO_BITS = 8
 
 
 def elf_sections(content: bytes) -> Iterator[tuple[str, bytes]]:
@@ -35,20 +38,4 @@ def normalize_elf(content: bytes) -> bytes:
         # A compiler that has gone bad can write anything.
         return content
     kept = [name.encode() + body for name, body in sections if not any(part in name for part in _SKIPPED_SECTIONS)]
-    return b"".join(kept)
-
-
-def normalize_spirv(content: bytes) -> bytes:
-    if not content.startswith(_SPIRV_MAGIC):
-        return content
-    kept, debug_sets = [content[:8]], set()
-    offset = 4 * _SPIRV_HEADER_WORDS
-    while offset + 4 <= len(content):
-        opcode, words = struct.unpack_from("<HH", content, offset)
-        instruction = content[offset : offset + 4 * max(words, 1)]
-        offset += len(instruction)
-        if opcode == _OP_EXT_INST_IMPORT and b"debug" in instruction.lower():
-            debug_sets.add(instruction[4:8])
-        elif opcode not in _SPIRV_DEBUG_OPCODES and not (opcode == _OP_EXT_INST and instruction[12:16] in debug_sets):
-            kept.append(instruction)
     return b"".join(kept)

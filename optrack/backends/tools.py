@@ -1,8 +1,11 @@
-"""Asking the system's programs, and hashing its files."""
+"""Asking the system's programs, and reading and hashing its files."""
 
 import hashlib
 import json
+import logging
 import os
+import re
+import shlex
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -10,16 +13,39 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+_log = logging.getLogger(__name__)
+_TOOL_SECONDS = 60
+
+
+def run_tool(command: Sequence[str], env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str] | None:
+    """None when the program is missing or hangs."""
+    # The environment is left out of the log, since it may hold secrets.
+    _log.debug("running %s", shlex.join(command))
+    try:
+        return subprocess.run(
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_TOOL_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        _log.debug("%s gave no answer: %s", command[0], error)
+        return None
+
 
 def output_of(command: Sequence[str], env: Mapping[str, str] | None = None) -> str | None:
     """None when the program is missing or fails: what cannot be found out stays unknown."""
-    try:
-        done = subprocess.run(
-            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=60
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return done.stdout.strip() if done.returncode == 0 else None
+    done = run_tool(command, env)
+    return done.stdout.strip() if done and done.returncode == 0 else None
+
+
+def first_match(path: str, pattern: str) -> str | None:
+    file = Path(path)
+    match = file.is_file() and re.search(pattern, file.read_text(errors="replace"), re.MULTILINE)
+    return match[1].strip() if match else None
 
 
 def remembered(purpose: str, files: Sequence[Path], work_out: Callable[[], str]) -> str:

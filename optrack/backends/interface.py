@@ -1,0 +1,99 @@
+"""What a vendor's module provides: one `Backend`. Patterns are kept as text, and compiled when first used."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from optrack.model.results import Kind
+from optrack.model.stack import Stack
+
+
+class Disassembler(NamedTuple):
+    #: The file's name is added at the end.
+    command: tuple[str, ...]
+    #: What is dropped from its listing.
+    noise: str
+    #: A shorter listing is only a header, for code that the tool cannot read.
+    least_lines: int = 0
+
+
+class Stage(NamedTuple):
+    """One form that a kernel takes on its way to the device."""
+
+    name: str
+    title: str
+    #: For text: patterns and their replacements, applied before it is hashed or shown.
+    noise: tuple[tuple[str, str], ...] = ()
+    #: For a stage that is not text: the bytes that decide what it computes.
+    strip: Callable[[bytes], bytes] | None = None
+    #: Names that the compiler numbers in order, if not as MLIR and LLVM do. The last group that matched stays.
+    numbered: str | None = None
+    #: The first that can read the file is used.
+    disassemblers: tuple[Disassembler, ...] = ()
+    validator: tuple[str, ...] = ()
+    #: Pygments' name for its language.
+    lexer: str | None = None
+
+
+class Dumps(NamedTuple):
+    """What the vendor's tools can write while a reproducer runs."""
+
+    title: str
+    folders: tuple[str, ...]
+    #: `{}` in a value is the folder that holds `folders`.
+    variables: Mapping[str, str]
+
+
+class Installation(NamedTuple):
+    """Where a run's versions are looked for."""
+
+    #: What worker/probe.py found in the Python under test.
+    probe: Mapping[str, Any]
+    env: Mapping[str, str]
+    gpu_index: int
+    #: False for a suite, which may also call Triton itself.
+    inductor_only: bool
+
+
+class Backend(NamedTuple):
+    #: torch's name for the device. Two vendors may share one.
+    device: str
+    binary_suffix: str
+    #: Finds this vendor in a device's model name.
+    model_names: str | None = None
+    #: The probe's field that tells this vendor from another of the same `device`.
+    probe_flag: str | None = None
+    #: Whether `--device auto` refuses to test the CPU on a torch that was built for this device.
+    never_falls_back: bool = False
+    #: Its names among the platforms of PyTorch's disabled tests.
+    skip_platforms: tuple[str, ...] = ()
+
+    #: The stack's fields that this vendor fills in.
+    versions: Callable[[Installation], Stack] = lambda _: {}
+    #: A file and a pattern that give the driver's version, where torch names none.
+    driver_file: tuple[str, str] | None = None
+
+    #: Variables that hide GPUs. The first that the user has set is narrowed, or else the last is set.
+    masks: tuple[str, ...] = ()
+    workers_per_gpu: int = 8
+    memory_per_worker: int = 5 << 30
+
+    #: Values that turn its caches off, and the variables that say where those caches are.
+    cache_controls: Mapping[str, str] = {}
+    cache_folders: tuple[str, ...] = ()
+    #: Patterns of variables: its toggles, those of them that are read only below Inductor, and its places.
+    toggles: tuple[str, ...] = ()
+    below_inductor: tuple[str, ...] = ()
+    places: tuple[str, ...] = ()
+    #: What its tools say in a failure of each kind.
+    errors: Mapping[Kind, str] = {}
+
+    #: Its stages between LLVM IR and the binary.
+    stages: tuple[Stage, ...] = ()
+    #: Parts of the names of its binaries' ELF sections that hold no code or data.
+    skipped_sections: tuple[str, ...] = ()
+    disassemblers: tuple[Disassembler, ...] = ()
+    dumps: Dumps | None = None
+
+    @property
+    def is_gpu(self) -> bool:
+        return bool(self.masks)

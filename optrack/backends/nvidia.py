@@ -1,0 +1,49 @@
+"""NVIDIA's GPUs, and their assembler, of which one Python may hold three."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from optrack.backends.interface import Backend, Disassembler, Installation, Stage
+from optrack.backends.tools import content_hash, output_of
+from optrack.model.stack import Stack
+
+
+def ptxas_stack(programs: Sequence[str], env: Mapping[str, str]) -> dict[str, str | None]:
+    """`programs` are those that the run's kernels may go through; mostly they are one and the same."""
+    files = [file for file in dict.fromkeys(Path(program).resolve() for program in programs) if file.is_file()]
+    if not files:
+        return {}
+    found = [re.search(r"\bV(\d+(\.\d+)+)", output_of([str(file), "--version"], env) or "") for file in files]
+    versions = dict.fromkeys(match[1] for match in found if match)
+    return {"ptxas": ", ".join(versions), "ptxas_build": content_hash(files)}
+
+
+def _versions(installation: Installation) -> Stack:
+    users = ("inductor",) if installation.inductor_only else ("triton", "inductor")
+    chosen = installation.probe.get("ptxas", {})
+    programs = [chosen[user][installation.gpu_index] for user in users if user in chosen]
+    return {"runtime": installation.probe["runtime"], **ptxas_stack(programs, installation.env)}
+
+
+_PTX_NOISE = (
+    (r"(?s)\n\s*\.section\s+\.debug_.*", "\n"),
+    (r"(?m)^[ \t]*(\.loc|\.file|//|\$L__(tmp|func_begin|func_end)\d+:).*\n", ""),
+    (r"(?m)[ \t]+// .*$", ""),
+)
+BACKEND = Backend(
+    device="cuda",
+    binary_suffix="cubin",
+    model_names=r"\b(NVIDIA|Tesla)\b",
+    versions=_versions,
+    driver_file=("/proc/driver/nvidia/version", r"^NVRM version:.*?(\d+\.\d+[\d.]*)"),
+    masks=("CUDA_VISIBLE_DEVICES",),
+    cache_controls={"CUDA_CACHE_DISABLE": "1"},
+    cache_folders=("CUDA_CACHE_PATH",),
+    toggles=(r"(PTXAS|CUBLAS|DISABLE_(PTXAS|MMA))_\w+", "CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE"),
+    below_inductor=(r"PTXAS(_\w+)?", "DISABLE_PTXAS_OPT", "CUDA_LAUNCH_BLOCKING"),
+    places=("TRITON_PTXAS(_BLACKWELL)?_PATH",),
+    errors={"compile_error": "PTXASError", "driver_error": r"CUDA(?: driver)? error|CUBLAS_STATUS_\w+"},
+    stages=(Stage("ptx", "PTX", _PTX_NOISE, numbered=r"(%[a-z]+|\$L__BB\d+_)\d+", lexer="ptx"),),
+    disassemblers=(Disassembler(("nvdisasm", "-c"), r"/\*[0-9a-f]{4,}\*/ *", least_lines=6),),
+)

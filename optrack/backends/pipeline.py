@@ -1,0 +1,39 @@
+"""Every stage that a kernel can have: those that all vendors share, and each vendor's own."""
+
+from optrack.backends.elf import normalize_elf
+from optrack.backends.interface import Backend, Stage
+from optrack.backends.vendors import BACKENDS
+
+_SOURCE_NOISE = (
+    # The benchmark harness at the end never runs.
+    (r"(?s)\n+def (get_args|benchmark_compiled_module)\(.*", "\n"),
+    (r"(?m)^[ \t]*#( .*)?\n", ""),
+    (r"'backend_hash': '\w*'(, )?", ""),
+    (r"DeviceProperties\([^)]*\)", "DeviceProperties()"),
+)
+_MLIR_NOISE = ((r"(?m)^#loc\d* = .*\n", ""), (r' loc\((?:"[^"\n]*"|[^()"\n]|\((?:"[^"\n]*"|[^()"\n])*\))*\)', ""))
+_LLVM_NOISE = (
+    (r"(?m)^(!\d+ = (distinct )?!DI|!llvm\.dbg\.|; ModuleID|source_filename|[ \t]*#dbg_).*\n", ""),
+    (r",? !dbg !\d+", ""),
+)
+_STAGES = (
+    Stage("source", "Inductor source", _SOURCE_NOISE, numbered=r"\b(tmp|buf)\d+", lexer="python"),
+    Stage("ttir", "Triton IR", _MLIR_NOISE),
+    Stage("ttgir", "Triton GPU IR", _MLIR_NOISE),
+    Stage("llir", "LLVM IR", _LLVM_NOISE),
+    *(stage for backend in BACKENDS for stage in backend.stages),
+    Stage(
+        "binary",
+        "binary",
+        strip=normalize_elf,
+        numbered=r"(\b0x(?=[0-9a-f]+\(%rip)|\s(?=[0-9a-f]+ <)|\+0x)[0-9a-f]+",
+        disassemblers=tuple(tool for backend in BACKENDS for tool in backend.disassemblers),
+        lexer="gas",
+    ),
+)
+#: By name, in the order in which they are made. A kernel has the stages of only one vendor.
+PIPELINE = {stage.name: stage for stage in _STAGES}
+
+
+def file_suffix(stage: str, backend: Backend) -> str:
+    return {"source": "py", "binary": backend.binary_suffix}.get(stage, stage)

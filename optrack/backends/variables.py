@@ -1,0 +1,40 @@
+"""What an environment variable is to a run: a toggle or a place."""
+
+import re
+
+from optrack.backends.vendors import BACKENDS
+
+_TOGGLE = "|".join(
+    [
+        r"(TRITON|TORCH[A-Z]*|PYTORCH|INDUCTOR|AOT_INDUCTOR|ATEN|MLIR|LLVM|DISABLE_(LLVM|FAST))_\w+|OPTRACK_AUTOTUNE",
+        *(pattern for backend in BACKENDS for pattern in backend.toggles),
+    ]
+)
+_BELOW_INDUCTOR = "|".join(
+    [
+        r"(MLIR|LLVM)(_\w+)?|DISABLE_LLVM_OPT|TRITON_DEFAULT_FP_FUSION|TRITON_DISABLE_LINE_INFO|OPTRACK_AUTOTUNE",
+        *(pattern for backend in BACKENDS for pattern in backend.below_inductor),
+    ]
+)
+_PLACE = "|".join(
+    [
+        r"\w*_CACHE_(DIR|PATH|PERSISTENT|DISABLE)|TRITON_HOME|TORCH_HOME|TORCH_EXTENSIONS_DIR|TMPDIR|TRITON_DUMP_DIR",
+        r"\w*_VISIBLE_DEVICES|\w*LIBRARY_PATH|PATH|PYTHONPATH",
+        r"(PYTORCH|TORCH[A-Z]*|TRITON|LLVM)_(\w+_)?(VERSION|COMMIT_ID|PROJ|SYSPATH)",
+        *(pattern for backend in BACKENDS for pattern in backend.places),
+    ]
+)
+
+
+def is_place(name: str) -> bool:
+    """A place says where things are, not how they behave. What it points at is recorded in the stack."""
+    return re.fullmatch(_PLACE, name) is not None
+
+
+def is_inherited_toggle(name: str) -> bool:
+    return re.fullmatch(_TOGGLE, name) is not None and not is_place(name)
+
+
+def is_read_below_inductor(name: str) -> bool:
+    """Such a toggle cannot change the code that Inductor generates."""
+    return re.fullmatch(_BELOW_INDUCTOR, name) is not None
