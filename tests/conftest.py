@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from optrack.backends.variables import is_inherited_toggle
 from optrack.cli.main import invoke
-from optrack.model.variant import is_inherited_toggle
 from optrack.store.database import open_for_writing
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from optrack.backends.vendors import backend_of
 from optrack.compare.skips import Skip
 from optrack.model.cases import parse_case, pytorch_test_name
 from optrack.model.node_patterns import Node
@@ -100,4 +101,4 @@ def write_skip_list(skips: Sequence[Skip], format_name: str, device: str | None)
             lines.append((node, skip))
         else:
             left_out.append(skip)
-    return chosen.write(lines, ["xpu"] if device == "xpu" else []), left_out
+    return chosen.write(lines, list(backend_of(device).skip_platforms)), left_out

@@ -4,9 +4,10 @@ import base64
 import re
 from dataclasses import replace
 
+from optrack.backends.failure_kinds import classify
 from optrack.kernels.hashing import mask_cache_paths, normalize
 from optrack.model.cases import EXIT_CASE, OPINFO_SUITE, parse_case
-from optrack.model.failures import classify, parse_mismatch
+from optrack.model.failures import parse_mismatch
 from optrack.model.results import Artifact, Attempt, Inputs, Kind, Outcome
 from optrack.model.text import digest
 from optrack.runner.process import Answer

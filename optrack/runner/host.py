@@ -25,8 +25,6 @@ from optrack.runner.target import Target, environment, python_of
 _MOST_GROWTH = 2 << 30
 #: A worker has as long to end as a case has to run, but no less: unloading torch and a driver is slow on a busy host.
 _LEAST_EXIT_SECONDS = 30.0
-_MEMORY_PER_WORKER = {"cpu": 2 << 30, "cuda": 5 << 30, "xpu": 5 << 30}
-_WORKERS_PER_GPU = 8
 
 
 class Unusable(InputError):
@@ -99,9 +97,9 @@ class LocalHost:
         self._closed = self._reused = False
 
     def _fitting_jobs(self) -> int:
-        device = self.found.device
-        limits = [len(os.sched_getaffinity(0)), psutil.virtual_memory().available // _MEMORY_PER_WORKER[device.kind]]
-        return max(1, min(limits + ([] if device.kind == "cpu" else [_WORKERS_PER_GPU * len(device.masks)])))
+        backend, gpus = self.found.device.backend, len(self.found.device.masks)
+        limits = [len(os.sched_getaffinity(0)), psutil.virtual_memory().available // backend.memory_per_worker]
+        return max(1, min(limits + ([backend.workers_per_gpu * gpus] if backend.is_gpu else [])))
 
     def _spawn(self, slot: int, cache: Cache) -> Worker:
         target, device, caches = self._target, self.found.device, self._scratch.caches(cache.name)

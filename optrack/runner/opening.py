@@ -4,6 +4,7 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from optrack.backends.vendors import GPU_DEVICES
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.runs import Run
 from optrack.runner.detect.stack import Detected
@@ -37,7 +38,7 @@ def refuse_lost_gpu(db: Db, found: Detected) -> None:
     if found.device.kind != "cpu":
         return
     for run in reversed(runs.listed(db)):
-        on_gpu = run.engine != "import" and run.stack["device"] in ("cuda", "xpu")
+        on_gpu = run.engine != "import" and run.stack["device"] in GPU_DEVICES
         if on_gpu and run.stack["host"] == found.stack["host"]:
             raise NoVerdict(
                 f"This host had a GPU in {run.title} ({run.stack['device_name']}), and torch now finds none."

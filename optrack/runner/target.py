@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from optrack.backends.variables import is_inherited_toggle, is_place
 from optrack.config.settings import NamedStack
 from optrack.model.errors import InputError
 from optrack.model.run_options import RunOptions
@@ -23,7 +24,7 @@ from optrack.model.secrets import (
     secrets_in,
     shell_secrets,
 )
-from optrack.model.variant import SUITE_VARIABLES, Variant, is_inherited_toggle, is_place
+from optrack.model.variant import SUITE_VARIABLES, Variant
 
 SAMPLE_INDEX = "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"
 #: These would cut down or reshape what PyTorch's test helpers run, behind the plan's back.

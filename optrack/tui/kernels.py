@@ -9,6 +9,7 @@ from pygments.token import Token
 from textual import events
 from textual.message import Message
 
+from optrack.backends.pipeline import PIPELINE
 from optrack.compare import explain, stages
 from optrack.compare.history import result_in
 from optrack.kernels.hashing import STAGES, stage_hashes
@@ -19,7 +20,7 @@ from optrack.tui.lines import Lines
 from optrack.tui.styles import Line, Span, fit, window
 
 # Pygments has no lexer for MLIR or SPIR-V; LLVM's knows their values, types and numbers.
-_LEXERS = {"source": "python", "cpp": "cpp", "ptx": "ptx", "amdgcn": "gas", "binary": "gas"}
+_LEXERS = {"cpp": "cpp"} | {name: stage.lexer for name, stage in PIPELINE.items() if stage.lexer}
 _TOKENS = (
     (Token.Comment, "dim"),
     (Token.Keyword, "keyword"),

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from optrack.backends.pipeline import file_suffix
+from optrack.backends.vendors import backend_of
 from optrack.compare import stages
 from optrack.compare.evidence import Evidence
 from optrack.config.settings import Settings
@@ -19,7 +21,7 @@ from optrack.model.reproduction import Reproduction
 from optrack.model.results import Artifact
 from optrack.model.runs import Run
 from optrack.model.secrets import mask, shell_secrets
-from optrack.model.stack import stack_changes
+from optrack.model.stack import Stack, stack_changes
 from optrack.model.variant import Variant
 from optrack.present.ticket import reproducer_sentence, ticket
 from optrack.runner.reproducer import reproduce
@@ -27,17 +29,14 @@ from optrack.runner.request import request_of
 from optrack.store import interned
 from optrack.store.database import Db
 
-_BINARY_SUFFIXES = {"cpu": "so", "cuda": "cubin", "xpu": "zebin"}
 
-
-def _write_ir(folder: Path, artifacts: list[Artifact], device: str | None) -> None:
+def _write_ir(folder: Path, artifacts: list[Artifact], stack: Stack) -> None:
+    backend = backend_of(stack["device"], stack["device_name"])
     seen = Counter[str]()
     for artifact in artifacts:
         if artifact.content is None:
             continue
-        suffix = {"source": "py", "binary": _BINARY_SUFFIXES.get(device or "", "bin")}.get(
-            artifact.stage, artifact.stage
-        )
+        suffix = file_suffix(artifact.stage, backend)
         stem = re.sub(r"\W", "_", artifact.kernel)[:120]
         # Autotuning compiles one kernel several times.
         seen[f"{stem}.{suffix}"] += 1
@@ -76,11 +75,9 @@ def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> Repro
         # What the run did not keep, the attempt just made may have.
         fresh = {artifact.hash: artifact.content for artifact in made.attempt.artifacts or ()}
         bad = [artifact._replace(content=artifact.content or fresh.get(artifact.hash)) for artifact in bad]
-    _write_ir(folder / "ir" / "bad", bad, evidence.run.stack["device"])
+    _write_ir(folder / "ir" / "bad", bad, evidence.run.stack)
     if evidence.good and evidence.explanation:
-        _write_ir(
-            folder / "ir" / "good", stages.artifacts_of(db, evidence.explanation.before), evidence.good.stack["device"]
-        )
+        _write_ir(folder / "ir" / "good", stages.artifacts_of(db, evidence.explanation.before), evidence.good.stack)
     texts = {"ticket.md": ticket(db, evidence, made), "log.txt": interned.log(db, evidence.result)}
     for name, text in texts.items():
         if text:

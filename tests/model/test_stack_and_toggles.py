@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from optrack.backends.variables import is_inherited_toggle
 from optrack.model.errors import InputError
 from optrack.model.repro import repro_commands
 from optrack.model.results import Result
@@ -10,7 +11,7 @@ from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.secrets import is_secret
 from optrack.model.stack import full_stack, parse_overrides, stack_changes
 from optrack.model.text import clipped, printable
-from optrack.model.variant import Variant, is_inherited_toggle
+from optrack.model.variant import Variant
 
 
 def test_unknown_is_never_changed_and_the_host_is_no_part_of_a_stack():
