@@ -116,29 +116,33 @@ class Database:
         on_check: Callable[[Check], None] = lambda check: None,
     ) -> CheckSummary:
         """Runs the cases, compares them with the baseline, and confirms every flip."""
-        from optrack.present.reports.write import format_for, write_report
+        from optrack.present.reports.write import format_for
         from optrack.workflows.check import check_each
 
         if force and not accept:
             raise InputError("--force goes with --accept.")
-        requests, formats = self._requests(options), {Path(file): format_for(Path(file)) for file in reports}
-        if lost := [file for file in formats if not file.parent.is_dir()]:
-            raise InputError(f"Cannot write the report {lost[0]}: its folder does not exist.")
+        requests, files = self._requests(options), [Path(name).absolute() for name in _names(reports)]
+        for file in files:
+            format_for(file)
+            if not file.parent.is_dir():
+                raise InputError(f"Cannot write the report {file}: its folder does not exist.")
         uid = None if baseline is None else self.get_run(baseline).uid
         confirm = confirm or self.settings.confirm
-        asked = RunOptions(confirm=confirm, accept=accept, force=force, baseline=uid, baseline_given=bool(uid))
+        asked = RunOptions(
+            confirm=confirm,
+            accept=accept,
+            force=force,
+            baseline=uid,
+            baseline_given=bool(uid),
+            reports=tuple(map(str, files)),
+        )
 
         def concluded(run: Run) -> Check:
             on_check(check := self._conclude(run))
             return check
 
         summary = check_each(self.path, requests, asked, progress, concluded)
-        reviews = [check.review for check in summary.checks if check.review]
-        for file, name in formats.items():
-            if reviews or summary.without_review:
-                write_report(reviews, name, file, summary.without_review)
-            else:
-                progress.warn(f"A first baseline has nothing to be compared with, so there is no {file}.")
+        summary.write_reports(asked.reports, progress)
         return summary
 
     def _conclude(self, run: Run) -> Check:
@@ -146,15 +150,22 @@ class Database:
 
         return conclude(self._writing() if run.options.accept else self.store, run)
 
-    def resume(self, run: RunName, changes: Options = _DEFAULTS, *, progress: Progress = _SILENT) -> RunSummary | Check:
-        """Finishes a run that was cut short. A check ends in its verdict."""
-        from optrack.workflows.check import finish
+    def resume(
+        self, run: RunName, changes: Options = _DEFAULTS, *, progress: Progress = _SILENT
+    ) -> RunSummary | CheckSummary:
+        """Finishes a run that was cut short. A check ends in its verdict, which comes first, and writes its reports."""
+        from optrack.workflows.check import finish, whole_command
         from optrack.workflows.run import RunSummary, resume, run_plan
 
         run = self.get_run(run)
-        if run.purpose == "check":
-            return self._conclude(resume(self.path, run, changes, self.settings, progress, finish))
-        return RunSummary((resume(self.path, run, changes, self.settings, progress, run_plan),))
+        if run.purpose != "check":
+            return RunSummary((resume(self.path, run, changes, self.settings, progress, run_plan),))
+        check = self._conclude(resume(self.path, run, changes, self.settings, progress, finish))
+        summary = whole_command(self.store, check)
+        for reason in summary.missing:
+            progress.warn(f"{reason}; run the check again.")
+        summary.write_reports(() if run.complete else run.options.reports, progress)
+        return summary
 
     def list_cases(self, options: Options = _DEFAULTS) -> Discovery:
         from optrack.runner.session import list_cases

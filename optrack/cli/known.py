@@ -21,7 +21,7 @@ def known_command() -> None:
     "kinds",
     multiple=True,
     type=click.Choice([*SYMPTOMS, "any"]),
-    help="Cover only this kind of failure. Default: the ways in which these cases failed last.",
+    help="Cover only this kind of failure. Default: the kinds that these cases last had.",
 )
 @click.option("--device", help="Cover only this device type, or models with this in their name.")
 @click.option(

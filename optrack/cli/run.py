@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from optrack import Check, Database
+from optrack import CheckSummary, Database
 from optrack.cli.check_text import check_document, print_check
 from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, say
@@ -29,11 +29,12 @@ def run_command(resume: str | None, db: Database, as_json: bool, **flags: Any) -
     """
     options, reporter = options_from(flags), Reporter()
     ended = db.run(options, progress=reporter) if resume is None else db.resume(resume, options, progress=reporter)
-    made = [ended.run] if isinstance(ended, Check) else ended.runs
+    made = [ended.checks[0].run] if isinstance(ended, CheckSummary) else ended.runs
     document: Document = {}
-    if isinstance(ended, Check):
-        print_check(db, ended, False, as_json)
-        document = check_document(ended) if as_json else {}
+    if isinstance(ended, CheckSummary):
+        for check in reversed(ended.checks):
+            print_check(db, check, False, as_json)
+        document = check_document(ended.checks[0]) if as_json else {}
     elif as_json:
         for advice in filter(None, (advice_on(db.store, run) for run in made)):
             say(advice, err=True)

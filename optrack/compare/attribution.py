@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from optrack.compare.history import result_in
-from optrack.model.cases import parse_case
+from optrack.model.cases import parse_case, stands_for_no_test
 from optrack.model.flips import Flip, inputs_differ
 from optrack.model.repro import optrack_command
 from optrack.model.results import Result
@@ -99,6 +99,14 @@ def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRu
     if not factors:
         idle = " that takes part in a run on the CPU" if run_changes(base, new) else ""
         return Attribution((), f"Nothing recorded{idle} differs between the two runs.")
+    first = flips[0]
+    in_base = first.before and result_in(db, base, first.before.case)
+    # If the suite was edited and nothing else, that is where a new test came from.
+    if not in_base and not stands_for_no_test(first.case) and factors != ["suite"] and base.engine != "import":
+        settle = f"{optrack_command(new, first.case)}  # on the stack of {base.title}" if first.alarming else None
+        return Attribution(
+            tuple(factors), f"This case is not in {base.title}, so it may have been the same there.", settle
+        )
     cases_by_suspects: dict[tuple[str, ...], list[str]] = defaultdict(list)
     witnesses: set[int] = set()
     for case, ruled_out in _evidence(db, flips, mixed).items():
@@ -122,9 +130,8 @@ def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRu
     if not left:
         return Attribution((), f"Follows no single one of {_joined(factors, 'and')} ({evidence}).")
     if len(left) == 1:
-        only = "the only thing that changed" + " and takes part" * (
-            run_changes(base, new) != possible_causes(base, new)
-        )
+        idle_changes = run_changes(base, new) != possible_causes(base, new)
+        only = "the only change that affects a run on the CPU" if idle_changes else "the only thing that changed"
         return Attribution(left, f"Follows {name_of(left[0])} ({only if len(factors) == 1 else evidence}).")
     sentence = f"Could be {_joined(left, 'or')}; the stored runs cannot tell."
     return Attribution(left, sentence, _settling_run(base, new, flips[0].case, left))

@@ -29,7 +29,7 @@ class Cluster:
     @property
     def title(self) -> str:
         reason = ": ".join(filter(None, [self.symptom, self.cause]))
-        reason = f"was {reason}" if self.change == "fixed" else reason
+        reason = f"was {reason}" if self.change == "fixed" and reason else reason
         first = self.flips[0]
         if first.worse:
             ticket = f" (known issue {first.lapsed.issue})" if first.lapsed else ""

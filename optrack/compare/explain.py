@@ -39,7 +39,7 @@ _MAKERS = {
 _OPENINGS = {
     "inputs": "Other inputs, so the results cannot be compared",
     "reference": "Same kernels, but the eager result moved",
-    "none": "The same native binary on both sides, so the runtime or the hardware",
+    "none": "The same native binary on both sides, so the difference comes from the runtime or the hardware",
 }
 
 
@@ -77,7 +77,7 @@ def _what_changed(base: Run, new: Run, layers: tuple[str, ...]) -> str:
             subject = _LAYER_NAMES.get(layer, f"the {layer}") + ("'s files" if field.endswith("_build") else "")
             parts.append(f"{subject} changed from {old} to {now}")
     parts += [describe_change(name, *values) for name, values in changes.items() if "." in name or name == "engine"]
-    return "; ".join(parts) or "nothing recorded changed in the layers that make it"
+    return "; ".join(parts) or "no change was recorded in the tools that produce it"
 
 
 def sentence(db: Db, base: Run, new: Run, before: Result, after: Result) -> str:

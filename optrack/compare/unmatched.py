@@ -45,9 +45,15 @@ def match_the_rest(db: Db, base: Run, new: Run, precedents: Precedents | None) -
             pairs.append((result, None))
         else:
             left_base.append(result.case)
+    back = [
+        r.case for r in lone_new if (r.bad or r.flaky) and not stands_for_no_test(r.case) and gone_from_base(r.case)
+    ]
+    returning = precedents.last_accepted(back) if precedents else {}
     for result in lone_new:
-        if result.case == EXIT_CASE or gone_from_base(result.case):
-            pairs.append((implied_pass(db, base, result.case) if result.case == EXIT_CASE else None, result))
+        if result.case == EXIT_CASE:
+            pairs.append((implied_pass(db, base, result.case), result))
+        elif gone_from_base(result.case):
+            pairs.append((returning.get(result.case), result))
         else:
             left_new.append(result)
     added = [r.case for r in left_new if r.case not in found_base and not stands_for_no_test(r.case)]

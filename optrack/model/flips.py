@@ -29,7 +29,7 @@ class Flip(NamedTuple):
     worse: Worsening | None = None
     #: The known issue that names the case and no longer covers it.
     lapsed: KnownIssue | None = None
-    #: With this many attempts, all bad, it would fail a check; 0 where more attempts would tell nothing.
+    #: For a case that was flaky: this many attempts that agree show that it no longer is. Else 0.
     attempts_wanted: int = 0
 
     @property

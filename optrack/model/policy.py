@@ -17,7 +17,7 @@ MUCH_WORSE = 10
 #: A flaky case counts as always failing after a run of failures that luck would give this rarely,
 LUCK = 0.02
 #: but after no fewer and no more failures than these.
-FEWEST_FAILURES, MOST_FAILURES = 10, 30
+FEWEST_FAILURES, MOST_ATTEMPTS = 10, 30
 
 
 class Failure(NamedTuple):
@@ -158,14 +158,15 @@ def _pass_rate(terms: Sequence[Observation]) -> tuple[int, int]:
 
 
 def _attempts_wanted(terms: Sequence[Observation], now: Observation | None) -> int:
-    """For a flaky case that has not passed yet in this run: the failures in a row that luck does not explain."""
+    """For a flaky case whose attempts in this run all agree: how many in a row luck does not explain."""
     if now is None or not terms or not terms[-1].result.flaky:
         return 0
     result = now.result
-    if result.flaky or result.order_dependent or result.outcome in (*PASSING, "skip"):
+    if result.flaky or result.order_dependent or result.outcome == "skip":
         return 0
     passes, attempts = _pass_rate(terms)
-    if not 0 < passes < attempts:
-        return FEWEST_FAILURES
-    needed = math.ceil(math.log(LUCK) / math.log(1 - passes / attempts))
-    return max(FEWEST_FAILURES, min(needed, MOST_FAILURES))
+    # Passes matter too: accepted as steady by luck, the case would turn flaky again next week.
+    agreeing, fewest = (passes, 0) if result.outcome in PASSING else (attempts - passes, FEWEST_FAILURES)
+    if not 0 < agreeing < attempts:
+        return fewest
+    return max(fewest, min(math.ceil(math.log(LUCK) / math.log(agreeing / attempts)), MOST_ATTEMPTS))

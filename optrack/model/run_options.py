@@ -51,8 +51,10 @@ class RunOptions:
 
     #: The search that it is a step of.
     bisection: str | None = None
-    #: The same for all runs of one `check` command.
+    #: One `check` command: an id that its runs share, how many they are, and what else it was told.
     command: str | None = None
+    command_runs: int = 1
+    reports: tuple[str, ...] = ()
     confirm: int | None = None
     accept: bool = False
     force: bool = False
@@ -72,7 +74,7 @@ class RunOptions:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "RunOptions":
         known = {name: data[name] for name in _NAMES.intersection(data)}
-        known |= {name: tuple(data.get(name, ())) for name in ("args", "ambient")}
+        known |= {name: tuple(data.get(name, ())) for name in ("args", "ambient", "reports")}
         return cls(**{**known, "shards": tuple(Shard(**shard) for shard in data.get("shards", ()))})
 
 

@@ -24,6 +24,12 @@ _FORMS = [
         (rf"[?&][\w-]{{0,40}}(?:{_WORDS}|auth|sig|signature|(?<=[?&])key)=({_VALUE}+)", re.I),
         (rf"(?:{_WORDS})=(?![0-9]{{1,7}}\b|None\b|False\b|\$)({_VALUE}{{{_SHORTEST},}})", re.I),
         (rf"(?:{_WORDS})['\"]? ?[:=] ?['\"](?!\$)([^\s'\"<>]{{{_SHORTEST},2000}})['\"]", re.I),
+        # A header or a line of YAML. After `token:` an ordinary word is prose, so there it takes a digit.
+        (
+            rf"(?:passw(?:or)?d|passphrase|-token|api[_-]?key): (?![$<])({_VALUE}{{{_SHORTEST},}})(?![^\s'\"\\,}}]| \w)",
+            re.I,
+        ),
+        (rf"(?:{_WORDS}): (?=[a-z_-]{{0,200}}[0-9])(?![0-9]{{1,7}}\b)({_VALUE}{{8,}})", re.I),
         (rf"--[\w-]{{0,40}}(?:{_WORDS}) (?!-)({_VALUE}{{{_SHORTEST},}})", re.I),
         (r"(?:\bBearer|Authorization['\"]?: ['\"]?(?:Basic|token)) ([\w.~+/=-]{12,})", 0),
         (r"(?<![A-Za-z0-9_])((?:gh[pousr]_|hf_)[A-Za-z0-9]{16,}|(?:github_pat_|glpat-|xox[bap]-)[\w-]{16,})", 0),

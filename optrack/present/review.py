@@ -128,9 +128,11 @@ class Review:
         if base.id == new.id:
             notes.append(f"Both sides are {new.title}.")
         if base.engine != new.engine:
-            notes.append(f"The engines differ ({base.engine}, {new.engine}), and so may skips and tolerances.")
+            notes.append(
+                f"The engines differ ({base.engine}, {new.engine}). They may skip other cases, or use other tolerances."
+            )
         if unknown := [name for name in COMPARED_FIELDS if (base.stack[name] is None) != (new.stack[name] is None)]:
-            notes.append(f"Known for one run only, so not compared: {', '.join(unknown)}.")
+            notes.append(f"Only one run recorded these, so they may have changed unseen: {', '.join(unknown)}.")
         same_stack = not stack_changes(base.stack, new.stack)
         if same_stack and new.purpose == "check":
             notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")

@@ -5,14 +5,12 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from optrack.model.cases import glob_matches, is_glob
+from optrack.model.parameters import id_secrets, mask_test_id, parameter_secrets
 from optrack.model.secrets import is_masked, mask_id
-from optrack.runner.parameters import is_credential, parameter_secrets
 
 #: What SQLite, UTF-8 or a command line cannot carry.
 _UNSAFE = re.compile("[\0\ud800-\udfff]")
 _TAG = re.compile(r"<secret:[0-9a-f]{8}>")
-#: Among a test's own parameters a short password is no chance match, though it would be in a log.
-_SHORTEST = 4
 
 
 def _safe(text: str) -> str:
@@ -30,17 +28,13 @@ class Names:
         self._real: dict[str, str] = {}
         everything = {*listed["cases"], *listed["excluded"]}
         for real in sorted(everything):
-            own = parameters.get(real, {})
-            short = (value for name, value in own.items() if len(value) >= _SHORTEST and is_credential(name, value))
-            shown = self._spell(real, {*parameter_secrets(own), *short})
+            shown = self._spell(real, id_secrets(parameters.get(real, {})))
             while shown != real and (shown in everything or shown in self._real):
                 shown += "+"
             self._shown[real], self._real[shown] = shown, real
 
     def _spell(self, name: str, own: Collection[str]) -> str:
-        # A password such as "login" must not take a bite out of `test_login`.
-        function, bracket, parameters = name.partition("[")
-        return _safe(mask_id(function, self._known) + bracket + mask_id(parameters, self._known.union(own)))
+        return _safe(mask_test_id(name, self._known, own))
 
     def shown(self, name: str) -> str:
         """For an id in either spelling, or a pattern."""

@@ -15,9 +15,9 @@ from typing import Any, Literal
 import psutil
 
 from optrack.model.errors import InputError, NoVerdict
+from optrack.model.parameters import parameter_secrets, shown_parameters
 from optrack.model.secrets import mask, secrets_in
 from optrack.runner.output import Output
-from optrack.runner.parameters import parameter_secrets, shown_parameters
 from optrack.runner.scratch import Scratch
 
 #: For a worker's start and for its one-off set-up work, neither of which counts against a case.

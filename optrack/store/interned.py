@@ -77,7 +77,7 @@ def text(db: Db, key: int | None) -> bytes | None:
 
 
 def detail_id(db: Db, attempt: Attempt) -> int | None:
-    if not (attempt.message or attempt.log or attempt.mismatch):
+    if not (attempt.message or attempt.log or attempt.mismatch or attempt.elements):
         return None
     log_hash = None
     if attempt.log:

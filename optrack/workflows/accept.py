@@ -5,7 +5,7 @@ from optrack.model.errors import EXIT_BAD, InputError, NoVerdict, OptrackError
 from optrack.model.results import PASSING
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.text import listing, plural
-from optrack.store import runs
+from optrack.store import interned, results, runs
 from optrack.store.database import Db
 
 
@@ -20,11 +20,8 @@ def accept(db: Db, run: Run, force: bool = False) -> Run:
     if reason := run.why_no_verdict():
         raise NoVerdict(f"Not accepted: {reason}.")
     previous = baseline_for(db, run)
-    if not previous and not force and not any(run.counts.get(outcome) for outcome in PASSING):
-        raise NoVerdict(
-            f"Not accepted: nothing passes in {run.title}, so no later check could fail against it. Mend the stack"
-            f" (`optrack doctor` may say how), or use `optrack baseline accept {run.id} --force`."
-        )
+    if not previous and not force:
+        _refuse_doubtful_first(db, run)
     if previous and not force and (blocking := compare(db, previous, run, gating=True).blocking):
         raise UncoveredRegressions(
             f"Not accepted: against {previous.title}, {run.title} has {plural(len(blocking), 'regression')} that no"
@@ -33,3 +30,38 @@ def accept(db: Db, run: Run, force: bool = False) -> Run:
         )
     runs.accept(db, run.id)
     return runs.get(db, run.id)
+
+
+def _refuse_doubtful_first(db: Db, run: Run) -> None:
+    """A first baseline is compared with nothing, so whatever is broken in it would pass ever after."""
+    advice = f"or use `optrack baseline accept {run.id} --force`."
+    failures = results.troubled(db, run.id)
+    if not any(run.counts.get(outcome) for outcome in PASSING):
+        raise NoVerdict(
+            f"Not accepted: nothing passes in {run.title}, so no later check could fail against it. Fix the stack"
+            f" (`optrack doctor` may say how), {advice}"
+        )
+    if any(result.kind == "compile_error" for result in failures) and _compiled_nothing(db, run):
+        raise NoVerdict(
+            f"Not accepted: {run.title} has compile errors, and only cases that need no kernel pass. Fix the compiler"
+            f" (`optrack doctor` may say how), {advice}"
+        )
+    # Other cases or arguments make another set, which must not be a way round a check that failed.
+    unsettled = {result.case for result in failures}
+    for other in reversed(runs.baselines(db)):
+        if other.id != run.id and run.shares_setting(other):
+            held = {result.case for result in results.of_cases(db, other.id, unsettled)}
+            flips = compare(db, other, run).blocking if held else []
+            if worse := [flip.case for flip in flips if flip.case in held]:
+                raise UncoveredRegressions(
+                    f"Not accepted: {listing(worse)} got worse since {other.title}, the baseline of another set."
+                    f" Record that with `optrack known add`, {advice}"
+                )
+            unsettled -= held
+
+
+def _compiled_nothing(db: Db, run: Run) -> bool:
+    """Of a suite that records no kernels, this cannot be told."""
+    passing = [result.kernels_id for result in results.of_run(db, run.id) if result.outcome in PASSING]
+    stages = {artifact.stage for _, kernels in interned.kernel_sets(db, passing).values() for artifact in kernels}
+    return run.engine in ("builtin", "pytorch") and None not in passing and stages <= {"source"}

@@ -8,10 +8,12 @@ from pathlib import Path
 from optrack.compare.baselines import near_matches
 from optrack.compare.comparison import baseline_of_check, compare
 from optrack.compare.standing import Standing, standing_failures
-from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, NoVerdict, OptrackError, worst_exit_code
+from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict, OptrackError, worst_exit_code
 from optrack.model.progress import Progress
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run
+from optrack.model.text import plural
+from optrack.present.reports.write import format_for, write_report
 from optrack.present.review import Review, advice_on
 from optrack.runner.request import Request
 from optrack.runner.session import Session
@@ -52,9 +54,26 @@ class CheckSummary:
     @property
     def without_review(self) -> list[str]:
         """What keeps a report from being green, beyond its reviews."""
-        runs = [check.run for check in self.checks if check.exit_code != EXIT_OK and not check.review]
-        reasons = (run.why_no_verdict() or f"{run.title} ({run.variant.describe()}) has no baseline" for run in runs)
+        reasons = [
+            check.sequel or check.verdict
+            if check.review
+            else check.run.why_no_verdict() or f"{_named(check.run)} has no baseline"
+            for check in self.checks
+            if check.exit_code != (check.review.exit_code if check.review else EXIT_OK)
+        ]
         return [*reasons, *self.missing]
+
+    def write_reports(self, files: Sequence[str], progress: Progress) -> None:
+        reviews = [check.review for check in self.checks if check.review]
+        for file in map(Path, files):
+            if reviews or self.without_review:
+                write_report(reviews, format_for(file), file, self.without_review)
+            else:
+                progress.warn(f"A first baseline has nothing to be compared with, so there is no {file}.")
+
+
+def _named(run: Run) -> str:
+    return f"{run.title} ({run.variant.describe()})"
 
 
 def check_each(
@@ -65,12 +84,24 @@ def check_each(
     concluded: Callable[[Run], Check],
 ) -> CheckSummary:
     """`asked` holds what the check adds to a run's options. It is stored, so that a resumed check ends the same way."""
-    asked = replace(asked, command=uuid.uuid4().hex)
+    asked = replace(asked, command=uuid.uuid4().hex, command_runs=len(requests))
     requests = [replace(request, purpose="check", stored=asked) for request in requests]
     ends = [
         concluded(end) if isinstance(end, Run) else end for end in perform_each(db_path, requests, progress, finish)
     ]
     return CheckSummary(tuple(e for e in ends if isinstance(e, Check)), tuple(e for e in ends if isinstance(e, str)))
+
+
+def whole_command(db: Db, resumed: Check) -> CheckSummary:
+    """A check that was resumed, with the others of the command that began it."""
+    options = resumed.run.options
+    made = [run for run in runs.listed(db) if options.command and run.options.command == options.command]
+    checks = [conclude(db, run.with_options(accept=False)) for run in made if run.id != resumed.run.id]
+    # A first baseline that was accepted has no verdict of its own to give.
+    checks = [check for check in checks if check.review or not check.run.accepted]
+    lacking = options.command_runs - max(len(made), 1)
+    missing = [f"{plural(lacking, 'more run')} of the same check never started"] if lacking > 0 else []
+    return CheckSummary((resumed, *checks), tuple(missing))
 
 
 def finish(session: Session) -> None:
@@ -99,7 +130,7 @@ def conclude(db: Db, run: Run) -> Check:
                 which = "new baseline" if base else "first baseline for this device model, variant and set"
                 code, sequel = code if base else EXIT_OK, f"Accepted {run.title} as the {which}."
         except OptrackError as refusal:
-            code, sequel = refusal.exit_code, str(refusal) if base else f"NO VERDICT. {refusal}"
+            code, sequel = refusal.exit_code, f"{'FAIL' if refusal.exit_code == EXIT_BAD else 'NO VERDICT'}. {refusal}"
     if comparison:
         review = Review(db, replace(comparison, new=run), of_check=True)
         return Check(run, code, review.verdict, review, review.standing, sequel)

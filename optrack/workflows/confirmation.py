@@ -85,7 +85,7 @@ def confirm(session: Session, base: Run | None, times: int) -> bool:
 
 
 def _persist(session: Session, base: Run) -> bool:
-    """A case that was flaky and has not passed yet runs on, until it passes or luck no longer explains it."""
+    """A case that was flaky runs on until its attempts disagree again, or luck no longer explains that they do not."""
     flips = _flips_to_confirm(session, base)
     wanted = {_runnable(flip): flip.attempts_wanted for flip in flips if flip.attempts_wanted and not flip.blocking}
     while True:
@@ -95,7 +95,7 @@ def _persist(session: Session, base: Run) -> bool:
             return True
         at_once = max(1, session.executor.width // len(left))
         batches = _alone([case for case, count in left.items() for _ in range(min(count, at_once))])
-        if not session.work(f"waiting for {plural(len(left), 'flaky case')} to pass", batches):
+        if not session.work(f"repeating {plural(len(left), 'flaky case')}", batches):
             return False
 
 

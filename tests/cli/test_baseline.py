@@ -1,8 +1,9 @@
 import pytest
-from stored import store_run
+from stored import attempt, store_run
 
 from optrack.compare.baselines import near_matches
 from optrack.model.known import KnownIssue
+from optrack.model.results import Artifact
 from optrack.store import known, runs
 
 CASE = "lerp:float16:0"
@@ -22,7 +23,8 @@ def test_each_model_has_the_baseline_accepted_last(optrack, db):
 
 
 @pytest.mark.parametrize(
-    ("way", "fields", "code"), [("pass", {"complete": False}, 3), ("skip", {}, 3), ("pass", {"purpose": "bisect"}, 2)]
+    ("symptom", "fields", "code"),
+    [("pass", {"complete": False}, 3), ("skip", {}, 3), ("pass", {"purpose": "bisect"}, 2)],
 )
 def test_what_not_even_force_accepts(optrack, db, symptom, fields, code):
     store_run(db, {CASE: symptom}, **fields)
@@ -44,3 +46,10 @@ def test_near_matches_say_why_each_was_not_taken(db):
     runs.accept(db, store_run(db, {CASE: "pass"}, stack={"device_name": "A770"}).id)
     store_run(db, {CASE: "pass"}, env={"TRITON_X": "1"}), store_run(db, {CASE: "pass"}, complete=False)
     assert near_matches(db, store_run(db, {})) == ["run 1: on A770", "run 2: under TRITON_X=1, not accepted"]
+
+
+def test_a_first_baseline_needs_a_compiler_that_works(optrack, db):
+    for stage, code in (("source", 3), ("binary", 0)):
+        passing = attempt("", "pass", artifacts=(Artifact("k", stage, 1),))
+        store_run(db, {CASE: "compile_error", "mm:float32:0": passing})
+        assert optrack("baseline", "accept", "latest").code == code

@@ -124,10 +124,10 @@ def test_a_run_that_may_be_under_way_is_kept(optrack, db):
 
 def test_nothing_goes_that_was_not_shown_or_was_accepted_meanwhile(db):
     week(db, 1), week(db, 2), week(db, 3)
-    policy = pruning.Policy(days=0, keep_last=1, whole_runs=True)
+    policy = pruning.PrunePolicy(days=0, keep_last=1, whole_runs=True)
     shown = pruning.plan(db, policy)
     runs.accept(db, 1), week(db, 4)
-    pruning.carry_out(db, shown, policy)
+    pruning.carry_out(db, shown)
     assert ids(db) == [1, 3, 4]
 
 

@@ -72,7 +72,7 @@ def test_markdown_leads_with_the_verdict(optrack, story):
     ]
     for words in ("`driver: 1.6.100 → 1.6.200`", "(float64 only)", "Follows the driver", "<https://example.org/1>"):
         assert words in reply.out
-    assert "| `_chunk_cat:float64:7` | pass | fail (mismatch) |  | 6 of 1,674 wrong, by up to 8.25 |" in reply.out
+    assert "| `_chunk_cat:float64:7` | pass | mismatch |  | 6 of 1,674 wrong, by up to 8.25 |" in reply.out
 
 
 @pytest.mark.parametrize(("variants", "value"), [(1, "1"), (8, "1"), (1, "ü" * 40_000)], ids=["one", "many", "long"])
@@ -162,13 +162,13 @@ def test_a_page_past_its_limit_keeps_small_clusters_whole(db, monkeypatch):
     monkeypatch.setattr(optrack_html, "MOST_ROWS", 50)
     outcomes = {f"sum:bool:{n}": "crash" if n > 1 else "oom" for n in range(102)}
     text = render([review(db, outcomes)], "html")
-    assert (text.count('data-way="oom"'), text.count('data-way="crash"')) == (2, 48)
+    assert (text.count('data-symptom="oom"'), text.count('data-symptom="crash"')) == (2, 48)
     assert "+52 more cases" in text
 
 
 USER = """<iframe src="report.html"></iframe><script>
 onload = () => {
-  const page = frames[0].document, fields = html.forms[0].elements, seen = [];
+  const page = frames[0].document, fields = page.forms[0].elements, seen = [];
   const cases = [...page.querySelectorAll(".case th")];
   const look = () => seen.push(cases.filter(cell => cell.offsetParent).map(cell => cell.innerText));
   const enter = (name, value) => {
@@ -178,8 +178,8 @@ onload = () => {
   };
   enter("change", "regressed"), enter("dtype", "float16");
   fields.clear.click(), look();
-  enter("text", "sigsegv CUMSUM"), enter("way", "mismatch");
-  html.querySelector('.map [data-op="addbmm"]').click(), look();
+  enter("text", "sigsegv CUMSUM"), enter("symptom", "mismatch");
+  page.querySelector('.map [data-op="addbmm"]').click(), look();
   document.title = JSON.stringify(seen);
 };
 </script>"""

@@ -19,6 +19,7 @@ from optrack.model.secrets import mask, mask_arguments, mask_id
         ("token = 'correct-horse'", "token = '<secret>'"),
         ("pytest --hf-token correct-horse -x", "pytest --hf-token <secret> -x"),
         ("Authorization: Bearer abcdefgh12345678", "Authorization: Bearer <secret>"),
+        ("X-Api-Key: zzTOPsecret99\npassword: plainword", "X-Api-Key: <secret>\npassword: <secret>"),
         ("key hf_" + "a" * 30, "key <secret>"),
     ],
 )
@@ -34,6 +35,7 @@ def test_secrets_are_masked_once_and_for_all(text, masked):
         "ssh://git@host/repo https://host:8080/a@b",
         "test_mask-attention-with-a-long-name test_hf_Bert_large_inference_float16",
         "error: expected token 'foo'",
+        "unexpected token: identifier; password: required for this",
     ],
 )
 def test_ordinary_text_stays(text):
@@ -88,3 +90,16 @@ def test_the_migration_masks_what_format_1_stored(optrack):
     optrack("merge")
     text = everything_stored_and_shown(optrack)
     assert mask_id("test_decode[https://me:LEAK@host]") in text and "LEAK" not in text
+
+
+def test_the_migration_spells_a_secret_parameter_as_a_run_does(optrack):
+    arguments = suite("@pytest.mark.parametrize('api_key', ['LEAK1234efgh'])\ndef test_a(api_key): pass")
+    dump = (Path(__file__).parents[2] / "db/format-1.sql").read_text(encoding="utf-8")
+    with closing(sqlite3.connect("results.db")) as connection:
+        connection.executescript(dump)
+        row = "test_it.py::test_a[LEAK1234efgh]", '{"api_key": "LEAK1234efgh"}'
+        connection.execute("UPDATE cases SET name = ?, params = ? WHERE name LIKE '%test_decode%'", row)
+        connection.commit()
+    optrack("run", *arguments)
+    assert len(optrack("history", "test_it.py::test_a", "--json").json["history"]) > 1
+    assert "LEAK" not in everything_stored_and_shown(optrack)

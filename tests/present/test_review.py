@@ -4,6 +4,7 @@ from stored import attempt, store_run
 from optrack.compare.comparison import compare
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact, Inputs
+from optrack.model.run_options import RunOptions
 from optrack.present.review import Review
 from optrack.store import known
 
@@ -113,8 +114,8 @@ def test_a_standing_failure_has_the_last_stack_on_which_it_passed(db):
 @pytest.mark.parametrize("pattern", [CASE, "_chunk_cat", "_ch*:float64", "*:7", "re:_chunk.*"])
 def test_a_known_issue_passes_since(db, pattern):
     known.add(db, KnownIssue(pattern, "ticket", stack_field="driver", high="1.1"))
-    (mended,) = weeks(db, "mismatch", "pass", "skip", "pass").mended
-    assert (mended.cases, mended.since) == ([CASE], "driver 1.2 (run 2)")
+    (fixed,) = weeks(db, "mismatch", "pass", "skip", "pass").fixed_issues
+    assert (fixed.cases, fixed.since) == ([CASE], "driver 1.2 (run 2)")
 
 
 @pytest.mark.parametrize(
@@ -128,7 +129,7 @@ def test_a_known_issue_passes_since(db, pattern):
 )
 def test_luck_or_other_inputs_mend_no_issue(db, symptoms):
     known.add(db, KnownIssue(CASE, "ticket"))
-    assert weeks(db, *symptoms).mended == []
+    assert weeks(db, *symptoms).fixed_issues == []
 
 
 @pytest.mark.parametrize(
@@ -138,7 +139,7 @@ def test_luck_or_other_inputs_mend_no_issue(db, symptoms):
         ({"engine": "pytorch"}, "The engines differ (builtin, pytorch)"),
         ({"stack": {"igc": "2.27"}}, "Known for one run only, so not compared: igc."),
         ({"warnings": ("TRITON_X is not read",)}, "run 2: TRITON_X is not read"),
-        ({"options": {"reuse": True, "coverage": None}}, "generated code was on in run 2"),
+        ({"options": RunOptions(reuse=True)}, "generated code was on in run 2"),
     ],
 )
 def test_notes(db, fields, note):
@@ -194,3 +195,10 @@ def test_no_effect_is_not_claimed_where_nothing_was_recorded(optrack, db):
     for value in "01":
         store_run(db, {"test_a.py::test_a": attempt("", "pass", artifacts=())}, env={"IGC_Key": value})
     assert "no effect" not in optrack("flips").out
+
+
+def test_a_case_that_the_base_never_ran_is_blamed_on_nothing(optrack, db):
+    store_run(db, {"abs:float32:0": "pass"})
+    store_run(db, {"abs:float32:0": "pass", "exp:float32:0": "mismatch"}, {"driver": "2"})
+    said = optrack("flips").out
+    assert "Follows" not in said and "# on the stack of run 1" in said

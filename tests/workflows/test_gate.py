@@ -101,13 +101,14 @@ def test_a_flaky_case_that_now_always_fails_is_a_regression(week):
 def test_a_resumed_check_confirms_and_gives_its_verdict(optrack, week):
     week("--accept")
     steer(a=["boom", "block", "", ""])
-    process = start("check", "--confirm", 2, "-j", 1, *week.arguments)
+    process = start("check", "--confirm", 2, "-j", 1, "--report", "week.md", *week.arguments)
     wait_until(Path("blocked").exists)
     process.send_signal(signal.SIGINT)
     process.communicate()
     reply = optrack("run", "--resume", 2, "--json")
     assert flips(reply) == (1, {A: ("flaky", None)}) and reply.json["runs"][0]["status"] == "complete"
     assert results_of(optrack)["test[a]"]["attempts"] >= 3
+    assert "1 turned flaky" in Path("week.md").read_text()
 
 
 def test_a_baseline_in_which_nothing_passes_needs_force(optrack, week):
@@ -207,3 +208,35 @@ def test_an_abort_at_exit_is_checked_like_a_case(optrack, week):
     assert flips(week("--accept")) == (0, {"@exit": ("fixed", None)})
     write("bad", "")
     assert flips(week()) == (1, {"@exit": ("regressed", "came back")})
+
+
+def test_other_arguments_are_no_way_round_a_failed_check(optrack, week):
+    week("--accept"), steer(a="boom")
+    reply = optrack("check", "--accept", "--confirm", 1, *week.arguments, "--", "-v")
+    assert reply.code == 1 and f"{A} got worse since run 1" in reply.out
+
+
+def test_a_lucky_week_does_not_make_a_flaky_case_steady(week):
+    week("--accept", "--confirm", 3, a=["boom", "", "", ""])
+    assert week("--accept", a=[""] * 5 + ["boom"]).code == week(a=["boom", "", ""]).code == 0
+
+
+def test_a_failure_that_was_removed_and_comes_back_is_still_accepted(week):
+    week("--accept", a="boom")
+    write("suite/conftest.py", "def pytest_collection_modifyitems(items): del items[0]")
+    week("--accept", "--force")
+    write("suite/conftest.py", "")
+    assert flips(week(a="boom")) == (0, {})
+
+
+def test_a_confirmation_is_not_held_to_the_whole_suites_threshold(week):
+    write(
+        "suite/conftest.py",
+        """
+        ran = []
+        def pytest_runtest_call(item): ran.append(item)
+        def pytest_sessionfinish(session): session.exitstatus = session.exitstatus or int(len(ran) == 1)
+        """,
+    )
+    week("--accept")
+    assert flips(week(a="boom")) == (1, {A: ("regressed", None)})

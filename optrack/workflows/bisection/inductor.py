@@ -74,7 +74,7 @@ class Inductor:
             culprit.append(
                 f"{subsystem.removesuffix('es' if subsystem.endswith('sses') else 's')}={call[1] or call[0]}"
             )
-            sentence += f" Call {call[0]} of that subsystem brings the failure in" + (
+            sentence += f" The failure starts with call {call[0]} of that subsystem" + (
                 f": {call[1]}." if call[1] else "."
             )
         return Finding(culprit, sentence)

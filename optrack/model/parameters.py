@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
-from optrack.model.secrets import HIDDEN, is_secret, mask, secrets_in
+from optrack.model.secrets import HIDDEN, is_secret, mask, mask_id, secrets_in
 from optrack.model.text import printable
 
 _SHOWN_CHARACTERS = 80
+#: Among a test's own parameters a short password is no chance match, though it would be in a log.
+_SHORTEST_IN_ID = 4
 _ALWAYS_SECRET = re.compile(r"passw|passphrase|pwd|secret|credential|(?:api|access|private|license)[_-]?key", re.I)
 
 
@@ -34,6 +36,19 @@ def _secrets_of(name: str, value: str) -> frozenset[str]:
 
 def parameter_secrets(parameters: Mapping[str, str]) -> frozenset[str]:
     return frozenset(secret for name, value in parameters.items() for secret in _secrets_of(name, value))
+
+
+def id_secrets(parameters: Mapping[str, str]) -> set[str]:
+    short = (
+        value for name, value in parameters.items() if len(value) >= _SHORTEST_IN_ID and is_credential(name, value)
+    )
+    return {*parameter_secrets(parameters), *short}
+
+
+def mask_test_id(name: str, known: Collection[str], own: Collection[str]) -> str:
+    # A password such as "login" must not take a bite out of `test_login`.
+    function, bracket, parameters = name.partition("[")
+    return mask_id(function, known) + bracket + mask_id(parameters, {*known, *own})
 
 
 def shown_parameters(parameters: Mapping[str, str], secrets: Collection[str]) -> dict[str, str]:
