@@ -10,8 +10,8 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
 from benchmarks.sweep_set import TESTS
-from optrack.worker.builtin_engine import TEST_CONFIG, decorated_test
-from optrack.worker.judge import judge
+from optrack.worker.engines.builtin import TEST_CONFIG, decorated_test
+from optrack.worker.sample_check import check_sample
 from optrack.worker.samples import Samples
 
 DEVICE = os.environ["BENCH_DEVICE"]
@@ -29,7 +29,7 @@ def _check_all_samples(test, op, dtype):
         # PyTorch stops at the first failing sample; going on keeps the work the same on both sides.
         try:
             with torch._inductor.config.patch(TEST_CONFIG):
-                judge(engine, test, op, dtype, sample)
+                check_sample(engine, test, op, dtype, sample)
             verdict = "pass"
         except Exception:
             verdict = "fail"

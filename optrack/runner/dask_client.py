@@ -65,6 +65,11 @@ class RemoteHost:
         ending: Attempt | None = self._call("retire", slot)
         return ending
 
+    def warnings(self) -> list[str]:
+        with suppress(OptrackError):
+            return [] if self._gone.is_set() else list(self._call("warnings"))
+        return []
+
     def close(self) -> None:
         if not self._gone.is_set():
             self._gone.set()

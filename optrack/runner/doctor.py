@@ -14,6 +14,7 @@ from optrack.model.text import clipped
 from optrack.model.variant import Variant
 from optrack.runner.host import Cache, LocalHost
 from optrack.runner.opening import refuse_lost_gpu
+from optrack.runner.process import WorkerFault
 from optrack.runner.target import Target
 from optrack.store.database import check_writable, open_for_reading
 
@@ -64,6 +65,7 @@ def _examine_stack(target: Target, db_path: Path, diagnosis: Diagnosis) -> None:
             host.ready(0, _CACHE)
             diagnosis.problems += _kernel_problems(host) if target.opinfo else []
     finally:
+        diagnosis.warnings += host.warnings()
         host.close()
 
 
@@ -72,6 +74,8 @@ def diagnose(target: Target, db_path: Path) -> Diagnosis:
     for examine in (partial(check_writable, db_path), partial(_examine_stack, target, db_path, diagnosis)):
         try:
             examine()
+        except WorkerFault:
+            raise
         except OptrackError as problem:
             diagnosis.problems.append(str(problem))
     mounts = {mount.mountpoint: mount.fstype for mount in psutil.disk_partitions(all=True)}

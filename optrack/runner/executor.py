@@ -11,7 +11,7 @@ from optrack.model.errors import InputError
 from optrack.model.results import Attempt, Result, Role
 from optrack.runner.attempts import suite_of
 from optrack.runner.host import Cache, Host, HostLost, Unusable
-from optrack.runner.process import Killed
+from optrack.runner.process import Killed, WorkerFault
 from optrack.store import recording, results, runs
 from optrack.store.database import Db
 
@@ -212,6 +212,11 @@ class Executor:
                     recording.journal_start(self._db, self._run_id, case)
                 done = host.attempt(slot, batch.cache, {"case": case, "next_case": following}, self._rules.timeout)
                 self._check_stopped(done.attempt)
+            except WorkerFault:
+                # Or a resumed run would count the start against the case.
+                if journalled:
+                    recording.journal_withdraw(self._db, self._run_id, case)
+                raise
             except _LOSSES as loss:
                 suspect = journalled and isinstance(loss, HostLost) and not self._stopping.is_set()
                 if journalled and not suspect:

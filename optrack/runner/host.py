@@ -62,6 +62,7 @@ class Host(Protocol):
     def ready(self, slot: int, cache: Cache) -> None: ...
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed: ...
     def retire(self, slot: int) -> Attempt | None: ...
+    def warnings(self) -> list[str]: ...
     def close(self) -> None: ...
 
 
@@ -91,6 +92,7 @@ class LocalHost:
         self._workers: dict[int, _LiveWorker] = {}
         self._caches: dict[int, Cache] = {}
         self._names: Names | None = None
+        self._warnings: dict[str, str] = {}
         self._naming = threading.Lock()
         self._numbers = itertools.count()
         self._lock = threading.Lock()
@@ -118,7 +120,7 @@ class LocalHost:
             # A suite puts its own tools on these paths.
             "forward": sorted(forward - {"PATH", "LD_LIBRARY_PATH"}),
         }
-        return Worker(self._python, env, target.cwd, setup, self._scratch)
+        return Worker(self._python, env, target.cwd, setup, self._scratch, self._warnings.setdefault)
 
     def _worker_in(self, slot: int, cache: Cache) -> _LiveWorker:
         if self._caches.get(slot, cache) != cache:
@@ -182,7 +184,7 @@ class LocalHost:
     def ready(self, slot: int, cache: Cache) -> None:
         live = self._started(slot, cache)
         if not live.warm:
-            if self._target.engine in ("pytest", "lit"):
+            if not self._target.opinfo:
                 self._suite_names(slot, live)
             self._require(slot, live.worker.ask({"do": "warm"}, START_SECONDS))
             live.warm = True
@@ -215,12 +217,16 @@ class LocalHost:
         if live is None or not live.started:
             self._kill_worker(slot)
             return None
-        # It keeps its seat meanwhile, so that `close` finds it.
+        # It keeps its slot meanwhile, so that `close` finds it.
         answer = live.worker.finish(max(live.timeout or 0, _LEAST_EXIT_SECONDS), self._secrets)
         self._kill_worker(slot)
         if self._closed:
             raise Unusable("The run has stopped.")
         return None if live.timeout is None else ending_from(answer, *self._places(live))
+
+    def warnings(self) -> list[str]:
+        """What its workers have been unable to record so far, and why."""
+        return list(self._warnings.values())
 
     def close(self) -> None:
         with self._lock:

@@ -1,12 +1,14 @@
 """One worker process: asking it, timing it, and seeing how it ended."""
 
 import json
+import logging
 import os
+import shlex
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,11 +16,13 @@ from typing import Any, Literal
 
 import psutil
 
-from optrack.model.errors import InputError, NoVerdict
+from optrack.model.errors import InputError, NoVerdict, OptrackError
 from optrack.model.parameters import parameter_secrets, shown_parameters
 from optrack.model.secrets import mask, secrets_in
 from optrack.runner.output import Output
 from optrack.runner.scratch import Scratch
+
+logger = logging.getLogger(__name__)
 
 #: For a worker's start and for its one-off set-up work, neither of which counts against a case.
 START_SECONDS = 900.0
@@ -29,6 +33,10 @@ _POLL_SECONDS = 0.5
 
 class Killed(NoVerdict):
     """A signal ended a worker before it had a case, which is no mistake of the user's."""
+
+
+class WorkerFault(OptrackError):
+    """The worker's own code raised. That ends the run, and is no case's verdict."""
 
 
 @dataclass
@@ -54,16 +62,23 @@ def _kill_all(processes: list[psutil.Process]) -> None:
 
 class Worker:
     def __init__(
-        self, python: str, env: Mapping[str, str], cwd: str, setup: Mapping[str, Any], scratch: Scratch
+        self,
+        python: str,
+        env: Mapping[str, str],
+        cwd: str,
+        setup: Mapping[str, Any],
+        scratch: Scratch,
+        on_warning: Callable[[str, str], object] = lambda subject, message: None,
     ) -> None:
-        self.env, self._scratch = env, scratch
+        self.env, self._scratch, self._on_warning = env, scratch, on_warning
         self._socket, theirs = socket.socketpair()
-        self._received = bytearray()
+        self._received, self._ended = bytearray(), False
         self._secrets = secrets_in(env, setup.get("args", ()))
         self._log = Output(_LOG_HEAD, _LOG_TAIL)
+        command = [python, "-u", str(_LAUNCHER), str(theirs.fileno())]
         try:
             self._process = subprocess.Popen(
-                [python, "-u", str(_LAUNCHER), str(theirs.fileno())],
+                command,
                 env=env,
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
@@ -79,6 +94,8 @@ class Worker:
             theirs.close()
             self._log.listen()
         scratch.watch(self._process.pid, alive=True)
+        shown = mask(shlex.join(command), self._secrets)
+        logger.debug("Worker %d started for %s: %s", self._process.pid, setup["engine"], shown)
         self._send(setup)
 
     def _send(self, message: Mapping[str, Any]) -> None:
@@ -89,11 +106,11 @@ class Worker:
     def ask(self, request: Mapping[str, Any], timeout: float, secrets: frozenset[str] = frozenset()) -> Answer:
         """`secrets` are masked besides those of the worker's variables and arguments, and the test's parameters."""
         self._send(request)
-        return self._masked(self._await(timeout), secrets)
+        return self._await(timeout, secrets)
 
     def answer(self, timeout: float) -> Answer:
         """The first answer, which says that the worker has started."""
-        answer = self._masked(self._await(timeout), frozenset())
+        answer = self._await(timeout, frozenset())
         if "signal" in answer.fields:
             raise Killed(f"A worker cannot start. {answer.trouble}")
         return answer
@@ -114,13 +131,15 @@ class Worker:
         _kill_all(children)
         return self._masked(answer, secrets)
 
-    def _await(self, timeout: float) -> Answer:
+    def _await(self, timeout: float, secrets: frozenset[str]) -> Answer:
         answer, started, paused = Answer(), time.monotonic(), None
         while True:
             event = self._next_event(paused + START_SECONDS if paused else started + timeout)
             name = event.pop("event")
             if name == "artifact":
                 answer.artifacts.append(event)
+            elif name == "warning":
+                self._on_warning(event["subject"], mask(event["message"], self._secrets | secrets))
             elif name == "pause":
                 paused = time.monotonic()
             elif name == "resume":
@@ -137,6 +156,11 @@ class Worker:
             answer.fields.update(self._cause_of_death())
         if name != "reply":
             self.kill()
+        answer = self._masked(answer, secrets)
+        if name != "reply":
+            logger.debug("Worker %d: %s: %s", self._process.pid, name, answer.fields["message"])
+        if name == "fault":
+            raise WorkerFault(f"A worker failed. This is a fault in optrack itself.\n{answer.fields['message']}")
         return answer
 
     def _masked(self, answer: Answer, more: frozenset[str]) -> Answer:
@@ -202,12 +226,17 @@ class Worker:
     def kill(self) -> None:
         """With all that it started. Safe from any thread."""
         _kill_all(self._children())
+        running = self._process.poll() is None
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         # One that is stuck in a driver cannot be reaped, and must not hold up the run.
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(10)
         self._scratch.watch(self._process.pid, alive=False)
+        how = "was stopped by optrack" if running else f"ended with status {self._process.returncode}"
+        if not self._ended:
+            self._ended = True
+            logger.debug("Worker %d %s", self._process.pid, how)
 
     def close(self) -> None:
         self.kill()

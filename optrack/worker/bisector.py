@@ -10,20 +10,22 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from torch._inductor import compiler_bisector
-
 from .channel import Message
-from .hooks import around
+from .hooks import around, wrap
 
 
 def subsystems() -> Message:
     """Each backend in order, with its subsystems and whether each can be searched call by call."""
+    from torch._inductor import compiler_bisector
+
     countable = compiler_bisector.BisectSubsystem
     backends = compiler_bisector.BACKENDS.items()
     return {"backends": {name: {part.name: isinstance(part, countable) for part in parts} for name, parts in backends}}
 
 
 def watch_pytorch_bisector() -> None:
+    from torch._inductor import compiler_bisector
+
     chosen = os.environ["TORCH_BISECT_BACKEND"], os.environ.get("TORCH_BISECT_SUBSYSTEM")
     calls = itertools.count()
 
@@ -39,8 +41,8 @@ def watch_pytorch_bisector() -> None:
                 return {part.config_field: part.config_value}
         return None
 
-    around(compiler_bisector.CompilerBisector, "disable_subsystem", disable)
-    around(compiler_bisector.CompilerBisector, "get_config_change", config_change)
+    around("torch._inductor.compiler_bisector.CompilerBisector.disable_subsystem", disable)
+    around("torch._inductor.compiler_bisector.CompilerBisector.get_config_change", config_change)
 
 
 def echo_llvm_passes() -> None:
@@ -53,4 +55,4 @@ def echo_llvm_passes() -> None:
                 print(passes[-1].decode(errors="replace"), file=sys.stderr)
         return done
 
-    around(subprocess, "run", run)
+    wrap(subprocess, "run", run)

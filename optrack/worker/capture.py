@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch._dynamo.output_graph import OutputGraph
 from torch._inductor import config
 
 from .channel import Message
+from .faults import recording
 from .fingerprints import dtype_name, storage_bytes
 from .hooks import around
 from .kernels import KernelRecorder
@@ -49,7 +49,7 @@ class Capture:
         self._touched: dict[int, list[Any]] = {}
         self._files = 0
         kernels.on_graph = self._on_module
-        around(OutputGraph, "call_user_compiler", self._on_graph)
+        around("torch._dynamo.output_graph.OutputGraph.call_user_compiler", self._on_graph)
 
     def _save(self) -> None:
         (self._folder / "inputs" / "case.json").write_text(json.dumps(self._record, indent=1), encoding="utf-8")
@@ -90,8 +90,10 @@ class Capture:
         number, call = len(modules) - 1, module.call
 
         def recorded(args: list[Any]) -> Any:
-            modules[number]["inputs"], given = self._encode(args), list(args)
-            self._save()
+            given = list(args)
+            with recording("the inputs of a reproducer"):
+                modules[number]["inputs"] = self._encode(args)
+                self._save()
             outputs = call(args)
             self._touched[number] = [*outputs, *given]
             return outputs

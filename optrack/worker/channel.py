@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import os
-import sys
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
 Message = dict[str, Any]
@@ -55,16 +51,3 @@ class Channel:
     def note(self, **fields: Any) -> None:
         """Part of the coming reply, sent now so that it survives a crash."""
         self.send("note", **fields)
-
-    def serve(self, handlers: Mapping[str, Callable[..., Message]]) -> None:
-        """Answers requests until the supervisor hangs up."""
-        gc.freeze()
-        gc.enable()
-        self.send("reply")
-        while (request := self.receive()) is not None:
-            reply = handlers[request.pop("do")](**request)
-            for stream in (sys.stdout, sys.stderr):
-                with suppress(OSError, ValueError):
-                    stream.flush()
-            self.send("reply", **reply)
-        self.hung_up = True

@@ -10,10 +10,11 @@ from typing import Any
 
 from .channel import Channel
 from .hooks import around
+from .vendors import all_vendors
 
 _STAGE_BY_SUFFIX = {
-    **{stage: stage for stage in ("ttir", "ttgir", "llir", "spv", "ptx", "amdgcn")},
-    **dict.fromkeys(("cubin", "hsaco", "zebin"), "binary"),
+    **{stage: stage for stage in ("ttir", "ttgir", "llir")},
+    **{suffix: stage for vendor in all_vendors() for suffix, stage in vendor.stages.items()},
 }
 
 
@@ -27,12 +28,15 @@ class KernelRecorder:
         #: Called with the path of each of Inductor's modules before it loads, and with the module after.
         self.on_graph: Callable[[str, Any], None] = lambda path, module: None
 
-    def begin(self) -> None:
-        """Call before each case."""
+    def install_hooks(self) -> None:
+        """On whichever of Inductor and Triton has been imported by now."""
         for module, watch in (("torch._inductor.codecache", self._watch_inductor), ("triton", self._watch_triton)):
-            if module in sys.modules and module not in self._watching:
+            if sys.modules.get(module) and module not in self._watching:
                 self._watching.add(module)
                 watch()
+
+    def begin(self) -> None:
+        """Call before each case."""
         self._sent.clear()
         self._graphs, self._active = 0, True
         self._channel.note(kernels_recorded=bool(self._watching))
@@ -62,7 +66,7 @@ class KernelRecorder:
             self.on_graph(path, module)
             return module
 
-        around(sys.modules["torch._inductor.codecache"].PyCodeCache, "load_by_key_path", load)
+        around("torch._inductor.codecache.PyCodeCache.load_by_key_path", load)
 
     def _send_triton_file(self, path: Any) -> None:
         kernel, _, suffix = os.path.basename(str(path)).rpartition(".")
@@ -70,10 +74,6 @@ class KernelRecorder:
             self._send(kernel, _STAGE_BY_SUFFIX[suffix], str(path))
 
     def _watch_triton(self) -> None:
-        from triton.compiler.code_generator import CodeGenerator
-        from triton.compiler.compiler import CompiledKernel
-        from triton.runtime.cache import FileCacheManager
-
         def generating(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
             # A bounds check compiles its file's name into the kernel, where SPIR-V and PTX spell it as numbers.
             if str(kwargs.get("file_name")).startswith(os.environ["TORCHINDUCTOR_CACHE_DIR"]):
@@ -103,7 +103,7 @@ class KernelRecorder:
                 self._sent.update(kernel.optrack_files)
             return original(kernel, *args, **kwargs)
 
-        around(CodeGenerator, "__init__", generating)
-        around(FileCacheManager, "put", stage_written)
-        around(CompiledKernel, "__init__", loaded)
-        around(CompiledKernel, "launch_metadata", launched)
+        around("triton.compiler.code_generator.CodeGenerator.__init__", generating)
+        around("triton.runtime.cache.FileCacheManager.put", stage_written)
+        around("triton.compiler.compiler.CompiledKernel.__init__", loaded)
+        around("triton.compiler.compiler.CompiledKernel.launch_metadata", launched)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from .channel import Message
-from .hooks import around
+from .hooks import wrap
 
 
 def lit_sources(path: str, args: list[str]) -> Message | None:
@@ -33,7 +33,7 @@ def lit_sources(path: str, args: list[str]) -> Message | None:
         import lit.discovery
         import lit.main
 
-        around(lit.discovery, "find_tests_for_inputs", find_tests)
+        wrap(lit.discovery, "find_tests_for_inputs", find_tests)
         sys.argv = ["lit", path, *args]
         lit.main.main()
     return found or None

@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
-from torch.testing._comparison import TensorLikePair
 
 from . import elements
 from .channel import Message
@@ -36,7 +35,7 @@ def _error_ratio(actual: Any, expected: Any, wrong: Any, rtol: float, atol: floa
 class Observer:
     def __init__(self) -> None:
         self.begin()
-        around(TensorLikePair, "_compare_regular_values_close", self._compare)
+        around("torch.testing._comparison.TensorLikePair._compare_regular_values_close", self._compare)
 
     def begin(self) -> None:
         #: What is being compared: output, input or gradient.

@@ -13,25 +13,26 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map_only
 
-from . import bisector, inductor
+from . import bisector, faults, inductor, private_names
 from .capture import Capture
 from .channel import Channel, Message
-from .device import device_fault, require_device, synchronize
+from .device import device_fault, synchronize
+from .engine import Engine
 from .fingerprints import describe_inputs, dtype_name, fingerprint, tensors_in
-from .kernels import KernelRecorder
-from .observer import Observer
 from .samples import Samples
 from .variation import VariationWatch
 
 
-class OpInfoEngine:
+class OpInfoEngine(Engine):
+    requests = ("catalog", "count", "warm", "run", "try_kernel", "subsystems")
+
     def __init__(self, channel: Channel, setup: Message) -> None:
-        self.channel, self.device = channel, setup["device"]
-        require_device(setup)
+        super().__init__(channel, setup)
+        private_names.check("opinfo")
         inductor.prepare(channel, setup)
         self.config = inductor.apply_config(setup["config"])
         self.ops = {op.formatted_name: op for op in op_db}
-        self.samples, self.kernels, self.observer = Samples(self.device), KernelRecorder(channel), Observer()
+        self.samples = Samples(self.device)
         self._variation = VariationWatch()
         self.index = 0
         self._call: tuple[Callable[..., Any], list[Any], dict[str, Any]] | None = None
@@ -42,12 +43,17 @@ class OpInfoEngine:
         """The test, decorated as PyTorch's is, which checks the sample at `self.index`."""
         raise NotImplementedError
 
-    def serve(self) -> None:
-        handlers: dict[str, Callable[..., Message]] = {"catalog": self.catalog, "count": self.count, "run": self.run}
-        handlers["try_kernel"] = lambda: inductor.try_kernel(self.device)
-        self.channel.serve(
-            {**handlers, "warm": lambda: inductor.warm_up(self.device), "subsystems": bisector.subsystems}
-        )
+    def warm(self) -> Message:
+        inductor.warm_up(self.device)
+        return super().warm()
+
+    def try_kernel(self) -> Message:
+        # Recorded as a case is, so that a hook that fails shows here too.
+        self.begin_case()
+        return inductor.try_kernel(self.device)
+
+    def subsystems(self) -> Message:
+        return bisector.subsystems()
 
     def dtypes_of(self, op: Any) -> list[str]:
         return sorted(map(dtype_name, op.supported_dtypes(self.device)))
@@ -71,36 +77,45 @@ class OpInfoEngine:
         return {"count": made}
 
     def saw_inputs(self, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> None:
-        self._call, self._inputs_hash = (function, args, kwargs), fingerprint([args, kwargs], with_layout=True)
-        self.channel.note(inputs=[self._inputs_hash, describe_inputs(args, kwargs)])
+        with faults.recording("a case's inputs"):
+            self._call, self._inputs_hash = (function, args, kwargs), fingerprint([args, kwargs], with_layout=True)
+            self.channel.note(inputs=[self._inputs_hash, describe_inputs(args, kwargs)])
 
     def saw_output(self, output: Any) -> None:
         self._output = output
-        self.channel.note(output_hash=fingerprint(output))
-        self.channel.note(output_varies=self._variation.output_varies(output))
+        # A kernel's fault belongs to the case, so it must come out before the recording starts.
+        synchronize(self.device)
+        with faults.recording("the hash of a case's output"):
+            self.channel.note(output_hash=fingerprint(output))
+            self.channel.note(output_varies=self._variation.output_varies(output))
 
     def saw_reference(self, reference: Any) -> None:
-        self.channel.note(reference_hash=fingerprint(reference))
+        synchronize(self.device)
+        with faults.recording("the hash of eager's result"):
+            self.channel.note(reference_hash=fingerprint(reference))
 
     def run(self, case: str, next_case: str | None = None, capture: str | None = None) -> Message:
         name, dtype, index = case.split(":")
         self.index, self._call, self._output = int(index), None, None
         inductor.forget_kernels()
-        self.observer.begin()
-        self.kernels.begin()
+        self.begin_case()
         self._variation.begin()
-        recording = Capture(capture, self.kernels, self.config) if capture else None
-        reply = self._verdict(self.test_for(self.ops[name], getattr(torch, dtype)))
-        if reply["outcome"] in ("fail", "xfail") and (fault := device_fault(self.device)):
-            return {**reply, "poisoned": fault}
-        untouched = self._call is None or fingerprint(list(self._call[1:]), with_layout=True) == self._inputs_hash
-        if not untouched:
-            self.samples.forget()
-        if recording:
-            recording.finish(self.observer.phase, self.observer.disagreement)
-        if reply["outcome"] in ("fail", "xfail"):
-            reply["elements"] = self.observer.elements(self._in_float64() if untouched else None)
-        return {**reply, "error_ratio": self.observer.error_ratio, "phase": self.observer.phase}
+        captured = Capture(capture, self.kernels, self.config) if capture else None
+        reply = self.end_case(self._verdict(self.test_for(self.ops[name], getattr(torch, dtype))))
+        if "poisoned" not in reply:
+            if self._inputs_changed():
+                self.samples.forget()
+            if captured:
+                captured.finish(self.observer.phase, self.observer.disagreement)
+        return reply
+
+    def _inputs_changed(self) -> bool:
+        if self._call is None:
+            return False
+        # A bad kernel can leave an input in a state that cannot be read.
+        with suppress(RuntimeError):
+            return fingerprint(list(self._call[1:]), with_layout=True) != self._inputs_hash
+        return True
 
     def _verdict(self, test: unittest.TestCase) -> Message:
         method = getattr(test, test._testMethodName)
@@ -120,15 +135,18 @@ class OpInfoEngine:
         except unittest.SkipTest as skip:
             return {"outcome": "skip", "message": str(skip)}
         except Exception as error:
+            # An op or a comparison that the worker calls may raise from its frame, but never one of these.
+            if isinstance(error, (AttributeError, ImportError, NameError)) and faults.raised_by_worker(error):
+                raise
             traceback.print_exc()
             message = "".join(traceback.format_exception_only(type(error), error)).strip()
             return {"outcome": "xfail" if expected else "fail", "message": message, "expected_failure": expected}
         return {"outcome": "pass", "expected_failure": expected}
 
-    def _in_float64(self) -> Any:
+    def exact_output(self) -> Any:
         """The output that disagreed, worked out in float64 on the CPU; None where the op does not allow it."""
         disagreement = self.observer.disagreement
-        if self._call is None or disagreement is None:
+        if self._call is None or disagreement is None or self._inputs_changed():
             return None
         function, args, kwargs = self._call
 

@@ -9,7 +9,9 @@ It sets no toggle: give those in the environment, as the ticket shows.
 
 from __future__ import annotations
 
+import functools
 import importlib.util
+import itertools
 import json
 import math
 import os
@@ -18,6 +20,7 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 HERE = Path(__file__).resolve().parent
 
@@ -30,19 +33,28 @@ def empty_caches(folder: str) -> None:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
 
 
-def pin_autotuning(choice: str) -> None:
-    """Inductor times several block sizes for some kernels; this picks the one that the case ran with."""
-    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+def rank_candidates(choice: int, benchmark_all_configs: Any, *args: Any, **kwargs: Any) -> Any:
+    """Takes the stopwatch out of Inductor's choice between a kernel's block sizes, here and in optrack's workers.
 
-    bench = CachingAutotuner.bench
+    The candidates sum in different orders, so a timed choice changes output bits, and borderline verdicts, between
+    two runs on one stack. Here each candidate is still compiled and launched, once, and the same one always wins.
+    """
+    from torch._inductor.runtime.triton_heuristics import benchmarker
 
-    def rank(tuner: Any, launcher: Any, *args: Any, **kwargs: Any) -> float:
-        if math.isinf(bench(tuner, launcher, *args, **kwargs)):
+    candidates = itertools.count()
+
+    def launch_once(launch: Any, *_: Any, **__: Any) -> float:
+        try:
+            launch()
+        except RuntimeError as error:
+            # Inductor's own timer passes over a candidate that the device cannot launch.
+            if "invalid configuration" not in str(error).lower():
+                raise
             return math.inf
-        tuner.candidates_seen = getattr(tuner, "candidates_seen", -1) + 1
-        return 1.0 if tuner.candidates_seen == int(choice) else 2.0
+        return 1.0 if next(candidates) == choice else 2.0
 
-    CachingAutotuner.bench = rank
+    with patch.object(benchmarker, "benchmark_gpu", launch_once):
+        return benchmark_all_configs(*args, **kwargs)
 
 
 def view_of(storage: Any, view: dict[str, Any]) -> Any:
@@ -156,7 +168,10 @@ def main() -> None:
         brief = {"cpp_cache_precompile_headers": False} if hasattr(config, "cpp_cache_precompile_headers") else {}
         choice = os.environ.get("OPTRACK_AUTOTUNE", "0")
         if case["device"] != "cpu" and choice != "timed":
-            pin_autotuning(choice)
+            from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+            rank = functools.partial(rank_candidates, int(choice), CachingAutotuner.benchmark_all_configs)
+            CachingAutotuner.benchmark_all_configs = lambda *args, **kwargs: rank(*args, **kwargs)
         with config.patch({**brief, **case["config"]}):
             modes[mode](case)
         if case["device"] != "cpu":

@@ -10,15 +10,19 @@ import signal
 import sys
 import traceback
 
-from .channel import Channel, Refusal
+from . import faults
+from .channel import Channel, Message, Refusal
 
-_MODULES = {
-    "probe": "probe",
-    "builtin": "builtin_engine",
-    "pytorch": "checkout_engine",
-    "pytest": "pytest_engine",
-    "lit": "lit_engine",
-}
+
+def _start(channel: Channel, setup: Message) -> int | None:
+    if setup["engine"] == "probe":
+        from .probe import probe
+
+        channel.send("reply", **probe(setup))
+        return None
+    module = importlib.import_module(f".engines.{setup['engine']}", __package__)
+    status: int | None = module.ENGINE(channel, setup).main()
+    return status
 
 
 def main(descriptor: int) -> None:
@@ -26,15 +30,16 @@ def main(descriptor: int) -> None:
     # Before the supervisor kills a hung worker, it asks where the worker stands.
     faulthandler.register(signal.SIGUSR1)
     channel = Channel(descriptor)
+    faults.send_to(channel)
     setup = channel.receive()
     assert setup is not None
-    # Importing torch makes a million objects that never die; `Channel.serve` turns collection back on.
+    # Importing torch makes a million objects that never die; `Engine.serve` turns collection back on.
     gc.disable()
     status = None
     try:
-        status = importlib.import_module(f".{_MODULES[setup['engine']]}", __package__).start(channel, setup)
+        status = _start(channel, setup)
     except Refusal as refusal:
-        channel.send("refused", message=str(refusal))
+        faults.report(refusal)
     except ImportError as error:
         if channel.hung_up:
             raise
@@ -42,6 +47,11 @@ def main(descriptor: int) -> None:
         missing = f" Install it there: {sys.executable} -m pip install {error.name}" if error.name else ""
         hint = missing if isinstance(error, ModuleNotFoundError) and "." not in (error.name or ".") else ""
         channel.send("refused", message=f"The Python under test, {sys.executable}, cannot start: {error}.{hint}")
+    except Exception as error:
+        # From deeper down, it is the Python under test that does not work.
+        if faults.raised_by_worker(error):
+            faults.report(error)
+        raise
     if channel.hung_up:
         # Through the exit handlers and the unloading of drivers, which are under test too.
         sys.exit(status)

@@ -13,8 +13,9 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import torch
-from torch._inductor import codecache, config
+from torch._inductor import config
 
+from .faults import recording
 from .fingerprints import fingerprint, tensors_in
 from .hooks import around
 from .samples import copy_of
@@ -85,7 +86,7 @@ class VariationWatch:
     def __init__(self) -> None:
         self._watching = self._atomics = False
         self._calls: list[_Call] = []
-        around(codecache.PyCodeCache, "load_by_key_path", self._load)
+        around("torch._inductor.codecache.PyCodeCache.load_by_key_path", self._load)
 
     def begin(self) -> None:
         """Call before each case."""
@@ -117,8 +118,8 @@ class VariationWatch:
             if not (self._watching and calls_library) or config.triton.cudagraphs:
                 return function(arguments)
             # The module empties the list that it is given.
-            given = list(arguments)
-            with torch.no_grad():
+            given, before = list(arguments), []
+            with recording("whether an output varies by itself"), torch.no_grad():
                 before = list(map(copy_of, given))
             outputs = function(arguments)
             self._calls.append(_Call(function, before, [*outputs, *given]))

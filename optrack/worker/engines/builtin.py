@@ -1,4 +1,4 @@
-"""The engine that needs only the installed torch: op_db's samples and decorators, and our own judge."""
+"""The engine that needs only the installed torch: op_db's samples and decorators, and our own check."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from torch._inductor.test_case import TestCase
 from torch.testing._internal import common_methods_invocations
 from torch.testing._internal.common_device_type import instantiate_device_type_tests, ops
 
-from .channel import Channel, Message
-from .fingerprints import dtype_name
-from .judge import judge
-from .opinfo import OpInfoEngine
+from .. import private_names
+from ..channel import Channel, Message
+from ..fingerprints import dtype_name
+from ..opinfo import OpInfoEngine
+from ..sample_check import check_sample
 
 TEST_CONFIG = {
     "implicit_fallbacks": False,
@@ -39,7 +40,8 @@ def decorated_test(op: Any, dtype: Any, device: str, body: Any) -> Any:
 class BuiltinEngine(OpInfoEngine):
     def __init__(self, channel: Channel, setup: Message) -> None:
         super().__init__(channel, setup)
-        # This wrapper reseeds inside the op, which Dynamo cannot trace; the judge seeds both sides instead.
+        private_names.check("builtin")
+        # This wrapper reseeds inside the op, which Dynamo cannot trace; `check_sample` seeds both sides instead.
         common_methods_invocations.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
         TestCase.setUpClass()
         self._test: tuple[str, Any] | None = None
@@ -62,8 +64,7 @@ class BuiltinEngine(OpInfoEngine):
             sample = self.samples.get(op, dtype, self.index)
             if sample is None:
                 raise unittest.SkipTest(f"There is no sample {self.index} any more.")
-            judge(self, test, op, dtype, sample)
+            check_sample(self, test, op, dtype, sample)
 
 
-def start(channel: Channel, setup: Message) -> None:
-    BuiltinEngine(channel, setup).serve()
+ENGINE = BuiltinEngine

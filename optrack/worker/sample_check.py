@@ -87,7 +87,7 @@ def _gradients(outputs: Any, inputs: Any, seeds: list[Any]) -> tuple[Any, ...]:
     return tuple(torch.autograd.grad(*differentiable, seeds, allow_unused=True, retain_graph=True))
 
 
-def judge(engine: OpInfoEngine, test: Any, op: Any, dtype: Any, sample: Any) -> None:
+def check_sample(engine: OpInfoEngine, test: Any, op: Any, dtype: Any, sample: Any) -> None:
     """Raises unless the sample agrees. `test` holds the tolerances that the op's decorators have set."""
     target = op.get_op()
 

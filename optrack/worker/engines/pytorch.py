@@ -14,12 +14,12 @@ from unittest.mock import patch
 
 import torch
 
-from . import inductor
-from .channel import Channel, Message, Refusal
-from .fingerprints import dtype_name
-from .hooks import around
-from .opinfo import OpInfoEngine
-from .samples import wants_gradients
+from .. import inductor
+from ..channel import Channel, Message, Refusal
+from ..fingerprints import dtype_name
+from ..hooks import wrap
+from ..opinfo import OpInfoEngine
+from ..samples import wants_gradients
 
 _MODULE = "test_torchinductor_opinfo"
 _EXTRA_SAMPLES = "_inductor_extra_samples"
@@ -58,10 +58,10 @@ class CheckoutEngine(OpInfoEngine):
         self._checking = False
         for name in ("check_model", "check_model_gpu"):
             if hasattr(self._class, name):
-                around(self._class, name, self._check_model)
+                wrap(self._class, name, self._check_model)
         helpers = sys.modules[self._class.check_model.__module__]
         if hasattr(helpers, "compute_grads"):
-            around(helpers, "compute_grads", self._compute_grads)
+            wrap(helpers, "compute_grads", self._compute_grads)
 
     def _test_name(self, op: Any, dtype: str) -> str:
         return f"test_comprehensive_{op.formatted_name}_{self.device}_{dtype}"
@@ -142,5 +142,4 @@ class CheckoutEngine(OpInfoEngine):
         return original(*args, **kwargs)
 
 
-def start(channel: Channel, setup: Message) -> None:
-    CheckoutEngine(channel, setup).serve()
+ENGINE = CheckoutEngine

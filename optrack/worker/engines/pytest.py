@@ -11,10 +11,11 @@ from typing import Any
 
 import pytest
 
-from .channel import Channel, Message, Refusal
-from .device import device_fault, require_device, synchronize
-from .kernels import KernelRecorder
-from .verdicts import worst
+from .. import faults
+from ..channel import Channel, Message, Refusal
+from ..device import synchronize
+from ..engine import Engine
+from ..verdicts import worst
 
 #: The supervisor masks a parameter before it shortens it, so it needs the whole of any secret.
 _PARAMETER_CHARACTERS = 8192
@@ -66,17 +67,17 @@ def _verdict(reports: list[Any]) -> Message:
     return {"outcome": "pass", "flaky": any(report.outcome == "rerun" for report in reports)}
 
 
-class Plugin:
+class PytestEngine(Engine):
+    """It is a plugin of the pytest that it starts."""
+
     def __init__(self, channel: Channel, setup: Message) -> None:
-        self._channel, self._setup = channel, setup
-        self._kernels = KernelRecorder(channel)
-        self._observer: Any = None
+        super().__init__(channel, setup)
         # Nothing in pytest keeps ids distinct.
         self._items: dict[str, list[Any]] = {}
         self._uncollected: dict[str, list[Any]] = {}
         self._deselected: list[Any] = []
         self._reports: list[Any] = []
-        self.served = False
+        self._served = False
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
@@ -86,7 +87,7 @@ class Plugin:
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
-            self._uncollected.setdefault(report.nodeid or os.path.basename(self._setup["path"]), []).append(report)
+            self._uncollected.setdefault(report.nodeid or os.path.basename(self.setup["path"]), []).append(report)
 
     def pytest_deselected(self, items: list[Any]) -> None:
         self._deselected += items
@@ -103,7 +104,7 @@ class Plugin:
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
         outcome = yield
         try:
-            synchronize(self._setup["device"])
+            synchronize(self.device)
         except RuntimeError as error:
             if outcome.excinfo is None:
                 outcome.force_exception(error)
@@ -113,23 +114,22 @@ class Plugin:
         self._root = session.config.rootpath
         for item in session.items:
             self._items.setdefault(item.nodeid, []).append(item)
-        require_device(self._setup)
-        if self._setup["config"]:
-            from .inductor import apply_config
+        if self.setup["config"]:
+            from ..inductor import apply_config
 
-            apply_config(self._setup["config"])
-        self.served = True
-        self._channel.serve({"collect": self._collect, "warm": dict, "run": self._run})
+            apply_config(self.setup["config"])
+        self._served = True
+        self.serve()
         # Failures have been charged to their cases, so that a failing status from here on is news.
         session.testsfailed, session.testscollected = 0, session.testscollected or 1
         return True
 
     def pytest_internalerror(self, excinfo: Any) -> None:
-        if isinstance(excinfo.value, Refusal):
-            self._channel.send("refused", message=str(excinfo.value))
+        if faults.raised_by_worker(excinfo.value) and not faults.is_from_code_under_test(excinfo.value):
+            faults.report(excinfo.value)
 
-    def _collect(self) -> Message:
-        path, separator, name = self._setup["path"].partition("::")
+    def collect(self) -> Message:
+        path, separator, name = self.setup["path"].partition("::")
         inside = os.path.relpath(path, self._root) + separator + name
         scope = [f"{inside}/*"] if os.path.isdir(path) else [inside, f"{inside}::*", f"{inside}[*"]
         # The folder's name keeps the baselines of two whole suites apart.
@@ -146,7 +146,7 @@ class Plugin:
             "root": str(self._root),
         }
 
-    def _run(self, case: str, next_case: str | None = None, capture: str | None = None) -> Message:
+    def run(self, case: str, next_case: str | None = None, capture: str | None = None) -> Message:
         replies = [_verdict([report]) for report in self._uncollected.get(case, [])]
         items = self._items.get(case, [])
         for item, following in zip(items, [*items[1:], *self._items.get(next_case or "", []), None]):
@@ -154,33 +154,26 @@ class Plugin:
         return worst(replies)
 
     def _run_item(self, item: Any, following: Any) -> Message:
-        self._channel.note(params=_parameters(item))
-        self._kernels.begin()
-        if self._observer is None and "torch" in sys.modules:
-            from .observer import Observer
-
-            self._observer = Observer()
-        if self._observer:
-            self._observer.begin()
+        with faults.recording("a test's parameters"):
+            self.channel.note(params=_parameters(item))
+        self.begin_case()
         self._reports = []
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
-        reply = _verdict(self._reports)
-        if reply["outcome"] in ("fail", "xfail"):
-            reply["poisoned"] = device_fault(self._setup["device"])
-            reply["elements"] = self._observer.elements() if self._observer else None
-        return {**reply, "error_ratio": self._observer.error_ratio if self._observer else None}
+        with faults.code_under_test():
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        return self.end_case(_verdict(self._reports))
+
+    def main(self) -> int:
+        # As `python -m pytest` does.
+        sys.path.insert(0, os.getcwd())
+        # Its own, or what one worker leaves for --last-failed would change what the next collects.
+        cache = f"{os.environ['TMPDIR']}/pytest-cache-{os.getpid()}"
+        # Uncaptured, a test's last words reach the worker's log even when it crashes.
+        options = ["--capture=no", "--color=no", "-o", f"cache_dir={cache}"]
+        code = pytest.main([self.setup["path"], *self.setup["args"], *options], plugins=[self])
+        if not self._served:
+            sys.stdout.flush()
+            raise Refusal(f"pytest stopped with {getattr(code, 'name', code)} before it ran any test.")
+        return int(code)
 
 
-def start(channel: Channel, setup: Message) -> int:
-    # As `python -m pytest` does.
-    sys.path.insert(0, os.getcwd())
-    plugin = Plugin(channel, setup)
-    # Its own, or what one worker leaves for --last-failed would change what the next collects.
-    cache = f"{os.environ['TMPDIR']}/pytest-cache-{os.getpid()}"
-    # Uncaptured, a test's last words reach the worker's log even when it crashes.
-    options = ["--capture=no", "--color=no", "-o", f"cache_dir={cache}"]
-    code = pytest.main([setup["path"], *setup["args"], *options], plugins=[plugin])
-    if not plugin.served:
-        sys.stdout.flush()
-        raise Refusal(f"pytest stopped with {getattr(code, 'name', code)} before it ran any test.")
-    return int(code)
+ENGINE = PytestEngine
