@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from optrack.api import Database
     from optrack.compare.explain import Explanation
+    from optrack.model.cases import Case
     from optrack.model.errors import InputError, NoVerdict, OptrackError
     from optrack.model.flips import Flip
     from optrack.model.known import KnownIssue
@@ -28,9 +29,9 @@ if TYPE_CHECKING:
     from optrack.workflows.run import RunSummary
 
 __all__ = [
-    "Attempt", "Axis", "Bisection", "Bundle", "Check", "CheckSummary", "Commits", "Database", "Explanation", "Flip",
-    "Imported", "Inductor", "InputError", "KnownIssue", "NoVerdict", "Options", "OptrackError", "Progress",
-    "PrunePlan", "PrunePolicy", "Range", "Result", "Review", "Run", "RunSummary", "Stacks", "Step",
+    "Attempt", "Axis", "Bisection", "Bundle", "Case", "Check", "CheckSummary", "Commits", "Database", "Explanation",
+    "Flip", "Imported", "Inductor", "InputError", "KnownIssue", "NoVerdict", "Options", "OptrackError",
+    "Progress", "PrunePlan", "PrunePolicy", "Range", "Result", "Review", "Run", "RunSummary", "Stacks", "Step",
     "Toggles", "UncoveredRegressions",
 ]  # fmt: skip
 

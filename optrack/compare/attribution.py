@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from optrack.compare.history import result_in
-from optrack.model.cases import parse_case, stands_for_no_test
+from optrack.model.cases import Case
 from optrack.model.flips import Flip, inputs_differ
 from optrack.model.repro import optrack_command
 from optrack.model.results import Result
@@ -80,7 +80,7 @@ def _evidence(db: Db, flips: Sequence[Flip], mixed: MixedRuns) -> dict[str, dict
     telling = {
         f.case: (f.before, f.after) for f in flips if f.before and f.after and _state(f.before) != _state(f.after)
     }
-    whole_tests = [case for case in telling if (parsed := parse_case(case)) and parsed.sample is None]
+    whole_tests = [case for case in telling if case.is_whole_test]
     evidence: dict[str, dict[int, set[str]]] = defaultdict(dict)
     for run in mixed.runs:
         found = [*results.of_cases(db, run.id, telling), *(result_in(db, run, case) for case in whole_tests)]
@@ -102,7 +102,7 @@ def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRu
     first = flips[0]
     in_base = first.before and result_in(db, base, first.before.case)
     # If the suite was edited and nothing else, that is where a new test came from.
-    if not in_base and not stands_for_no_test(first.case) and factors != ["suite"] and base.engine != "import":
+    if not in_base and first.case.is_test and factors != ["suite"] and base.engine != "import":
         settle = f"{optrack_command(new, first.case)}  # on the stack of {base.title}" if first.alarming else None
         return Attribution(
             tuple(factors), f"This case is not in {base.title}, so it may have been the same there.", settle
@@ -142,7 +142,7 @@ def _joined(factors: list[str] | tuple[str, ...], word: str) -> str:
     return f"{', '.join(first)} {word} {last}" if first else last
 
 
-def _settling_run(base: Run, new: Run, case: str, candidates: tuple[str, ...]) -> str:
+def _settling_run(base: Run, new: Run, case: Case, candidates: tuple[str, ...]) -> str:
     # A toggle is the cheapest thing to put back, and a commit is cheaper than a driver.
     factor = next((factor for factor in candidates if "." in factor), candidates[0])
     scope, _, name = factor.partition(".")

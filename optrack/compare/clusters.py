@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from optrack.model.cases import parse_case
+from optrack.model.cases import Case
 from optrack.model.flips import Change, Flip
 from optrack.model.known import KnownIssue
 from optrack.model.results import PASSING
@@ -70,13 +70,12 @@ def cluster(db: Db, flips: Sequence[Flip], first_diffs: Mapping[str, str | None]
     return sorted(clusters, key=lambda c: (rank[c.blocking, c.change], -len(c.flips)))
 
 
-def _family(case: str) -> str:
-    parsed = parse_case(case)
-    return f"{parsed.op}:" if parsed else case.partition("[")[0] + "["
+def _family(case: Case) -> str:
+    return case.function + (":" if case.opinfo else "[")
 
 
-def _coordinates(case: str, params: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
-    if parsed := parse_case(case):
+def _coordinates(case: Case, params: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    if parsed := case.opinfo:
         return {"dtype": parsed.dtype, **({} if parsed.sample is None else {"sample": str(parsed.sample)})}
     if case in params:
         return dict(params[case])
@@ -85,7 +84,7 @@ def _coordinates(case: str, params: Mapping[str, Mapping[str, str]]) -> dict[str
     return {f"parameter {n}": value for n, value in enumerate(values.split("-"), start=1)} if values else {}
 
 
-def traits(db: Db, run_id: int, cases: Sequence[str]) -> list[str]:
+def traits(db: Db, run_id: int, cases: Sequence[Case]) -> list[str]:
     """Such as "float64 only". A value counts when changing it alone, and nothing else, leads to a pass."""
     members = set(cases)
     neighbours = [

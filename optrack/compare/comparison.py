@@ -6,7 +6,7 @@ from functools import cached_property
 
 from optrack.compare.precedents import Precedents, observe
 from optrack.compare.unmatched import Pair, Unmatched, match_the_rest
-from optrack.model.cases import sort_key, stands_for_no_test
+from optrack.model.cases import sort_key
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict
 from optrack.model.flips import CHANGES, Flip, drifted
 from optrack.model.policy import Observation, decide
@@ -69,7 +69,7 @@ def compare(db: Db, base: Run, new: Run, with_drift: bool = False, gating: bool 
 
 
 def _ran(result: Result | None) -> bool:
-    return result is not None and result.outcome != "skip" and not stands_for_no_test(result.case)
+    return result is not None and result.outcome != "skip" and result.case.is_test
 
 
 def first_flips(db: Db, base: Run, new: Run, most: int) -> list[Flip]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from optrack.compare.explain import Explanation, explain
 from optrack.compare.history import case_history, result_in
+from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.results import PASSING, Result
 from optrack.model.runs import Run, run_changes
@@ -28,7 +29,7 @@ def _passes(result: Result) -> bool:
     return result.outcome in PASSING and not result.flaky
 
 
-def gather(db: Db, run: Run, case: str, good: Run | None) -> Evidence:
+def gather(db: Db, run: Run, case: Case, good: Run | None) -> Evidence:
     result = result_in(db, run, case)
     if result is None:
         raise InputError(f"{case} has no result in {run.title}; `optrack history` lists the runs that have it.")

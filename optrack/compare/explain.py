@@ -11,6 +11,7 @@ from optrack.compare.history import result_in
 from optrack.compare.precedents import observe
 from optrack.kernels import ir
 from optrack.kernels.hashing import STAGES
+from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.policy import decide
 from optrack.model.results import Artifact, Result
@@ -45,7 +46,7 @@ _OPENINGS = {
 
 @dataclass(frozen=True)
 class Explanation:
-    case: str
+    case: Case
     before: Result
     after: Result
     first_diff: str | None
@@ -117,7 +118,7 @@ def stage_diff(before: list[Artifact], after: list[Artifact], stage: str) -> lis
     return lines
 
 
-def explain(db: Db, base: Run, new: Run, case: str, stage: str | None = None) -> Explanation:
+def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -> Explanation:
     """The diff is of `stage`, or else of the first that differs."""
     before, after = result_in(db, base, case), result_in(db, new, case)
     if before is None or after is None:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from optrack.model.cases import DTYPES, parse_case
+from optrack.model.cases import DTYPES, Case
 from optrack.model.flips import CHANGES, Change, Flip
 from optrack.model.results import BAD, Result
 from optrack.model.runs import Run
@@ -64,7 +64,7 @@ class Grid:
 
 
 def place_of(case: str) -> Place:
-    if parsed := parse_case(case):
+    if parsed := Case(case).opinfo:
         return parsed.op, parsed.dtype
     return case.partition("::")[0] if "::" in case else case.rpartition("/")[0] or case, OTHER
 

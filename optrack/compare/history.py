@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from optrack.compare.whole_tests import fold
-from optrack.model.cases import enclosing_names, parse_case, parse_test_name, whole_test
+from optrack.model.cases import Case, parse_case, parse_test_name
 from optrack.model.errors import InputError, did_you_mean
 from optrack.model.pasted import parse_pasted, resolve_op
 from optrack.model.results import Artifact, Inputs, Mismatch, Result, Role
@@ -15,7 +15,7 @@ from optrack.store import interned, results, runs
 from optrack.store.database import Db
 
 
-def stored_cases(db: Db, text: str) -> list[str]:
+def stored_cases(db: Db, text: str) -> list[Case]:
     """The stored cases that a name or a pasted line means: one sample, or a whole test and its samples."""
     text = mask_id(text, shell_secrets())
     is_path = "::" in text or "/" in text or text.endswith(".py")
@@ -24,14 +24,14 @@ def stored_cases(db: Db, text: str) -> list[str]:
         if not names:
             raise InputError(f"No run has a case {text!r}.")
         # A test's name also begins the names of other tests.
-        return [text] if text in names else [name for name in names if text in enclosing_names(name)] or names
+        return [Case(text)] if text in names else [name for name in names if text in name.enclosing_names] or names
     selector = parse_pasted(text)
     ops = results.op_names(db)
     op = resolve_op(selector.op, ops)
     cases = [
         case
         for case in (results.case_names(db, f"{op}:") if op else [])
-        if (parsed := parse_case(case))
+        if (parsed := case.opinfo)
         and (not selector.dtypes or parsed.dtype in selector.dtypes)
         and (not selector.samples if parsed.sample is None else selector.wants_sample(parsed.sample))
     ]
@@ -41,31 +41,31 @@ def stored_cases(db: Db, text: str) -> list[str]:
     return cases
 
 
-def stored_case(db: Db, text: str) -> str:
+def stored_case(db: Db, text: str) -> Case:
     """One case; the samples of one test stand for the whole test."""
     cases = stored_cases(db, text)
-    tests = {whole_test(case) for case in cases}
+    tests = {case.test for case in cases}
     if len(tests) > 1:
         raise InputError(f"{text!r} means {len(cases)} cases; name one, such as {cases[0]}.")
     return cases[0] if len(cases) == 1 else tests.pop()
 
 
-def result_in(db: Db, run: Run, case: str) -> Result | None:
+def result_in(db: Db, run: Run, name: str) -> Result | None:
     """For a whole test that the run has as samples, their joint verdict."""
+    case = Case(name)
     if found := results.one(db, run.id, case):
         return found
-    samples = results.starting_with(db, run.id, f"{case}:") if parse_case(case) else []
+    samples = results.starting_with(db, run.id, f"{case}:") if case.opinfo else []
     return fold(case, samples) if samples else None
 
 
 def case_history(db: Db, case: str, with_bisect_steps: bool = False) -> list[tuple[Run, Result]]:
     """Oldest first."""
-    return history_among(db, case, runs.listed(db, with_bisect_steps))
+    return history_among(db, Case(case), runs.listed(db, with_bisect_steps))
 
 
-def history_among(db: Db, case: str, listed: Sequence[Run]) -> list[tuple[Run, Result]]:
-    parsed = parse_case(case)
-    if parsed and parsed.sample is None:
+def history_among(db: Db, case: Case, listed: Sequence[Run]) -> list[tuple[Run, Result]]:
+    if case.is_whole_test:
         return [(run, result) for run in listed if (result := result_in(db, run, case))]
     by_run = results.history(db, case)
     return [(run, by_run[run.id]) for run in listed if run.id in by_run]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
-from optrack.model.cases import EXIT_CASE, stands_for_no_test
+from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.known import KnownIndex, KnownIssue
 from optrack.model.policy import Claim, Failure, Observation
 from optrack.model.results import PASSING, Result
@@ -21,21 +21,21 @@ def issues_on(db: Db, run: Run) -> KnownIndex:
     return KnownIndex(issue for issue in known.listed(db) if issue.holds_on(run.stack))
 
 
-def implied_pass(db: Db, run: Run, case: str) -> Result | None:
+def implied_pass(db: Db, run: Run, case: Case) -> Result | None:
     """A worker's exit and the loading of a test file have a result only when they go wrong."""
-    if not stands_for_no_test(case):
+    if case.is_test:
         return None
     went_well = run.complete if case == EXIT_CASE else bool(results.starting_with(db, run.id, f"{case}::"))
     return Result(case, "pass") if went_well else None
 
 
-def results_in(db: Db, run: Run, cases: Collection[str]) -> list[Result]:
+def results_in(db: Db, run: Run, cases: Collection[Case]) -> list[Result]:
     found = results.of_cases(db, run.id, cases)
-    unrecorded = set(filter(stands_for_no_test, cases)) - {result.case for result in found}
+    unrecorded = {case for case in cases if not case.is_test} - {result.case for result in found}
     return [*found, *filter(None, (implied_pass(db, run, case) for case in sorted(unrecorded)))]
 
 
-def observe(db: Db, run: Run, found: Iterable[Result]) -> dict[str, Observation]:
+def observe(db: Db, run: Run, found: Iterable[Result]) -> dict[Case, Observation]:
     """By case."""
     found = list(found)
     tries = {
@@ -73,9 +73,9 @@ class Precedents:
         like = base if base.id in ids else new
         return [run for run in reversed(earlier) if run.id != new.id and like.follows(run)]
 
-    def last_accepted(self, cases: Iterable[str]) -> dict[str, Result]:
+    def last_accepted(self, cases: Iterable[Case]) -> dict[Case, Result]:
         """For cases that the base lacks: their results in the last baseline that had them."""
-        missing, found = set(cases), dict[str, Result]()
+        missing, found = set(cases), dict[Case, Result]()
         for run in self._earlier_baselines:
             if not missing:
                 break
@@ -83,7 +83,7 @@ class Precedents:
             missing -= found.keys()
         return found
 
-    def accepted(self, befores: Sequence[Result]) -> dict[str, list[Observation]]:
+    def accepted(self, befores: Sequence[Result]) -> dict[Case, list[Observation]]:
         """For cases that went wrong in the base: their accepted results since they last passed, oldest first."""
         history = {case: [observation] for case, observation in observe(self._db, self._base, befores).items()}
         # A base that nobody accepted speaks for itself alone.
@@ -117,13 +117,13 @@ class Precedents:
         counts = run.accepted or run.purpose == "check" or (run.id == self._base.id and run.engine == "import")
         return counts and not issue.came_after(run) and issue.holds_on(run.stack)
 
-    def claims(self, subjects: Iterable[Result]) -> dict[str, list[Claim]]:
+    def claims(self, subjects: Iterable[Result]) -> dict[Case, list[Claim]]:
         """By case: the known issues that name it."""
-        named: dict[KnownIssue, dict[str, Result]] = defaultdict(dict)
+        named: dict[KnownIssue, dict[Case, Result]] = defaultdict(dict)
         for result in subjects:
             for issue in self._issues.naming(result.where):
                 named[issue][result.case] = result
-        claims: dict[str, list[Claim]] = defaultdict(list)
+        claims: dict[Case, list[Claim]] = defaultdict(list)
         for issue, cases in named.items():
             failing = [case for case, result in cases.items() if not result.clean_pass]
             histories = {} if issue.came_after(self._new) else self._histories(issue, failing)
@@ -131,9 +131,9 @@ class Precedents:
                 claims[case].append(self._claim(issue, histories[case]) if case in histories else Claim(issue))
         return claims
 
-    def _histories(self, issue: KnownIssue, cases: list[str]) -> dict[str, list[tuple[Run, Observation]]]:
+    def _histories(self, issue: KnownIssue, cases: list[Case]) -> dict[Case, list[tuple[Run, Observation]]]:
         """Oldest first, from the last failure that the user can have seen when opening the issue."""
-        histories: dict[str, list[tuple[Run, Observation]]] = {case: [] for case in cases}
+        histories: dict[Case, list[tuple[Run, Observation]]] = {case: [] for case in cases}
         pending = set(cases)
         for run in self._runs_bearing_on(issue):
             if not pending:
@@ -162,7 +162,7 @@ class Precedents:
 
     def _fix_of_other_cases(self, issue: KnownIssue) -> Run | None:
         """An issue whose failing cases have all been fixed does not cover the next case that its pattern names."""
-        failing: dict[str, Result] = {}
+        failing: dict[Case, Result] = {}
         for run in reversed(self._runs_bearing_on(issue)):
             if failing and self._can_show_fix(issue, run):
                 for result in results_in(self._db, run, failing):

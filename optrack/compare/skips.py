@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from optrack.compare.precedents import issues_on
-from optrack.model.cases import whole_test
+from optrack.model.cases import Case
 from optrack.model.known import KnownIndex, KnownIssue
 from optrack.model.results import PASSING
 from optrack.model.runs import Run
@@ -26,10 +26,10 @@ def tests_to_skip(db: Db, run: Run, with_flaky: bool) -> list[Skip]:
     issues = issues_on(db, run)
     listed = results.of_run(db, run.id)
     causes = interned.phrases(db, (result.cause_id for result in listed))
-    ran = {whole_test(result.case) for result in listed if result.outcome != "skip"}
+    ran = {result.case.test for result in listed if result.outcome != "skip"}
     skips: dict[str, Skip] = {}
     for result in listed:
-        test = whole_test(result.case)
+        test = result.case.test
         if result.bad or (with_flaky and result.flaky):
             issue = issues.covering(result) if result.bad else next(iter(issues.naming(result.case)), None)
         elif test in ran or not (issue := next(iter(issues.naming(result.case)), None)):
@@ -48,21 +48,21 @@ def now_passing(db: Db, run: Run, issues: Sequence[KnownIssue]) -> dict[KnownIss
     needed: set[KnownIssue] = set()
     for case, result in by_case.items():
         for issue in index.naming(case):
-            test = whole_test(case)
+            test = case.test
             some_samples_only = test != case and issue.names(test) and not run.selection.covers(test)
             if result.outcome in PASSING and not result.flaky and not some_samples_only:
                 passed[issue].append(case)
             else:
                 needed.add(issue)
     # Cases that other runs had and this one did not select may be the ones that fail.
-    tests_seen = set(map(whole_test, by_case))
+    tests_seen = {case.test for case in by_case}
     unreached = set(runs.found(db, run.id)) - by_case.keys()
     for case in results.case_names(db) if passed else ():
-        if case in unreached or (whole_test(case) not in tests_seen and not run.selection.covers(case)):
+        if case in unreached or (case.test not in tests_seen and not run.selection.covers(case)):
             needed.update(issue for issue in index.naming(case) if not _has_twin(case, passed.get(issue, [])))
     return {issue: cases for issue, cases in passed.items() if issue not in needed}
 
 
-def _has_twin(case: str, passed: list[str]) -> bool:
+def _has_twin(case: Case, passed: list[str]) -> bool:
     """Whether it is only another run's spelling of one of these."""
     return bool(same_tests([case], passed))

@@ -60,7 +60,7 @@ def first_diff(db: Db, before: Result | None, after: Result | None) -> str | Non
 
 
 def first_diffs(db: Db, flips: Sequence[Flip]) -> dict[str, str | None]:
-    found = {}
+    found: dict[str, str | None] = {}
     for start in range(0, len(flips), _BATCH):
         batch = flips[start : start + _BATCH]
         sets = interned.kernel_sets(db, (side.kernels_id for f in batch for side in (f.before, f.after) if side))

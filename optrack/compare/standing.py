@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from optrack.compare.precedents import issues_on
+from optrack.model.cases import Case
 from optrack.model.flips import inputs_differ
 from optrack.model.known import KnownIndex, KnownIssue
 from optrack.model.results import Result
@@ -32,7 +33,7 @@ class Standing:
 @dataclass(frozen=True)
 class FixedIssue:
     issue: KnownIssue
-    cases: list[str]
+    cases: list[Case]
     #: Such as "driver 1.6.33578+15 (run 12)".
     since: str
 
@@ -62,7 +63,7 @@ def fixed_issues(db: Db, run: Run) -> list[FixedIssue]:
     named = (r for prefix in ({""} if "" in prefixes else prefixes) for r in results.starting_with(db, run.id, prefix))
     passing = {result.case: result for result in named if result.clean_pass and index.naming(result.case)}
     first_pass = dict.fromkeys(passing, run)
-    fixed: dict[tuple[KnownIssue, str], list[str]] = defaultdict(list)
+    fixed: dict[tuple[KnownIssue, str], list[Case]] = defaultdict(list)
     for earlier in _earlier_like(db, run):
         if not first_pass:
             break

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from optrack.compare.precedents import Precedents, implied_pass
 from optrack.compare.whole_tests import pair_whole_tests
-from optrack.model.cases import EXIT_CASE, stands_for_no_test
+from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.spellings import same_tests
@@ -22,8 +22,8 @@ class Unmatched(NamedTuple):
     #: How many are not compared, and the bad ones among those of the new run.
     not_compared: int
     failures: list[Result]
-    added: list[str]
-    dropped: list[str]
+    added: list[Case]
+    dropped: list[Case]
 
 
 def match_the_rest(db: Db, base: Run, new: Run, precedents: Precedents | None) -> Unmatched:
@@ -45,9 +45,7 @@ def match_the_rest(db: Db, base: Run, new: Run, precedents: Precedents | None) -
             pairs.append((result, None))
         else:
             left_base.append(result.case)
-    back = [
-        r.case for r in lone_new if (r.bad or r.flaky) and not stands_for_no_test(r.case) and gone_from_base(r.case)
-    ]
+    back = [r.case for r in lone_new if (r.bad or r.flaky) and r.case.is_test and gone_from_base(r.case)]
     returning = precedents.last_accepted(back) if precedents else {}
     for result in lone_new:
         if result.case == EXIT_CASE:
@@ -56,7 +54,7 @@ def match_the_rest(db: Db, base: Run, new: Run, precedents: Precedents | None) -
             pairs.append((returning.get(result.case), result))
         else:
             left_new.append(result)
-    added = [r.case for r in left_new if r.case not in found_base and not stands_for_no_test(r.case)]
+    added = [r.case for r in left_new if r.case not in found_base and r.case.is_test]
 
     if precedents:
         # A budget leaves cases out of the baseline, and they can vanish too.
@@ -83,11 +81,11 @@ def _pair_spellings(
     """An import may know less of a test's path than the other run. The pairs, and what is left on each side."""
     before, after = ({result.case: result for result in side} for side in (base, new))
     names = same_tests(before, after)
-    pairs = [(before.pop(old), after.pop(name)) for old, name in names.items() if name in after]
+    pairs = [(before.pop(Case(old)), after.pop(Case(name))) for old, name in names.items() if name in after]
     return pairs, list(before.values()), list(after.values())
 
 
-def _gone_from(db: Db, run: Run, found: set[str], other: Run) -> Callable[[str], bool]:
+def _gone_from(db: Db, run: Run, found: set[Case], other: Run) -> Callable[[Case], bool]:
     """Tells the cases of the other run that this run selected and did not find."""
     # What an import selected is inferred from its files, which holds only against reports of the same job.
     inferred = run.engine == "import" and other.engine != "import" and "*" not in run.selection.patterns
@@ -97,10 +95,10 @@ def _gone_from(db: Db, run: Run, found: set[str], other: Run) -> Callable[[str],
         # The user asked for the same tests, so it was the suite or the shell that left these out.
         found = found.difference(runs.deselected(db, run.id))
     # Where one side has a whole test and the other its samples, the test has gone nowhere.
-    tests_found = {case.rpartition(":")[0] for case in found}
+    tests_found = {case.test for case in found}
 
-    def is_gone(case: str) -> bool:
-        present = case in found or case in tests_found or case.rpartition(":")[0] in found
+    def is_gone(case: Case) -> bool:
+        present = case in found or case in tests_found or case.test in found
         return not present and run.selection.covers(case)
 
     return is_gone

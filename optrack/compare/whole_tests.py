@@ -2,19 +2,19 @@
 
 from collections import Counter, defaultdict
 
-from optrack.model.cases import parse_case, whole_test
+from optrack.model.cases import Case
 from optrack.model.results import PASSING, Result
 from optrack.model.runs import Run
 
 #: A run, its results that the other run lacks, and every case that its selection held.
-Side = tuple[Run, list[Result], set[str]]
+Side = tuple[Run, list[Result], set[Case]]
 
 
-def fold(test: str, samples: list[Result]) -> Result:
+def fold(test: Case, samples: list[Result]) -> Result:
     """The verdict that PyTorch's own test would give: it stops at the first failing sample."""
     ran = [result for result in samples if result.outcome != "skip"] or samples
     speaker = next((r for r in ran if r.bad), None) or next((r for r in ran if r.outcome == "xfail"), ran[0])
-    parsed = parse_case(speaker.case)
+    parsed = speaker.case.opinfo
     failed = parsed is not None and speaker.outcome not in (*PASSING, "skip")
     return speaker._replace(
         case=test,
@@ -24,14 +24,14 @@ def fold(test: str, samples: list[Result]) -> Result:
     )
 
 
-def _fold_against(whole_side: Side, sample_side: Side) -> dict[str, tuple[Result, Result]]:
+def _fold_against(whole_side: Side, sample_side: Side) -> dict[Case, tuple[Result, Result]]:
     run, lone, found = sample_side
-    wholes = {result.case: result for result in whole_side[1] if whole_test(result.case) == result.case}
-    samples: dict[str, list[Result]] = defaultdict(list)
+    wholes = {result.case: result for result in whole_side[1] if result.case.is_whole_test}
+    samples: dict[Case, list[Result]] = defaultdict(list)
     for result in lone:
-        if (test := whole_test(result.case)) != result.case and test in wholes:
+        if (test := result.case.test) != result.case and test in wholes:
             samples[test].append(result)
-    sizes = Counter(map(whole_test, found)) if samples else Counter()
+    sizes = Counter(case.test for case in found) if samples else Counter()
     pairs = {}
     for test, members in samples.items():
         whole, folded = wholes[test], fold(test, members)
@@ -45,5 +45,5 @@ def _fold_against(whole_side: Side, sample_side: Side) -> dict[str, tuple[Result
 def pair_whole_tests(base: Side, new: Side) -> tuple[list[tuple[Result, Result]], list[Result], list[Result]]:
     """The pairs of whole tests, and what is left on each side."""
     pairs = _fold_against(base, new) | {test: (a, b) for test, (b, a) in _fold_against(new, base).items()}
-    left_base, left_new = ([r for r in side[1] if whole_test(r.case) not in pairs] for side in (base, new))
+    left_base, left_new = ([r for r in side[1] if r.case.test not in pairs] for side in (base, new))
     return list(pairs.values()), left_base, left_new

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
@@ -82,7 +82,7 @@ def _warnings(gathered: Gathered) -> list[str]:
     return [*warnings[:_MOST_WARNINGS], *more]
 
 
-def assemble(gathered: Gathered, given: Given, stored_cases: list[str]) -> tuple[Run, ParsedFile]:
+def assemble(gathered: Gathered, given: Given, stored_cases: Sequence[str]) -> tuple[Run, ParsedFile]:
     # A retry is told from a first attempt by its time, and without one by the order of the files.
     reports = sorted(gathered.reports, key=lambda report: (not report.is_log, report.started or _UNDATED))
     mask_ids(reports)

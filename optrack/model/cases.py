@@ -58,14 +58,66 @@ def pytorch_test_name(case: OpCase, device: str) -> str:
     return f"TestInductorOpInfo{device.upper()}.test_comprehensive_{case.op}_{device}_{case.dtype}"
 
 
-def stands_for_no_test(case: str) -> bool:
-    """A worker's exit, or a test file as a whole."""
-    return case == EXIT_CASE or (case.endswith(".py") and "::" not in case)
+class Case(str):
+    """A case's id. It is stored, compared and shown as its text, and takes itself apart once, when first asked."""
 
+    __slots__ = ("_opinfo",)
+    _opinfo: OpCase | None
 
-def whole_test(case: str) -> str:
-    parsed = parse_case(case)
-    return parsed.test if parsed else case
+    def __new__(cls, text: str) -> "Case":
+        return text if isinstance(text, Case) else super().__new__(cls, text)
+
+    @property
+    def opinfo(self) -> OpCase | None:
+        """None for any other test."""
+        try:
+            return self._opinfo
+        except AttributeError:
+            self._opinfo = parse_case(self)
+            return self._opinfo
+
+    @property
+    def is_whole_test(self) -> bool:
+        """An OpInfo test as a log has it, with all its samples in one."""
+        return self.opinfo is not None and self.opinfo.sample is None
+
+    @property
+    def is_test(self) -> bool:
+        """False for a worker's exit, and for a test file as a whole."""
+        return self != EXIT_CASE and ("::" in self or not self.endswith(".py"))
+
+    @property
+    def test(self) -> "Case":
+        """An OpInfo sample's whole test. Any other case is its own."""
+        return Case(self.opinfo.test) if self.opinfo else self
+
+    @property
+    def function(self) -> str:
+        """The op, or the test without its parameters."""
+        return self.opinfo.op if self.opinfo else self.partition("[")[0]
+
+    @property
+    def family(self) -> str:
+        """What it shares its set-up with: the other samples of its test, or the other tests of its file."""
+        return self.opinfo.test if self.opinfo else self.partition("::")[0]
+
+    @property
+    def suite(self) -> str:
+        """A pytest test's file, or a lit test's suite."""
+        if self.opinfo:
+            return OPINFO_SUITE
+        return self.partition("::" if "::" in self or self.endswith(".py") else "/")[0]
+
+    @property
+    def enclosing_names(self) -> list[str]:
+        """Itself and each larger unit that holds it: its test and op, or its function, class and file."""
+        if self.opinfo:
+            return list(dict.fromkeys([self, self.opinfo.test, self.opinfo.op]))
+        parts = self.function.split("::")
+        return list(dict.fromkeys([self, *("::".join(parts[:end]) for end in range(len(parts), 0, -1))]))
+
+    def with_sample(self, sample: int | None) -> "Case":
+        return self if sample is None or not self.is_whole_test else Case(f"{self}:{sample}")
 
 
 def sort_key(case: str) -> tuple[str, int]:
@@ -89,11 +141,3 @@ def is_glob(pattern: str) -> bool:
 def glob_matches(pattern: str, text: str) -> bool:
     """Only * and ? are wildcards: square brackets are part of pytest's ids."""
     return _glob(pattern).fullmatch(text) is not None if is_glob(pattern) else pattern == text
-
-
-def enclosing_names(case: str) -> list[str]:
-    """The case and each larger unit that holds it: its test and op, or its function, class and file."""
-    if parsed := parse_case(case):
-        return list(dict.fromkeys([case, parsed.test, parsed.op]))
-    parts = case.partition("[")[0].split("::")
-    return list(dict.fromkeys([case, *("::".join(parts[:end]) for end in range(len(parts), 0, -1))]))

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple, get_args
 
+from optrack.model.cases import Case
 from optrack.model.known import KnownIssue
 from optrack.model.results import PASSING, Result
 
@@ -18,7 +19,7 @@ class Worsening(NamedTuple):
 
 
 class Flip(NamedTuple):
-    case: str
+    case: Case
     change: Change
     #: None when the run selected the case and it was not there.
     before: Result | None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from optrack.model.cases import enclosing_names, glob_matches, is_glob
+from optrack.model.cases import Case, glob_matches, is_glob
 from optrack.model.node_patterns import Node, parse_node_pattern
 from optrack.model.results import Result
 from optrack.model.runs import Run, now
@@ -47,12 +47,12 @@ class KnownIssue:
         unanchored = self.pattern.startswith(REGEX_PREFIX) or parse_node_pattern(self.pattern)
         return "" if unanchored else re.split(r"[*?]", self.pattern)[0]
 
-    def names(self, case: str) -> bool:
+    def names(self, case: Case) -> bool:
         if self.pattern.startswith(REGEX_PREFIX):
             return re.fullmatch(self.pattern.removeprefix(REGEX_PREFIX), case) is not None
         if test := parse_node_pattern(self.pattern):
             return test.names(case)
-        return any(glob_matches(self.pattern, name) for name in enclosing_names(case))
+        return any(glob_matches(self.pattern, name) for name in case.enclosing_names)
 
     def holds_on_device(self, stack: Stack) -> bool:
         device = (self.device or "").lower()
@@ -87,13 +87,13 @@ class KnownIndex:
             else:
                 (self._literal.setdefault(issue.pattern, []) if issue.is_literal else self._wild).append(issue)
 
-    def _by_test_name(self, case: str) -> list[KnownIssue]:
+    def _by_test_name(self, case: Case) -> list[KnownIssue]:
         node = Node.parse(case)
         keys = dict.fromkeys([(node.function, node.parameters), (node.function, ""), (node.template, "")])
         return [issue for key in keys for issue in self._by_test.get(key, ())]
 
-    def naming(self, case: str) -> list[KnownIssue]:
-        literal = self._literal and [i for name in enclosing_names(case) for i in self._literal.get(name, ())]
+    def naming(self, case: Case) -> list[KnownIssue]:
+        literal = self._literal and [i for name in case.enclosing_names for i in self._literal.get(name, ())]
         tests = [issue for issue in self._by_test_name(case) if issue.names(case)] if self._by_test else []
         return [*tests, *literal, *(issue for issue in self._wild if issue.names(case))]
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
+from optrack.model.cases import Case
+
 Outcome = Literal["pass", "fail", "crash", "timeout", "skip", "xfail", "xpass"]
 Kind = Literal["mismatch", "grad_mismatch", "metadata", "compile_error", "driver_error", "oom", "exception"]
 #: `confirm` ran alone in a fresh process; `replay` ran after the cases that came before its first attempt.
@@ -78,7 +80,7 @@ class Attempt:
 class Result(NamedTuple):
     """A case's verdict in one run. It is small, so that 75,000 fit in memory; the ids lead to the rest."""
 
-    case: str
+    case: Case
     outcome: Outcome
     kind: Kind | None = None
     flaky: bool = False
@@ -111,9 +113,9 @@ class Result(NamedTuple):
         return self.outcome in PASSING and not self.flaky
 
     @property
-    def where(self) -> str:
+    def where(self) -> Case:
         """The case, narrowed to the sample that a whole test stopped at."""
-        return self.case if self.sample is None else f"{self.case}:{self.sample}"
+        return self.case.with_sample(self.sample)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ _FORMS = [
         (rf"(?:{_WORDS})['\"]? ?[:=] ?['\"](?!\$)([^\s'\"<>]{{{_SHORTEST},2000}})['\"]", re.I),
         # A header or a line of YAML. After `token:` an ordinary word is prose, so there it takes a digit.
         (
-            rf"(?:passw(?:or)?d|passphrase|-token|api[_-]?key): (?![$<])({_VALUE}{{{_SHORTEST},}})(?![^\s'\"\\,}}]| \w)",
+            rf"(?:passw(?:or)?d|-token|api[_-]?key): (?![$<])({_VALUE}{{{_SHORTEST},}})(?![^\s'\"\\,}}]| \w)",
             re.I,
         ),
         (rf"(?:{_WORDS}): (?=[a-z_-]{{0,200}}[0-9])(?![0-9]{{1,7}}\b)({_VALUE}{{8,}})", re.I),

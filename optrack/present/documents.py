@@ -7,7 +7,6 @@ from typing import Any
 from optrack.compare.history import ResultDetails
 from optrack.compare.rates import pass_rates, rates_by_suite
 from optrack.compare.standing import Standing
-from optrack.model.cases import parse_case
 from optrack.model.known import KnownIssue
 from optrack.model.repro import repro_commands
 from optrack.model.results import OUTCOMES, Mismatch, Result
@@ -54,7 +53,7 @@ def result_documents(db: Db, results: Sequence[Result]) -> list[Document]:
     inputs = interned.inputs(db, (result.inputs_id for result in results))
     documents = []
     for result in results:
-        op, dtype, sample = parse_case(result.case) or (None, None, None)
+        op, dtype, sample = result.case.opinfo or (None, None, None)
         detail, given = details[result.detail_id], inputs.get(result.inputs_id)
         document = {
             "case": result.case,

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from optrack.backends.failure_kinds import classify
 from optrack.kernels.hashing import mask_cache_paths, normalize
-from optrack.model.cases import EXIT_CASE, OPINFO_SUITE, parse_case
+from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.failures import parse_mismatch
 from optrack.model.results import Artifact, Attempt, Inputs, Kind, Outcome
 from optrack.model.text import digest
@@ -15,13 +15,6 @@ from optrack.runner.process import Answer
 _DYING_WORDS = re.compile(
     r"^.*(?:LLVM ERROR|Assertion .* failed|what\(\): |Abort was called|Segmentation fault from GPU).*$", re.M
 )
-
-
-def suite_of(case: str) -> str:
-    """A pytest test's file, or a lit test's suite."""
-    if parse_case(case):
-        return OPINFO_SUITE
-    return case.partition("::")[0] if "::" in case or case.endswith(".py") else case.partition("/")[0]
 
 
 def _artifacts(answer: Answer, cache_dir: str) -> tuple[Artifact, ...] | None:
@@ -70,7 +63,7 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
         message=message,
         log=log,
         seconds=answer.seconds,
-        suite=suite_of(case),
+        suite=Case(case).suite,
         flaky=fields.get("flaky", False),
         expected_failure=fields.get("expected_failure", False),
         inputs=Inputs(*fields["inputs"]) if "inputs" in fields else None,

@@ -17,7 +17,7 @@ from optrack.model.stack import COMPARED_FIELDS, stack_identity
 from optrack.runner import dask_worker
 from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache, Executed, HostLost
-from optrack.runner.process import Answer
+from optrack.runner.process import Answer, WorkerFault
 from optrack.runner.target import Target
 
 _CONNECT_SECONDS = 15
@@ -127,6 +127,8 @@ def dask_hosts(address: str, target: Target, jobs: int | None, resuming: Run | N
         def open_host(worker: tuple[str, int]) -> RemoteHost | None:
             try:
                 host = RemoteHost(client, *worker, target, jobs)
+            except WorkerFault:
+                raise
             except (OptrackError, ImportError) as error:
                 notes.append(f"{worker[0]} was left out: {error}")
                 failures.append(error)

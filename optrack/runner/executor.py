@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.results import Attempt, Result, Role
-from optrack.runner.attempts import suite_of
 from optrack.runner.host import Cache, Host, HostLost, Unusable
 from optrack.runner.process import Killed, WorkerFault
 from optrack.store import recording, results, runs
@@ -104,7 +104,7 @@ class Executor:
             if recording.unfinished_starts(self._db, self._run_id).get(batch.cases[0], 0) >= MOST_STARTS:
                 message = f"The machine or optrack itself went down {MOST_STARTS} times while this case was running."
                 self._save(
-                    Attempt(batch.cases[0], "crash", message=message, suite=suite_of(batch.cases[0]), role=batch.role)
+                    Attempt(batch.cases[0], "crash", message=message, suite=Case(batch.cases[0]).suite, role=batch.role)
                 )
             else:
                 self._queue.append(batch)
@@ -191,7 +191,8 @@ class Executor:
             self._ending_lost = True
             self._give_up(host, slot, loss)
             return
-        if ending:
+        # A suite may fail a part of itself for being a part, as a coverage threshold does. A crash is no such verdict.
+        if ending and not (ending.outcome == "fail" and role in ("confirm", "replay")):
             self._save(replace(ending, role=role))
 
     def _run_batch(self, host: Host, slot: int, batch: Batch) -> None:

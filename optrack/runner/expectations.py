@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from optrack.model.cases import whole_test
 from optrack.model.runs import Run
 from optrack.store import recording, results, runs
 from optrack.store.database import Db
@@ -10,6 +9,6 @@ from optrack.store.database import Db
 
 def settle_unexpected_passes(db: Db, run: Run) -> None:
     if passed := [result.case for result in results.expected_to_fail(db, run.id) if result.clean_pass]:
-        passes, sizes = Counter(map(whole_test, passed)), Counter(map(whole_test, runs.found(db, run.id)))
+        passes, sizes = Counter(case.test for case in passed), Counter(case.test for case in runs.found(db, run.id))
         whole = {test for test, count in passes.items() if count == sizes[test] and run.selection.covers(test)}
-        recording.mark_unexpected_passes(db, run.id, [case for case in passed if whole_test(case) in whole])
+        recording.mark_unexpected_passes(db, run.id, [case for case in passed if case.test in whole])

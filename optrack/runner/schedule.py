@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from optrack.model.cases import parse_case
+from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.text import plural
 from optrack.store import results, runs
@@ -51,7 +51,7 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
-def recall(db: Db, cases: Sequence[str], device: str | None, leaving_out: int) -> dict[str, Past]:
+def recall(db: Db, cases: Sequence[Case], device: str | None, leaving_out: int) -> dict[str, Past]:
     past: dict[str, Past] = {}
     unseen, seen_once = set(cases), set[str]()
     earlier = [run for run in runs.listed(db) if run.stack["device"] == device and run.id != leaving_out]
@@ -69,19 +69,13 @@ def recall(db: Db, cases: Sequence[str], device: str | None, leaving_out: int) -
     return past
 
 
-def _family(case: str) -> str:
-    """Cases that share their set-up: the samples of a test, or the tests of a file."""
-    parsed = parse_case(case)
-    return parsed.test if parsed else case.partition("::")[0]
-
-
-def portions(cases: Sequence[str], past: Mapping[str, Past], slots: int) -> list[list[str]]:
+def portions(cases: Sequence[Case], past: Mapping[str, Past], slots: int) -> list[list[str]]:
     """Earlier failures first, then the slowest, so that no worker is left alone with a long one at the end."""
     usual = statistics.median(known.ms for known in past.values()) if past else 1000
     largest = min(_LARGEST_PORTION, math.ceil(len(cases) / (4 * slots))) if slots > 1 else _LARGEST_PORTION
-    families: dict[tuple[bool, str], list[str]] = defaultdict(list)
+    families: dict[tuple[bool, str], list[Case]] = defaultdict(list)
     for case in cases:
-        families[case in past and past[case].troubled, _family(case)].append(case)
+        families[case in past and past[case].troubled, case.family].append(case)
     weighed: list[tuple[bool, float, list[str]]] = []
     for (troubled, _), members in families.items():
         portion, cost = list[str](), 0.0
@@ -94,12 +88,7 @@ def portions(cases: Sequence[str], past: Mapping[str, Past], slots: int) -> list
     return [portion for *_, portion in sorted(weighed, key=lambda entry: (not entry[0], -entry[1]))]
 
 
-def _op(case: str) -> str:
-    parsed = parse_case(case)
-    return parsed.op if parsed else case.partition("[")[0]
-
-
-def by_coverage(cases: Sequence[str], past: Mapping[str, Past]) -> list[str]:
+def by_coverage(cases: Sequence[Case], past: Mapping[str, Past]) -> list[Case]:
     """For a time budget: failures, then each op in turn, each time with its stalest case that has new kernels.
 
     A case whose kernels an earlier one in the order also has waits, unless it has waited for long already.
@@ -113,8 +102,8 @@ def by_coverage(cases: Sequence[str], past: Mapping[str, Past]) -> list[str]:
         known = past.get(case, never)
         repeats = known.kernels is not None and known.kernels in covered
         covered.add(known.kernels)
-        turn = turns[_op(case)]
-        turns[_op(case)] += not repeats or not turn
+        turn = turns[case.function]
+        turns[case.function] += not repeats or not turn
         ranks[case] = (
             not known.troubled,
             turn > 0,
@@ -126,11 +115,11 @@ def by_coverage(cases: Sequence[str], past: Mapping[str, Past]) -> list[str]:
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def coverage(db: Db, run_id: int, cases: Sequence[str]) -> str:
+def coverage(db: Db, run_id: int, cases: Sequence[Case]) -> str:
     done = results.costs(db, run_id)
-    ops, all_ops = {_op(case) for case, *_ in done}, set(map(_op, cases))
+    ops, all_ops = {case.function for case, *_ in done}, {case.function for case in cases}
     kernels = {kernels for _, _, kernels, _ in done if kernels}
-    noun = "op" if cases and parse_case(cases[0]) else "test function"
+    noun = "op" if cases and cases[0].opinfo else "test function"
     return (
         f"The budget covered {len(done):,} of {plural(len(cases), 'case')},"
         f" {len(ops):,} of {plural(len(all_ops), noun)} and {plural(len(kernels), 'distinct set')} of kernels."

@@ -53,6 +53,7 @@ class Session:
         def keeps(attempt: Attempt) -> bool:
             return everything or (request.keep != "none" and attempt.outcome in BAD)
 
+        self._hosts = hosts
         self._done_before = set(results.attempt_counts(db, run.id))
         self.executor = Executor(db, run.id, hosts, Rules(request.timeout, keeps), progress.advance)
 
@@ -71,7 +72,8 @@ class Session:
             self._progress.end()
         losses = list(self.executor.losses)
         new = [f"Part of the workers were lost: {loss}" for loss in losses if finished]
-        for warning in (new := [warning for warning in new if warning not in self.run.warnings]):
+        new += [warning for host in self._hosts for warning in host.warnings()] if finished and not losses else []
+        for warning in (new := [warning for warning in dict.fromkeys(new) if warning not in self.run.warnings]):
             self._progress.warn(warning)
         self.update(stopped=None if finished else losses[-1], warnings=(*self.run.warnings, *new))
         return finished

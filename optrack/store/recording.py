@@ -8,6 +8,7 @@ from functools import cache, partial
 from itertools import islice
 from operator import attrgetter
 
+from optrack.model.cases import Case
 from optrack.model.failures import cause_of
 from optrack.model.results import BAD, Attempt, Result, Role, derive
 from optrack.model.text import printable
@@ -34,7 +35,7 @@ def _as_result(db: Db, attempt: Attempt, phrase_id: Callable[[str], int], keep_t
     inputs, artifacts = attempt.inputs, attempt.artifacts
     failed = attempt.outcome in BAD or attempt.outcome == "xfail"
     return Result(
-        case=attempt.case,
+        case=Case(attempt.case),
         outcome=attempt.outcome,
         kind=attempt.kind,
         flaky=attempt.flaky,

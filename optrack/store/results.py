@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from optrack.model.cases import sort_key
+from optrack.model.cases import Case, sort_key
 from optrack.model.results import Result, Role
 from optrack.store.database import Db
 
@@ -22,7 +22,12 @@ def _fields(alias: str) -> str:
 
 def _result(case: str, row: Sequence[Any]) -> Result:
     # Interned, or 150,000 rows would each hold their own copy of "pass".
-    return Result(case, _WORDS.setdefault(row[0], row[0]), _WORDS.setdefault(row[1], row[1]), *row[2:])
+    return Result(
+        Case(case),
+        _WORDS.setdefault(row[0], row[0]),
+        _WORDS.setdefault(row[1], row[1]),
+        *row[2:],
+    )
 
 
 _WORDS: dict[Any, Any] = {}
@@ -73,7 +78,7 @@ def attempts(db: Db, run_id: int, case: str) -> list[tuple[Role, Result]]:
         [run_id, case],
     )
     if rows:
-        return [(role, Result(case, **dict(zip(ATTEMPT_FIELDS, row, strict=True)))) for role, *row in rows]
+        return [(role, Result(Case(case), **dict(zip(ATTEMPT_FIELDS, row, strict=True)))) for role, *row in rows]
     return [("first", result) for result in of_cases(db, run_id, [case])]
 
 
@@ -118,9 +123,9 @@ def _json(values: Iterable[Any]) -> str:
     return json.dumps(list(values))
 
 
-def case_names(db: Db, prefix: str = "") -> list[str]:
+def case_names(db: Db, prefix: str = "") -> list[Case]:
     rows = db.rows("SELECT name FROM cases WHERE name >= ? AND name < ?", [prefix, prefix + _LAST_CHARACTER])
-    return sorted((name for (name,) in rows), key=sort_key)
+    return sorted((Case(name) for (name,) in rows), key=sort_key)
 
 
 def op_names(db: Db) -> list[str]:
@@ -153,7 +158,7 @@ def differing_pairs(db: Db, base_id: int, new_id: int, with_drift: bool, most: i
         {"base": base_id, "new": new_id, "drift": with_drift, "most": most},
     )
     middle = 1 + len(RESULT_FIELDS)
-    return [(_result(row[0], row[1:middle]), _result(row[0], row[middle:])) for row in rows]
+    return [(before := _result(row[0], row[1:middle]), _result(before.case, row[middle:])) for row in rows]
 
 
 def only_in(db: Db, run_id: int, other_id: int) -> list[Result]:
@@ -182,11 +187,11 @@ def cases_with_other_inputs(db: Db, base_id: int, new_id: int) -> int:
     return int(db.value(query, {"base": base_id, "new": new_id}))
 
 
-def costs(db: Db, run_id: int) -> list[tuple[str, int, int | None, bool]]:
+def costs(db: Db, run_id: int) -> list[tuple[Case, int, int | None, bool]]:
     """For planning: each case with its milliseconds, its kernel set, and whether it was bad or flaky."""
     query = f"""SELECT name, ms, kernels_id, outcome IN {_BAD} OR flaky
         FROM results CROSS JOIN cases WHERE id = case_id AND run_id = ?"""
-    return db.rows(query, [run_id])
+    return [(Case(name), ms, kernels, troubled) for name, ms, kernels, troubled in db.rows(query, [run_id])]
 
 
 def share_a_test(db: Db, base_id: int, new_id: int) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from optrack.model.cases import Case
 from optrack.model.errors import InputError, NoVerdict, did_you_mean
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import SIDE_PURPOSES, Run, now
@@ -152,11 +153,12 @@ def resolve(db: Db, name: str) -> Run:
     raise InputError(f"No run has the label {name!r}; `optrack runs` lists them.{did_you_mean(name, labels)}")
 
 
-def _cases(db: Db, run_id: int, column: str) -> list[str]:
+def _cases(db: Db, run_id: int, column: str) -> list[Case]:
     if list_id := db.value(f"SELECT {column} FROM runs WHERE id = ?", [run_id]):
-        return interned.case_list(db, list_id)
+        return list(map(Case, interned.case_list(db, list_id)))
     return [
-        name for (name,) in db.rows("SELECT name FROM results JOIN cases ON id = case_id WHERE run_id = ?", [run_id])
+        Case(name)
+        for (name,) in db.rows("SELECT name FROM results JOIN cases ON id = case_id WHERE run_id = ?", [run_id])
     ]
 
 
@@ -169,11 +171,11 @@ def attempts_made(db: Db, run_id: int) -> int:
     return int(db.value("SELECT total(attempts) FROM results WHERE run_id = ?", [run_id]))
 
 
-def plan(db: Db, run_id: int) -> list[str]:
+def plan(db: Db, run_id: int) -> list[Case]:
     return _cases(db, run_id, "plan_id")
 
 
-def found(db: Db, run_id: int) -> list[str]:
+def found(db: Db, run_id: int) -> list[Case]:
     return _cases(db, run_id, "found_id")
 
 

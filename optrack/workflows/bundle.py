@@ -13,7 +13,6 @@ from optrack.backends.vendors import backend_of
 from optrack.compare import stages
 from optrack.compare.evidence import Evidence
 from optrack.config.settings import Settings
-from optrack.model.cases import parse_case
 from optrack.model.errors import InputError, OptrackError
 from optrack.model.progress import Progress
 from optrack.model.repro import environment_of
@@ -47,8 +46,8 @@ def _write_ir(folder: Path, artifacts: list[Artifact], stack: Stack) -> None:
 
 def _reproduction(evidence: Evidence, settings: Settings, folder: Path) -> Reproduction | str:
     run, good, result = evidence.run, evidence.good, evidence.result
-    parsed = parse_case(result.case)
-    case = f"{result.case}:{result.sample or 0}" if parsed and parsed.sample is None else result.case
+    parsed = result.case.opinfo
+    case = result.case.with_sample(result.sample or 0)
     stage = evidence.explanation and evidence.explanation.first_diff
     steers_inductor = run.variant.config or any(name.startswith("TORCHINDUCTOR_") for name in run.variant.env)
     # A fault that is written into the generated code would be there for ever, whatever is fixed.

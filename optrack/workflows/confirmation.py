@@ -7,7 +7,7 @@ from dataclasses import replace
 from optrack.compare.clusters import cluster
 from optrack.compare.comparison import compare
 from optrack.compare.stages import first_diffs
-from optrack.model.cases import EXIT_CASE, parse_case
+from optrack.model.cases import EXIT_CASE
 from optrack.model.flips import Flip
 from optrack.model.runs import Run
 from optrack.model.text import plural
@@ -37,11 +37,8 @@ def _flips_to_confirm(session: Session, base: Run | None) -> list[Flip]:
 
 def _runnable(flip: Flip) -> str:
     """Against an imported baseline a flip is a whole test, and what can run again is one of its samples."""
-    parsed = parse_case(flip.case)
-    if parsed is None or parsed.sample is not None:
-        return flip.case
     samples = [side.sample for side in (flip.after, flip.before) if side and side.sample is not None]
-    return f"{flip.case}:{samples[0] if samples else 0}"
+    return flip.case.with_sample(samples[0] if samples else 0)
 
 
 def _alone(cases: Sequence[str]) -> list[Batch]:

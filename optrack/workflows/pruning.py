@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optrack.compare import baselines
+from optrack.model.cases import Case
 from optrack.model.known import KnownIndex
 from optrack.model.results import Result
 from optrack.model.runs import Run, days_ago
@@ -63,7 +64,7 @@ def _evidence(db: Db, listed: list[Run]) -> dict[int, str]:
         index = KnownIndex(issue for issue in issues if issue.holds_on_device(line[0].stack))
         failed = {result.case: result for run in line for result in results.not_passing(db, run.id)}
         tickets = {case: naming[0].issue for case, result in failed.items() if (naming := index.naming(result.where))}
-        histories: dict[str, list[tuple[int, Result]]] = defaultdict(list)
+        histories: dict[Case, list[tuple[int, Result]]] = defaultdict(list)
         for run in line:
             for result in results.of_cases(db, run.id, tickets):
                 if result.outcome != "skip":

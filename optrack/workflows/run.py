@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from optrack.config.settings import Settings
-from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, InputError, OptrackError, worst_exit_code
+from optrack.model.errors import (
+    EXIT_BAD,
+    EXIT_FAULT,
+    EXIT_NO_VERDICT,
+    EXIT_OK,
+    InputError,
+    OptrackError,
+    worst_exit_code,
+)
 from optrack.model.options import Options
 from optrack.model.progress import Progress
 from optrack.model.runs import Run
@@ -49,7 +57,7 @@ def perform_each(
         try:
             run = perform(db_path, request, progress, work)
         except OptrackError as error:
-            if not number or type(error) is OptrackError:
+            if not number or error.exit_code == EXIT_FAULT:
                 raise
             toggles = Variant(mask_values(request.target.given.env)).describe()
             name = " ".join(filter(None, [request.target.stack.name, toggles]))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from optrack.model.cases import OpCase, enclosing_names, glob_matches, parse_case, parse_test_name, sort_key
+from optrack.model.cases import Case, OpCase, glob_matches, parse_case, parse_test_name, sort_key
 from optrack.model.errors import InputError
 from optrack.model.pasted import parse_pasted, parse_pasted_words, resolve_op
 from optrack.model.selection import Selection, Selector
@@ -33,8 +33,8 @@ def test_samples_sort_as_numbers():
 
 
 def test_enclosing_names():
-    assert enclosing_names("a:bool:1") == ["a:bool:1", "a:bool", "a"]
-    assert enclosing_names("a.py::C::t[x::y]") == ["a.py::C::t[x::y]", "a.py::C::t", "a.py::C", "a.py"]
+    assert Case("a:bool:1").enclosing_names == ["a:bool:1", "a:bool", "a"]
+    assert Case("a.py::C::t[x::y]").enclosing_names == ["a.py::C::t[x::y]", "a.py::C::t", "a.py::C", "a.py"]
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -117,6 +117,11 @@ def test_a_changed_signature_costs_only_its_recording(optrack, warned):
     assert "CompiledKernel.__init__ failed (TypeError" in " ".join(warned)
 
 
+def test_what_was_lost_stays_with_the_run(optrack):
+    optrack("run", *suite("def test_a(): pass\nsys.modules['triton'] = type(sys)('triton')"))
+    assert any("triton" in warning for warning in optrack("show", "--json").json["run"]["warnings"])
+
+
 def test_the_installed_torch_has_every_name(optrack):
     assert not [line for line in optrack("doctor", *QUICK, "--json").json["warnings"] if "torch._" in line]
 

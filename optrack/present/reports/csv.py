@@ -4,7 +4,6 @@ import csv
 import io
 from collections.abc import Iterator
 
-from optrack.model.cases import parse_case
 from optrack.model.results import Detail, Result
 from optrack.model.text import printable
 from optrack.present.reports.outline import Report
@@ -30,7 +29,7 @@ def _cell(value: object) -> object:
 
 
 def _about(result: Result, detail: Detail, cause: str) -> Row:
-    op, dtype, sample = parse_case(result.case) or (None, None, None)
+    op, dtype, sample = result.case.opinfo or (None, None, None)
     return {
         **{name: getattr(result, name) for name in ("case", "kind", "attempts", "bad_attempts", "error_ratio")},
         **dict(zip(("mismatch_count", "mismatch_total", "max_abs", "max_rel"), detail.mismatch or (), strict=False)),

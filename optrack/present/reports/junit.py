@@ -3,7 +3,7 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from optrack.model.cases import enclosing_names, sort_key
+from optrack.model.cases import Case, sort_key
 from optrack.model.flips import Flip
 from optrack.model.repro import repro_commands
 from optrack.model.results import PASSING, Result
@@ -49,13 +49,13 @@ def _add_suite(root: Element, review: Review, prefix: str) -> None:
     flips = {flip.case: flip for flip in review.flips}
     tickets = {failure.result.case: failure.known.issue for failure in review.standing if failure.known}
     tickets |= {case: flip.known.issue for case, flip in flips.items() if flip.known}
-    ran: dict[str, Result | None] = {case: flip.after for case, flip in flips.items()}
+    ran: dict[Case, Result | None] = {case: flip.after for case, flip in flips.items()}
     ran |= {result.case: result for result in results.of_run(review.db, new.id)}
     lone = {result.case for result in review.comparison.lone_failures}
     for case in sorted(ran, key=sort_key):
         result, flip = ran[case], flips.get(case)
         seconds = f"{result.ms / 1000 if result else 0:g}"
-        test = _add(suite, "testcase", classname=prefix + enclosing_names(case)[-1], name=case, time=seconds)
+        test = _add(suite, "testcase", classname=prefix + case.enclosing_names[-1], name=case, time=seconds)
         if flip and flip.blocking:
             _add_failure(test, review, flip)
         elif result is None or result.outcome not in PASSING or result.flaky:
