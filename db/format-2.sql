@@ -10,7 +10,7 @@ CREATE TABLE IF NOT EXISTS "_sqlite_migrations" (
    "applied_at" TEXT
 );
 INSERT INTO _sqlite_migrations VALUES(1,'optrack','format_1','2026-01-05 09:00:00+00:00');
-INSERT INTO _sqlite_migrations VALUES(2,'optrack','format_2','2026-12-26 20:49:43.745616+00:00');
+INSERT INTO _sqlite_migrations VALUES(2,'optrack','format_2','2026-12-26 21:14:13.248004+00:00');
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never reused, so an id in a ticket keeps its meaning
     uid TEXT NOT NULL UNIQUE,              -- the same in every database that the run is merged into
@@ -165,9 +165,9 @@ CREATE TABLE kernel_sets (
     hash INTEGER NOT NULL UNIQUE,
     rules INTEGER NOT NULL,                -- the version of the hashing rules
     artifacts TEXT NOT NULL                -- JSON: [[kernel, stage, hash], ...]
-);
-INSERT INTO kernel_sets VALUES(1,-791603883558180474,1,'[["triton_poi_fused_cat_0","llir",238152332346929417],["triton_poi_fused_cat_0","source",7534765253346860711]]');
-INSERT INTO kernel_sets VALUES(2,186780870481836284,1,'[["triton_poi_fused_cat_0","llir",7192356038670160295],["triton_poi_fused_cat_0","source",7534765253346860711]]');
+, kernels TEXT NOT NULL DEFAULT '[]');
+INSERT INTO kernel_sets VALUES(1,-791603883558180474,1,'[["triton_poi_fused_cat_0","llir",238152332346929417],["triton_poi_fused_cat_0","source",7534765253346860711]]','[]');
+INSERT INTO kernel_sets VALUES(2,186780870481836284,1,'[["triton_poi_fused_cat_0","llir",7192356038670160295],["triton_poi_fused_cat_0","source",7534765253346860711]]','[]');
 CREATE TABLE texts (hash INTEGER PRIMARY KEY, content BLOB NOT NULL);
 INSERT INTO texts VALUES(238152332346929417,X'789c533554b055c8c94f4c5148c92f4dca49d551282829525035e002005e230730');
 INSERT INTO texts VALUES(5947077408970468098,X'789c4bcecf2dc8ccc9cc4b572829ca2cc9cf8b2fc8cf8c4f2b2d4e4d894f4e2c89370000d6aa0cc6');

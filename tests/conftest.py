@@ -1,9 +1,13 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
+from real import fetched
 
 from optrack.backends.variables import is_inherited_toggle
 from optrack.cli.main import invoke
@@ -60,3 +64,21 @@ def optrack(capsys):
         return reply
 
     return run
+
+
+def _sample_kernels(tmp_path_factory, triton):
+    folder = tmp_path_factory.mktemp("kernels")
+    command = [sys.executable, Path(__file__).parent.parent / "scripts/sample_kernels.py", folder]
+    subprocess.run(command, env={**os.environ, "PYTHONPATH": str(fetched(triton))}, check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def intel_kernels(tmp_path_factory):
+    """A cache folder that Intel's real Triton has filled. It is shared, so change only a copy."""
+    return _sample_kernels(tmp_path_factory, "triton-intel")
+
+
+@pytest.fixture(scope="session")
+def nvidia_kernels(tmp_path_factory):
+    return _sample_kernels(tmp_path_factory, "triton-nvidia")

@@ -27,6 +27,12 @@ def tool(name):
     return need(shutil.which(name, path=os.pathsep.join(folders)), name)
 
 
+def fetched(name):
+    """A folder or a program of those that scripts/tools fetches."""
+    path = Path(os.environ.get("OPTRACK_TOOLS") or Path(__file__).parent.parent / ".tools", name)
+    return need(path.exists() and path, f"{name}; run scripts/tools")
+
+
 def write(path, text):
     path = Path(path).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)

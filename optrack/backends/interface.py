@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from optrack.model.kernels import Build, Stats
 from optrack.model.results import Kind
 from optrack.model.stack import Stack
 
@@ -41,6 +42,30 @@ class Dumps(NamedTuple):
     folders: tuple[str, ...]
     #: `{}` in a value is the folder that holds `folders`.
     variables: Mapping[str, str]
+
+
+class Compiler(NamedTuple):
+    """The vendor's compiler, as a program that needs no GPU."""
+
+    #: Its name on PATH.
+    program: str
+    #: The stage that it reads.
+    stage: str
+    #: Given the program and its environment: the stack's fields for the compiler that it really runs.
+    #: Empty if the program is not this compiler.
+    identify: Callable[[str, Mapping[str, str]], Stack]
+    #: Why these bytes are not a whole module of that stage, or None.
+    flaw: Callable[[bytes], str | None]
+    #: From Triton's metadata, which is empty for a loose file, and the module.
+    build_of: Callable[[Mapping[str, Any], bytes], Build]
+    #: The arguments that build the named input file, in the folder that holds it, for a `Build` whose arch is known.
+    arguments: Callable[[str, Build], list[str]]
+    #: The names, after the input's, under which one version or another writes the binary.
+    outputs: Callable[[str], tuple[str, ...]]
+    #: From the kernel's name, its binary, its `Build` and the compiler's log, if there is one. None if it has no code.
+    statistics: Callable[[str, bytes, Build, str | None], Stats | None]
+    #: Given the first result and its log: how Triton would build it again, or None.
+    retry: Callable[[Build, Stats, str], Build | None] = lambda build, stats, log: None
 
 
 class Installation(NamedTuple):
@@ -93,6 +118,7 @@ class Backend(NamedTuple):
     skipped_sections: tuple[str, ...] = ()
     disassemblers: tuple[Disassembler, ...] = ()
     dumps: Dumps | None = None
+    compiler: Compiler | None = None
 
     @property
     def is_gpu(self) -> bool:

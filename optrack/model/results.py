@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
 from optrack.model.cases import Case
+from optrack.model.kernels import Kernel
 
 Outcome = Literal["pass", "fail", "crash", "timeout", "skip", "xfail", "xpass"]
 Kind = Literal["mismatch", "grad_mismatch", "metadata", "compile_error", "driver_error", "oom", "exception"]
@@ -74,6 +75,8 @@ class Attempt:
     elements: Mapping[str, Any] | None = None
     #: None when kernels were not recorded; empty when the case generated none.
     artifacts: tuple[Artifact, ...] | None = None
+    #: Those of the artifacts that a GPU vendor's compiler builds, each with its flags and statistics.
+    kernels: tuple[Kernel, ...] = ()
     params: Mapping[str, str] = field(default_factory=dict)
 
 

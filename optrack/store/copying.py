@@ -24,7 +24,7 @@ _TABLE_OF = {
 _SHARED_COLUMNS = {
     "phrases": ("text",),
     "inputs": ("description",),
-    "kernel_sets": ("rules", "artifacts"),
+    "kernel_sets": ("rules", "artifacts", "kernels"),
     "details": ("message", "log_hash", "mismatch_count", "mismatch_total", "max_abs", "max_rel", "elements"),
 }
 _ISSUE_COLUMNS = (

@@ -15,3 +15,6 @@ ALTER TABLE known_issues ADD COLUMN opened TEXT NOT NULL DEFAULT '';
 ALTER TABLE known_issues ADD COLUMN opened_after INTEGER NOT NULL DEFAULT 0;
 UPDATE known_issues SET opened = created,
     opened_after = coalesce((SELECT max(id) FROM runs WHERE started <= known_issues.created), 0);
+
+-- JSON: for each kernel that a GPU vendor's compiler builds, its input's hash, its flags and its statistics.
+ALTER TABLE kernel_sets ADD COLUMN kernels TEXT NOT NULL DEFAULT '[]';

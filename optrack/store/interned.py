@@ -9,6 +9,7 @@ from typing import Any
 from optrack.kernels.hashing import RULES_VERSION
 from optrack.model.cases import parse_case
 from optrack.model.errors import InputError
+from optrack.model.kernels import Kernel
 from optrack.model.results import Artifact, Attempt, Detail, Inputs, Mismatch, Result
 from optrack.model.secrets import mask, shell_secrets
 from optrack.model.text import clipped, digest, printable
@@ -94,12 +95,15 @@ def detail_id(db: Db, attempt: Attempt) -> int | None:
     return intern(db, "details", row)
 
 
-def kernels_id(db: Db, artifacts: Sequence[Artifact], keep_texts: bool) -> int:
+def kernels_id(db: Db, artifacts: Sequence[Artifact], kernels: Sequence[Kernel], keep_texts: bool) -> int:
     for artifact in artifacts:
         if keep_texts and artifact.content is not None:
             keep_text(db, artifact.hash, artifact.content)
     entries = sorted({artifact[:3] for artifact in artifacts})
-    return intern(db, "kernel_sets", {"rules": RULES_VERSION, "artifacts": json.dumps(entries, separators=(",", ":"))})
+    row = {"rules": RULES_VERSION, "artifacts": json.dumps(entries, separators=(",", ":"))}
+    described = sorted({json.dumps(kernel, separators=(",", ":")) for kernel in kernels})
+    # Left out when empty, so that such a set is found under the hash that format 1 gave it.
+    return intern(db, "kernel_sets", {**row, "kernels": f"[{','.join(described)}]"} if described else row)
 
 
 def by_ids(db: Db, table: str, columns: str, ids: Iterable[int | None]) -> list[Any]:
@@ -149,3 +153,9 @@ def kernel_sets(db: Db, ids: Iterable[int | None]) -> dict[int | None, tuple[int
     """By id: the version of the hashing rules, and the artifacts without their content."""
     rows = by_ids(db, "kernel_sets", "rules, artifacts", ids)
     return {key: (rules, [Artifact(*entry) for entry in json.loads(entries)]) for key, rules, entries in rows}
+
+
+def kernels(db: Db, ids: Iterable[int | None]) -> dict[int | None, list[Kernel]]:
+    """By the id of their set."""
+    rows = by_ids(db, "kernel_sets", "kernels", ids)
+    return {key: [Kernel.from_json(values) for values in json.loads(listed)] for key, listed in rows}

@@ -49,7 +49,7 @@ def _as_result(db: Db, attempt: Attempt, phrase_id: Callable[[str], int], keep_t
         output_hash=attempt.output_hash,
         output_varies=attempt.output_varies,
         reference_hash=attempt.reference_hash,
-        kernels_id=None if artifacts is None else interned.kernels_id(db, artifacts, keep_texts),
+        kernels_id=None if artifacts is None else interned.kernels_id(db, artifacts, attempt.kernels, keep_texts),
         cause_id=phrase_id(cause_of(attempt.kind, interned.storable(attempt.message))) if failed else None,
         detail_id=interned.detail_id(db, attempt),
     )
