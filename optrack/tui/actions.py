@@ -6,52 +6,44 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from optrack import Database, Options
 from optrack.compare.history import result_in
 from optrack.model.errors import EXIT_BAD, InputError
 from optrack.model.repro import arguments_of, command_line, native_command, rerun_options
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.text import plural
-from optrack.model.variant import UNSET, Variant, parse_assignment
-from optrack.store.database import open_for_writing
+from optrack.model.variant import UNSET, Variant, parse_assignment, toggle
+from optrack.present.reports.write import format_for
+from optrack.tui import tasks
 from optrack.tui.dialogs import Form, Later
-from optrack.tui.job import Job
+from optrack.tui.job import Job, Task
+from optrack.tui.page import Page
+from optrack.tui.services import Services
 from optrack.tui.workspace import Subject
-from optrack.workflows.marking import mark_cases
-
-if TYPE_CHECKING:
-    from optrack.tui.app import OptrackApp
 
 #: More would not fit on a command line.
 MOST_CASES = 2_000
 _TOGGLE_FORMS = f"NAME=VALUE, NAME={UNSET} or config.NAME=VALUE, with spaces between them."
-_REPORT_FORMATS = {".md": "md", ".html": "html", ".xml": "junit", ".csv": "csv"}
 
 
-def _words(text: str) -> list[str]:
+def _assignments(text: str) -> list[tuple[str, str]]:
     try:
         words = shlex.split(text)
     except ValueError as error:
         raise InputError(f"{error}.") from error
     if not words:
         raise InputError("Give at least one toggle.")
-    for word in words:
-        parse_assignment(word, "A toggle")
-    return words
+    return [parse_assignment(word, "A toggle") for word in words]
 
 
 def changed_variant(variant: Variant, text: str) -> Variant:
-    env, config = dict(variant.env), dict(variant.config)
-    for name, _, value in (word.partition("=") for word in _words(text)):
-        if not name.startswith("config."):
-            env[name] = None if value == UNSET else value
-        elif value == UNSET:
-            config.pop(name.removeprefix("config."), None)
-        else:
-            config[name.removeprefix("config.")] = value
-    return Variant(env, config)
+    for name, value in _assignments(text):
+        # A variant cannot say that a config value is unset, so the old one has to be taken out.
+        kept = {key: old for key, old in variant.config.items() if key not in toggle(name, "").config}
+        variant = Variant(variant.env, kept).overlaid(toggle(name, value))
+    return variant
 
 
 def toggles_between(old: Variant, new: Variant) -> str:
@@ -64,36 +56,44 @@ def _named(subject: Subject) -> str:
     return plural(len(subject.cases), "case") if subject.cases[1:] else subject.cases[0]
 
 
-def _path(text: str) -> str:
+def _path(text: str) -> Path:
     if not text:
         raise InputError("Give a path.")
-    return str(Path(text).expanduser().absolute())
+    return Path(text).expanduser().absolute()
+
+
+def _command(*words: object) -> str:
+    return command_line(["optrack", *map(str, words)])
+
+
+def _rerun_options(subject: Subject, variant: Variant | None = None) -> Options:
+    if len(subject.cases) > MOST_CASES:
+        raise InputError(f"That is {_named(subject)}, and the limit is {MOST_CASES:,}. Narrow them with /.")
+    return rerun_options(subject.run, subject.cases, variant)
 
 
 class Actions:
-    def __init__(self, app: "OptrackApp") -> None:
-        self.app = app
+    def __init__(self, tui: Services, page: Page) -> None:
+        self.tui, self.page = tui, page
 
     def _ask(self, title: str, note: str, fields: dict[str, str], verb: str, submit: Callable[..., Later]) -> None:
-        self.app.push_screen(Form(title, note, fields, verb, submit))
+        self.page.app.push_screen(Form(title, note, fields, verb, submit))
 
-    def _job(self, title: str, arguments: list[str]) -> Later:
-        return partial(self.app.start_job, title, arguments)
+    def _job(self, title: str, task: Task, *words: object) -> Later:
+        return partial(self.tui.start_job, title, task, _command(*words))
 
-    def _rerun_arguments(self, subject: Subject, variant: Variant | None = None) -> list[str]:
-        if len(subject.cases) > MOST_CASES:
-            raise InputError(f"That is {_named(subject)}, and the limit is {MOST_CASES:,}. Narrow them with /.")
-        return ["run", *arguments_of(rerun_options(subject.run, subject.cases, variant))]
+    def _rerun_job(self, title: str, options: Options) -> Later:
+        return self._job(title, partial(tasks.rerun, options), "run", *arguments_of(options))
 
     def rerun(self, subject: Subject) -> None:
-        self.app.start_job(f"Rerun {_named(subject)} as in {subject.run.title}", self._rerun_arguments(subject))
+        self._rerun_job(f"Rerun {_named(subject)} as in {subject.run.title}", _rerun_options(subject))()
 
     def rerun_changed(self, subject: Subject) -> None:
         run, base = subject.run, subject.base
 
         def submit(text: str) -> Later:
-            arguments = self._rerun_arguments(subject, changed_variant(run.variant, text))
-            return self._job(f"Rerun {_named(subject)} with {text}", arguments)
+            options = _rerun_options(subject, changed_variant(run.variant, text))
+            return self._rerun_job(f"Rerun {_named(subject)} with {text}", options)
 
         note = f"{run.title} had {run.variant.describe()}.\nChange: {_TOGGLE_FORMS}"
         back = toggles_between(run.variant, base.variant) if base else ""
@@ -104,11 +104,10 @@ class Actions:
         start = subject.base.variant if subject.base else Variant()
 
         def submit(text: str) -> Later:
-            toggles = [f"--toggle={word}" for word in _words(text)]
-            return self._job(
-                f"Bisect toggles on {case}",
-                ["bisect", *toggles, *arguments_of(replace(rerun_options(run, [case], start), follow_up=False))],
-            )
+            toggles = ["=".join(pair) for pair in _assignments(text)]
+            options = replace(rerun_options(run, [case], start), follow_up=False)
+            words = [*(f"--toggle={word}" for word in toggles), *arguments_of(options)]
+            return self._job(f"Bisect toggles on {case}", partial(tasks.bisect, toggles, options), "bisect", *words)
 
         note = f"Finds which of these flip it, starting from {start.describe()}.\nEach is {_TOGGLE_FORMS}"
         self._ask(f"Bisect toggles on {case}", note, {"Toggles": toggles_between(start, run.variant)}, "Bisect", submit)
@@ -118,7 +117,8 @@ class Actions:
         folder = "bundle-" + re.sub(r"\W+", "-", case).strip("-")[-60:]
 
         def submit(text: str) -> Later:
-            return self._job(f"Bundle {case} into {text}", ["bundle", str(run.id), case, "-o", _path(text)])
+            task = partial(tasks.bundle, run.id, case, _path(text))
+            return self._job(f"Bundle {case} into {text}", task, "bundle", run.id, case, "-o", _path(text))
 
         self._ask(
             f"Bundle {case}",
@@ -134,13 +134,12 @@ class Actions:
             raise InputError("A report needs two runs, and there is no base.")
 
         def submit(text: str) -> Later:
-            path = Path(_path(text))
-            if path.suffix not in _REPORT_FORMATS:
-                raise InputError(f"End the name in one of {', '.join(_REPORT_FORMATS)}.")
+            path = _path(text)
+            format_for(path)
             if path.exists():
                 raise InputError(f"{text} exists; choose another name.")
-            arguments = ["report", str(base.id), str(new.id), "--format", _REPORT_FORMATS[path.suffix], "-o", str(path)]
-            return self._job(f"Report into {text}", arguments)
+            task = partial(tasks.report, base.id, new.id, path)
+            return self._job(f"Report into {text}", task, "report", base.id, new.id, "-o", path)
 
         note = "The name's ending gives the format: .html, .md, .csv, or .xml for JUnit."
         self._ask(
@@ -149,37 +148,39 @@ class Actions:
 
     def mark_known(self, subject: Subject) -> None:
         def write(ticket: str, note: str) -> int:
-            with open_for_writing(self.app.workspace.path) as db:
-                return mark_cases(db, subject.run, subject.base, subject.cases, ticket, note or None)
+            # The screens notice only what another connection writes.
+            with Database(self.tui.workspace.db.path) as db:
+                return db.mark_known(subject.run, subject.cases, ticket, base=subject.base, note=note or None)
 
         def submit(ticket: str, note: str) -> Later:
             if not ticket:
                 raise InputError("Give the ticket's URL.")
-            return lambda: self.app.page.fetch(f"known {ticket} {subject.cases[0]}", partial(write, ticket, note), done)
+            return lambda: self.page.fetch(f"known {ticket} {subject.cases[0]}", partial(write, ticket, note), done)
 
         def done(count: int) -> None:
-            self.app.tell(f"Marked {plural(count, 'case')} as known.")
-            self.app.poll()
+            self.tui.tell(f"Marked {plural(count, 'case')} as known.")
+            self.tui.poll()
 
         note = "They still run. A check lets them pass while they fail in this way."
         self._ask(f"Mark {_named(subject)} as known", note, {"Ticket": "", "Note": ""}, "Mark", submit)
 
     def copy(self, subject: Subject) -> None:
-        self.app.copy(command_line(["optrack", *self._rerun_arguments(subject)]))
+        self.tui.copy(_command("run", *arguments_of(_rerun_options(subject))))
 
     def copy_native(self, subject: Subject) -> None:
         def command() -> str:
-            result = result_in(self.app.workspace.db, subject.run, subject.cases[0])
+            result = result_in(self.tui.workspace.db.store, subject.run, subject.cases[0])
             return native_command(subject.run, subject.cases[0], result and result.sample)
 
-        self.app.page.fetch("copy", command, self.app.copy)
+        self.page.fetch("copy", command, self.tui.copy)
 
-    def accept(self, run: Run, *flags: str) -> None:
+    def accept(self, run: Run, force: bool = False) -> None:
         def then(job: Job) -> None:
-            said = " ".join(job.output).removeprefix("optrack: ")
+            said = " ".join(job.output)
             if job.code == EXIT_BAD:
-                self._ask("Accept it anyway?", said, {}, "Accept", lambda: partial(self.accept, run, "--force"))
+                self._ask("Accept it anyway?", said, {}, "Accept", lambda: partial(self.accept, run, force=True))
             else:
-                self.app.tell(said, "error" if job.code else "information")
+                self.tui.tell(said, "error" if job.code else "information")
 
-        self.app.start_job(f"Accept {run.title} as the baseline", ["baseline", "accept", str(run.id), *flags], then)
+        command = _command("baseline", "accept", run.id, *["--force"] * force)
+        self.tui.start_job(f"Accept {run.title} as the baseline", partial(tasks.accept, run.id, force), command, then)

@@ -17,7 +17,7 @@ from optrack.tui.case import CasePage
 from optrack.tui.dialogs import Form, RunPicker
 from optrack.tui.flips import FlipsPage
 from optrack.tui.help import Help, described
-from optrack.tui.job import Job
+from optrack.tui.job import Job, Task
 from optrack.tui.jobs import JobsPage
 from optrack.tui.map import MapPage
 from optrack.tui.page import Page
@@ -51,7 +51,7 @@ class OptrackApp(App[None]):
 
     def __init__(self, workspace: Workspace, light: bool = False) -> None:
         super().__init__()
-        self.workspace, self.actions = workspace, Actions(self)
+        self.workspace = workspace
         self.jobs: list[Job] = []
         #: What the Case screen shows.
         self.opened: Subject | None = None
@@ -179,15 +179,15 @@ class OptrackApp(App[None]):
         try:
             if subject is None:
                 raise InputError("Put the cursor on a case first.")
-            getattr(self.actions, name)(subject)
+            getattr(Actions(self, self.page), name)(subject)
         except InputError as error:
             self.tell(str(error), "warning")
 
-    def start_job(self, title: str, arguments: list[str], then: Callable[[Job], None] | None = None) -> None:
+    def start_job(self, title: str, task: Task, command: str, then: Callable[[Job], None] | None = None) -> None:
         """Without `then`, the job is shown as it runs."""
         try:
-            job = Job(title, arguments, self.workspace.path, then or self._announce)
-        except (OSError, ValueError) as error:
+            job = Job(title, task, command, self.workspace.db.path, then or self._announce)
+        except OSError as error:
             return self.tell(f"Cannot start it: {error}", "error")
         self.jobs.append(job)
         self._watched.append(job)

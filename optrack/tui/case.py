@@ -7,7 +7,6 @@ from textual.containers import Horizontal
 from optrack.compare.history import case_history, result_in
 from optrack.model.results import Result
 from optrack.model.runs import Run
-from optrack.store import interned
 from optrack.tui import keys
 from optrack.tui.chrome import Bar, Item
 from optrack.tui.history_strip import HistoryStrip
@@ -70,12 +69,13 @@ class CasePage(Page):
         self.stage = None
 
         def read() -> tuple[list[tuple[Run, Result]], list[Paragraph], str]:
-            history, result = case_history(db, case), result_in(db, run, case)
+            history, result = case_history(db.store, case), result_in(db.store, run, case)
             if result is None:
                 return history, [[(f"{run.title} has no result for this case.", "")]], ""
-            lines = describe_result(db, run, result)
+            details = db.details(run, result)
+            lines = describe_result(db, run, result, details)
             lines += section(f"Since {base.title}", differences(base, run)) if base else []
-            return history, lines, interned.log(db, result) or interned.detail(db, result).message
+            return history, lines, details.log or details.message
 
         def show(found: tuple[list[tuple[Run, Result]], list[Paragraph], str]) -> None:
             self.strip.show_history(found[0], run)

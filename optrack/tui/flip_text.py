@@ -1,5 +1,6 @@
 """A review's header, and the detail of a flip or a cluster."""
 
+from optrack import Database
 from optrack.compare import explain
 from optrack.compare.clusters import Cluster
 from optrack.compare.history import case_history
@@ -59,22 +60,23 @@ def _history(review: Review, case: str) -> Line:
     return [(f"runs {shown[0][0].id} to {shown[-1][0].id}  ", "dim"), *signs, ("", "")] if shown else []
 
 
-def describe_flip(review: Review, flip: Flip, *others: Flip) -> list[Paragraph]:
+def describe_flip(db: Database, review: Review, flip: Flip, *others: Flip) -> list[Paragraph]:
     """The other members of its cluster have a say in the attribution."""
     base, new, subject = review.base, review.new, flip.subject
     run = new if subject is flip.after else base
+    details = db.details(run, subject)
     return [
         [outcome(flip.before), (" → ", "dim"), outcome(flip.after)],
         *([[(summary, "")]] if (summary := review.summary(flip)) else []),
         _history(review, flip.case),
         *_why(review, flip, *others),
-        *evidence(review.db, subject),
-        *([[], *known] if (known := facts(review.db, run, subject)) else []),
+        *evidence(details),
+        *([[], *known] if (known := facts(db, run, subject, details)) else []),
         *repro(new if flip.after else base, subject),
     ]
 
 
-def describe_cluster(review: Review, group: Cluster) -> list[Paragraph]:
+def describe_cluster(db: Database, review: Review, group: Cluster) -> list[Paragraph]:
     first, cases = group.flips[0], [flip.case for flip in group.flips]
     traits = review.traits(group) if len(cases) <= _MOST_FOR_TRAITS else []
     values = {
@@ -87,5 +89,5 @@ def describe_cluster(review: Review, group: Cluster) -> list[Paragraph]:
         *(fact(name, value, 7) for name, value in values.items() if value),
         [],
         [("The first: ", "dim"), (first.case, "bold")],
-        *describe_flip(review, *group.flips),
+        *describe_flip(db, review, *group.flips),
     ]

@@ -92,9 +92,9 @@ class FlipsPage(Page):
         self.fetch("flips", read, lambda found: self._show(*found))
 
     def _read_first(self, base: Run, new: Run) -> tuple[Review, list[Cluster]]:
-        db = self.workspace.db
-        flips = first_flips(db, base, new, FIRST_FLIPS)
-        review = Review(db, Comparison(base, new, flips, 0, 0, 0))
+        store = self.workspace.db.store
+        flips = first_flips(store, base, new, FIRST_FLIPS)
+        review = Review(store, Comparison(base, new, flips, 0, 0, 0))
         return review, narrowed(review.clusters, self.terms)
 
     def _show_first(self, found: tuple[Review, list[Cluster]]) -> None:
@@ -158,7 +158,7 @@ class FlipsPage(Page):
         return [("  ", ""), before, ("→", "dim"), after, (f" {name}", ""), (error, "dim")]
 
     def on_rows_moved(self) -> None:
-        review = self.review
+        db, review = self.workspace.db, self.review
         if review is None or not self.rows.count:
             self.withdraw("detail")
             self._detail("", [])
@@ -166,7 +166,9 @@ class FlipsPage(Page):
         group, flip = self.folds.at(self.rows.cursor)
         self.fetch(
             "detail",
-            lambda: flip_text.describe_flip(review, flip) if flip else flip_text.describe_cluster(review, group),
+            lambda: (
+                flip_text.describe_flip(db, review, flip) if flip else flip_text.describe_cluster(db, review, group)
+            ),
             lambda lines: self._detail(flip.case if flip else "Cluster", lines),
         )
 

@@ -44,8 +44,8 @@ class Help(Overlay):
 
     def on_lines_resized(self) -> None:
         page, pane = self.page, self.query_one(Pane)
-        left = self._keys(page.tui.current_mode.title(), type(page).BINDINGS)
-        right = self._keys("Everywhere", [*_MOVING, *Page.BINDINGS, *page.tui.BINDINGS])
+        left = self._keys(self.app.current_mode.title(), type(page).BINDINGS)
+        right = self._keys("Everywhere", [*_MOVING, *Page.BINDINGS, *self.app.BINDINGS])
         if pane.width >= 2 * _COLUMN:
             rows = range(max(len(left), len(right)))
             lines = [

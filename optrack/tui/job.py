@@ -1,18 +1,22 @@
-"""An optrack command that runs beside the TUI, in a process of its own."""
+"""A call of the API that runs beside the TUI, in a process of its own."""
 
 import os
-import shlex
+import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, EXIT_USAGE
+from optrack import Database
+from optrack.model.errors import EXIT_BAD, EXIT_FAULT, EXIT_NO_VERDICT, EXIT_OK, EXIT_USAGE
 
+#: Prints as it goes and returns an exit code. It is pickled, so it cannot be a lambda or a nested function.
+Task = Callable[[Database], int]
 MOST_LINES = 2_000
 _LONGEST_LINE = 4_000
 #: An exit code's words, and the state whose sign it shows.
@@ -21,30 +25,34 @@ _ENDINGS = {
     EXIT_BAD: ("done, with failures", "fail"),
     EXIT_USAGE: ("refused", "crash"),
     EXIT_NO_VERDICT: ("no verdict", "skip"),
+    EXIT_FAULT: ("fault in optrack", "crash"),
 }
 
 
 class Job:
-    def __init__(self, title: str, arguments: list[str], db: Path, then: Callable[["Job"], None]) -> None:
-        # What follows `--` belongs to pytest or lit.
-        end = arguments.index("--") if "--" in arguments else len(arguments)
-        self.title, self.then = title, then
-        self.command = shlex.join(["optrack", *arguments])
+    def __init__(self, title: str, task: Task, command: str, db: Path, then: Callable[["Job"], None]) -> None:
+        """`command` is the command line that would do the same. It is only shown and copied."""
+        self.title, self.command, self.then = title, command, then
         self.output: deque[str] = deque(maxlen=MOST_LINES)
         self.lines_read = self.cancels = 0
         self.code: int | None = None
         if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
             # A child would inherit that, and could not be cancelled; it does not inherit a handler.
             signal.signal(signal.SIGINT, lambda *_: None)
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "optrack", *arguments[:end], "--db", str(db), *arguments[end:]],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,
-        )
+        # Not multiprocessing, whose child would share the terminal, and which needs the stderr that Textual replaces.
+        # A file holds the task, since writing a large one to a pipe would block the screen.
+        with tempfile.TemporaryFile() as pickled:
+            pickle.dump((db.absolute(), task), pickled)
+            pickled.seek(0)
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-m", "optrack.tui.job_process"],
+                stdin=pickled,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,
+            )
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 

@@ -1,4 +1,4 @@
-"""The commands that were started from here, with their output as it arrives."""
+"""The jobs that were started from here, with their output as it arrives."""
 
 from textual.app import ComposeResult
 from textual.binding import Binding

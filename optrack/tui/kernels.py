@@ -9,13 +9,13 @@ from pygments.token import Token
 from textual import events
 from textual.message import Message
 
+from optrack import Database
 from optrack.backends.pipeline import PIPELINE
 from optrack.compare import explain, stages
 from optrack.compare.history import result_in
 from optrack.kernels.hashing import STAGES, stage_hashes
 from optrack.kernels.side_by_side import Row, Side, side_by_side
 from optrack.model.runs import Run
-from optrack.store.database import Db
 from optrack.tui.lines import Lines
 from optrack.tui.styles import Line, Span, fit, window
 
@@ -60,10 +60,13 @@ def _coloured(stage: str, text: str) -> tuple[Span, ...]:
     )
 
 
-def read_kernels(db: Db, case: str, base: Run | None, run: Run, stage: str | None) -> Kernels:
+def read_kernels(db: Database, case: str, base: Run | None, run: Run, stage: str | None) -> Kernels:
     """At the stage given, or else at the first that differs."""
-    before, after = result_in(db, base, case) if base else None, result_in(db, run, case)
-    old, new = stages.reached_by_both(before, after, stages.artifacts_of(db, before), stages.artifacts_of(db, after))
+    store = db.store
+    before, after = result_in(store, base, case) if base else None, result_in(store, run, case)
+    old, new = stages.reached_by_both(
+        before, after, stages.artifacts_of(store, before), stages.artifacts_of(store, after)
+    )
     differing = {
         name: stage_hashes(old, name) != stage_hashes(new, name) if old else None
         for name in STAGES
@@ -71,12 +74,12 @@ def read_kernels(db: Db, case: str, base: Run | None, run: Run, stage: str | Non
     }
     if not differing:
         return Kernels()
-    first = stages.first_diff(db, before, after)
+    first = stages.first_diff(store, before, after)
     stage = next(name for name in (stage, first, *filter(differing.get, STAGES), *STAGES) if name in differing) or ""
     # Lexers are slow to load, and this is not the UI's thread.
     for name in (stage, "cpp") if stage == "source" else (stage,):
         _lexer(name)
-    sentence = explain.sentence(db, base, run, before, after) if base and before and after else ""
+    sentence = explain.sentence(store, base, run, before, after) if base and before and after else ""
     titles = (base.title, run.title) if base and differing[stage] else (run.title,)
     return Kernels(differing, stage, side_by_side(old, new, stage), titles, sentence)
 

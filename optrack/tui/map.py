@@ -97,7 +97,7 @@ class MapPage(Page):
                 by_place = defaultdict(list)
                 for flip in flips:
                     by_place[place_of(flip.case)].append(flip)
-                found = self._read_for = inputs, grid(self.workspace.db, new, flips), by_place
+                found = self._read_for = inputs, grid(self.workspace.db.store, new, flips), by_place
             return _narrowed(found[1], terms), found[2]
 
         self.cells.empty = "Counting…"
@@ -150,7 +150,7 @@ class MapPage(Page):
         flips = {flip.case: flip for flip in self.flips.get(place, [])} if place else {}
 
         def read() -> list[Sample]:
-            found = {r.case: r for r in results_at(self.workspace.db, new, place)} if place and new else {}
+            found = {r.case: r for r in results_at(self.workspace.db.store, new, place)} if place and new else {}
             return [(case, found.get(case), flips.get(case)) for case in sorted(found | flips, key=sort_key)]
 
         def show(samples: list[Sample]) -> None:
@@ -181,8 +181,8 @@ class MapPage(Page):
 
         def read() -> list[Paragraph]:
             if flip and base and new:
-                return flip_text.describe_flip(self.workspace.review(base, new), flip)
-            return describe_result(db, new, result) if new and result else []
+                return flip_text.describe_flip(db, self.workspace.review(base, new), flip)
+            return describe_result(db, new, result, db.details(new, result)) if new and result else []
 
         self.detail.entitle(case)
         self.fetch("detail", read, self.detail.write)

@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -16,11 +16,9 @@ from optrack.compare import query
 from optrack.model.errors import InputError, OptrackError
 from optrack.tui.chrome import Bar, Item, key_item
 from optrack.tui.lines import Pane
+from optrack.tui.services import Services
 from optrack.tui.styles import Line
-from optrack.tui.workspace import Subject, Workspace
-
-if TYPE_CHECKING:
-    from optrack.tui.app import OptrackApp
+from optrack.tui.workspace import Subject
 
 T = TypeVar("T")
 FILTER = Binding("slash", "filter", "Filter", key_display="/", tooltip="Filter as you type")
@@ -47,8 +45,8 @@ class Page(Screen[None], inherit_bindings=False):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tui = cast("OptrackApp", self.app)
-        self.workspace: Workspace = self.tui.workspace
+        self.tui = cast(Services, self.app)
+        self.workspace = self.tui.workspace
         self.terms: list[query.Term] = []
         #: For each kind of query that is under way, its latest request.
         self.pending: dict[str, object] = {}
@@ -93,7 +91,7 @@ class Page(Screen[None], inherit_bindings=False):
         steps = [[(f"{command:30}", "accent bold"), (purpose, "")] for command, purpose in _FIRST_STEPS]
         lead = [
             [("No runs yet", "bold")],
-            [(str(self.workspace.path), "dim")],
+            [(str(self.workspace.db.path), "dim")],
             [],
             [("In another terminal, with the same --db if you gave one, type:", "")],
         ]
@@ -114,8 +112,8 @@ class Page(Screen[None], inherit_bindings=False):
 
     def show_tabs(self) -> None:
         tabs: list[Item] = [([(" optrack ", "bold")], "")]
-        for number, name in enumerate(self.tui.MODES, start=1):
-            here = name == self.tui.current_mode
+        for number, name in enumerate(self.app.MODES, start=1):
+            here = name == self.app.current_mode
             line = (
                 [(f"[{number} {name.title()}]", "chosen")]
                 if here

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from optrack import Database
+from optrack.compare.history import ResultDetails
 from optrack.compare.precedents import issues_on
 from optrack.model.repro import repro_commands
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.present import elements
 from optrack.present.review import outcome_word
-from optrack.store import interned, results
-from optrack.store.database import Db
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, multiple, state_of
 
 
@@ -52,11 +52,10 @@ class MismatchMap:
         return [*drawn, [(key.strip(), "dim")]]
 
 
-def evidence(db: Db, result: Result) -> Sequence[Paragraph]:
+def evidence(details: ResultDetails) -> Sequence[Paragraph]:
     """How it is wrong, or else what it said."""
-    detail = interned.detail(db, result)
-    if not (record := detail.elements):
-        return section("Message", detail.message.rstrip())
+    if not (record := details.elements):
+        return section("Message", details.message.rstrip())
     return [
         *section("Wrong elements", "; ".join(elements.describe(record)) + ".", elements.blame(record)),
         MismatchMap(record),
@@ -64,16 +63,15 @@ def evidence(db: Db, result: Result) -> Sequence[Paragraph]:
     ]
 
 
-def facts(db: Db, run: Run, result: Result) -> list[Line]:
-    given = interned.inputs(db, [result.inputs_id]).get(result.inputs_id)
-    attempts = results.attempts(db, run.id, result.case)
-    issue = issues_on(db, run).covering(result) if result.bad or result.flaky else None
+def facts(db: Database, run: Run, result: Result, details: ResultDetails) -> list[Line]:
+    attempts = details.attempts
+    issue = issues_on(db.store, run).covering(result) if result.bad or result.flaky else None
     values = {
         "known": issue and issue.issue,
         "sample": result.sample is not None and str(result.sample),
         "error": result.error_ratio is not None and f"{multiple(result.error_ratio)} × the tolerance",
         "attempts": len(attempts) > 1 and ", ".join(f"{role} {attempt.symptom}" for role, attempt in attempts),
-        "inputs": given and given.description,
+        "inputs": details.inputs and details.inputs.description,
     }
     return [fact(name, value) for name, value in values.items() if value]
 
@@ -86,6 +84,6 @@ def repro(run: Run, result: Result) -> list[Line]:
     ]
 
 
-def describe_result(db: Db, run: Run, result: Result) -> list[Paragraph]:
+def describe_result(db: Database, run: Run, result: Result, details: ResultDetails) -> list[Paragraph]:
     heading = [outcome(result), (f" in {run.title}, {result.ms / 1000:.2f} s", "dim")]
-    return [heading, *facts(db, run, result), *evidence(db, result), *repro(run, result)]
+    return [heading, *facts(db, run, result, details), *evidence(details), *repro(run, result)]

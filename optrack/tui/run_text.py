@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from optrack import Database
 from optrack.compare import query
-from optrack.compare.rates import pass_rates, percent
+from optrack.compare.rates import pass_rates, percent, rates_by_suite
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack, short_value
-from optrack.store import runs
-from optrack.store.database import Db
 from optrack.tui.result_text import fact, section
 from optrack.tui.styles import Line, Span, fit, fit_ends
 
@@ -63,17 +62,16 @@ def table(listed: Sequence[Run], width: int) -> tuple[Line, Callable[[Run], Line
     return [(fit(name, size), "dim bold") for name, size, _ in shown], row
 
 
-def describe_run(db: Db, run: Run) -> list[Line]:
+def describe_run(db: Database, run: Run) -> list[Line]:
     values = {
         "results": run.describe_counts(),
         "variant": run.variant.describe(),
         "cases": run.selection.describe(),
         "started": f"{run.started[:16].replace('T', ' ')} UTC, {run.engine} engine" + ", baseline" * run.accepted,
     }
-    suites = [(suite, pass_rates(counts)) for suite, counts in runs.counts_by_suite(db, run.id).items()]
     rates = [
         f"{suite or 'all'}: {percent(r.rate)} of {r.total:,}; {percent(r.rate_without_xfail)} without xfail"
-        for suite, r in suites
+        for suite, r in rates_by_suite(db.store, run).items()
     ]
     return [
         *([(note, "warn")] for note in [run.why_no_verdict(), *run.warnings] if note),

@@ -9,6 +9,7 @@ from optrack.compare.rates import pass_rates, percent
 from optrack.model.runs import Run
 from optrack.model.text import plural
 from optrack.tui import keys, run_text
+from optrack.tui.actions import Actions
 from optrack.tui.lines import Lines, Pane
 from optrack.tui.page import FILTER, Page
 from optrack.tui.rows import Rows
@@ -120,4 +121,4 @@ class RunsPage(Page):
 
     def action_accept(self) -> None:
         if run := self.current:
-            self.tui.actions.accept(run)
+            Actions(self.tui, self).accept(run)

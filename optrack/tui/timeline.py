@@ -45,7 +45,7 @@ class TimelinePage(Page):
 
     def body(self) -> ComposeResult:
         self.table, self.grouping, self.every_row = Table(), 0, False
-        self._reader = TableReader(wanted=lambda: self.is_running)
+        self._reader = TableReader(self.workspace.db, wanted=lambda: self.is_running)
         self.cells, self.detail = Cells(id="timeline"), Pane(id="story")
         self.cells.head, self.cells.empty = self._head, "Reading every run…"
         yield self.cells

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from optrack import Database
 from optrack.compare import query, timeline
+from optrack.compare.timeline_states import case_names, states_in
 from optrack.model.runs import Run
-from optrack.store import states
 from optrack.tui.workspace import Contents
 
 #: A case's id in the database, and its name.
@@ -27,9 +28,9 @@ class Table:
 
 
 class TableReader:
-    def __init__(self, wanted: Callable[[], bool]) -> None:
+    def __init__(self, db: Database, wanted: Callable[[], bool]) -> None:
         """Reading years of runs is given up once it is no longer `wanted`."""
-        self._wanted = wanted
+        self._db, self._wanted = db, wanted
         self._loaded: dict[int, tuple[object, bytes]] = {}
         self._ordered: tuple[object, list[Row]] = None, []
 
@@ -40,12 +41,12 @@ class TableReader:
                 return Table()
             stamp = run, None if run.complete else contents.version
             if self._loaded.get(run.id, [None])[0] != stamp:
-                self._loaded[run.id] = stamp, states.of_run(contents.db, run.id)
+                self._loaded[run.id] = stamp, states_in(self._db.store, run)
         vectors = {run.id: self._loaded[run.id][1] for run in runs}
         seen = timeline.combined(list(vectors.values()))
         if self._ordered[0] != (vectors, every_row):
             ages = timeline.last_changes(list(vectors.values()))
-            names = states.case_names(contents.db, timeline.ids_in(seen) if every_row else list(ages))
+            names = case_names(self._db.store, timeline.ids_in(seen) if every_row else list(ages))
             self._ordered = (vectors, every_row), sorted(names.items(), key=lambda row: ages.get(row[0], len(runs)))
         fields = {**CASE_FIELDS, "outcome": lambda row: " ".join(timeline.words(seen[row[0]]))}
         columns = timeline.columns(runs, by, vectors)

@@ -5,13 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from optrack.compare.comparison import compare, default_base
+from optrack import Database
+from optrack.compare.comparison import default_base
 from optrack.model.errors import NoVerdict
 from optrack.model.known import KnownIssue
 from optrack.model.runs import Run
 from optrack.present.review import Review
-from optrack.store import known, runs
-from optrack.store.database import Db, open_for_reading
 
 #: Run ids: the base, and the new run.
 Pair = tuple[int | None, int | None]
@@ -19,8 +18,8 @@ Pair = tuple[int | None, int | None]
 
 @dataclass(frozen=True)
 class Contents:
-    db: Db
-    version: int
+    #: Changes whenever anything is written.
+    version: object
     #: Oldest first, with the steps of bisections.
     by_id: dict[int, Run]
     issues: list[KnownIssue]
@@ -45,28 +44,29 @@ class Subject:
     base: Run | None = None
 
 
-def _read(db: Db) -> Contents:
-    return Contents(db, db.version(), {run.id: run for run in runs.listed(db, True)}, known.listed(db))
-
-
 class Workspace:
     """The methods that query are for worker threads; the rest only read what those have loaded."""
 
     def __init__(self, path: Path, base: str | None = None, new: str = "latest") -> None:
-        self.path = path
-        self.contents = _read(open_for_reading(path))
+        self.db = Database(path)
+        self.contents = self._read()
         self.drift = False
         self._review: tuple[object, Review] | None = None
         self._comparing = threading.Lock()
         self.pair: Pair = (None, None)
         if base:
-            self.pair = runs.resolve(self.db, base).id, runs.resolve(self.db, new).id
+            self.pair = self.db.get_run(base).id, self.db.get_run(new).id
         elif latest := self.contents.latest:
             self.pair = self.pair_for(latest)
 
-    @property
-    def db(self) -> Db:
-        return self.contents.db
+    def _version(self) -> object:
+        # A private copy is replaced when its file changes, and each connection has its own count.
+        store = self.db.store
+        return store, store.version()
+
+    def _read(self) -> Contents:
+        version = self._version()
+        return Contents(version, {run.id: run for run in self.db.runs(bisect_steps=True)}, self.db.known_issues())
 
     @property
     def runs(self) -> list[Run]:
@@ -80,26 +80,19 @@ class Workspace:
     def new(self) -> Run | None:
         return self.contents.by_id.get(self.pair[1] or 0)
 
-    def pair_for(self, new: Run, db: Db | None = None) -> Pair:
+    def pair_for(self, new: Run) -> Pair:
         with suppress(NoVerdict):
-            return default_base(db or self.db, new).id, new.id
+            return default_base(self.db.store, new).id, new.id
         return None, new.id
 
     def reread(self) -> tuple[Contents, Pair | None] | None:
         """None when nothing was written. A pair comes with it when the one in use lacks a run that can be had."""
-        # A database that did not exist was read as an empty stand-in, which no writer can reach.
-        if not self.contents.by_id and self.path.exists():
-            fresh = _read(open_for_reading(self.path))
-            if not fresh.by_id:
-                fresh.db.close()
-                return None
-        elif self.db.version() != self.contents.version:
-            fresh = _read(self.db)
-        else:
+        if self._version() == self.contents.version:
             return None
+        fresh = self._read()
         if all(run_id in fresh.by_id for run_id in self.pair) or not fresh.latest:
             return fresh, None
-        pair = self.pair_for(fresh.latest, fresh.db)
+        pair = self.pair_for(fresh.latest)
         keep = pair == self.pair or (pair[0] is None and self.pair[1] in fresh.by_id)
         return fresh, None if keep else pair
 
@@ -114,5 +107,5 @@ class Workspace:
             if self._review is None or self._review[0] != key:
                 # Let go first: two comparisons of 75,000 flips should not be held together.
                 self._review = None
-                self._review = key, Review(self.db, compare(self.db, base, new, key[1]))
+                self._review = key, self.db.compare(base, new, drift=key[1])
             return self._review[1]

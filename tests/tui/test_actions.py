@@ -1,6 +1,7 @@
 """The actions, with real optrack processes behind them."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -12,6 +13,7 @@ from tui.story import CASE
 from optrack.model.variant import Variant
 from optrack.store import known, runs
 from optrack.store.database import open_for_reading
+from optrack.tui import tasks
 from optrack.tui.actions import changed_variant, toggles_between
 
 SUITE = """
@@ -137,7 +139,7 @@ async def test_the_repro_command_is_copied(story):
     async with tui(story, "3", "4") as user:
         await user.click(CASE)
         await user.press("y")
-        assert user.app.clipboard == f"optrack run {CASE} --device xpu --env TRITON_INTEL_PREDICATED=1"
+        assert user.app.clipboard == f"optrack run {CASE} --device xpu --env TRITON_INTEL_PREDICATED=1 --follow-up"
         await user.press("Y")
         assert "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=7 python test/inductor" in user.app.clipboard
 
@@ -147,6 +149,24 @@ def test_what_is_offered_to_type_leads_from_one_variant_to_the_other():
     new = Variant({"B": "", "C": "a b"}, {"debug": "False"})
     assert changed_variant(old, toggles_between(old, new)).key == new.key
     assert changed_variant(new, toggles_between(new, old)).key == old.key
+
+
+def test_any_name_with_a_dot_is_a_config_value():
+    old = Variant(config={"cpp.simdlen": "1", "debug": "True"})
+    assert changed_variant(old, "cpp.simdlen=4") == Variant(config={"cpp.simdlen": "4", "debug": "True"})
+    assert changed_variant(old, "cpp.simdlen=@unset config.debug=@unset") == Variant()
+
+
+@pytest.mark.parametrize(
+    ("task", "status", "said"),
+    [(len, "fault in optrack", "TypeError"), (partial(tasks.accept, 99, False), "refused", "99")],
+)
+@asynchronous
+async def test_a_job_that_goes_wrong_is_not_taken_for_failing_cases(story, task, status, said):
+    async with tui(story) as user:
+        user.app.start_job("A job", task, "optrack")
+        await finished(user)
+        assert status in user.pane("jobs")[0] and said in " ".join(user.pane("output"))
 
 
 def test_without_a_terminal_it_says_so(optrack):

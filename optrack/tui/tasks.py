@@ -1,0 +1,90 @@
+"""What a job does in its own process: one call of the API. It prints for the Jobs screen, and returns an exit code."""
+
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+
+import optrack
+from optrack import Attempt, Database, Options, Progress, Result
+from optrack.compare.stages import unsteady_kernels
+from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK
+from optrack.model.results import BAD
+from optrack.model.text import first_line, plural
+from optrack.present.review import advice_on
+
+_SECONDS_BETWEEN_LINES = 20
+
+
+class _Warnings(Progress):
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            print(f"warning: {text}")
+
+
+class _Messages(_Warnings):
+    def note(self, text: str) -> None:
+        print(text)
+
+
+class _Attempts(_Messages):
+    def begin(self, title: str, total: int) -> None:
+        self._title, self._total, self._done = title, total, 0
+        self._began = self._last_line = time.monotonic()
+        print(f"{title}: {total:,} to run")
+
+    def advance(self, attempt: Attempt, result: Result) -> None:
+        self._done += 1
+        if attempt.outcome in BAD and attempt.role in ("first", "repeat"):
+            reason = attempt.mismatch.describe() if attempt.mismatch else first_line(attempt.message, 160)
+            print(f"{attempt.outcome.upper()} {attempt.case}  {reason}")
+        if (now := time.monotonic()) - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line, left = now, round((now - self._began) / self._done * (self._total - self._done))
+            print(f"{self._title}: {self._done:,} of {self._total:,}, about {timedelta(seconds=left)} left")
+
+
+def rerun(options: Options, db: Database) -> int:
+    summary = db.run(options, progress=_Attempts())
+    for run in summary.runs:
+        print(f"{run.title}: {run.describe_counts()} ({run.variant.describe()})")
+        for case, stage in unsteady_kernels(db.store, run).items():
+            print(f"{case} compiled differently from the same input, first at {stage}.")
+        for line in filter(None, [run.options.coverage, advice_on(db.store, run)]):
+            print(line)
+    return summary.exit_code
+
+
+def _print_step(step: "optrack.Step") -> None:
+    rate = f"{step.bad_attempts} of {step.attempts}" if step.bad_attempts else plural(step.attempts, "attempt")
+    facts = [rate, f"run {step.run}"] if step.run else []
+    print(f"{step.name}: {step.state} ({', '.join(filter(None, [*facts, step.note]))})")
+
+
+def bisect(toggles: Sequence[str], options: Options, db: Database) -> int:
+    # Naming Toggles imports the runner, which the screen's own process should not wait for.
+    found = db.bisect(optrack.Toggles(toggles), options, progress=_Warnings(), on_step=_print_step)
+    print(found.sentence)
+    return EXIT_NO_VERDICT if found.culprit is None else EXIT_OK
+
+
+def bundle(run_id: int, case: str, folder: Path, db: Database) -> int:
+    made = db.bundle(run_id, case, folder, progress=_Messages())
+    print(f"Wrote {plural(len(made.files), 'file')} to {folder}; start with ticket.md.\n{made.sentence}")
+    return EXIT_OK
+
+
+def report(base_id: int, new_id: int, file: Path, db: Database) -> int:
+    review = db.compare(base_id, new_id)
+    db.report(review, file)
+    print(f"Wrote {file}. {review.verdict}")
+    return EXIT_OK
+
+
+def accept(run_id: int, force: bool, db: Database) -> int:
+    run = db.accept(run_id, force=force)
+    print(f"Accepted {run.title} as the baseline: {run.describe_counts()}.")
+    return EXIT_OK
