@@ -64,10 +64,10 @@ def describe_flip(db: Database, review: Review, flip: Flip, *others: Flip) -> li
     """The other members of its cluster have a say in the attribution."""
     base, new, subject = review.base, review.new, flip.subject
     run = new if subject is flip.after else base
-    details = db.details(run, subject)
+    row, details = review.row(flip), db.details(run, subject)
     return [
-        [outcome(flip.before), (" → ", "dim"), outcome(flip.after)],
-        *([[(summary, "")]] if (summary := review.summary(flip)) else []),
+        [outcome(flip.before, row.before), (" → ", "dim"), outcome(flip.after, row.after)],
+        *([[(row.summary, "")]] if row.summary else []),
         _history(review, flip.case),
         *_why(review, flip, *others),
         *evidence(details),

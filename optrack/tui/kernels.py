@@ -19,8 +19,6 @@ from optrack.model.runs import Run
 from optrack.tui.lines import Lines
 from optrack.tui.styles import Line, Span, fit, window
 
-# Pygments has no lexer for MLIR or SPIR-V; LLVM's knows their values, types and numbers.
-_LEXERS = {"cpp": "cpp"} | {name: stage.lexer for name, stage in PIPELINE.items() if stage.lexer}
 _TOKENS = (
     (Token.Comment, "dim"),
     (Token.Keyword, "keyword"),
@@ -45,15 +43,16 @@ class Kernels:
 
 
 @cache
-def _lexer(stage: str) -> Lexer:
-    return get_lexer_by_name(_LEXERS.get(stage, "llvm"), stripnl=False)
+def _lexer(language: str | None) -> Lexer:
+    # Pygments lacks most intermediate languages; LLVM's lexer knows their values, types and numbers.
+    return get_lexer_by_name(language or "llvm", stripnl=False)
 
 
 @lru_cache(maxsize=2048)
 def _coloured(stage: str, text: str) -> tuple[Span, ...]:
     # A line at a time, so that only visible lines cost anything, and a kernel inside a Python string has colours too.
     is_cpp = stage == "source" and text.endswith((";", "{", "}"))
-    tokens = _lexer("cpp" if is_cpp else stage).get_tokens(text)
+    tokens = _lexer("cpp" if is_cpp else PIPELINE[stage].lexer).get_tokens(text)
     return tuple(
         (part.rstrip("\n"), next((s for kind, s in _TOKENS if token[: len(kind)] == kind), ""))
         for token, part in tokens
@@ -77,8 +76,8 @@ def read_kernels(db: Database, case: str, base: Run | None, run: Run, stage: str
     first = stages.first_diff(store, before, after)
     stage = next(name for name in (stage, first, *filter(differing.get, STAGES), *STAGES) if name in differing) or ""
     # Lexers are slow to load, and this is not the UI's thread.
-    for name in (stage, "cpp") if stage == "source" else (stage,):
-        _lexer(name)
+    for language in [PIPELINE[stage].lexer, *["cpp"] * (stage == "source")]:
+        _lexer(language)
     sentence = explain.sentence(store, base, run, before, after) if base and before and after else ""
     titles = (base.title, run.title) if base and differing[stage] else (run.title,)
     return Kernels(differing, stage, side_by_side(old, new, stage), titles, sentence)

@@ -26,9 +26,9 @@ def fact(name: str, value: str, width: int = 9) -> Line:
     return [(f"{name:{width}}", "dim"), (value, "")]
 
 
-def outcome(result: Result | None) -> Span:
+def outcome(result: Result | None, words: str = "") -> Span:
     sign, style = SIGNS[state_of(result)]
-    return f"{sign} {outcome_word(result)}", "dim" if result is None else style
+    return f"{sign} {words or outcome_word(result)}", "dim" if result is None else style
 
 
 def differences(base: Run, new: Run) -> str:

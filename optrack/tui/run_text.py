@@ -30,7 +30,7 @@ def _stack(*names: str) -> Callable[[Run], Span]:
 
 #: In the order shown: the heading, how soon the column is dropped for want of room, and its cell.
 _COLUMNS: list[tuple[str, int, Callable[[Run], Span]]] = [
-    ("run", 0, lambda run: (f"{run.id}{' ★' * run.accepted}", "bold")),
+    ("run", 0, lambda run: (f"{run.id}{' ★' * run.accepted}{' ↳' * (run.purpose == 'follow-up')}", "bold")),
     ("label", 1, lambda run: (run.label or "", "")),
     ("started", 6, lambda run: (run.started[:16].replace("T", " "), "dim")),
     ("results", 0, _status),
@@ -63,11 +63,12 @@ def table(listed: Sequence[Run], width: int) -> tuple[Line, Callable[[Run], Line
 
 
 def describe_run(db: Database, run: Run) -> list[Line]:
+    role = ", follow-up" if run.purpose == "follow-up" else ", baseline" * run.accepted
     values = {
         "results": run.describe_counts(),
         "variant": run.variant.describe(),
         "cases": run.selection.describe(),
-        "started": f"{run.started[:16].replace('T', ' ')} UTC, {run.engine} engine" + ", baseline" * run.accepted,
+        "started": f"{run.started[:16].replace('T', ' ')} UTC, {run.engine} engine{role}",
     }
     rates = [
         f"{suite or 'all'}: {percent(r.rate)} of {r.total:,}; {percent(r.rate_without_xfail)} without xfail"

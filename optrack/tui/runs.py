@@ -55,7 +55,7 @@ class RunsPage(Page):
     def on_lines_resized(self) -> None:
         heading, self._cells = run_text.table(self.listed, self.rows.width - 6)
         self.rows.set_heading([[(" " * 6, ""), *heading]])
-        hint = f"run {self.marked} is marked; mark another" if self.marked else "★ baseline  … incomplete"
+        hint = f"run {self.marked} is marked; mark another" if self.marked else "★ baseline  ↳ follow-up  … incomplete"
         self.rows.entitle(plural(len(self.listed), "run"), hint)
         self.on_rows_moved()
 

@@ -57,6 +57,8 @@ async def test_a_case_is_rerun_as_it_was_and_with_its_toggles_put_back(flipped):
             ({"pass": 1}, "no toggles"),
         ]
         assert user.app.workspace.pair == (1, 2)
+        await user.press("5")
+        assert ["↳" in line for line in user.pane("runs")[1:]] == [True, True, False, False]
 
 
 @asynchronous

@@ -20,7 +20,7 @@ async def test_the_first_screen_has_the_verdict_and_the_worst_cluster_first(stor
             f"✓→✗ {CASE}",
         ]
         await user.press("j", "down", "j")
-        assert user.pane("detail")[:2] == ["✓ pass → ✗ fail (mismatch)", "6 of 1,674 wrong, by up to 4.25"]
+        assert user.pane("detail")[:2] == ["✓ pass → ✗ mismatch", "6 of 1,674 wrong, by up to 4.25"]
         await user.press("tab", "pagedown")
         # The one wrong column is the last, and is still there when the map is narrowed.
         assert "0 " + "." * 27 + "#" in user.pane("detail")
@@ -70,7 +70,7 @@ async def test_the_filter_narrows_as_it_is_typed(story):
 async def test_the_mouse_selects_opens_and_switches(story):
     async with tui(story, "3", "4") as user:
         await user.click("lerp:float32:1")
-        assert user.pane("detail")[0] == "✗ fail (oom) → ✓ pass"
+        assert user.pane("detail")[0] == "✗ oom → ✓ pass"
         await user.click(CASE, times=2)
         assert (user.app.current_mode, user.app.opened.cases) == ("case", [CASE])
         await user.click("Flips")
