@@ -17,11 +17,11 @@ from optrack.model.text import plural
 from optrack.model.variant import UNSET, Variant, parse_assignment, toggle
 from optrack.present.reports.write import format_for
 from optrack.tui import tasks
-from optrack.tui.dialogs import Form, Later
+from optrack.tui.dialogs import AfterClose, Form
 from optrack.tui.job import Job, Task
 from optrack.tui.page import Page
 from optrack.tui.services import Services
-from optrack.tui.workspace import Subject
+from optrack.tui.workspace import SelectedCases
 
 #: More would not fit on a command line.
 MOST_CASES = 2_000
@@ -52,8 +52,8 @@ def toggles_between(old: Variant, new: Variant) -> str:
     return shlex.join(f"{name}={UNSET if value is None else value}" for name, value in changes.items())
 
 
-def _named(subject: Subject) -> str:
-    return plural(len(subject.cases), "case") if subject.cases[1:] else subject.cases[0]
+def _named(selected: SelectedCases) -> str:
+    return plural(len(selected.cases), "case") if selected.cases[1:] else selected.cases[0]
 
 
 def _path(text: str) -> Path:
@@ -66,44 +66,44 @@ def _command(*words: object) -> str:
     return command_line(["optrack", *map(str, words)])
 
 
-def _rerun_options(subject: Subject, variant: Variant | None = None) -> Options:
-    if len(subject.cases) > MOST_CASES:
-        raise InputError(f"That is {_named(subject)}, and the limit is {MOST_CASES:,}. Narrow them with /.")
-    return rerun_options(subject.run, subject.cases, variant)
+def _rerun_options(selected: SelectedCases, variant: Variant | None = None) -> Options:
+    if len(selected.cases) > MOST_CASES:
+        raise InputError(f"That is {_named(selected)}, and the limit is {MOST_CASES:,}. Narrow them with /.")
+    return rerun_options(selected.run, selected.cases, variant)
 
 
 class Actions:
     def __init__(self, tui: Services, page: Page) -> None:
         self.tui, self.page = tui, page
 
-    def _ask(self, title: str, note: str, fields: dict[str, str], verb: str, submit: Callable[..., Later]) -> None:
+    def _ask(self, title: str, note: str, fields: dict[str, str], verb: str, submit: Callable[..., AfterClose]) -> None:
         self.page.app.push_screen(Form(title, note, fields, verb, submit))
 
-    def _job(self, title: str, task: Task, *words: object) -> Later:
+    def _job(self, title: str, task: Task, *words: object) -> AfterClose:
         return partial(self.tui.start_job, title, task, _command(*words))
 
-    def _rerun_job(self, title: str, options: Options) -> Later:
+    def _rerun_job(self, title: str, options: Options) -> AfterClose:
         return self._job(title, partial(tasks.rerun, options), "run", *arguments_of(options))
 
-    def rerun(self, subject: Subject) -> None:
-        self._rerun_job(f"Rerun {_named(subject)} as in {subject.run.title}", _rerun_options(subject))()
+    def rerun(self, selected: SelectedCases) -> None:
+        self._rerun_job(f"Rerun {_named(selected)} as in {selected.run.title}", _rerun_options(selected))()
 
-    def rerun_changed(self, subject: Subject) -> None:
-        run, base = subject.run, subject.base
+    def rerun_changed(self, selected: SelectedCases) -> None:
+        run, base = selected.run, selected.base
 
-        def submit(text: str) -> Later:
-            options = _rerun_options(subject, changed_variant(run.variant, text))
-            return self._rerun_job(f"Rerun {_named(subject)} with {text}", options)
+        def submit(text: str) -> AfterClose:
+            options = _rerun_options(selected, changed_variant(run.variant, text))
+            return self._rerun_job(f"Rerun {_named(selected)} with {text}", options)
 
         note = f"{run.title} had {run.variant.describe()}.\nChange: {_TOGGLE_FORMS}"
         back = toggles_between(run.variant, base.variant) if base else ""
-        self._ask(f"Rerun {_named(subject)} with other toggles", note, {"Toggles": back}, "Run", submit)
+        self._ask(f"Rerun {_named(selected)} with other toggles", note, {"Toggles": back}, "Run", submit)
 
-    def bisect(self, subject: Subject) -> None:
-        run, case = subject.run, subject.cases[0]
-        start = subject.base.variant if subject.base else Variant()
+    def bisect(self, selected: SelectedCases) -> None:
+        run, case = selected.run, selected.cases[0]
+        start = selected.base.variant if selected.base else Variant()
 
-        def submit(text: str) -> Later:
+        def submit(text: str) -> AfterClose:
             toggles = ["=".join(pair) for pair in _assignments(text)]
             options = replace(rerun_options(run, [case], start), follow_up=False)
             words = [*(f"--toggle={word}" for word in toggles), *arguments_of(options)]
@@ -112,11 +112,11 @@ class Actions:
         note = f"Finds which of these flip it, starting from {start.describe()}.\nEach is {_TOGGLE_FORMS}"
         self._ask(f"Bisect toggles on {case}", note, {"Toggles": toggles_between(start, run.variant)}, "Bisect", submit)
 
-    def bundle(self, subject: Subject) -> None:
-        run, case = subject.run, subject.cases[0]
+    def bundle(self, selected: SelectedCases) -> None:
+        run, case = selected.run, selected.cases[0]
         folder = "bundle-" + re.sub(r"\W+", "-", case).strip("-")[-60:]
 
-        def submit(text: str) -> Later:
+        def submit(text: str) -> AfterClose:
             task = partial(tasks.bundle, run.id, case, _path(text))
             return self._job(f"Bundle {case} into {text}", task, "bundle", run.id, case, "-o", _path(text))
 
@@ -128,12 +128,12 @@ class Actions:
             submit,
         )
 
-    def report(self, subject: Subject) -> None:
-        base, new = subject.base, subject.run
+    def report(self, selected: SelectedCases) -> None:
+        base, new = selected.base, selected.run
         if base is None:
             raise InputError("A report needs two runs, and there is no base.")
 
-        def submit(text: str) -> Later:
+        def submit(text: str) -> AfterClose:
             path = _path(text)
             format_for(path)
             if path.exists():
@@ -146,31 +146,31 @@ class Actions:
             f"Report {base.title} → {new.title}", note, {"File": f"report-{base.id}-{new.id}.html"}, "Write", submit
         )
 
-    def mark_known(self, subject: Subject) -> None:
+    def mark_known(self, selected: SelectedCases) -> None:
         def write(ticket: str, note: str) -> int:
             # The screens notice only what another connection writes.
             with Database(self.tui.workspace.db.path) as db:
-                return db.mark_known(subject.run, subject.cases, ticket, base=subject.base, note=note or None)
+                return db.mark_known(selected.run, selected.cases, ticket, base=selected.base, note=note or None)
 
-        def submit(ticket: str, note: str) -> Later:
+        def submit(ticket: str, note: str) -> AfterClose:
             if not ticket:
                 raise InputError("Give the ticket's URL.")
-            return lambda: self.page.fetch(f"known {ticket} {subject.cases[0]}", partial(write, ticket, note), done)
+            return lambda: self.page.fetch(f"known {ticket} {selected.cases[0]}", partial(write, ticket, note), done)
 
         def done(count: int) -> None:
-            self.tui.tell(f"Marked {plural(count, 'case')} as known.")
+            self.tui.show_message(f"Marked {plural(count, 'case')} as known.")
             self.tui.poll()
 
         note = "They still run. A check lets them pass while they fail in this way."
-        self._ask(f"Mark {_named(subject)} as known", note, {"Ticket": "", "Note": ""}, "Mark", submit)
+        self._ask(f"Mark {_named(selected)} as known", note, {"Ticket": "", "Note": ""}, "Mark", submit)
 
-    def copy(self, subject: Subject) -> None:
-        self.tui.copy(_command("run", *arguments_of(_rerun_options(subject))))
+    def copy(self, selected: SelectedCases) -> None:
+        self.tui.copy(_command("run", *arguments_of(_rerun_options(selected))))
 
-    def copy_native(self, subject: Subject) -> None:
+    def copy_native(self, selected: SelectedCases) -> None:
         def command() -> str:
-            result = result_in(self.tui.workspace.db.store, subject.run, subject.cases[0])
-            return native_command(subject.run, subject.cases[0], result and result.sample)
+            result = result_in(self.tui.workspace.db.store, selected.run, selected.cases[0])
+            return native_command(selected.run, selected.cases[0], result and result.sample)
 
         self.page.fetch("copy", command, self.tui.copy)
 
@@ -180,7 +180,7 @@ class Actions:
             if job.code == EXIT_BAD:
                 self._ask("Accept it anyway?", said, {}, "Accept", lambda: partial(self.accept, run, force=True))
             else:
-                self.tui.tell(said, "error" if job.code else "information")
+                self.tui.show_message(said, "error" if job.code else "information")
 
         command = _command("baseline", "accept", run.id, *["--force"] * force)
         self.tui.start_job(f"Accept {run.title} as the baseline", partial(tasks.accept, run.id, force), command, then)

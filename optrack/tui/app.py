@@ -24,7 +24,7 @@ from optrack.tui.page import Page
 from optrack.tui.runs import RunsPage
 from optrack.tui.styles import DARK, LIGHT
 from optrack.tui.timeline import TimelinePage
-from optrack.tui.workspace import Contents, Pair, Subject, Workspace
+from optrack.tui.workspace import Contents, Pair, SelectedCases, Workspace
 
 POLL_SECONDS = 1.0
 _JOB_SECONDS = 0.2
@@ -54,10 +54,10 @@ class OptrackApp(App[None]):
         self.workspace = workspace
         self.jobs: list[Job] = []
         #: What the Case screen shows.
-        self.opened: Subject | None = None
+        self.open_case: SelectedCases | None = None
         self._watched: list[Job] = []
-        self._trail: list[str] = []
-        self._trouble = ""
+        self._visited: list[str] = []
+        self._last_error = ""
         self.animation_level = "none"
         self.register_theme(DARK)
         self.register_theme(LIGHT)
@@ -96,17 +96,17 @@ class OptrackApp(App[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "command_palette" or self.screen is self.page
 
-    def tell(self, message: str, severity: SeverityLevel = "information") -> None:
+    def show_message(self, message: str, severity: SeverityLevel = "information") -> None:
         self.notify(printable(clipped(message, 400)), severity=severity, markup=False)
 
     def copy(self, text: str) -> None:
         self.copy_to_clipboard(text)
-        self.tell(f"Copied: {text}")
+        self.show_message(f"Copied: {text}")
 
     def poll(self) -> None:
         # While a screen is still reading, a run that keeps growing would outdate every answer before it is shown.
         if self.page.is_mounted and not self.page.pending:
-            self.page.fetch("poll", self._reread, self._take)
+            self.page.fetch("poll", self._reread, self._show_reread)
 
     def _reread(self) -> tuple[Contents, Pair | None] | str | None:
         try:
@@ -114,23 +114,23 @@ class OptrackApp(App[None]):
         except InputError as error:
             return str(error)
 
-    def _take(self, found: tuple[Contents, Pair | None] | str | None) -> None:
+    def _show_reread(self, found: tuple[Contents, Pair | None] | str | None) -> None:
         if isinstance(found, tuple):
             self.workspace.contents = found[0]
-            self.set_pair(found[1]) if found[1] else self.page.catch_up()
-        elif found and found != self._trouble:
-            self.tell(found, "error")
-        self._trouble = found if isinstance(found, str) else ""
+            self.set_pair(found[1]) if found[1] else self.page.load_if_changed()
+        elif found and found != self._last_error:
+            self.show_message(found, "error")
+        self._last_error = found if isinstance(found, str) else ""
 
     def set_pair(self, pair: Pair) -> None:
         self.workspace.pair = pair
-        self.forget()
-        self.page.catch_up()
+        self.release_flips()
+        self.page.load_if_changed()
 
-    def forget(self) -> None:
+    def release_flips(self) -> None:
         for page in self.pages:
-            page.forget()
-            page.shown = None
+            page.release_flips()
+            page.loaded_for = None
 
     def show_flips(self, pair: Pair) -> None:
         self.set_pair(pair)
@@ -163,32 +163,32 @@ class OptrackApp(App[None]):
     def action_go(self, mode: str) -> None:
         if mode == self.current_mode:
             return
-        if mode == "case" and (subject := self.page.subject()):
-            self.opened = Subject(subject.run, subject.cases[:1], subject.base)
-        self._trail = [name for name in self._trail if name != mode] + [self.current_mode]
+        if mode == "case" and (selected := self.page.selected()):
+            self.open_case = SelectedCases(selected.run, selected.cases[:1], selected.base)
+        self._visited = [name for name in self._visited if name != mode] + [self.current_mode]
         self.switch_mode(mode)
 
     def go_back(self) -> None:
-        if self._trail:
-            self.switch_mode(self._trail.pop())
+        if self._visited:
+            self.switch_mode(self._visited.pop())
 
     def action_act(self, name: str) -> None:
-        subject, workspace = self.page.subject(), self.workspace
-        if subject is None and name == "report" and workspace.new:
-            subject = Subject(workspace.new, [], workspace.base)
+        selected, workspace = self.page.selected(), self.workspace
+        if selected is None and name == "report" and workspace.new:
+            selected = SelectedCases(workspace.new, [], workspace.base)
         try:
-            if subject is None:
+            if selected is None:
                 raise InputError("Put the cursor on a case first.")
-            getattr(Actions(self, self.page), name)(subject)
+            getattr(Actions(self, self.page), name)(selected)
         except InputError as error:
-            self.tell(str(error), "warning")
+            self.show_message(str(error), "warning")
 
     def start_job(self, title: str, task: Task, command: str, then: Callable[[Job], None] | None = None) -> None:
         """Without `then`, the job is shown as it runs."""
         try:
             job = Job(title, task, command, self.workspace.db.path, then or self._announce)
         except OSError as error:
-            return self.tell(f"Cannot start it: {error}", "error")
+            return self.show_message(f"Cannot start it: {error}", "error")
         self.jobs.append(job)
         self._watched.append(job)
         if then is None:
@@ -196,7 +196,7 @@ class OptrackApp(App[None]):
 
     def _announce(self, job: Job) -> None:
         if self.current_mode != "jobs":
-            self.tell(
+            self.show_message(
                 f"{job.title}: {job.status[0]}. Press 6 for its output.", "warning" if job.code else "information"
             )
 
@@ -206,7 +206,7 @@ class OptrackApp(App[None]):
                 self._watched.remove(job)
                 job.then(job)
                 self.poll()
-            self.page.catch_up()
+            self.page.load_if_changed()
 
     def action_keys(self) -> None:
         self.push_screen(Help(self.page))

@@ -8,14 +8,14 @@ from optrack.compare.history import case_history, result_in
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.tui import keys
-from optrack.tui.chrome import Bar, Item
+from optrack.tui.bars import Bar, Item
 from optrack.tui.history_strip import HistoryStrip
 from optrack.tui.kernels import KernelView, read_kernels
 from optrack.tui.lines import LogPane, Pane
 from optrack.tui.page import Page
 from optrack.tui.result_text import describe_result, differences, section
 from optrack.tui.styles import Paragraph
-from optrack.tui.workspace import Subject
+from optrack.tui.workspace import SelectedCases
 
 PARTS = ("result", "log", "kernels")
 #: From this size on, the three parts are shown together.
@@ -36,8 +36,8 @@ class CasePage(Page):
         Binding("shift+tab", "next_part(-1)", "The part before", show=False),
         Binding("S", "stage(-1)", "The kernels' previous stage", show=False),
         Binding("N", "jump(-1)", "The previous difference", show=False),
-        Binding("shift+right,L", "slide(16)", "Scroll the kernels right", show=False),
-        Binding("shift+left,H", "slide(-16)", "Scroll the kernels left", show=False),
+        Binding("shift+right,L", "scroll_sideways(16)", "Scroll the kernels right", show=False),
+        Binding("shift+left,H", "scroll_sideways(-16)", "Scroll the kernels left", show=False),
         Binding("b", "pick_base", "Choose the run to compare with", show=False),
     ]
 
@@ -51,21 +51,21 @@ class CasePage(Page):
         yield Horizontal(self.result, self.output, id="texts")
         yield self.kernels
 
-    def subject(self) -> Subject | None:
-        return self.tui.opened
+    def selected(self) -> SelectedCases | None:
+        return self.tui.open_case
 
     def inputs(self) -> object:
-        return self.tui.opened, self.workspace.contents.version, self.workspace.contents.issues
+        return self.tui.open_case, self.workspace.contents.version, self.workspace.contents.issues
 
     def load(self) -> None:
-        opened, db = self.tui.opened, self.workspace.db
-        self.result.entitle("Result")
-        self.output.entitle("Log")
-        if opened is None:
-            self.strip.entitle("No case is open")
+        open_case, db = self.tui.open_case, self.workspace.db
+        self.result.set_titles("Result")
+        self.output.set_titles("Log")
+        if open_case is None:
+            self.strip.set_titles("No case is open")
             self.result.write([[("Press enter on a case in Flips, Timeline or Map.", "")]])
             return
-        run, base, case = opened.run, opened.base, opened.cases[0]
+        run, base, case = open_case.run, open_case.base, open_case.cases[0]
         self.stage = None
 
         def read() -> tuple[list[tuple[Run, Result]], list[Paragraph], str]:
@@ -79,7 +79,7 @@ class CasePage(Page):
 
         def show(found: tuple[list[tuple[Run, Result]], list[Paragraph], str]) -> None:
             self.strip.show_history(found[0], run)
-            self.strip.entitle(case, f"{run.title}, against {base.title}" if base else run.title)
+            self.strip.set_titles(case, f"{run.title}, against {base.title}" if base else run.title)
             self.result.write(found[1])
             self.output.write([[(found[2].rstrip(), "") if found[2] else ("No output was recorded.", "dim")]])
             self._load_kernels()
@@ -87,8 +87,8 @@ class CasePage(Page):
         self.fetch("case", read, show)
 
     def _load_kernels(self) -> None:
-        if opened := self.tui.opened:
-            arguments = self.workspace.db, opened.cases[0], opened.base, opened.run, self.stage
+        if open_case := self.tui.open_case:
+            arguments = self.workspace.db, open_case.cases[0], open_case.base, open_case.run, self.stage
             self.fetch("kernels", lambda: read_kernels(*arguments), self.kernels.show_kernels)
 
     def on_resize(self) -> None:
@@ -101,7 +101,7 @@ class CasePage(Page):
             ([(f"[{name.title()}]", "chosen") if name == self.part else (f" {name.title()} ", "")], f"part('{name}')")
             for name in PARTS
         ]
-        self.parts.offer([([(" ", "")], ""), *tabs], [])
+        self.parts.set_items([([(" ", "")], ""), *tabs], [])
 
     def on_descendant_focus(self) -> None:
         if self.focused and self.focused.id in PARTS:
@@ -121,14 +121,14 @@ class CasePage(Page):
 
     def _open(self, run: Run, base: Run | None = None) -> None:
         """Against the base given, or else the run before it."""
-        if opened := self.tui.opened:
+        if open_case := self.tui.open_case:
             earlier = [other for other, _ in self.strip.entries if other.order < run.order]
-            self.tui.opened = Subject(run, opened.cases, base or next(reversed(earlier), None))
-            self.catch_up()
+            self.tui.open_case = SelectedCases(run, open_case.cases, base or next(reversed(earlier), None))
+            self.load_if_changed()
 
     def action_other_run(self, step: int) -> None:
-        if opened := self.tui.opened:
-            order, runs = opened.run.order, [run for run, _ in self.strip.entries][::step]
+        if open_case := self.tui.open_case:
+            order, runs = open_case.run.order, [run for run, _ in self.strip.entries][::step]
             if run := next((r for r in runs if (r.order > order if step > 0 else r.order < order)), None):
                 self._open(run)
 
@@ -136,9 +136,9 @@ class CasePage(Page):
         self._open(event.run)
 
     def action_pick_base(self) -> None:
-        if opened := self.tui.opened:
+        if open_case := self.tui.open_case:
             runs = [run for run, _ in self.strip.entries]
-            self.tui.choose_run("Compare with", runs, opened.base, lambda base: self._open(opened.run, base))
+            self.tui.choose_run("Compare with", runs, open_case.base, lambda base: self._open(open_case.run, base))
 
     def on_kernel_view_stage_picked(self, event: KernelView.StagePicked) -> None:
         self.stage = event.stage
@@ -155,5 +155,5 @@ class CasePage(Page):
         self.action_part("kernels")
         self.kernels.jump(direction)
 
-    def action_slide(self, columns: int) -> None:
-        self.kernels.slide(columns)
+    def action_scroll_sideways(self, columns: int) -> None:
+        self.kernels.scroll_sideways(columns)

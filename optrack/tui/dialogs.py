@@ -15,11 +15,11 @@ from optrack.model.errors import InputError
 from optrack.model.runs import Run
 from optrack.model.text import printable
 from optrack.tui import run_text
-from optrack.tui.chrome import Bar, key_item
+from optrack.tui.bars import Bar, key_item
 from optrack.tui.rows import Rows
 
 #: What is done once a dialog has closed.
-Later = Callable[[], object]
+AfterClose = Callable[[], object]
 
 
 def _text(text: str) -> Content:
@@ -35,7 +35,7 @@ def _input(value: str = "", placeholder: str = "") -> Input:
 class Overlay(ModalScreen[None]):
     BINDINGS = [Binding("escape", "close")]
 
-    def action_close(self, then: Later | None = None) -> None:
+    def action_close(self, then: AfterClose | None = None) -> None:
         # Over a slow link a second enter or escape can arrive before the first has closed it.
         if self.is_active:
             self.dismiss()
@@ -59,7 +59,7 @@ class Dialog(Overlay):
             box.border_title = _text(self._heading)
             yield from self.body()
             bar = Bar()
-            bar.offer(
+            bar.set_items(
                 [], [key_item(Binding("enter", "submit", self.verb)), key_item(Binding("esc", "close", "Cancel"))]
             )
             yield bar
@@ -71,7 +71,7 @@ class Form(Dialog):
     BINDINGS = [Binding("enter", "submit"), Binding("down", "app.focus_next"), Binding("up", "app.focus_previous")]
 
     def __init__(
-        self, title: str, note: str, fields: Mapping[str, str], verb: str, submit: Callable[..., Later]
+        self, title: str, note: str, fields: Mapping[str, str], verb: str, submit: Callable[..., AfterClose]
     ) -> None:
         super().__init__(title)
         self._note, self._fields, self.verb, self._submit = note, fields, verb, submit
@@ -81,7 +81,7 @@ class Form(Dialog):
         for name, value in self._fields.items():
             yield Label(_text(name), classes="field")
             yield _input(value)
-        yield Label(id="complaint")
+        yield Label(id="input-error")
 
     def on_input_submitted(self) -> None:
         self.action_submit()
@@ -90,7 +90,7 @@ class Form(Dialog):
         try:
             then = self._submit(*(field.value.strip() for field in self.query(Input)))
         except InputError as error:
-            self.query_one("#complaint", Label).update(_text(str(error)))
+            self.query_one("#input-error", Label).update(_text(str(error)))
         else:
             self.action_close(then)
 

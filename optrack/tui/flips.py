@@ -19,7 +19,7 @@ from optrack.tui.lines import Pane
 from optrack.tui.page import FILTER, Page
 from optrack.tui.rows import Rows
 from optrack.tui.styles import SIGNS, Line, Paragraph, fit_ends, multiple, state_of
-from optrack.tui.workspace import Subject
+from optrack.tui.workspace import SelectedCases
 
 #: Where the runs' counts differ by more than this, the first few flips are shown while the rest are read.
 MANY_FLIPS, FIRST_FLIPS = 20_000, 500
@@ -53,11 +53,11 @@ class FlipsPage(Page):
 
     def inputs(self) -> object:
         workspace = self.workspace
-        return workspace.stamp(workspace.base, workspace.new), workspace.drift, set(self.hidden)
+        return workspace.cache_key(workspace.base, workspace.new), workspace.drift, set(self.hidden)
 
-    def forget(self) -> None:
+    def release_flips(self) -> None:
         self.review = None
-        self.withdraw("flips", "rest")
+        self.cancel_queries("flips", "rest")
         self._list([], "")
 
     def load(self) -> None:
@@ -72,12 +72,12 @@ class FlipsPage(Page):
             hint = "Press 3 to see its results, or b to choose a base."
             self.detail.write([[(f"{new.title}: {new.describe_counts()}.", "bold")], [(hint, "")]])
             return
-        stamp = self.workspace.stamp(base, new), self.workspace.drift
+        cache_key = self.workspace.cache_key(base, new), self.workspace.drift
         # The old list stays up while the new one is read, unless it is too large to be held twice.
-        if stamp != self._compared and new.complete and self.review and len(self.review.flips) > MANY_FLIPS:
-            self.tui.forget()
-            return self.catch_up()
-        self._compared = stamp
+        if cache_key != self._compared and new.complete and self.review and len(self.review.flips) > MANY_FLIPS:
+            self.tui.release_flips()
+            return self.load_if_changed()
+        self._compared = cache_key
         if self.review is None:
             self.header.write(flip_text.header(base, new, [("Comparing…", "dim")]))
             if sum(abs(base.counts.get(o, 0) - new.counts.get(o, 0)) for o in OUTCOMES) > 2 * MANY_FLIPS:
@@ -107,7 +107,7 @@ class FlipsPage(Page):
         self.call_after_refresh(self._read_the_rest)
 
     def _read_the_rest(self) -> None:
-        self.withdraw("rest")
+        self.cancel_queries("rest")
         self.load()
 
     def _show(self, review: Review, header: list[Line], clusters: list[Cluster]) -> None:
@@ -119,7 +119,7 @@ class FlipsPage(Page):
         shown = [group for group in clusters if category(group) not in self.hidden]
         count, total = sum(len(group.flips) for group in shown), len(review.flips)
         self._list(shown, "No flip matches." if total else "No flips.")
-        self.rows.entitle(
+        self.rows.set_titles(
             (f"{count:,} of " if count < total else "") + plural(total, "flip"),
             ", ".join(
                 [f"{hidden[name]:,} {name} hidden" for name in sorted(self.hidden)]
@@ -134,7 +134,7 @@ class FlipsPage(Page):
             self._place = (identity(group), flip and flip.case) if self.rows.cursor else (None, None)
         self.folds.fill(clusters)
         self.rows.show_rows(self.folds.count, self._row, self.folds.row_of(*self._place), empty)
-        self.rows.entitle("Flips")
+        self.rows.set_titles("Flips")
         self.on_rows_moved()
 
     def _row(self, index: int) -> Line:
@@ -160,7 +160,7 @@ class FlipsPage(Page):
     def on_rows_moved(self) -> None:
         db, review = self.workspace.db, self.review
         if review is None or not self.rows.count:
-            self.withdraw("detail")
+            self.cancel_queries("detail")
             self._detail("", [])
             return
         group, flip = self.folds.at(self.rows.cursor)
@@ -173,15 +173,15 @@ class FlipsPage(Page):
         )
 
     def _detail(self, title: str, lines: list[Paragraph]) -> None:
-        self.detail.entitle(title)
+        self.detail.set_titles(title)
         self.detail.write(lines)
 
-    def subject(self) -> Subject | None:
+    def selected(self) -> SelectedCases | None:
         if self.review is None or not self.rows.count:
             return None
         group, flip = self.folds.at(self.rows.cursor)
         cases = [member.case for member in ([flip] if flip else group.flips)]
-        return Subject(self.review.new, cases, self.review.base)
+        return SelectedCases(self.review.new, cases, self.review.base)
 
     def on_rows_chosen(self) -> None:
         self.action_open()
@@ -206,4 +206,4 @@ class FlipsPage(Page):
             self.workspace.drift = not self.workspace.drift
         else:
             self.hidden ^= {name}
-        self.catch_up()
+        self.load_if_changed()

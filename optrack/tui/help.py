@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from optrack.compare import query
-from optrack.tui.chrome import key_name
+from optrack.tui.bars import key_name
 from optrack.tui.dialogs import Overlay
 from optrack.tui.lines import Pane
 from optrack.tui.page import Page
@@ -62,4 +62,4 @@ class Help(Overlay):
         lines += [[], [("Signs", "accent bold")]]
         lines += [[span for pair in signs[n : n + across] for span in pair] for n in range(0, len(signs), across)]
         pane.write(lines)
-        pane.entitle("Keys", "↓ for more; " * (pane.count > self.size.height * 0.95 - 2) + "esc closes")
+        pane.set_titles("Keys", "↓ for more; " * (pane.count > self.size.height * 0.95 - 2) + "esc closes")

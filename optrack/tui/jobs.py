@@ -38,7 +38,7 @@ class JobsPage(Page):
         self.rows.show_rows(
             len(self.listed), self._row, cursor, "None yet. On a case, r reruns it and B bisects toggles."
         )
-        self.rows.entitle("Jobs")
+        self.rows.set_titles("Jobs")
         self.on_rows_moved()
 
     def _row(self, index: int) -> Line:
@@ -48,7 +48,7 @@ class JobsPage(Page):
 
     def on_rows_moved(self) -> None:
         output, job = self.output, self.current
-        output.entitle("Output")
+        output.set_titles("Output")
         if job:
             # The output is followed, unless the reader has scrolled up.
             top, following = output.scroll_offset.y, output.scroll_offset.y >= output.count - output.room
@@ -58,7 +58,7 @@ class JobsPage(Page):
     def action_cancel(self) -> None:
         if job := self.current:
             job.cancel()
-            self.catch_up()
+            self.load_if_changed()
 
     def action_copy(self) -> None:
         if job := self.current:

@@ -122,12 +122,12 @@ class KernelView(Lines):
             self._at = ahead[0]
         self.rearrange()
         place = f"difference {starts.index(self._at) + 1} of {len(starts)}; " if starts else ""
-        self.entitle(
+        self.set_titles(
             f"Kernels: {' │ '.join(self.kernels.titles)}" if rows else "Kernels",
             f"{place}H L scroll sideways" * bool(rows),
         )
 
-    def slide(self, columns: int) -> None:
+    def scroll_sideways(self, columns: int) -> None:
         self.shift = max(0, self.shift + columns)
         self.refresh()
 

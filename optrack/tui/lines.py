@@ -26,8 +26,8 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     BINDINGS = [
         Binding("down,j", "step(1)", "Down", show=False),
         Binding("up,k", "step(-1)", "Up", show=False),
-        Binding("pagedown,ctrl+d", "leaf(1)", "Page down", show=False),
-        Binding("pageup,ctrl+u", "leaf(-1)", "Page up", show=False),
+        Binding("pagedown,ctrl+d", "page(1)", "Page down", show=False),
+        Binding("pageup,ctrl+u", "page(-1)", "Page up", show=False),
         Binding("home,g", "to_end(-1)", "Top", show=False),
         Binding("end,G", "to_end(1)", "Bottom", show=False),
     ]
@@ -67,7 +67,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         self.virtual_size = Size(0, self.count + len(heading))
         self.refresh()
 
-    def entitle(self, title: str, foot: str = "") -> None:
+    def set_titles(self, title: str, foot: str = "") -> None:
         self.border_title, self.border_subtitle = Content(_plain(title)), Content(_plain(foot))
 
     def go_to_line(self, number: int) -> None:
@@ -78,7 +78,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     def action_step(self, lines: int) -> None:
         self.go_to_line(self.scroll_offset.y + lines)
 
-    def action_leaf(self, pages: int) -> None:
+    def action_page(self, pages: int) -> None:
         self.action_step(pages * self.room)
 
     def action_to_end(self, direction: int) -> None:

@@ -20,7 +20,7 @@ from optrack.tui.page import FILTER, Page
 from optrack.tui.result_text import describe_result, outcome
 from optrack.tui.rows import Cells, Rows
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, fit, fit_ends, legend, state_of, tile
-from optrack.tui.workspace import Subject
+from optrack.tui.workspace import SelectedCases
 
 #: A case with its result, which a vanished one lacks, and its flip.
 Sample = tuple[str, Result | None, Flip | None]
@@ -78,11 +78,11 @@ class MapPage(Page):
         return self.workspace.base if self.paired else None
 
     def inputs(self) -> object:
-        return self.workspace.stamp(self.base, self.workspace.new), self.workspace.drift
+        return self.workspace.cache_key(self.base, self.workspace.new), self.workspace.drift
 
-    def forget(self) -> None:
+    def release_flips(self) -> None:
         self._read_for = None
-        self.withdraw("grid")
+        self.cancel_queries("grid")
         self._show((Grid([], [], {}), {}), "Counting…")
 
     def load(self) -> None:
@@ -101,7 +101,7 @@ class MapPage(Page):
             return _narrowed(found[1], terms), found[2]
 
         self.cells.empty = "Counting…"
-        self.cells.entitle(
+        self.cells.set_titles(
             f"{base.title} → {new.title}" if base else f"{new.title}: {new.describe_counts()}",
             legend(["regressed", "fixed", "fail", "pass"] if base else ["pass", "fail", "crash", "flaky", "skip"]),
         )
@@ -160,7 +160,7 @@ class MapPage(Page):
             cursor = cases.index(current) if current in cases else next(troubled, 0)
             self.samples = samples
             self.list.show_rows(len(samples), self._sample, cursor, "No case here.")
-            self.list.entitle(":".join(place or ()), self.grid.cells.get(place or ("", ""), Cell()).describe())
+            self.list.set_titles(":".join(place or ()), self.grid.cells.get(place or ("", ""), Cell()).describe())
             self._open_sample()
 
         self.fetch("samples", read, show)
@@ -184,19 +184,19 @@ class MapPage(Page):
                 return flip_text.describe_flip(db, self.workspace.review(base, new), flip)
             return describe_result(db, new, result, db.details(new, result)) if new and result else []
 
-        self.detail.entitle(case)
+        self.detail.set_titles(case)
         self.fetch("detail", read, self.detail.write)
 
     def on_rows_moved(self, event: Rows.Moved) -> None:
         self._open_cell() if event.rows is self.cells else self._open_sample()
 
-    def subject(self) -> Subject | None:
+    def selected(self) -> SelectedCases | None:
         """On the grid, the cell's troubled cases, or all where there are none."""
         if not self.samples or self.workspace.new is None:
             return None
         troubled = [case for case, result, flip in self.samples if flip or (result and (result.bad or result.flaky))]
         cases = troubled or [case for case, _, _ in self.samples]
-        return Subject(
+        return SelectedCases(
             self.workspace.new, cases if self.cells.has_focus else [self.samples[self.list.cursor][0]], self.base
         )
 
@@ -211,4 +211,4 @@ class MapPage(Page):
 
     def action_pair(self) -> None:
         self.paired = not self.paired
-        self.catch_up()
+        self.load_if_changed()

@@ -14,11 +14,11 @@ from textual.widgets import Input, Label
 
 from optrack.compare import query
 from optrack.model.errors import InputError, OptrackError
-from optrack.tui.chrome import Bar, Item, key_item
+from optrack.tui.bars import Bar, Item, key_item
 from optrack.tui.lines import Pane
 from optrack.tui.services import Services
 from optrack.tui.styles import Line
-from optrack.tui.workspace import Subject
+from optrack.tui.workspace import SelectedCases
 
 T = TypeVar("T")
 FILTER = Binding("slash", "filter", "Filter", key_display="/", tooltip="Filter as you type")
@@ -50,9 +50,9 @@ class Page(Screen[None], inherit_bindings=False):
         self.terms: list[query.Term] = []
         #: For each kind of query that is under way, its latest request.
         self.pending: dict[str, object] = {}
-        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._query_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         #: The inputs that the screen was last loaded for.
-        self.shown: object = None
+        self.loaded_for: object = None
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
@@ -64,10 +64,10 @@ class Page(Screen[None], inherit_bindings=False):
     def load(self) -> None:
         raise NotImplementedError
 
-    def forget(self) -> None:
+    def release_flips(self) -> None:
         """Lets go of the pair's flips, which can be most of the program's memory."""
 
-    def subject(self) -> Subject | None:
+    def selected(self) -> SelectedCases | None:
         return None
 
     def compose(self) -> ComposeResult:
@@ -78,14 +78,14 @@ class Page(Screen[None], inherit_bindings=False):
         with Horizontal(id="filter"):
             yield Label(" / ")
             yield Input(placeholder=self.EXAMPLE, compact=True, select_on_focus=False)
-            yield Label(id="complaint")
+            yield Label(id="input-error")
         yield Bar(id="keys")
 
     def on_mount(self) -> None:
         self.query_one(Input).cursor_blink = False
         self.query_one("#welcome", Pane).write(self._welcome())
         shown = [key_item(binding) for binding in type(self).BINDINGS if isinstance(binding, Binding) and binding.show]
-        self.query_one("#keys", Bar).offer(shown, [key_item(binding) for binding in _ALWAYS])
+        self.query_one("#keys", Bar).set_items(shown, [key_item(binding) for binding in _ALWAYS])
 
     def _welcome(self) -> list[Line]:
         steps = [[(f"{command:30}", "accent bold"), (purpose, "")] for command, purpose in _FIRST_STEPS]
@@ -98,16 +98,16 @@ class Page(Screen[None], inherit_bindings=False):
         return [*lead, [], *steps, [], [("Runs show up here as their results arrive.", "")]]
 
     def on_screen_resume(self) -> None:
-        self.catch_up()
+        self.load_if_changed()
 
-    def catch_up(self) -> None:
+    def load_if_changed(self) -> None:
         self.show_tabs()
         empty = self.NEEDS_RUNS and not self.workspace.contents.by_id
         if empty != self.has_class("empty"):
             self.set_class(empty, "empty")
             self.set_focus(None if empty else next(iter(self.query(self.AUTO_FOCUS or "")), None))
-        if not empty and (inputs := (self.inputs(), self.terms)) != self.shown:
-            self.shown = inputs
+        if not empty and (inputs := (self.inputs(), self.terms)) != self.loaded_for:
+            self.loaded_for = inputs
             self.load()
 
     def show_tabs(self) -> None:
@@ -122,12 +122,12 @@ class Page(Screen[None], inherit_bindings=False):
             tabs.append((line, f"app.go('{name}')"))
         running = sum(job.running for job in self.tui.jobs)
         status: list[Item] = [([(f"{running} running ", "warn bold")], "app.go('jobs')")] if running else []
-        self.query_one("#tabs", Bar).offer(tabs, status)
+        self.query_one("#tabs", Bar).set_items(tabs, status)
 
     def fetch(self, group: str, ask: Callable[[], T], show: Callable[[T], None]) -> None:
         """Asks in a thread, and shows the answer unless the group has had a later request."""
         request = self.pending[group] = object()
-        turn = self._turns[group]
+        turn = self._query_locks[group]
 
         def deliver(answer: Callable[[], None]) -> None:
             if self.pending.get(group) is request:
@@ -143,11 +143,11 @@ class Page(Screen[None], inherit_bindings=False):
                         self.call_later(deliver, lambda: show(answers.pop()))
                     except OptrackError as error:
                         message = str(error)
-                        self.call_later(deliver, lambda: self.tui.tell(message, "error"))
+                        self.call_later(deliver, lambda: self.tui.show_message(message, "error"))
 
         self.run_worker(work, group=group, description=group, exclusive=True, thread=True)
 
-    def withdraw(self, *groups: str) -> None:
+    def cancel_queries(self, *groups: str) -> None:
         for group in groups:
             self.pending.pop(group, None)
 
@@ -156,15 +156,15 @@ class Page(Screen[None], inherit_bindings=False):
         self.set_focus(self.query_one(Input))
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        complaint = ""
+        input_error = ""
         try:
             self.terms = query.parse(event.value, *self.FIELDS)
         except InputError as error:
-            complaint = f"{error} "
-        label = self.query_one("#complaint", Label)
-        if label.content != complaint:
-            label.update(Content(complaint))
-        self.catch_up()
+            input_error = f"{error} "
+        label = self.query_one("#input-error", Label)
+        if label.content != input_error:
+            label.update(Content(input_error))
+        self.load_if_changed()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.query_one("#filter").display = bool(event.value.strip())

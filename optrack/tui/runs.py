@@ -56,7 +56,7 @@ class RunsPage(Page):
         heading, self._cells = run_text.table(self.listed, self.rows.width - 6)
         self.rows.set_heading([[(" " * 6, ""), *heading]])
         hint = f"run {self.marked} is marked; mark another" if self.marked else "★ baseline  ↳ follow-up  … incomplete"
-        self.rows.entitle(plural(len(self.listed), "run"), hint)
+        self.rows.set_titles(plural(len(self.listed), "run"), hint)
         self.on_rows_moved()
 
     def _row(self, index: int) -> Line:
@@ -66,7 +66,7 @@ class RunsPage(Page):
 
     def on_rows_moved(self) -> None:
         run = self.current
-        self.detail.entitle(run.title if run else "")
+        self.detail.set_titles(run.title if run else "")
         self.fetch("detail", lambda: run_text.describe_run(self.workspace.db, run) if run else [], self.detail.write)
         lines = self._trend(run) if run else []
         self.trend.show(len(lines), lines.__getitem__)
@@ -76,7 +76,7 @@ class RunsPage(Page):
         kind = run.baseline_key[:2], run.baseline_key[3:]
         like = [r for r in self.workspace.runs if (r.baseline_key[:2], r.baseline_key[3:]) == kind]
         like = [other for other in like if not other.why_no_verdict()]
-        self.trend.entitle("Pass rate", f"{plural(len(like), 'run')} of these cases")
+        self.trend.set_titles("Pass rate", f"{plural(len(like), 'run')} of these cases")
         room, height = max(1, self.trend.width - _AXIS), self.trend.size.height - 1
         if not like or height < 1:
             return []

@@ -13,7 +13,7 @@ from optrack.tui.result_text import differences
 from optrack.tui.rows import Cells
 from optrack.tui.styles import SIGNS, Line, Span, fit, fit_ends, legend, tile
 from optrack.tui.timeline_table import CASE_FIELDS, Table, TableReader
-from optrack.tui.workspace import Subject
+from optrack.tui.workspace import SelectedCases
 
 #: The layers whose changes are ruled through the rows. A commit changes too often for that.
 _RULED = ("driver", "igc")
@@ -46,7 +46,7 @@ class TimelinePage(Page):
     def body(self) -> ComposeResult:
         self.table, self.grouping, self.every_row = Table(), 0, False
         self._reader = TableReader(self.workspace.db, wanted=lambda: self.is_running)
-        self.cells, self.detail = Cells(id="timeline"), Pane(id="story")
+        self.cells, self.detail = Cells(id="timeline"), Pane(id="changes")
         self.cells.head, self.cells.empty = self._head, "Reading every run…"
         yield self.cells
         yield self.detail
@@ -71,7 +71,7 @@ class TimelinePage(Page):
         empty = "Nothing matches." if self.terms else "No case has changed. Press e to see every case."
         cells.show_rows(len(table.rows), self._row, cursor, empty)
         which = "" if self.every_row else " that changed"
-        cells.entitle(
+        cells.set_titles(
             f"{plural(len(table.rows), 'case')}{which}, by {timeline.GROUPINGS[self.grouping]}",
             legend(["pass", "fail", "crash", "timeout", "flaky", "skip", "mixed" if self.grouping else "xfail"]),
         )
@@ -121,7 +121,7 @@ class TimelinePage(Page):
 
     def on_rows_moved(self) -> None:
         if not self.table.rows:
-            self.detail.entitle("")
+            self.detail.set_titles("")
             return self.detail.write([])
         table, (case_id, name) = self.table, self.table.rows[self.cells.cursor]
         column = table.columns[self.cells.column]
@@ -137,24 +137,24 @@ class TimelinePage(Page):
         for before, was, after, now in reversed(timeline.turns(table.runs, table.states, case_id)):
             lead = [(f"run {after.id}: ", "bold"), (was, SIGNS[was][1]), (" → ", "dim"), (f"{now}  ", SIGNS[now][1])]
             lines.append([*lead, (differences(before, after), "")])
-        self.detail.entitle(name)
+        self.detail.set_titles(name)
         self.detail.write(lines)
 
-    def subject(self) -> Subject | None:
+    def selected(self) -> SelectedCases | None:
         if not self.table.rows:
             return None
         table, (case_id, name) = self.table, self.table.rows[self.cells.cursor]
         having = [run for run in table.runs if table.bits(run, case_id)]
         run = next((run for run in reversed(table.columns[self.cells.column].runs) if run in having), having[-1])
-        return Subject(run, [name], next(reversed(having[: having.index(run)]), None))
+        return SelectedCases(run, [name], next(reversed(having[: having.index(run)]), None))
 
     def on_rows_chosen(self) -> None:
         self.tui.action_go("case")
 
     def action_regroup(self) -> None:
         self.grouping = (self.grouping + 1) % len(timeline.GROUPINGS)
-        self.catch_up()
+        self.load_if_changed()
 
     def action_every_row(self) -> None:
         self.every_row = not self.every_row
-        self.catch_up()
+        self.load_if_changed()

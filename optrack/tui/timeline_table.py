@@ -39,9 +39,9 @@ class TableReader:
         for run in runs:
             if not self._wanted():
                 return Table()
-            stamp = run, None if run.complete else contents.version
-            if self._loaded.get(run.id, [None])[0] != stamp:
-                self._loaded[run.id] = stamp, states_in(self._db.store, run)
+            cache_key = run, None if run.complete else contents.version
+            if self._loaded.get(run.id, [None])[0] != cache_key:
+                self._loaded[run.id] = cache_key, states_in(self._db.store, run)
         vectors = {run.id: self._loaded[run.id][1] for run in runs}
         seen = timeline.combined(list(vectors.values()))
         if self._ordered[0] != (vectors, every_row):

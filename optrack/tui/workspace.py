@@ -35,7 +35,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Subject:
+class SelectedCases:
     """What the cursor is on, and so what an action applies to."""
 
     run: Run
@@ -96,14 +96,14 @@ class Workspace:
         keep = pair == self.pair or (pair[0] is None and self.pair[1] in fresh.by_id)
         return fresh, None if keep else pair
 
-    def stamp(self, *of: Run | None) -> tuple[object, ...]:
+    def cache_key(self, *of: Run | None) -> tuple[object, ...]:
         """Changes when anything said about these runs may have. A further attempt changes no count."""
         growing = any(run and not run.complete for run in of)
         return of, self.contents.issues, growing and self.contents.version
 
     def review(self, base: Run, new: Run) -> Review:
         with self._comparing:
-            key = self.stamp(base, new), self.drift
+            key = self.cache_key(base, new), self.drift
             if self._review is None or self._review[0] != key:
                 # Let go first: two comparisons of 75,000 flips should not be held together.
                 self._review = None

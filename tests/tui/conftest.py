@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from tui.story import store_story
+from tui.example_runs import store_example_runs
 
 from optrack.store.database import open_for_writing
 
@@ -12,14 +12,14 @@ def in_colour(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def story_file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("story") / "story.db"
+def example_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("example") / "example.db"
     with open_for_writing(path) as db:
-        store_story(db)
+        store_example_runs(db)
     return path
 
 
 @pytest.fixture
-def story(story_file, tmp_path):
+def example_db(example_file, tmp_path):
     """The test's own copy, where the `optrack` fixture finds it."""
-    return shutil.copy(story_file, tmp_path / "results.db")
+    return shutil.copy(example_file, tmp_path / "results.db")

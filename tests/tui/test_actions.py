@@ -8,7 +8,7 @@ import psutil
 import pytest
 from stored import store_run
 from tui.driver import asynchronous, tui
-from tui.story import CASE
+from tui.example_runs import CASE
 
 from optrack.model.variant import Variant
 from optrack.store import known, runs
@@ -90,9 +90,9 @@ async def test_toggles_are_bisected_and_a_bundle_is_written(flipped):
 
 
 @asynchronous
-async def test_a_report_is_written_and_never_over_a_file(story):
+async def test_a_report_is_written_and_never_over_a_file(example_db):
     Path("report-3-4.html").write_text("mine")
-    async with tui(story, "3", "4") as user:
+    async with tui(example_db, "3", "4") as user:
         await user.press("W", "enter")
         assert "report-3-4.html exists" in user.screen
         await user.type(".md")
@@ -137,8 +137,8 @@ async def test_a_baseline_with_regressions_is_accepted_only_when_confirmed(db):
 
 
 @asynchronous
-async def test_the_repro_command_is_copied(story):
-    async with tui(story, "3", "4") as user:
+async def test_the_repro_command_is_copied(example_db):
+    async with tui(example_db, "3", "4") as user:
         await user.click(CASE)
         await user.press("y")
         assert user.app.clipboard == f"optrack run {CASE} --device xpu --env TRITON_INTEL_PREDICATED=1 --follow-up"
@@ -164,8 +164,8 @@ def test_any_name_with_a_dot_is_a_config_value():
     [(len, "fault in optrack", "TypeError"), (partial(tasks.accept, 99, False), "refused", "99")],
 )
 @asynchronous
-async def test_a_job_that_goes_wrong_is_not_taken_for_failing_cases(story, task, status, said):
-    async with tui(story) as user:
+async def test_a_job_that_goes_wrong_is_not_taken_for_failing_cases(example_db, task, status, said):
+    async with tui(example_db) as user:
         user.app.start_job("A job", task, "optrack")
         await finished(user)
         assert status in user.pane("jobs")[0] and said in " ".join(user.pane("output"))
@@ -177,8 +177,8 @@ def test_without_a_terminal_it_says_so(optrack):
 
 
 @asynchronous
-async def test_leaving_while_a_screen_is_being_built_is_no_fault(story):
-    async with tui(story) as user:
+async def test_leaving_while_a_screen_is_being_built_is_no_fault(example_db):
+    async with tui(example_db) as user:
         user.app.call_later(lambda: (user.app.action_go("case"), user.app.leave()))
         while user.app.return_code is None:
             await asyncio.sleep(0.02)

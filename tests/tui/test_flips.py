@@ -1,6 +1,6 @@
 from stored import store_run
 from tui.driver import SMALL, asynchronous, tui
-from tui.story import CASE
+from tui.example_runs import CASE
 
 from optrack.model.results import Attempt
 from optrack.store import recording, runs
@@ -8,8 +8,8 @@ from optrack.tui import flips
 
 
 @asynchronous
-async def test_the_first_screen_has_the_verdict_and_the_worst_cluster_first(story):
-    async with tui(story, "3", "4", size=SMALL) as user:
+async def test_the_first_screen_has_the_verdict_and_the_worst_cluster_first(example_db):
+    async with tui(example_db, "3", "4", size=SMALL) as user:
         header = " ".join(user.pane("header"))
         assert "agama: 1146 → 1222; toggle TRITON_INTEL_PREDICATED: unset → 1" in header
         assert "FAIL: 18 regressed, 1 turned flaky" in header
@@ -29,8 +29,8 @@ async def test_the_first_screen_has_the_verdict_and_the_worst_cluster_first(stor
 
 
 @asynchronous
-async def test_known_flaky_and_drift_are_shown_or_hidden(story):
-    async with tui(story, "3", "4") as user:
+async def test_known_flaky_and_drift_are_shown_or_hidden(example_db):
+    async with tui(example_db, "3", "4") as user:
         assert "known regressed" in user.screen and "1 flaky timeout" in user.screen
         assert "exp:float32:0" not in user.screen
         await user.press("K", "F", "D")
@@ -41,8 +41,8 @@ async def test_known_flaky_and_drift_are_shown_or_hidden(story):
 
 
 @asynchronous
-async def test_either_run_changes_with_one_key(story):
-    async with tui(story, "3", "4") as user:
+async def test_either_run_changes_with_one_key(example_db):
+    async with tui(example_db, "3", "4") as user:
         for key, pair in [("]", (3, 5)), ("}", (4, 5)), ("[", (4, 3)), ("x", (3, 4)), ("{", (2, 4))]:
             await user.press(key)
             assert user.app.workspace.pair == pair
@@ -54,8 +54,8 @@ async def test_either_run_changes_with_one_key(story):
 
 
 @asynchronous
-async def test_the_filter_narrows_as_it_is_typed(story):
-    async with tui(story, "3", "4") as user:
+async def test_the_filter_narrows_as_it_is_typed(example_db):
+    async with tui(example_db, "3", "4") as user:
         await user.press("slash", *"op:cat*")
         assert "16 of 21 flips" in user.screen
         await user.type(" dtype:float32 change:regressed -sample:0,1")
@@ -67,24 +67,24 @@ async def test_the_filter_narrows_as_it_is_typed(story):
 
 
 @asynchronous
-async def test_the_mouse_selects_opens_and_switches(story):
-    async with tui(story, "3", "4") as user:
+async def test_the_mouse_selects_opens_and_switches(example_db):
+    async with tui(example_db, "3", "4") as user:
         await user.click("lerp:float32:1")
         assert user.pane("detail")[0] == "✗ oom → ✓ pass"
         await user.click(CASE, times=2)
-        assert (user.app.current_mode, user.app.opened.cases) == ("case", [CASE])
+        assert (user.app.current_mode, user.app.open_case.cases) == ("case", [CASE])
         await user.click("Flips")
         await user.click("Known")
         assert "1 known hidden" in user.screen
 
 
 @asynchronous
-async def test_a_great_many_flips_are_first_shown_in_part(story, monkeypatch):
+async def test_a_great_many_flips_are_first_shown_in_part(example_db, monkeypatch):
     monkeypatch.setattr(flips, "MANY_FLIPS", 2)
     monkeypatch.setattr(flips, "FIRST_FLIPS", 3)
     headers, show = [], flips.FlipsPage._show
     monkeypatch.setattr(flips.FlipsPage, "_show", lambda *given: headers.append(given[2][1]) or show(*given))
-    async with tui(story, "3", "4") as user:
+    async with tui(example_db, "3", "4") as user:
         await user.until(lambda: "Compared 192" in user.screen)
     assert [line[0][0] for line in headers] == [" FAIL: 2 regressed so far ", " FAIL: 18 regressed, 1 turned flaky "]
 

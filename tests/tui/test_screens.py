@@ -1,7 +1,7 @@
 import pytest
 from stored import store_run
 from tui.driver import LARGE, SMALL, asynchronous, tui
-from tui.story import CASE
+from tui.example_runs import CASE
 
 from optrack.model.results import Artifact, Attempt
 
@@ -11,13 +11,13 @@ def row(user, pane, start):
 
 
 @asynchronous
-async def test_the_timeline_shows_the_driver_that_broke_a_case_and_the_one_that_fixed_it(story):
-    async with tui(story) as user:
+async def test_the_timeline_shows_the_driver_that_broke_a_case_and_the_one_that_fixed_it(example_db):
+    async with tui(example_db) as user:
         await user.press("2")
         assert "21 cases that changed, by runs" in user.screen
         assert row(user, "timeline", "driver") == "driver ▏1146 ▏1222 ▏1300"
         assert row(user, "timeline", CASE) == f"{CASE} ✓ ✓ ✓ ▏ ✗ ✗ ▏ ✗ ✗ ▏ ✓"
-        assert user.pane("story")[1] == "run 8: fail → pass agama: 1222 → 1300"
+        assert user.pane("changes")[1] == "run 8: fail → pass agama: 1222 → 1300"
         await user.press("c", "c")
         assert row(user, "timeline", "driver") == "driver 1146 1222 1222 1300"
         await user.press("c")
@@ -35,8 +35,8 @@ async def test_the_timeline_shows_the_driver_that_broke_a_case_and_the_one_that_
 
 
 @asynchronous
-async def test_the_map_opens_down_to_samples(story):
-    async with tui(story, "3", "4") as user:
+async def test_the_map_opens_down_to_samples(example_db):
+    async with tui(example_db, "3", "4") as user:
         await user.press("3")
         assert row(user, "grid", "cat") == "cat ▼ 8 ▼ 8 ✓ 8 ✓ 8"
         assert row(user, "grid", "lerp") == "lerp ✓ 8 ▲ 1/8 ✓ 8 ✓ 8"
@@ -45,13 +45,13 @@ async def test_the_map_opens_down_to_samples(story):
         assert row(user, "grid", "cat") == "cat ✗ 8 ✗ 8 ✓ 8 ✓ 8"
         await user.click("✗ 1/8")
         await user.press("enter", "enter")
-        assert (user.app.current_mode, user.app.opened.cases) == ("case", ["addbmm:float16:1"])
+        assert (user.app.current_mode, user.app.open_case.cases) == ("case", ["addbmm:float16:1"])
         assert "known https://example.com/issues/1" in user.pane("result")
 
 
 @asynchronous
-async def test_a_case_opens_its_diff_at_the_first_stage_that_differs(story):
-    async with tui(story, "3", "4", size=SMALL) as user:
+async def test_a_case_opens_its_diff_at_the_first_stage_that_differs(example_db):
+    async with tui(example_db, "3", "4", size=SMALL) as user:
         await user.press("j", "j", "j", "enter")
         assert row(user, "history", "outcome") == "outcome ✓ ✓ ✓ [ ✗ ] ✗ ✗ ✗ ✓"
         assert "error 40,000 × the tolerance" in user.pane("result")
@@ -74,8 +74,8 @@ async def test_a_case_opens_its_diff_at_the_first_stage_that_differs(story):
 
 
 @asynchronous
-async def test_two_marked_runs_are_compared_oldest_first(story):
-    async with tui(story) as user:
+async def test_two_marked_runs_are_compared_oldest_first(example_db):
+    async with tui(example_db) as user:
         await user.press("5")
         assert row(user, "runs", "4").startswith("4 nightly 2025-03-13 03:00 ✗ 20 bad 192 89.06%")
         await user.pilot.resize_terminal(*SMALL)
@@ -86,8 +86,8 @@ async def test_two_marked_runs_are_compared_oldest_first(story):
 
 
 @asynchronous
-async def test_the_help_and_the_palette_have_every_action(story):
-    async with tui(story, "3", "4") as user:
+async def test_the_help_and_the_palette_have_every_action(example_db):
+    async with tui(example_db, "3", "4") as user:
         await user.press("question_mark")
         assert "B Bisect toggles" in " ".join(user.pane("help"))
         await user.press("escape", "ctrl+p")

@@ -16,7 +16,7 @@ class Bar(Lines, can_focus=False):
     _left: Sequence[Item] = ()
     _right: Sequence[Item] = ()
 
-    def offer(self, left: Sequence[Item], right: Sequence[Item]) -> None:
+    def set_items(self, left: Sequence[Item], right: Sequence[Item]) -> None:
         """What does not fit is dropped from the end of the left side."""
         if (left, right) != (self._left, self._right):
             self._left, self._right = left, right

@@ -1,4 +1,4 @@
-"""Made-up runs with one of everything: a toggle and a driver break a case, and a later driver mends it."""
+"""Made-up runs with one of everything: a toggle and a driver break a case, and a later driver fixes it."""
 
 from stored import store_run
 
@@ -76,7 +76,7 @@ def outcomes(week):
     return symptoms
 
 
-def store_story(db):
+def store_example_runs(db):
     """Eight runs. Between runs 3 and 4 the commit, the driver and a toggle all change."""
     for week in range(8):
         driver = ("1146", "1222", "1300")[(week >= 3) + (week >= 7)]
