@@ -41,6 +41,8 @@ class HistoryStrip(Lines, can_focus=False):
     def show_history(self, entries: Sequence[tuple[Run, Result]], chosen: Run) -> None:
         self.entries, self._chosen = entries, chosen.id
         self.rearrange()
+        # The strip is as high as its lines, and was laid out before it had any.
+        self.refresh(layout=True)
 
     def rearrange(self) -> None:
         room = self.width - _AXIS
