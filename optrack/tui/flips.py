@@ -150,7 +150,9 @@ class FlipsPage(Page):
                 if worse
                 else group.symptom
             )
-            cause = f"  {group.cause}" if self.rows.width > len(title + symptom) + 12 else ""
+            # Two clusters may differ in nothing but their first difference.
+            stage = f"  first diff: {group.first_diff}" if group.first_diff else ""
+            cause = f"{stage}  {group.cause}" if self.rows.width > len(title + symptom) + 12 else ""
             return [(title, f"bold {flip_text.style_of_cluster(group)}"), (symptom, ""), (cause, "dim")]
         before, after, ratio = SIGNS[state_of(flip.before)], SIGNS[state_of(flip.after)], flip.subject.error_ratio
         error = f"{multiple(ratio):>9} × tol" if ratio is not None and self.rows.width > 60 else ""

@@ -64,8 +64,7 @@ def outcomes(week):
     symptoms["exp:float32:0"] = Attempt("", "pass", suite="opinfo", output_hash=week // 3, error_ratio=0.1 * week)
     symptoms["sort:int32:7"] = "skip"
     symptoms["lerp:float32:1"] = "oom" if week < 3 else "pass"
-    if broken:
-        symptoms["_chunk_cat:float64:5"] = symptoms[CASE]
+    symptoms["_chunk_cat:float64:5"] = symptoms[CASE]
     if week >= 3:
         symptoms["addbmm:float16:1"] = "mismatch"
     if 3 <= week < 5:
