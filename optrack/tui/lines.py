@@ -147,7 +147,5 @@ class LogPane(Pane):
         self.go_to_line(self.count)
 
     def rearrange(self) -> None:
-        resized = self.width != self._wrapped_at
         super().rearrange()
-        if resized:
-            self.rewind()
+        self.rewind()
