@@ -17,7 +17,7 @@ from optrack.compare.comparison import compare, default_base
 from optrack.config import settings
 from optrack.model.errors import InputError
 from optrack.model.known import KnownIssue
-from optrack.model.options import Options
+from optrack.model.options import Options, as_words
 from optrack.model.progress import Progress
 from optrack.model.results import Result
 from optrack.model.run_options import RunOptions
@@ -121,6 +121,8 @@ class Database:
 
         if force and not accept:
             raise InputError("--force goes with --accept.")
+        if confirm is not None and confirm < 1:
+            raise InputError(f"confirm must be at least 1, not {confirm}.")
         requests, files = self._requests(options), [Path(name).absolute() for name in _names(reports)]
         for file in files:
             format_for(file)
@@ -287,7 +289,7 @@ class Database:
         from optrack.workflows.known_issues import add_issue, new_issue
 
         issue = new_issue(self.store, pattern, ticket, device, versions, note)
-        return add_issue(self._writing(), issue, kinds, progress)
+        return add_issue(self._writing(), issue, as_words(kinds), progress)
 
     def mark_known(
         self, run: RunName, cases: Sequence[str], ticket: str, *, base: RunName | None = None, note: str | None = None
@@ -296,7 +298,7 @@ class Database:
         from optrack.workflows.marking import mark_cases
 
         run, base = self.get_run(run), None if base is None else self.get_run(base)
-        return mark_cases(self._writing(), run, base, list(cases), ticket, note)
+        return mark_cases(self._writing(), run, base, list(as_words(cases)), ticket, note)
 
     def reopen_known_issues(self, which: int | str) -> list[KnownIssue]:
         """Those with this id, pattern or ticket then cover their cases as they fail now."""
@@ -354,7 +356,7 @@ class Database:
         from optrack.workflows.merging import merge_files
 
         check_writable(self.path)
-        return merge_files(self.path, self._writing, list(map(Path, sources)))
+        return merge_files(self.path, self._writing, list(map(Path, _names(sources))))
 
     def plan_pruning(self, policy: PrunePolicy) -> PrunePlan:
         """What `prune` would drop. Nothing is changed."""

@@ -49,3 +49,42 @@ def test_a_database_that_is_opened_before_it_exists_sees_what_is_written_later(r
         store_run(request.getfixturevalue("db"), {"exp:float32:3": "mismatch"})
         (result,) = opened.results()
     assert (result.case.opinfo.sample, result.case.test, result.kind) == (3, "exp:float32", "mismatch")
+
+
+def test_a_lone_value_stands_for_a_list_and_a_number_for_its_text():
+    suite('def test_kernel(): assert os.environ.get("IGC_BUG") != "10"')
+    case, place = "test_it.py::test_kernel", {"pytest": "suite", "device": "cpu"}
+    with optrack.Database("lab.db") as db, optrack.Database("all.db") as other:
+        options = optrack.Options(
+            **place, matrix={"IGC_BUG": [0, 10], "IGC_A": "on"}, stack={"agama": 1222}, budget=600
+        )
+        good, bad = db.run(options).runs
+        assert (bad.variant.env, bad.stack["agama"]) == ({"IGC_BUG": "10", "IGC_A": "on"}, "1222")
+        assert db.mark_known(bad, case, "T-1", base=good) == 1
+        assert list(db.add_known_issue("test_it.py::*", "T-2", kinds="crash").symptoms) == ["crash"]
+        assert len(other.merge("lab.db").added) == 2
+        found = db.bisect(optrack.Toggles("IGC_BUG=10"), optrack.Options(**place, cases=case, repeat=1))
+    assert found.culprit == ["IGC_BUG=10"]
+    options = optrack.Options(samples=[3, "5-6"], config={"max_autotune": True})
+    assert (options.samples, options.config) == (("3", "5-6"), {"max_autotune": "True"})
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda _: optrack.Options(jobs=-1), "jobs must be more than 0"),
+        (lambda _: optrack.Options(timeout=-1), "timeout must be more than 0"),
+        (lambda _: optrack.Options(repeat=0), "repeat must be more than 0"),
+        (lambda _: optrack.Options(keep="most"), "keep takes one of"),
+        (lambda _: optrack.Options(env={"A=B": "1"}), "'A=B' is not a variable's name"),
+        (lambda _: optrack.Options(matrix={"A": []}), "no value for A"),
+        (lambda _: optrack.PrunePolicy(keep_last=-1), "cannot be negative"),
+        (lambda opened: opened.check(confirm=-1), "confirm must be at least 1"),
+        (lambda opened: opened.import_results("a.xml", covers="most"), "covers takes one of"),
+        (lambda opened: opened.explain(1, 1, "exp:float32:0", stage="spirv"), "There is no stage 'spirv'"),
+    ],
+)
+def test_what_the_command_line_refuses_is_refused_here_too(db, call, message):
+    store_run(db, {"exp:float32:0": "pass"})
+    with optrack.Database("results.db") as opened, pytest.raises(optrack.InputError, match=message):
+        call(opened)

@@ -120,6 +120,8 @@ def stage_diff(before: list[Artifact], after: list[Artifact], stage: str) -> lis
 
 def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -> Explanation:
     """The diff is of `stage`, or else of the first that differs."""
+    if stage is not None and stage not in STAGES:
+        raise InputError(f"There is no stage {stage!r}. Choose from {', '.join(STAGES)}.")
     before, after = result_in(db, base, case), result_in(db, new, case)
     if before is None or after is None:
         raise InputError(f"{case} has no result in {(new if before else base).title}.")

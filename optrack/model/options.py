@@ -1,10 +1,21 @@
 """What a user asks of a run, through the API or the command line."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
+from typing import get_args
 
+from optrack.model.errors import InputError
 from optrack.model.run_options import Keep
+
+
+def as_words(given: object) -> tuple[str, ...]:
+    """A lone value is a list of one, though a string is a sequence too, of letters."""
+    return tuple(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
+
+
+def as_text(values: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(value) for name, value in values.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +61,19 @@ class Options:
     reuse: bool | None = None
 
     def __post_init__(self) -> None:
-        # A lone string is a sequence too, of letters.
+        """A script's values have not been through the command line's checks, and may be numbers where it has text."""
         for name in ("cases", "ops", "dtypes", "samples", "args", "on", "variants"):
-            if isinstance(value := getattr(self, name), str):
-                object.__setattr__(self, name, (value,))
+            object.__setattr__(self, name, as_words(getattr(self, name)))
+        for name in ("config", "stack"):
+            object.__setattr__(self, name, as_text(getattr(self, name)))
+        object.__setattr__(self, "matrix", {name: as_words(values) for name, values in self.matrix.items()})
+        for name in ("jobs", "timeout", "repeat"):
+            if (number := getattr(self, name)) is not None and not number > 0:
+                raise InputError(f"{name} must be more than 0, not {number}.")
+        for name in (*self.env, *self.matrix):
+            if not name or "=" in name:
+                raise InputError(f"{name!r} is not a variable's name.")
+        if empty := [name for name, values in self.matrix.items() if not values]:
+            raise InputError(f"The matrix has no value for {empty[0]}.")
+        if self.keep not in get_args(Keep):
+            raise InputError(f"keep takes one of {', '.join(get_args(Keep))}, not {self.keep!r}.")

@@ -4,12 +4,14 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
+from typing import get_args
 
 from optrack.importers.assemble import Given, assemble, date_of, store
 from optrack.importers.dates import parse_date
 from optrack.importers.gather import gather
 from optrack.importers.texts import Texts
 from optrack.model.errors import InputError
+from optrack.model.options import as_text
 from optrack.model.progress import Progress
 from optrack.model.runs import Run
 from optrack.model.selection import Covers
@@ -40,8 +42,10 @@ def checked(
     label: str | None, stack: Mapping[str, str], env: Mapping[str, str], date: str | None, covers: Covers
 ) -> Given:
     runs.check_label(label)
-    fields = {check_field(name): value for name, value in stack.items()}
-    return Given(label, fields, dict(env), None if date is None else _given_date(date), covers)
+    if covers not in get_args(Covers):
+        raise InputError(f"covers takes one of {', '.join(get_args(Covers))}, not {covers!r}.")
+    fields = {check_field(name): value for name, value in as_text(stack).items()}
+    return Given(label, fields, as_text(env), None if date is None else _given_date(date), covers)
 
 
 def import_files(

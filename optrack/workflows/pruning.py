@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from optrack.compare import baselines
 from optrack.model.cases import Case
+from optrack.model.errors import InputError
 from optrack.model.known import KnownIndex
 from optrack.model.results import Result
 from optrack.model.runs import Run, days_ago
@@ -27,6 +28,10 @@ class PrunePolicy:
     keep_last: int = 1
     whole_runs: bool = False
     old_baselines: bool = False
+
+    def __post_init__(self) -> None:
+        if self.days < 0 or self.keep_last < 0:
+            raise InputError(f"days and keep_last cannot be negative; they are {self.days} and {self.keep_last}.")
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,7 @@ def requests_from(options: Options, settings: Settings) -> list[Request]:
         timeout=options.timeout or settings.timeout or DEFAULT_TIMEOUT,
         repeat=options.repeat or 1,
         shard=parse_shard(options.shard) if options.shard is not None else None,
-        budget=parse_duration(options.budget) if options.budget is not None else None,
+        budget=parse_duration(str(options.budget)) if options.budget is not None else None,
         scheduler=options.scheduler,
         keep=options.keep,
         reuse=options.reuse,

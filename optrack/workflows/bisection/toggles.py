@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from optrack.model.errors import InputError
+from optrack.model.options import as_words
 from optrack.model.variant import Variant, parse_assignment, toggle
 from optrack.runner.target import Target
 from optrack.workflows.bisection.search import Finding, Search
@@ -52,7 +53,7 @@ class Toggles:
     suspects: Sequence[str]
 
     def find(self, search: Search) -> Finding:
-        assignments = [parse_assignment(text, "--toggle") for text in dict.fromkeys(self.suspects)]
+        assignments = [parse_assignment(text, "--toggle") for text in dict.fromkeys(as_words(self.suspects))]
         if not assignments or len(dict(assignments)) < len(assignments):
             raise InputError(
                 "--toggle takes each name once, with one value; compare values with `optrack run --matrix`."
