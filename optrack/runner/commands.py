@@ -1,11 +1,13 @@
 """Runs a build or a reproducer so that neither it nor its children outlive optrack."""
 
+import logging
+import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from optrack.model.secrets import secrets_in
+from optrack.model.secrets import mask, secrets_in
 from optrack.runner import janitor
 from optrack.runner.output import Output
 from optrack.runner.scratch import Scratch
@@ -17,6 +19,7 @@ def run_supervised(
     command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: float | None = None
 ) -> tuple[int | None, str]:
     """The exit status, None after a timeout, and both ends of the output."""
+    logging.getLogger(__name__).debug("running %s, in %s", mask(shlex.join(command), secrets_in(env, command)), cwd)
     with closing(Scratch()) as scratch, closing(Output(_HEAD, _TAIL)) as log:
         marked = {**env, janitor.MARK: str(scratch.root)}
         try:

@@ -1,5 +1,6 @@
 """What a run is aimed at, and the environment that this gives on one host."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -84,6 +85,7 @@ class Target:
 def _sourced(script: str, env: dict[str, str]) -> dict[str, str]:
     # With its arguments cleared, since a sourced script such as oneAPI's takes them for its own.
     command = ["bash", "-c", 'script=$1; set --; source "$script" >&2 && env -0', "bash", script]
+    logging.getLogger(__name__).debug("sourcing %s", script)
     try:
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SETUP_SECONDS)
     except subprocess.TimeoutExpired as error:

@@ -1,14 +1,16 @@
 """What optrack says when the trouble is not the user's input."""
 
 import errno
+import os
 import re
 from pathlib import Path
 
 import pytest
-from real import suite
+from real import suite, write
 
 from optrack import Database
 from optrack.cli.main import invoke
+from optrack.runner.commands import run_supervised
 
 
 @pytest.mark.parametrize("position", [0, 1])
@@ -18,6 +20,18 @@ def test_verbose_shows_the_workers_without_their_secrets(optrack, position):
     words.insert(position, "--verbose")
     said = optrack(*words).err
     assert "launch.py" in said and "correct-horse" not in said
+
+
+def test_a_build_is_logged_without_its_secrets(caplog):
+    with caplog.at_level("DEBUG", "optrack"):
+        run_supervised(["bash", "-c", "true correct-horse"], {**os.environ, "MY_TOKEN": "correct-horse"}, Path.cwd())
+    assert "bash -c 'true <secret>'" in caplog.text and "correct-horse" not in caplog.text
+
+
+def test_verbose_shows_a_set_up_script(optrack):
+    script = write("vars.sh", "export A=1\n")
+    write("optrack.toml", f'[stacks.new]\nsetup = "{script}"\n')
+    assert f"sourcing {script}" in optrack("list", "--verbose", "--on", "new", *suite("def test_a(): pass")).err
 
 
 @pytest.mark.parametrize(
