@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from optrack.backends.variables import is_inherited_toggle
+from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.repro import repro_commands
 from optrack.model.results import Result
@@ -43,7 +44,7 @@ def test_secrets():
 
 def test_repro_commands_narrow_a_whole_test_to_its_sample():
     run = Run(full_stack({"device": "xpu"}), "import", Variant({"A": "1", "B": None}))
-    assert repro_commands(run, Result("_chunk_cat:float64", "fail", sample=7)) == (
+    assert repro_commands(run, Result(Case("_chunk_cat:float64"), "fail", sample=7)) == (
         "optrack run _chunk_cat:float64:7 --device xpu --env A=1 --unset B --follow-up",
         "env -u B A=1 PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=7 python test/inductor/test_torchinductor_opinfo.py"
         " TestInductorOpInfoXPU.test_comprehensive__chunk_cat_xpu_float64",
@@ -53,7 +54,7 @@ def test_repro_commands_narrow_a_whole_test_to_its_sample():
 def test_a_value_stays_text_in_a_real_shell():
     value = "a 'b' $(echo c) `echo d`;\ne"
     run = Run(full_stack({}), "builtin", Variant({"A": value}, {"x": "1\necho f"}))
-    own, native = repro_commands(run, Result("lerp:bool:0", "fail"))
+    own, native = repro_commands(run, Result(Case("lerp:bool:0"), "fail"))
     assert f"A={value}" in shlex.split(own)
     script = f'python() {{ printf %s "$A"; }}; {native}'
     assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout == value
