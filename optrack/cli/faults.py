@@ -31,7 +31,10 @@ class Log(logging.Handler):
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
 
     def safe(self, text: str) -> str:
-        return mask(printable(text), shell_secrets() | secrets_in({}, self._arguments))
+        # Each value of `--matrix TOKEN=a,b` is a secret of its own.
+        axes = (word.removeprefix("--matrix=").partition("=") for word in self._arguments)
+        cells = [f"{name}={value}" for name, _, values in axes for value in values.split(",")]
+        return mask(printable(text), shell_secrets() | secrets_in({}, self._arguments) | secrets_in({}, cells))
 
     def emit(self, record: logging.LogRecord) -> None:
         self._lines.append(line := self.format(record))

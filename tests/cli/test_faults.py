@@ -55,3 +55,11 @@ def test_whose_fault_an_error_is(monkeypatch, capsys, error, code):
         assert "optrack runs --db mine.db" in log and type(error).__name__ in log and "hunter2" not in log + said
     else:
         assert "Traceback" not in said
+
+
+@pytest.mark.parametrize("joint", [" ", "="])
+def test_the_log_holds_no_secret_of_a_matrix(monkeypatch, capsys, joint):
+    monkeypatch.setattr(Database, "run", lambda *_, **__: 1 / 0)
+    assert invoke(f"run --matrix{joint}MY_TOKEN=correct-horse,battery-staple".split()) == 4
+    log = Path(re.search(r"your report: (.*)", capsys.readouterr().err)[1]).read_text()
+    assert "MY_TOKEN" in log and "correct-horse" not in log and "battery-staple" not in log
