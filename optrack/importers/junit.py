@@ -7,7 +7,7 @@ from xml.parsers import expat
 
 from optrack.importers import limits
 from optrack.importers.dates import parse_date
-from optrack.importers.junit_cases import Case, add_case
+from optrack.importers.junit_cases import CaseElement, add_case
 from optrack.importers.messages import short_line
 from optrack.importers.parsed import BrokenFile, ParsedFile
 from optrack.importers.texts import Clip, Texts
@@ -45,7 +45,7 @@ class _Reader:
         self._report, self._texts = report, texts
         self._depth = 0
         self._suites = [_Suite({})]
-        self._case: Case | None = None
+        self._case: CaseElement | None = None
         self._case_depth = 0
         self.parser = expat.ParserCreate(intern=None)
         self.parser.buffer_text = True
@@ -69,7 +69,7 @@ class _Reader:
         if self._case is None:
             if tag == "testcase":
                 self._check_names(*[attributes.get(name, "") for name in _OF_CASE])
-                self._case = Case(attributes, self._suites[-1].attributes.get("name", ""), {})
+                self._case = CaseElement(attributes, self._suites[-1].attributes.get("name", ""), {})
                 self._case_depth = self._depth
             elif tag == "testsuite":
                 kept = {name: attributes[name] for name in _OF_SUITE if name in attributes}

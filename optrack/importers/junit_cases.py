@@ -24,7 +24,7 @@ _LIT_TIMEOUT = re.compile(r"Reached timeout of \d+ seconds")
 _LIT_PASSED = re.compile(r"^Exit Code: 0$", re.M)
 
 
-class Case(NamedTuple):
+class CaseElement(NamedTuple):
     attributes: dict[str, str]
     suite: str
     #: The type, message and text of the first child with each tag.
@@ -48,7 +48,7 @@ def _seconds(text: str) -> float:
     return seconds if 0 < seconds < 1e9 else 0.0
 
 
-def _lit_test(case: Case, classname: str, name: str) -> str | None:
+def _lit_test(case: CaseElement, classname: str, name: str) -> str | None:
     if not (case.suite and classname.startswith(f"{case.suite}.")):
         return None
     folder = classname[len(case.suite) + 1 :]
@@ -57,7 +57,7 @@ def _lit_test(case: Case, classname: str, name: str) -> str | None:
     return lit_id(case.suite, name if folder == case.suite else f"{folder}/{name}")
 
 
-def _python_test(case: Case, classname: str, name: str) -> str:
+def _python_test(case: CaseElement, classname: str, name: str) -> str:
     file = case.attributes.get("file", "")
     if not classname:
         if named := split_node_id(name):
@@ -73,7 +73,7 @@ def _python_test(case: Case, classname: str, name: str) -> str:
     return node_id(classname, name, file)
 
 
-def _verdict(case: Case, is_lit: bool) -> tuple[Outcome, bool, Text]:
+def _verdict(case: CaseElement, is_lit: bool) -> tuple[Outcome, bool, Text]:
     children = case.children
     if not children:
         return _PLAIN_PASS
@@ -108,7 +108,7 @@ def _without_colours(text: Text) -> Text:
     return Text(*(printable(part.replace("#x1B[", "\x1b[")) if "#x1B[" in part else part for part in text))
 
 
-def add_case(report: ParsedFile, texts: Texts, case: Case) -> str | None:
+def add_case(report: ParsedFile, texts: Texts, case: CaseElement) -> str | None:
     """Returns the test, unless the element stands for none."""
     attributes = case.attributes
     classname, name = attributes.get("classname", ""), attributes.get("name", "")
