@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from optrack.backends.interface import Backend, Dumps
+from optrack.backends.ocloc import OCLOC
 from optrack.backends.spirv import SPIRV
 from optrack.backends.tools import content_hash, output_of
 
@@ -90,6 +91,7 @@ BACKEND = Backend(
     stages=(SPIRV,),
     # A zebin also embeds the SPIR-V and the build options that it was made from.
     skipped_sections=(".spv", ".misc", ".visaasm"),
+    compiler=OCLOC,
     dumps=Dumps(
         "SPIRVRunner and IGC dumps",
         ("spirv-runner", "igc"),

@@ -66,6 +66,8 @@ class Compiler(NamedTuple):
     statistics: Callable[[str, bytes, Build, str | None], Stats | None]
     #: Given the first result and its log: how Triton would build it again, or None.
     retry: Callable[[Build, Stats, str], Build | None] = lambda build, stats, log: None
+    #: From the file that Triton names after `stage`: the module, and the binary if the file is one that embeds it.
+    unpack: Callable[[bytes], tuple[bytes, bytes | None]] = lambda content: (content, None)
 
 
 class Installation(NamedTuple):

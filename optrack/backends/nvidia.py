@@ -1,22 +1,8 @@
 """NVIDIA's GPUs, and their assembler, of which one Python may hold three."""
 
-import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-
 from optrack.backends.interface import Backend, Disassembler, Installation, Stage
-from optrack.backends.tools import content_hash, output_of
+from optrack.backends.ptxas import PTXAS, ptxas_stack
 from optrack.model.stack import Stack
-
-
-def ptxas_stack(programs: Sequence[str], env: Mapping[str, str]) -> dict[str, str | None]:
-    """`programs` are those that the run's kernels may go through; mostly they are one and the same."""
-    files = [file for file in dict.fromkeys(Path(program).resolve() for program in programs) if file.is_file()]
-    if not files:
-        return {}
-    found = [re.search(r"\bV(\d+(\.\d+)+)", output_of([str(file), "--version"], env) or "") for file in files]
-    versions = dict.fromkeys(match[1] for match in found if match)
-    return {"ptxas": ", ".join(versions), "ptxas_build": content_hash(files)}
 
 
 def _versions(installation: Installation) -> Stack:
@@ -46,4 +32,5 @@ BACKEND = Backend(
     errors={"compile_error": "PTXASError", "driver_error": r"CUDA(?: driver)? error|CUBLAS_STATUS_\w+"},
     stages=(Stage("ptx", "PTX", _PTX_NOISE, numbered=r"(%[a-z]+|\$L__BB\d+_)\d+", lexer="ptx"),),
     disassemblers=(Disassembler(("nvdisasm", "-c"), r"/\*[0-9a-f]{4,}\*/ *", least_lines=6),),
+    compiler=PTXAS,
 )

@@ -7,7 +7,7 @@ from real import QUICK, commit, compiler_wrapper, git, need, suite, write
 from stored import store_run
 
 from optrack.backends.intel import agama_of
-from optrack.backends.nvidia import ptxas_stack
+from optrack.backends.ptxas import ptxas_stack
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.variant import Variant
 from optrack.runner.detect.builds import identify, unread_toggles

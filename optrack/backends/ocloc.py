@@ -1,0 +1,162 @@
+"""Intel's offline compiler, called as Triton calls it. The work is done by whichever IGC it loads."""
+
+import mmap
+import re
+import struct
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from optrack.backends import zebin
+from optrack.backends.interface import Compiler
+from optrack.backends.sections import ELF_MAGIC
+from optrack.backends.tools import content_hash, remembered, run_tool
+from optrack.backends.triton_metadata import build_with, field
+from optrack.model.kernels import Build, Stats
+from optrack.model.stack import Stack, version_key
+
+_MAGIC, _HEADER_WORDS = 0x07230203, 5
+_OP_ENTRY_POINT, _OP_FUNCTION, _OP_FUNCTION_END, _OP_FUNCTION_CALL = 15, 54, 56, 57
+#: A header, the capabilities Addresses and Kernel, and OpenCL's memory model: enough to make ocloc load IGC.
+_EMPTY_MODULE = struct.pack("<12I", _MAGIC, 0x10000, 0, 1, 0, 0x20011, 4, 0x20011, 6, 0x3000E, 2, 2)
+#: An ocloc may be built for only some devices, and loads nothing for the others.
+_PROBED_DEVICES = ("pvc", "bmg", "dg2", "tgllp")
+_IGC_LOADED = re.compile(r"(?m)calling init: (.*/libigc\.so[^/\n]*)$")
+
+_LARGE_REGISTERS = "-cl-intel-256-GRF-per-thread"
+_REGISTER_FLAG = re.compile(r"-cl-intel-\d+-GRF-per-thread|-cl-intel-enable-auto-large-GRF-mode")
+#: Tritons from the first of these versions up to the second put up with this many spilled bytes.
+_TOLERANT_TRITONS, _TOLERATED_BYTES = ((3, 6), (3, 8)), 1000
+#: ocloc takes any device by its IP version, but people know these by name.
+_DEVICE_NAMES = {"12.60.7": "pvc"}
+
+
+def _loaded_igc(program: str, env: Mapping[str, str]) -> Path | None:
+    """Watches a real call, since a wrapper may set its own library path, and each ocloc asks for another name."""
+    with tempfile.TemporaryDirectory() as folder:
+        module = Path(folder, "empty.spv")
+        module.write_bytes(_EMPTY_MODULE)
+        watched = {**env, "LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": f"{folder}/loader"}
+        for device in _PROBED_DEVICES:
+            command = [program, "compile", "-file", str(module), "-spirv_input", "-device", device, "-out_dir", folder]
+            if run_tool(command, watched) is None:
+                return None
+            for listing in Path(folder).glob("loader.*"):
+                if match := re.search(
+                    r"(?m)calling init: (.*/libigc\.so[^/\n]*)$", listing.read_text(errors="replace")
+                ):
+                    return Path(match[1]).resolve()
+    return None
+
+
+def _igc_version(library: Path) -> str:
+    """Debian names its 1.0 releases libigc.so.1.0.1, and a copy may have any name, but both state their source."""
+    named = library.name.partition(".so.")[2].removesuffix("+0")
+    if named.count(".") >= 2 and named != "1.0.1":
+        return named
+
+    def from_source_folder() -> str:
+        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            match = re.search(rb"intel-graphics-compiler\d?-(\d+(?:\.\d+)+)/", content)
+            return match[1].decode() if match else named or "local"
+
+    return remembered("igc version", [library], from_source_folder)
+
+
+def _identify(program: str, env: Mapping[str, str]) -> Stack:
+    library = _loaded_igc(program, env)
+    return {"igc": _igc_version(library), "igc_build": content_hash([library])} if library else {}
+
+
+def _flaw(module: bytes) -> str | None:
+    if not module:
+        return "it is empty"
+    if module.startswith(ELF_MAGIC):
+        return "it is an ELF file, not SPIR-V"
+    if int.from_bytes(module[:4], "little") != _MAGIC:
+        return "it is not SPIR-V: its magic number is wrong"
+    if len(module) % 4 or len(module) < 4 * _HEADER_WORDS:
+        return "it is truncated: it ends in the middle of a word or of its header"
+    words = memoryview(module).cast("I")
+    at, end, in_function = _HEADER_WORDS, len(words), False
+    kernels, called, defined = set(), set(), set()
+    while at < end:
+        length, opcode = divmod(words[at], 0x10000)
+        if length == 0:
+            return f"it is damaged: the instruction at byte {4 * at:,} has no length"
+        if at + length > end:
+            return "it is truncated: it ends in the middle of an instruction"
+        if opcode == _OP_FUNCTION_END:
+            in_function = False
+        elif opcode == _OP_FUNCTION and length > 2:
+            in_function = True
+            defined.add(words[at + 2])
+        elif opcode == _OP_ENTRY_POINT and length > 2:
+            kernels.add(words[at + 2])
+        elif opcode == _OP_FUNCTION_CALL and length > 3:
+            called.add(words[at + 3])
+        at += length
+    if in_function or not kernels | called <= defined:
+        return "it is truncated: it ends before its functions do"
+    return None if kernels else "it is truncated, or holds no kernel: it has no entry point"
+
+
+def _arch(metadata: Mapping[str, Any]) -> str | None:
+    named = field(metadata, str, "target", "arch", "arch") or field(metadata, str, "arch")
+    if named and named != "unknown":
+        return named
+    # SYCL's number for an Intel GPU is its IP version, one byte up. Numbers of other devices have a high byte.
+    number = field(metadata, int, "target", "arch", "architecture") or 0
+    if not 1 << 30 <= number < 1 << 40:
+        return None
+    version = f"{number >> 30}.{number >> 22 & 0xFF}.{number >> 8 & 0x3F}"
+    return _DEVICE_NAMES.get(version, version)
+
+
+def _build_of(metadata: Mapping[str, Any], module: bytes) -> Build:
+    flags = field(metadata, str, "build_flags") or ""
+    # Left alone, the option is "default", or in older Tritons the list of all its values.
+    if metadata.get("grf_mode") == "default" or field(metadata, list, "grf_mode"):
+        flags = _REGISTER_FLAG.sub("", flags)
+    return build_with(metadata, " ".join(flags.split()), _arch(metadata))
+
+
+def _arguments(file: str, build: Build) -> list[str]:
+    # An old ocloc has no -o, and writes another format unless it is told.
+    output = ["-output", _stem(file), "-output_no_suffix", "--format", "zebin"]
+    options = ["-options", build.flags] if build.flags else []
+    return ["compile", "-file", file, "-spirv_input", "-device", str(build.arch), *output, *options]
+
+
+def _stem(file: str) -> str:
+    # ocloc takes whatever follows a dot for a suffix of its own to replace.
+    return Path(file).stem.replace(".", "_")
+
+
+def _retry(build: Build, stats: Stats, log: str) -> Build | None:
+    if _REGISTER_FLAG.search(build.flags):
+        return None
+    first, last = _TOLERANT_TRITONS
+    tolerant = first <= version_key(build.triton or "")[:2] <= last
+    again = (stats.spill_bytes or 0) > _TOLERATED_BYTES if tolerant else stats.spills
+    return build._replace(flags=f"{build.flags} {_LARGE_REGISTERS}".strip()) if again else None
+
+
+def _unpack(content: bytes) -> tuple[bytes, bytes | None]:
+    module = zebin.embedded_spirv(content)
+    return (module, content) if module else (content, None)
+
+
+OCLOC = Compiler(
+    program="ocloc",
+    stage="spv",
+    identify=_identify,
+    flaw=_flaw,
+    build_of=_build_of,
+    arguments=_arguments,
+    outputs=lambda file: (f"{_stem(file)}.bin", _stem(file), f"{_stem(file)}.ar"),
+    statistics=zebin.statistics,
+    retry=_retry,
+    unpack=_unpack,
+)
