@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from optrack.backends.interface import Backend, Dumps
-from optrack.backends.ocloc import OCLOC
+from optrack.backends.ocloc import DISASSEMBLER, OCLOC
 from optrack.backends.spirv import SPIRV
 from optrack.backends.tools import content_hash, output_of
+from optrack.backends.zebin import VERSION_LINE
 
 _OCLOC_PACKAGES = ("intel-ocloc",)
 #: Releases after this build of ocloc go by its number, and older ones by their packages' Debian revision.
@@ -91,6 +92,8 @@ BACKEND = Backend(
     stages=(SPIRV,),
     # A zebin also embeds the SPIR-V and the build options that it was made from.
     skipped_sections=(".spv", ".misc", ".visaasm"),
+    section_noise={".ze_info": VERSION_LINE},
+    disassemblers=(DISASSEMBLER,),
     compiler=OCLOC,
     dumps=Dumps(
         "SPIRVRunner and IGC dumps",

@@ -15,6 +15,8 @@ class Disassembler(NamedTuple):
     noise: str
     #: A shorter listing is only a header, for code that the tool cannot read.
     least_lines: int = 0
+    #: For a tool that writes into a folder, which is `{}` in the command: patterns for the files of its listing.
+    files: tuple[str, ...] = ()
 
 
 class Stage(NamedTuple):
@@ -118,6 +120,8 @@ class Backend(NamedTuple):
     stages: tuple[Stage, ...] = ()
     #: Parts of the names of its binaries' ELF sections that hold no code or data.
     skipped_sections: tuple[str, ...] = ()
+    #: By a section's name: a pattern for what in it says nothing about the code.
+    section_noise: Mapping[str, str] = {}
     disassemblers: tuple[Disassembler, ...] = ()
     dumps: Dumps | None = None
     compiler: Compiler | None = None

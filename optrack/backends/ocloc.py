@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from optrack.backends import zebin
-from optrack.backends.interface import Compiler
+from optrack.backends.interface import Compiler, Disassembler
 from optrack.backends.sections import ELF_MAGIC
 from optrack.backends.tools import content_hash, remembered, run_tool
 from optrack.backends.triton_metadata import build_with, field
@@ -148,6 +148,12 @@ def _unpack(content: bytes) -> tuple[bytes, bytes | None]:
     return (module, content) if module else (content, None)
 
 
+DISASSEMBLER = Disassembler(
+    ("ocloc", "disasm", "-dump", "{}", "-file"),
+    rf"{zebin.VERSION_LINE}| +$",
+    # The same instructions can run with another number of registers, which only .ze_info shows.
+    files=(".text*.asm", ".ze_info"),
+)
 OCLOC = Compiler(
     program="ocloc",
     stage="spv",

@@ -7,6 +7,8 @@ from optrack.backends.sections import code_size, elf_sections
 from optrack.model.kernels import Build, Stats
 from optrack.model.stack import version_key
 
+#: The version of the format of `.ze_info`, which moves with IGC's.
+VERSION_LINE = r"(?m)^version *:.*\n"
 #: From this version of `.ze_info` on, a kernel that states no `spill_size` has no spills.
 _STATES_SPILL_SIZE = (1, 39)
 #: The lists of arguments are most of the text, and hold no statistic.

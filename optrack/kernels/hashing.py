@@ -7,7 +7,7 @@ from optrack.backends.pipeline import PIPELINE
 from optrack.model.results import Artifact
 
 #: Raise this whenever `normalize` or a stage's noise changes: hashes made by different rules are not compared.
-RULES_VERSION = 1
+RULES_VERSION = 2
 STAGES = tuple(PIPELINE)
 
 _CACHE_KEY = re.compile(rb"/[a-z2-7]{2}/c[a-z2-7]{51}|c[a-z2-7]{51}")

@@ -6,8 +6,10 @@ import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Literal
 
+from optrack.backends.interface import Disassembler
 from optrack.backends.pipeline import PIPELINE
 from optrack.backends.tools import run_tool
 from optrack.kernels.hashing import normalize
@@ -38,6 +40,18 @@ def validate(artifact: Artifact) -> str | None:
     return "valid" if done.returncode == 0 else (done.stderr + done.stdout).strip()
 
 
+def _listing(content: bytes, tool: Disassembler) -> str | None:
+    with tempfile.TemporaryDirectory() as folder:
+        done = _run_on(content, [folder if part == "{}" else part for part in tool.command])
+        if done is None or done.returncode != 0:
+            return None
+        if not tool.files:
+            return done.stdout
+        found = [sorted(Path(folder).glob(pattern)) for pattern in tool.files]
+        # A version that cannot read the file may still exit with 0.
+        return "".join(file.read_text(errors="replace") for files in found for file in files) if all(found) else None
+
+
 def readable(artifact: Artifact) -> str | None:
     """Without noise, and disassembled where the tools are installed. None when the stage was not kept."""
     if artifact.content is None:
@@ -46,9 +60,9 @@ def readable(artifact: Artifact) -> str | None:
     if stage.strip is None:
         return normalize(stage.name, artifact.content).decode()
     for tool in stage.disassemblers:
-        done = _run_on(artifact.content, tool.command)
-        if done and done.returncode == 0 and done.stdout.count("\n") >= tool.least_lines:
-            return re.sub(tool.noise, "", done.stdout)
+        listing = _listing(artifact.content, tool)
+        if listing is not None and listing.count("\n") >= tool.least_lines:
+            return re.sub(tool.noise, "", listing)
     return f"({len(artifact.content):,} bytes, hash {hex_digest(artifact.hash)}; no installed disassembler reads it)\n"
 
 

@@ -1,31 +1,18 @@
 """Turns a worker's answer into an attempt."""
 
-import base64
 import re
 from dataclasses import replace
 
 from optrack.backends.failure_kinds import classify
-from optrack.kernels.hashing import mask_cache_paths, normalize
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.failures import parse_mismatch
-from optrack.model.results import Artifact, Attempt, Inputs, Kind, Outcome
-from optrack.model.text import digest
+from optrack.model.results import Attempt, Inputs, Kind, Outcome
 from optrack.runner.process import Answer
+from optrack.runner.sent_kernels import read_sent
 
 _DYING_WORDS = re.compile(
     r"^.*(?:LLVM ERROR|Assertion .* failed|what\(\): |Abort was called|Segmentation fault from GPU).*$", re.M
 )
-
-
-def _artifacts(answer: Answer, cache_dir: str) -> tuple[Artifact, ...] | None:
-    if not answer.fields.get("kernels_recorded"):
-        return None
-    found = {}
-    for sent in answer.artifacts:
-        stage, content = sent["stage"], mask_cache_paths(base64.b64decode(sent["content"]), cache_dir)
-        artifact = Artifact(sent["kernel"], stage, digest(stage.encode() + normalize(stage, content)), content)
-        found[artifact[:3]] = artifact
-    return tuple(found.values())
 
 
 def _kind(message: str, phase: str | None) -> Kind:
@@ -56,6 +43,7 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
         message += f" {last_words[0].strip()[:300]}"
     failed = outcome in ("fail", "xfail")
     kind = _kind(message, fields.get("phase")) if failed else None
+    artifacts, kernels = read_sent(answer.artifacts, cache_dir) if fields.get("kernels_recorded") else (None, ())
     return Attempt(
         case=case,
         outcome=outcome,
@@ -73,6 +61,7 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
         error_ratio=fields.get("error_ratio"),
         mismatch=parse_mismatch(message) if failed else None,
         elements=fields.get("elements") if kind in ("mismatch", "grad_mismatch") else None,
-        artifacts=_artifacts(answer, cache_dir),
+        artifacts=artifacts,
+        kernels=kernels,
         params=fields.get("params", {}),
     )

@@ -13,6 +13,8 @@ from .hooks import around
 from .vendors import all_vendors
 
 _STAGE_BY_SUFFIX = {
+    # No stage, but it says how the kernel is built.
+    "json": "metadata",
     **{stage: stage for stage in ("ttir", "ttgir", "llir")},
     **{suffix: stage for vendor in all_vendors() for suffix, stage in vendor.stages.items()},
 }
@@ -45,9 +47,8 @@ class KernelRecorder:
         if self._active and path not in self._sent:
             self._sent.add(path)
             with open(path, "rb") as file:
-                self._channel.send(
-                    "artifact", kernel=kernel, stage=stage, content=base64.b64encode(file.read()).decode()
-                )
+                content = base64.b64encode(file.read()).decode()
+            self._channel.send("artifact", kernel=kernel, stage=stage, folder=os.path.dirname(path), content=content)
 
     def _watch_inductor(self) -> None:
         def load(original: Callable[..., Any], cls: Any, key: str, path: str, *args: Any, **kwargs: Any) -> Any:
@@ -70,7 +71,7 @@ class KernelRecorder:
 
     def _send_triton_file(self, path: Any) -> None:
         kernel, _, suffix = os.path.basename(str(path)).rpartition(".")
-        if suffix in _STAGE_BY_SUFFIX:
+        if suffix in _STAGE_BY_SUFFIX and not kernel.startswith("__grp__"):
             self._send(kernel, _STAGE_BY_SUFFIX[suffix], str(path))
 
     def _watch_triton(self) -> None:

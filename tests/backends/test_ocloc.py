@@ -1,0 +1,146 @@
+"""Intel's compiler record, on two real IGCs and the SPIR-V of a real Triton."""
+
+import os
+import random
+import re
+import shutil
+from functools import partial
+
+import pytest
+from real import fetched, write
+
+from optrack.backends.elf import normalize_elf
+from optrack.backends.ocloc import OCLOC
+from optrack.backends.sections import elf_sections
+from optrack.kernels import ir
+from optrack.model.kernels import Build, Stats
+from optrack.model.results import Artifact
+
+LARGE = "-cl-intel-256-GRF-per-thread"
+BOTH = pytest.mark.parametrize("igc", ["igc-old", "igc-new"])
+
+
+@pytest.fixture
+def compiled(built, intel_kernels):
+    return partial(lambda igc, name, **more: built(OCLOC, igc, intel_kernels, name, **more), arch="pvc")
+
+
+def identify(program, **env):
+    return OCLOC.identify(str(program), {**os.environ, **env})
+
+
+def test_each_ocloc_names_its_igc_and_another_program_none(tmp_path):
+    old, new = (identify(fetched(f"{igc}/ocloc")) for igc in ("igc-old", "igc-new"))
+    assert old["igc"].startswith("1.0.12504") and new["igc"].startswith("2.") and old["igc_build"] != new["igc_build"]
+    assert identify("true") == identify(tmp_path / "missing") == identify(fetched("ptxas-new/ptxas")) == {}
+
+
+def test_an_igc_that_is_swapped_in_is_another_build(tmp_path):
+    real = fetched("igc-old/ocloc")
+    script = real.read_text().replace("${0%/*}", str(real.parent)).replace("libraries=", "libraries=$SWAPPED:")
+    wrapper = write(tmp_path / "ocloc", script)
+    copy = shutil.copy(next(real.parent.rglob("libigc.so.1")), tmp_path)
+    with open(copy, "ab") as file:
+        file.write(b"rebuilt")
+    before, after = identify(wrapper, SWAPPED=str(tmp_path / "none")), identify(wrapper, SWAPPED=str(tmp_path))
+    assert before == identify(real) and after["igc"] == before["igc"] and after["igc_build"] != before["igc_build"]
+
+
+def test_every_truncation_and_foreign_file_is_a_flaw(intel_kernels):
+    assert {OCLOC.flaw(file.read_bytes()) for file in intel_kernels.glob("*/*.spv")} == {None}
+    module = next(intel_kernels.glob("*/chunk_f64.spv")).read_bytes()
+    assert all("truncated" in OCLOC.flaw(module[:size]) for size in range(4, len(module)))
+    assert "not SPIR-V" in OCLOC.flaw(next(intel_kernels.glob("*/add.llir")).read_bytes())
+    assert "empty" in OCLOC.flaw(b"") and "damaged" in OCLOC.flaw(module + bytes(8))
+
+
+@pytest.mark.parametrize(
+    ("target", "arch"),
+    [
+        ({"architecture": 0x30F000700}, "pvc"),
+        ({"architecture": 0x30DC00800}, "12.55.8"),
+        ({"architecture": 0x30DC00800, "arch": "dg2"}, "dg2"),
+        ({"architecture": 0x9900000000000000, "arch": "unknown"}, None),
+        ({"name": "Intel(R) Arc(TM) A770 Graphics"}, None),
+        ("odd", None),
+    ],
+)
+def test_the_arch_is_read_and_never_guessed(target, arch):
+    assert OCLOC.build_of({"target": {"arch": target}}, b"").arch == arch
+
+
+@pytest.mark.parametrize(
+    ("mode", "flags"),
+    [("default", "-g"), (["small", "large"], "-g"), ("large", f"-g {LARGE}"), ("256", f"-g {LARGE}")],
+)
+def test_only_a_register_flag_that_the_user_asked_for_is_kept(mode, flags):
+    assert OCLOC.build_of({"grf_mode": mode, "build_flags": f"-g {LARGE}"}, b"").flags == flags
+
+
+@BOTH
+def test_a_small_kernel_builds_under_any_file_name(compiled, igc):
+    made = compiled(igc, "softmax", file="a b.1.spv", arch="12.55.8")
+    assert made.build.triton.startswith("3.3") and made.stats.code_bytes > 1000
+    assert made.stats[1:] == Stats(None, 128, 0, 32, made.build.shared_bytes, spills=False)[1:]
+    assert OCLOC.retry(made.build, made.stats, made.log) is None
+
+
+@BOTH
+def test_a_kernel_that_spills_is_built_again(compiled, igc):
+    first = compiled(igc, "scan")
+    assert first.stats.spills and f"spilled around {first.stats.spill_estimate}\n" in first.log
+    assert (first.stats.spill_bytes is None) == (igc == "igc-old")
+    assert OCLOC.statistics("scan", first.binary, first.build, None).spills is (None if igc == "igc-old" else True)
+    again = OCLOC.retry(first.build, first.stats, first.log)
+    second = compiled(igc, "scan", flags=again.flags)
+    assert (first.stats.registers, second.stats.registers) == (128, 256)
+    assert OCLOC.retry(again, first.stats, first.log) is None
+
+
+@pytest.mark.parametrize(
+    ("triton", "spilled", "again"),
+    [("3.5.1", 64, True), ("3.6.0", 1000, False), ("3.8.0+git1", 1001, True), ("3.9.0", 64, True), (None, 64, True)],
+)
+def test_each_triton_has_its_own_threshold(triton, spilled, again):
+    assert bool(OCLOC.retry(Build(triton=triton), Stats(spill_bytes=spilled, spills=True), "")) is again
+
+
+def test_a_family_of_devices_gives_the_statistics_of_its_first(compiled):
+    made = compiled("igc-new", "add", arch="pvc,dg2")
+    assert made.binary.startswith(b"!<arch>") and made.stats == compiled("igc-new", "add").stats
+
+
+def test_a_binary_without_code_has_no_statistics_and_a_damaged_one_raises_nothing(compiled):
+    made = compiled("igc-new", "add")
+    for binary in (b"", made.module, made.binary[:-100], made.binary.replace(b".text", b".none")):
+        assert OCLOC.statistics("add", binary, made.build, made.log) is None
+    chance = random.Random(0)
+    for _ in range(300):
+        damaged = bytearray(made.binary)
+        for _ in range(8):
+            damaged[chance.randrange(-4000, 64)] = chance.randrange(256)
+        assert isinstance(OCLOC.statistics("add", bytes(damaged), made.build, None), Stats | None)
+
+
+def test_the_format_version_is_not_hashed_but_the_registers_are(compiled):
+    binary = compiled("igc-new", "add").binary
+    newer = re.sub(rb"(version: +')\d", rb"\g<1>9", binary)
+    assert newer != binary and normalize_elf(newer) == normalize_elf(binary)
+    assert normalize_elf(re.sub(rb"(grf_count: +)128", rb"\g<1>256", binary)) != normalize_elf(binary)
+
+
+@BOTH
+def test_native_code_holds_the_module_that_it_was_built_from(compiled, igc):
+    made = compiled(igc, "add")
+    assert OCLOC.unpack(made.binary) == (made.module, made.binary) and OCLOC.unpack(made.module) == (made.module, None)
+    assert ".text.add" in dict(elf_sections(made.binary))
+
+
+def test_binaries_are_diffed_as_assembly(compiled, monkeypatch):
+    artifacts = [Artifact("add", "binary", 1, compiled(igc, "add").binary) for igc in ("igc-old", "igc-new")]
+    monkeypatch.setenv("PATH", str(fetched("igc-old")), prepend=os.pathsep)
+    assert "no installed disassembler" in ir.readable(artifacts[0])
+    monkeypatch.setenv("PATH", str(fetched("igc-new")), prepend=os.pathsep)
+    old, new = map(ir.readable, artifacts)
+    assert "send.ugm" in old and "grf_count" in new and "version:" not in new and " \n" not in new
+    assert any(re.match(r"[-+].* mov \(", line) for line in ir.unified_diff("binary", old, new))

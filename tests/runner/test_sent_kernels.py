@@ -1,0 +1,63 @@
+"""An ordinary run records each kernel's build and statistics, from a real Triton."""
+
+import os
+from pathlib import Path
+
+import pytest
+from real import fetched, outcomes_of, suite
+
+from optrack.backends.ocloc import OCLOC
+from optrack.backends.ptxas import PTXAS
+from optrack.store import interned, kernels
+
+SUITE = """
+    from sample_kernels import KERNELS, compile_kernel
+
+    @pytest.mark.parametrize("cache", ["cold", "warm"])
+    def test_compile(cache):
+        for options in {options}:
+            compile_kernel(*KERNELS[{kernel}], **options)
+"""
+ADD, SCAN = 0, 4
+
+
+@pytest.fixture
+def recorded(optrack, db):
+    def record(triton, kernel, options, *more):
+        path = os.pathsep.join([str(fetched(triton)), str(Path(__file__).parents[2] / "scripts")])
+        optrack("run", "-j", 1, "--env", f"PYTHONPATH={path}", *more, *suite(SUITE.format(**locals())))
+        return list(kernels.of_run(db, 1).values())
+
+    return record
+
+
+def test_each_build_of_one_name_is_a_kernel_with_its_own_statistics(recorded, db, tmp_path):
+    options = [{"num_warps": 1, "enable_fp_fusion": False}, {"num_warps": 8}]
+    dump = ("--env", "TRITON_KERNEL_DUMP=1", "--env", f"TRITON_DUMP_DIR={tmp_path / 'dump'}")
+    uses = recorded("triton-nvidia", ADD, options, *dump)
+    assert [len(use.cases) for use in uses] == [2, 2]
+    wide, narrow = sorted((use.kernel for use in uses), key=lambda kernel: kernel.build.flags)
+    assert (wide.name, wide.build.flags, narrow.build.flags) == ("add", "-lineinfo", "-lineinfo --fmad=false")
+    assert narrow.stats.registers > wide.stats.registers and wide.build.arch == "sm_90a"
+    assert PTXAS.flaw(interned.text(db, wide.input_hash)) is None
+
+
+def test_a_kernel_that_fails_to_build_is_still_recorded(recorded, optrack):
+    (use,) = recorded("triton-nvidia", ADD, [{"ptx_options": "--no-such-option"}])
+    assert set(outcomes_of(optrack).values()) == {"fail"}
+    assert (use.kernel.build.arch, use.kernel.binary_hash, use.kernel.stats) == ("sm_90a", None, None)
+
+
+def test_spirv_with_no_binary_has_a_build_and_no_statistics(recorded, db, intel_kernels):
+    ((kernel, _),) = recorded("triton-intel", SCAN, [{"grf_mode": "large"}])
+    assert kernel.build.flags == "-cl-intel-256-GRF-per-thread" and kernel.build.shared_bytes and not kernel.stats
+    assert interned.text(db, kernel.input_hash) == next(intel_kernels.glob("*/scan.spv")).read_bytes()
+
+
+def test_native_code_in_the_spv_file_is_recorded_as_both_stages(recorded, db, monkeypatch):
+    monkeypatch.setenv("PATH", str(fetched("igc-new")), prepend=os.pathsep)
+    ((kernel, _),) = recorded("triton-intel", SCAN, [{"generate_native_code": True}])
+    # Triton has built it a second time, because it spilled.
+    assert kernel.build.flags == "" and kernel.stats.registers == 256
+    module, binary = (interned.text(db, key) for key in (kernel.input_hash, kernel.binary_hash))
+    assert OCLOC.flaw(module) is None and OCLOC.unpack(binary) == (module, binary)
