@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
@@ -88,7 +89,7 @@ class Database:
 
     @cached_property
     def settings(self) -> settings.Settings:
-        return settings.load()
+        return replace(settings.load(), db=str(self.path.absolute()))
 
     def _requests(self, options: Options) -> list[Request]:
         from optrack.workflows.requests import requests_from

@@ -43,9 +43,7 @@ def _loaded_igc(program: str, env: Mapping[str, str]) -> Path | None:
             if run_tool(command, watched) is None:
                 return None
             for listing in Path(folder).glob("loader.*"):
-                if match := re.search(
-                    r"(?m)calling init: (.*/libigc\.so[^/\n]*)$", listing.read_text(errors="replace")
-                ):
+                if match := _IGC_LOADED.search(listing.read_text(errors="replace")):
                     return Path(match[1]).resolve()
     return None
 

@@ -26,7 +26,7 @@ _STAGES = (
         "binary",
         "binary",
         strip=normalize_elf,
-        numbered=r"(\b0x(?=[0-9a-f]+\(%rip)|\s(?=[0-9a-f]+ <)|\+0x)[0-9a-f]+",
+        numbered=r"(\b0x(?=[0-9a-f]+\(%rip)|\s(?=[0-9a-f]+ <)|\+0x|\bL(?=\d+\b))[0-9a-f]+",
         disassemblers=tuple(tool for backend in BACKENDS for tool in backend.disassemblers),
         lexer="gas",
     ),

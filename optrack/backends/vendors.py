@@ -11,6 +11,8 @@ from optrack.model.stack import Stack
 #: Add at the end: stages, disassemblers and cache folders are taken in this order.
 BACKENDS = (cpu.BACKEND, intel.BACKEND, nvidia.BACKEND, amd.BACKEND)
 GPU_DEVICES = tuple(sorted({backend.device for backend in BACKENDS if backend.is_gpu}))
+#: By the stage that each reads.
+COMPILERS = {backend.compiler.stage: backend.compiler for backend in BACKENDS if backend.compiler}
 #: An imported run may name any device, or none.
 _UNKNOWN = Backend(device="", binary_suffix="bin")
 
@@ -23,6 +25,10 @@ def backend_of(device: str | None, device_name: str | None = None, probe: Mappin
     """Of vendors that share a device, the first, unless the probe or the model's name points at another."""
     first, *others = [backend for backend in BACKENDS if backend.device == device] or [_UNKNOWN]
     return next((b for b in others if (probe or {}).get(b.probe_flag or "") or _makes(b, device_name)), first)
+
+
+def backend_building(stage: str) -> Backend:
+    return next(backend for backend in BACKENDS if backend.compiler and backend.compiler.stage == stage)
 
 
 def device_of(device_name: str) -> str | None:

@@ -28,6 +28,8 @@ class NamedStack:
     setup: str | None = None
     library_path: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    #: The compiler's program, for a recompile.
+    tool: str | None = None
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,8 @@ def _variant(table: Table) -> Variant:
 
 def _stack(name: str, table: Table) -> NamedStack:
     folders = tuple(table.resolved(folder) for folder in table.texts("library_path"))
-    stack = NamedStack(name, table.program("python"), table.path("setup"), folders, table.values("env"))
+    python, tool = table.program("python"), table.program("tool")
+    stack = NamedStack(name, python, table.path("setup"), folders, table.values("env"), tool)
     table.refuse_other_keys()
     return stack
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from optrack.backends.pipeline import PIPELINE
 from optrack.model.results import Artifact
+from optrack.model.text import digest
 
 #: Raise this whenever `normalize` or a stage's noise changes: hashes made by different rules are not compared.
 RULES_VERSION = 2
@@ -28,6 +29,10 @@ def normalize(stage: str, content: bytes) -> bytes:
     for pattern, replacement in PIPELINE[stage].noise:
         text = re.sub(pattern, replacement, text)
     return text.encode()
+
+
+def stage_hash(stage: str, content: bytes) -> int:
+    return digest(stage.encode() + normalize(stage, content))
 
 
 def stage_hashes(artifacts: Sequence[Artifact], stage: str) -> set[int]:

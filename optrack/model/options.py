@@ -36,6 +36,10 @@ class Options:
     lit: str | PathLike[str] | None = None
     #: What follows `--`.
     args: Sequence[str] = ()
+    #: A run's name, a folder of kernels or one kernel's file.
+    recompile: int | str | PathLike[str] | None = None
+    tool: str | PathLike[str] | None = None
+    arch: str | None = None
 
     device: str | None = None
     python: str | PathLike[str] | None = None

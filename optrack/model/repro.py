@@ -52,7 +52,9 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
         # A worker's exit belongs to no test, so all of them run again.
         cases=tests or list(map(str, run.selection.selectors)),
         args=stored.args,
-        device=run.stack["device"],
+        device=None if run.engine == "recompile" else run.stack["device"],
+        tool=stored.tool,
+        arch=stored.arch,
         on=[stored.stack_name] if stored.stack_name else (),
         python=stored.python,
         stack=stored.overrides,
@@ -66,8 +68,8 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
 def arguments_of(options: Options) -> list[str]:
     """The command line's spelling of what `rerun_options` gives."""
     words = list(options.cases)
-    for name in ("pytorch_dir", "pytest", "lit", "device"):
-        words += [f"--{name.replace('_', '-')}", fspath(value)] if (value := getattr(options, name)) else []
+    for name in ("pytorch_dir", "pytest", "lit", "recompile", "tool", "arch", "device"):
+        words += [f"--{name.replace('_', '-')}", str(value)] if (value := getattr(options, name)) else []
     words += [word for name in options.on for word in ("--on", name)]
     words += ["--python", fspath(options.python)] if options.python else []
     for flag, values in (("--stack", options.stack), ("--env", options.env), ("--config", options.config)):
@@ -93,6 +95,9 @@ def with_environment(env: dict[str, str | None], words: list[str]) -> str:
 
 def native_command(run: Run, case: str, failed_sample: int | None = None) -> str:
     """The same without optrack: in PyTorch's form for an OpInfo case, else pytest's or lit's."""
+    if run.engine == "recompile":
+        bundle = command_line(["optrack", "bundle", str(run.id), case, "-o", "ticket"])
+        return f"{bundle}  # writes the module, and the compiler's own command"
     env = environment_of(run)
     parsed = parse_case(case)
     if case == EXIT_CASE:

@@ -1,9 +1,13 @@
 """What came of running a case again for its ticket."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from optrack.model.results import Attempt
+from optrack.model.failures import cause_of
+from optrack.model.kernels import Kernel
+from optrack.model.results import Attempt, Result
 from optrack.model.stack import Stack
+from optrack.model.text import printable
 
 
 @dataclass(frozen=True)
@@ -34,3 +38,24 @@ class Reproduction:
 
 def _symptom(attempt: Attempt) -> str:
     return "mismatch" if attempt.kind == "grad_mismatch" else attempt.kind or attempt.outcome
+
+
+@dataclass(frozen=True)
+class Rebuild:
+    """The same for a kernel, which needs only its module and the compiler."""
+
+    file: str
+    #: The compiler's command, and then its retry if there was one.
+    lines: Sequence[Sequence[str]]
+    #: Today's compiler, and how the kernel fared with it, or else why it could not be tried.
+    versions: Stack = field(default_factory=dict)
+    attempt: Attempt | None = None
+    untried: str = ""
+
+    def reproduces(self, result: Result, message: str, kernel: Kernel) -> bool | None:
+        """The same failure for the same reason, or for a kernel that builds, the same code."""
+        if (now := self.attempt) is None:
+            return None
+        same_code = now.kernels[0].binary_hash == kernel.binary_hash
+        same_cause = cause_of(now.kind, printable(now.message)) == cause_of(result.kind, message)
+        return now.outcome == result.outcome and same_code and same_cause

@@ -23,13 +23,16 @@ class Shard:
 
 @dataclass(frozen=True)
 class RunOptions:
-    #: The PyTorch checkout or the suite, the suite's arguments, and the folders that it ran in and names tests from.
+    #: As in `Target`, with the folders that a suite ran in and names its tests from.
     path: str | None = None
     args: tuple[str, ...] = ()
     cwd: str | None = None
     root: str | None = None
     device: str | None = None
     python: str | None = None
+    #: --tool and --arch.
+    tool: str | None = None
+    arch: str | None = None
     stack_name: str | None = None
     #: It was one of several named stacks that one command ran.
     side_by_side: bool = False

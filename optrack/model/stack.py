@@ -65,9 +65,16 @@ def short_value(name: str, value: str | None) -> str:
 
 def describe_stack(stack: Stack) -> str:
     """One line with the fields that people go by."""
-    names = ("torch", "triton", "triton_commit", "driver", "agama", "igc")
+    names = ("torch", "triton", "triton_commit", "driver", "agama", "igc", *([] if stack.get("torch") else ["ptxas"]))
     parts = [f"{name} {short_value(name, stack[name])}" for name in names if stack.get(name)]
     return ", ".join(filter(None, [stack.get("device_name") or stack.get("device"), *parts])) or "unknown stack"
+
+
+def compiler_version(stack: Stack) -> str | None:
+    """That of the GPU vendor's compiler."""
+    return next(
+        (f"{title} {stack[name]}" for name, title in (("igc", "IGC"), ("ptxas", "ptxas")) if stack.get(name)), None
+    )
 
 
 def version_key(version: str) -> tuple[int, ...]:

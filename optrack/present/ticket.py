@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from optrack.backends.vendors import backend_of
 from optrack.compare.evidence import Evidence
+from optrack.compare.explain import Explanation
 from optrack.model.repro import environment_of, native_command, optrack_command, with_environment
 from optrack.model.reproduction import Reproduction
 from optrack.model.runs import Run, describe_change, run_changes
@@ -46,6 +47,13 @@ def _named(run: Run | None) -> str:
     return inline(f"{describe_stack(run.stack)}, on {run.started[:10]}") if run else "none recorded"
 
 
+def diff_section(explanation: Explanation | None) -> Iterator[str]:
+    if explanation and explanation.diff:
+        yield f"## Diff of {explanation.first_diff}, good to bad"
+        cut = ["(cut short; both sides are in ir/)"] if len(explanation.diff) > _MOST_DIFF_LINES else []
+        yield fenced("\n".join([*(line[:200] for line in explanation.diff[:_MOST_DIFF_LINES]), *cut]), "diff")
+
+
 def _sections(db: Db, evidence: Evidence, made: Reproduction | str) -> Iterator[str]:
     run, result, good, explanation = evidence.run, evidence.result, evidence.good, evidence.explanation
     detail = interned.detail(db, result)
@@ -80,10 +88,7 @@ def _sections(db: Db, evidence: Evidence, made: Reproduction | str) -> Iterator[
     yield f"{evidence.bad_attempts:,} of {evidence.attempts:,} recorded attempts on this stack failed."
     if result.order_dependent:
         yield "It passes alone, and fails after other cases in the same process."
-    if explanation and explanation.diff:
-        yield f"## Diff of {explanation.first_diff}, good to bad"
-        cut = ["(cut short; both sides are in ir/)"] if len(explanation.diff) > _MOST_DIFF_LINES else []
-        yield fenced("\n".join([*(line[:200] for line in explanation.diff[:_MOST_DIFF_LINES]), *cut]), "diff")
+    yield from diff_section(explanation)
     for kernel, word in explanation.validation.items() if explanation else ():
         yield f"spirv-val on {code(kernel)}: {inline(word)}"
     dumps = backend_of(run.stack["device"], run.stack["device_name"]).dumps

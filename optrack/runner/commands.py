@@ -1,10 +1,13 @@
-"""Runs a build or a reproducer so that neither it nor its children outlive optrack."""
+"""Runs a build, a compiler or a reproducer so that neither it nor its children outlive optrack."""
 
 import logging
+import os
 import shlex
+import signal
 import subprocess
+import threading
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from optrack.model.secrets import mask, secrets_in
@@ -12,20 +15,47 @@ from optrack.runner import janitor
 from optrack.runner.output import Output
 from optrack.runner.scratch import Scratch
 
+logger = logging.getLogger(__name__)
+
 _HEAD, _TAIL = 2_000, 14_000
 
 
-def run_supervised(
-    command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: float | None = None
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def _wait(process: subprocess.Popen[bytes], timeout: float | None) -> int | None:
+    """`Popen.wait` with a timeout polls, and would notice the end up to 50 ms late: as long as a small kernel takes."""
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        _kill_group(process)
+
+    alarm = threading.Timer(timeout or threading.TIMEOUT_MAX, expire)
+    alarm.daemon = True
+    try:
+        alarm.start()
+        code = process.wait()
+    finally:
+        alarm.cancel()
+        _kill_group(process)
+        process.wait()
+    return None if expired.is_set() else code
+
+
+def run_within(
+    scratch: Scratch, command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: float | None = None
 ) -> tuple[int | None, str]:
     """The exit status, None after a timeout, and both ends of the output."""
-    logging.getLogger(__name__).debug("running %s, in %s", mask(shlex.join(command), secrets_in(env, command)), cwd)
-    with closing(Scratch()) as scratch, closing(Output(_HEAD, _TAIL)) as log:
-        marked = {**env, janitor.MARK: str(scratch.root)}
+    secrets = secrets_in(env, command)
+    logger.debug("running %s, in %s", mask(shlex.join(command), secrets), cwd)
+    with closing(Output(_HEAD, _TAIL)) as log:
         try:
             process = subprocess.Popen(
                 command,
-                env=marked,
+                env={**env, janitor.MARK: str(scratch.root)},
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=log.descriptor,
@@ -35,11 +65,14 @@ def run_supervised(
         finally:
             log.listen()
         scratch.watch(process.pid, alive=True)
-        try:
-            code = process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            code = None
-        finally:
-            process.kill()
-            process.wait()
-        return code, log.take(secrets_in(env, command)).strip()
+        code = _wait(process, timeout)
+        scratch.watch(process.pid, alive=False)
+        return code, log.take(secrets).strip()
+
+
+def run_supervised(
+    command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: float | None = None
+) -> tuple[int | None, str]:
+    """The same for a command that is no part of a run."""
+    with closing(Scratch()) as scratch:
+        return run_within(scratch, command, env, cwd, timeout)

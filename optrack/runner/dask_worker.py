@@ -9,12 +9,13 @@ from dataclasses import replace
 from typing import Any
 
 from optrack.runner.detect.stack import Detected
-from optrack.runner.host import LocalHost, Unusable
+from optrack.runner.engines import local_host
+from optrack.runner.host import Host, Unusable
 from optrack.runner.target import Target
 
 #: A host closes when its submitter has been silent this long, so that `kill -9` there leaves no process here.
 SILENCE_SECONDS = 60
-_hosts: dict[str, LocalHost] = {}
+_hosts: dict[str, Host] = {}
 _last_heard: dict[str, float] = {}
 # Every slot waits in a thread for as long as its case runs.
 _threads = ThreadPoolExecutor(2048)
@@ -28,7 +29,7 @@ def _close_when_abandoned(key: str) -> None:
 
 
 def _open(key: str, target: Target, jobs: int | None) -> tuple[str, int, Detected]:
-    host = _hosts[key] = LocalHost(target if os.path.isdir(target.cwd) else replace(target, cwd=os.getcwd()), jobs)
+    host = _hosts[key] = local_host(target if os.path.isdir(target.cwd) else replace(target, cwd=os.getcwd()), jobs)
     _last_heard[key] = time.monotonic()
     threading.Thread(target=_close_when_abandoned, args=[key], daemon=True).start()
     return host.name, host.slots, host.found

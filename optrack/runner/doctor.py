@@ -12,7 +12,8 @@ from optrack.model.errors import OptrackError
 from optrack.model.stack import Stack, full_stack
 from optrack.model.text import clipped
 from optrack.model.variant import Variant
-from optrack.runner.host import Cache, LocalHost
+from optrack.runner.engines import local_host
+from optrack.runner.host import Cache, Host
 from optrack.runner.opening import refuse_lost_gpu
 from optrack.runner.process import WorkerFault
 from optrack.runner.target import Target
@@ -42,7 +43,7 @@ def network_file_system(path: Path, mounts: dict[str, str]) -> str | None:
     return nearest if nearest.startswith(_NETWORK_FILE_SYSTEMS) else None
 
 
-def _kernel_problems(host: LocalHost) -> list[str]:
+def _kernel_problems(host: Host) -> list[str]:
     """A compiler that tells its version may still compile nothing."""
     answer = host.ask(0, _CACHE, {"do": "try_kernel"})
     trouble = answer.fields["message"] if answer.end == "reply" else answer.trouble
@@ -52,7 +53,7 @@ def _kernel_problems(host: LocalHost) -> list[str]:
 
 
 def _examine_stack(target: Target, db_path: Path, diagnosis: Diagnosis) -> None:
-    host = LocalHost(target)
+    host = local_host(target)
     try:
         found = host.found
         diagnosis.stack, diagnosis.variant, diagnosis.jobs = found.stack, found.variant, host.slots

@@ -38,8 +38,8 @@ class Batch(NamedTuple):
 @dataclass(frozen=True)
 class Rules:
     timeout: float
-    #: Whether to keep an attempt's kernel texts.
-    keeps: Callable[[Attempt], bool]
+    #: Whether to keep the text of this stage of an attempt's kernels.
+    keeps: Callable[[Attempt, str], bool]
 
 
 class Executor:
@@ -249,6 +249,9 @@ class Executor:
                 self._queue.appendleft(rest)
 
     def _save(self, attempt: Attempt) -> None:
-        result = recording.record(self._db, self._run_id, attempt, self._rules.keeps(attempt))
+        if attempt.artifacts:
+            kept = (a if self._rules.keeps(attempt, a.stage) else a._replace(content=None) for a in attempt.artifacts)
+            attempt = replace(attempt, artifacts=tuple(kept))
+        result = recording.record(self._db, self._run_id, attempt, keep_texts=True)
         with self._changed:
             self._on_result(attempt, result)

@@ -8,7 +8,8 @@ from optrack.backends.vendors import GPU_DEVICES
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.runs import Run
 from optrack.runner.detect.stack import Detected
-from optrack.runner.host import Host, LocalHost
+from optrack.runner.engines import local_host
+from optrack.runner.host import Host
 from optrack.runner.request import Request
 from optrack.store import runs
 from optrack.store.database import Db
@@ -26,7 +27,7 @@ def open_hosts(request: Request, resuming: Run | None = None) -> Iterator[Sequen
 
             hosts = resources.enter_context(dask_hosts(request.scheduler, request.target, request.jobs, resuming))
         else:
-            hosts = [LocalHost(request.target, request.jobs)]
+            hosts = [local_host(request.target, request.jobs)]
             resources.callback(hosts[0].close)
         if hosts[0].found.problems:
             raise InputError("\n".join(hosts[0].found.problems))
@@ -38,7 +39,7 @@ def refuse_lost_gpu(db: Db, found: Detected) -> None:
     if found.device.kind != "cpu":
         return
     for run in reversed(runs.listed(db)):
-        on_gpu = run.engine != "import" and run.stack["device"] in GPU_DEVICES
+        on_gpu = run.engine not in ("import", "recompile") and run.stack["device"] in GPU_DEVICES
         if on_gpu and run.stack["host"] == found.stack["host"]:
             raise NoVerdict(
                 f"This host had a GPU in {run.title} ({run.stack['device_name']}), and torch now finds none."

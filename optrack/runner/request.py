@@ -65,6 +65,9 @@ def request_of(run: Run, settings: Settings) -> Request:
         cwd=options.cwd if options.cwd and Path(options.cwd).is_dir() else str(Path.cwd()),
         device=options.device if options.device and ":" in options.device else run.stack["device"] or "auto",
         python=options.python,
+        tool=options.tool,
+        arch=options.arch,
+        database=settings.db,
         stack=stack,
         given=Variant(
             {**dict.fromkeys(SUITE_VARIABLES.get(run.engine, ())), **environment_of(run)}, run.variant.config

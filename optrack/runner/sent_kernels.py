@@ -7,17 +7,14 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from optrack.backends.vendors import BACKENDS
-from optrack.kernels.hashing import mask_cache_paths, normalize
+from optrack.backends.vendors import COMPILERS
+from optrack.kernels.hashing import mask_cache_paths, stage_hash
 from optrack.model.kernels import Build, Kernel, Stats
 from optrack.model.results import Artifact
-from optrack.model.text import digest
-
-_COMPILERS = {backend.compiler.stage: backend.compiler for backend in BACKENDS if backend.compiler}
 
 
 def _artifact(kernel: str, stage: str, content: bytes) -> Artifact:
-    return Artifact(kernel, stage, digest(stage.encode() + normalize(stage, content)), content)
+    return Artifact(kernel, stage, stage_hash(stage, content), content)
 
 
 def _metadata(content: bytes) -> Mapping[str, Any]:
@@ -32,11 +29,11 @@ def _metadata(content: bytes) -> Mapping[str, Any]:
 # Cases that share a kernel mostly run one after another, and an entry holds the whole binary.
 @lru_cache(maxsize=128)
 def _statistics(stage: str, binary: Artifact, build: Build) -> Stats | None:
-    return _COMPILERS[stage].statistics(binary.kernel, binary.content or b"", build, None)
+    return COMPILERS[stage].statistics(binary.kernel, binary.content or b"", build, None)
 
 
 def _kernel(module: Artifact, binary: Artifact | None, metadata: Mapping[str, Any]) -> Kernel:
-    build = _COMPILERS[module.stage].build_of(metadata, module.content or b"")
+    build = COMPILERS[module.stage].build_of(metadata, module.content or b"")
     stats = _statistics(module.stage, binary, build) if binary else None
     return Kernel(module.kernel, module.stage, module.hash, build, binary.hash if binary else None, stats)
 
@@ -53,13 +50,13 @@ def read_sent(files: Iterable[Mapping[str, str]], cache_dir: str) -> tuple[tuple
             metadata[key] = _metadata(content)
             continue
         content = mask_cache_paths(content, cache_dir)
-        content, binary = _COMPILERS[stage].unpack(content) if stage in _COMPILERS else (content, None)
+        content, binary = COMPILERS[stage].unpack(content) if stage in COMPILERS else (content, None)
         for artifact in [_artifact(name, stage, content), *([_artifact(name, "binary", binary)] if binary else [])]:
             artifacts[artifact[:3]] = builds[key][artifact.stage] = artifact
     kernels = [
         (key in metadata, _kernel(stages[stage], stages.get("binary"), metadata.get(key, {})))
         for key, stages in builds.items()
-        for stage in stages.keys() & _COMPILERS.keys()
+        for stage in stages.keys() & COMPILERS.keys()
     ]
     # A kernel that failed to build has no metadata, but neither has the copy that TRITON_KERNEL_DUMP makes.
     described = {kernel.input_hash for has_metadata, kernel in kernels if has_metadata}

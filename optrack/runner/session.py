@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
+from optrack.backends.vendors import COMPILERS
 from optrack.model.cases import EXIT_CASE
 from optrack.model.errors import InputError
 from optrack.model.progress import Progress
@@ -47,11 +48,13 @@ class Session:
     def __init__(self, db: Db, run: Run, request: Request, hosts: Sequence[Host], progress: Progress) -> None:
         self.db, self.run, self._request, self._progress = db, run, request, progress
         everything = request.keep == "all" or (
-            request.keep == "auto" and (run.purpose != "run" or run.planned <= SMALL_RUN)
+            request.keep == "auto" and (run.purpose != "run" or run.planned <= SMALL_RUN or run.engine == "recompile")
         )
 
-        def keeps(attempt: Attempt) -> bool:
-            return everything or (request.keep != "none" and attempt.outcome in BAD)
+        def keeps(attempt: Attempt, stage: str) -> bool:
+            # What the vendor's compiler reads is all that a recompile needs.
+            to_recompile = request.keep == "auto" and stage in COMPILERS
+            return everything or to_recompile or (request.keep != "none" and attempt.outcome in BAD)
 
         self._hosts = hosts
         self._done_before = set(results.attempt_counts(db, run.id))
@@ -128,10 +131,11 @@ def new_session(db_path: Path, request: Request, progress: Progress) -> Iterator
     with ExitStack() as resources:
         hosts = resources.enter_context(open_hosts(request))
         request, here = _settled(request, hosts[0]), hosts[0].found
-        if request.target.device == "auto":
+        automatic = request.target.device == "auto" and request.target.engine != "recompile"
+        if automatic:
             with open_for_reading(db_path) as history:
                 refuse_lost_gpu(history, here)
-        chosen = f"--device auto chose {here.device.kind}: " if request.target.device == "auto" else ""
+        chosen = f"--device auto chose {here.device.kind}: " if automatic else ""
         progress.note(f"{chosen}{describe_stack(here.stack)}; {here.variant.describe()}")
         size = _expected_size(request)
         cache = _round(request, 0, size)

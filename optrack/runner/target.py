@@ -43,12 +43,16 @@ def shell_toggles() -> dict[str, str]:
 @dataclass(frozen=True)
 class Target:
     engine: Engine = "builtin"
-    #: The PyTorch checkout, or the pytest or lit suite, and the suite's arguments.
+    #: The PyTorch checkout, the suite, or the kernels to recompile: an absolute path, or the uid of a run.
     path: str | None = None
     args: tuple[str, ...] = ()
     cwd: str = field(default_factory=os.getcwd)
     device: str = "auto"
     python: str | None = None
+    #: For a recompile: the compiler's program, the architecture to build for, and the database that holds the run.
+    tool: str | None = None
+    arch: str | None = None
+    database: str | None = None
     stack: NamedStack = field(default_factory=NamedStack)
     #: What the user gave: toggles, and places such as CXX.
     given: Variant = field(default_factory=Variant)
@@ -76,6 +80,8 @@ class Target:
             cwd=None if self.opinfo else self.cwd,
             device=self.device,
             python=self.python,
+            tool=self.tool,
+            arch=self.arch,
             stack_name=self.stack.name,
             places=mask_values({name: value for name, value in self.given.env.items() if is_place(name)}),
             overrides={name: mask(value) for name, value in self.overrides.items()},

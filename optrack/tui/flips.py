@@ -182,7 +182,7 @@ class FlipsPage(Page):
         if self.review is None or not self.rows.count:
             return None
         group, flip = self.folds.at(self.rows.cursor)
-        cases = [member.case for member in ([flip] if flip else group.flips)]
+        cases: list[str] = [member.case for member in ([flip] if flip else group.flips)]
         return SelectedCases(self.review.new, cases, self.review.base)
 
     def on_rows_chosen(self) -> None:

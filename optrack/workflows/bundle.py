@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from optrack.backends.pipeline import file_suffix
 from optrack.backends.vendors import backend_of
@@ -14,15 +15,18 @@ from optrack.compare import stages
 from optrack.compare.evidence import Evidence
 from optrack.config.settings import Settings
 from optrack.model.errors import InputError, OptrackError
+from optrack.model.kernels import Kernel
 from optrack.model.progress import Progress
 from optrack.model.repro import environment_of
 from optrack.model.reproduction import Reproduction
-from optrack.model.results import Artifact
+from optrack.model.results import Artifact, Result
 from optrack.model.runs import Run
 from optrack.model.secrets import mask, shell_secrets
 from optrack.model.stack import Stack, stack_changes
 from optrack.model.variant import Variant
+from optrack.present.kernel_ticket import commands, kernel_ticket, rebuild_sentence
 from optrack.present.ticket import reproducer_sentence, ticket
+from optrack.runner.recompile.reproducer import rebuild
 from optrack.runner.reproducer import reproduce
 from optrack.runner.request import request_of
 from optrack.store import interned
@@ -62,23 +66,58 @@ def _reproduction(evidence: Evidence, settings: Settings, folder: Path) -> Repro
         return str(error)
 
 
-def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> Reproduction | str:
+class _Filled(NamedTuple):
+    ticket: str
+    reproduced: bool | None
+    mode: str | None
+    sentence: str
+    #: Stages that were made just now, which the run may not have kept.
+    fresh: Sequence[Artifact] = ()
+
+
+def _for_test(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
     made = _reproduction(evidence, settings, folder)
-    bad = stages.artifacts_of(db, evidence.result)
-    if not isinstance(made, str):
-        if made.trial:
-            (folder / "repro.log").write_text(made.trial.output + "\n", encoding="utf-8")
-        else:
-            for name in ("inputs", "generated"):
-                shutil.rmtree(folder / name, ignore_errors=True)
-        # What the run did not keep, the attempt just made may have.
-        fresh = {artifact.hash: artifact.content for artifact in made.attempt.artifacts or ()}
-        bad = [artifact._replace(content=artifact.content or fresh.get(artifact.hash)) for artifact in bad]
+    text, sentence = ticket(db, evidence, made), reproducer_sentence(made, evidence.run)
+    if isinstance(made, str):
+        return _Filled(text, None, None, sentence)
+    if made.trial:
+        (folder / "repro.log").write_text(made.trial.output + "\n", encoding="utf-8")
+    else:
+        for name in ("inputs", "generated"):
+            shutil.rmtree(folder / name, ignore_errors=True)
+    return _Filled(text, made.reproduced, made.mode, sentence, made.attempt.artifacts or ())
+
+
+def _kernel_of(db: Db, result: Result | None) -> Kernel | None:
+    key = result.kernels_id if result else None
+    return next(iter(interned.kernels(db, [key]).get(key, ())), None)
+
+
+def _for_kernel(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
+    run, result = evidence.run, evidence.result
+    kernel, message = _kernel_of(db, result), interned.detail(db, result).message
+    if kernel is None:
+        raise InputError(f"{result.case} never reached the compiler, so there is no ticket to write. {message}")
+    if (module := interned.text(db, kernel.input_hash)) is None:
+        raise InputError(f"{run.title} kept only the hash of {result.case}. Recompile it with --keep all.")
+    made = rebuild(request_of(run, settings), kernel, module, folder)
+    reproduced = made.reproduces(result, message, kernel)
+    sentence = rebuild_sentence(made, reproduced, run)
+    script = f'#!/bin/sh\nset -e\ncd "$(dirname "$0")"\n{commands(made, run)}\n'
+    (folder / "repro.sh").write_text(script, encoding="utf-8")
+    (folder / "repro.sh").chmod(0o755)
+    good = _kernel_of(db, evidence.explanation.before if evidence.explanation else None)
+    return _Filled(kernel_ticket(evidence, (kernel, good), message, made, sentence), reproduced, "compiler", sentence)
+
+
+def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
+    made = (_for_kernel if evidence.run.engine == "recompile" else _for_test)(db, evidence, settings, folder)
+    fresh = {artifact.hash: artifact.content for artifact in made.fresh}
+    bad = [a._replace(content=a.content or fresh.get(a.hash)) for a in stages.artifacts_of(db, evidence.result)]
     _write_ir(folder / "ir" / "bad", bad, evidence.run.stack)
     if evidence.good and evidence.explanation:
         _write_ir(folder / "ir" / "good", stages.artifacts_of(db, evidence.explanation.before), evidence.good.stack)
-    texts = {"ticket.md": ticket(db, evidence, made), "log.txt": interned.log(db, evidence.result)}
-    for name, text in texts.items():
+    for name, text in {"ticket.md": made.ticket, "log.txt": interned.log(db, evidence.result)}.items():
         if text:
             (folder / name).write_text(mask(text, shell_secrets()), encoding="utf-8")
     return made
@@ -90,7 +129,7 @@ class Bundle:
     files: Sequence[str]
     #: The run that it is compared with, in which the case passed.
     good: Run | None
-    #: Whether repro.py failed as the case does, and how it runs. None where there is no repro.py.
+    #: Whether the reproducer did as the case does, and how it runs. None where none was tried.
     reproduced: bool | None
     mode: str | None
     sentence: str
@@ -101,7 +140,7 @@ def write_bundle(db: Db, evidence: Evidence, settings: Settings, folder: Path, p
     place = folder.resolve()
     if place.exists() and (not place.is_dir() or any(place.iterdir())):
         raise InputError(f"{folder} is already there and is not an empty folder; choose another with -o.")
-    progress.note(f"Running {evidence.result.case} again, then its reproducer.")
+    progress.note(f"Running {evidence.result.case} again, to try its reproducer.")
     place.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".optrack-", dir=place.parent) as draft:
         Path(draft, "bundle").mkdir()
@@ -110,5 +149,4 @@ def write_bundle(db: Db, evidence: Evidence, settings: Settings, folder: Path, p
         for part in Path(draft, "bundle").iterdir():
             part.rename(place / part.name)
     files = sorted(str(file.relative_to(place)) for file in place.rglob("*") if file.is_file())
-    reproduced, mode = (None, None) if isinstance(made, str) else (made.reproduced, made.mode)
-    return Bundle(folder, files, evidence.good, reproduced, mode, reproducer_sentence(made, evidence.run))
+    return Bundle(folder, files, evidence.good, made.reproduced, made.mode, made.sentence)

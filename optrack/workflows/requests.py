@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from optrack.config.settings import NamedStack, Settings
 from optrack.model.errors import InputError
@@ -20,6 +21,8 @@ from optrack.runner.request import Request
 from optrack.runner.schedule import parse_duration, parse_shard
 from optrack.runner.smoke import SMOKE, SMOKE_NAME
 from optrack.runner.target import SAMPLE_INDEX, Target
+from optrack.store import runs
+from optrack.store.database import open_for_reading
 
 MOST_VARIANTS = 256
 _OPINFO_ONLY = {"ops": "--op", "dtypes": "--dtype", "samples": "--sample", "set_name": "--set"}
@@ -39,7 +42,8 @@ def _selection(options: Options, settings: Settings, opinfo: bool) -> tuple[Sele
     """And whether it was typed, so that a case that is not there is a mistake."""
     if not opinfo:
         if flags := [flag for name, flag in _OPINFO_ONLY.items() if getattr(options, name)]:
-            raise InputError(f"{flags[0]} chooses OpInfo cases. Name a suite's tests, or filter them after --.")
+            others = "Name the kernels." if options.recompile else "Name a suite's tests, or filter them after --."
+            raise InputError(f"{flags[0]} chooses OpInfo cases. {others}")
         return Selection(patterns=tuple(options.cases)), True
     typed = [*parse_pasted_words(options.cases), *map(parse_pasted, options.ops)]
     dtypes = parse_dtypes(",".join(options.dtypes)) if options.dtypes else ()
@@ -73,6 +77,31 @@ def _narrowed(selector: Selector, dtypes: tuple[str, ...], samples: tuple[tuple[
     return replace(selector, dtypes=dtypes or selector.dtypes, samples=samples or selector.samples)
 
 
+def _kernels_named(name: str, options: Options, settings: Settings) -> str:
+    """An absolute path, or a run's uid, which still names that run when `latest` has moved on."""
+    path = os.path.abspath(os.path.expanduser(name))
+    if os.sep in name or name in (".", ".."):
+        if not options.scheduler and not os.path.exists(path):
+            raise InputError(f"{path} does not exist.")
+        return path
+    with open_for_reading(Path(str(settings.db))) as db:
+        try:
+            run = runs.by_uid(db, name) or runs.resolve(db, name)
+        except InputError as error:
+            if name and os.path.exists(path):
+                return path
+            raise InputError(
+                f"--recompile takes a run or a folder, and there is no folder {name!r}. {error}"
+            ) from error
+    if os.path.exists(path):
+        raise InputError(
+            f"{name} is both {run.title} and a path. Write ./{name} for the path, or {run.uid} for the run."
+        )
+    if options.scheduler:
+        raise InputError("A run's kernels are in this machine's database, so --scheduler can recompile only a folder.")
+    return run.uid
+
+
 def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
     paths: dict[Engine, str | os.PathLike[str] | None] = {
         "pytorch": options.pytorch_dir,
@@ -80,12 +109,17 @@ def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
         "lit": options.lit,
     }
     given = [(engine, os.fspath(path)) for engine, path in paths.items() if path is not None]
+    given += [] if options.recompile is None else [("recompile", str(options.recompile))]
     if len(given) > 1:
-        raise InputError("Choose one of --pytorch-dir, --pytest and --lit.")
+        raise InputError("Choose one of --pytorch-dir, --pytest, --lit and --recompile.")
     engine: Engine = given[0][0] if given else "pytorch"
     path = given[0][1] if given else settings.pytorch_dir
-    if options.args and engine == "pytorch":
+    if options.args and engine not in ("pytest", "lit"):
         raise InputError("Arguments after -- are for --pytest or --lit.")
+    if engine == "recompile":
+        return engine, _kernels_named(str(path), options, settings)
+    if options.tool is not None or options.arch is not None:
+        raise InputError("--tool and --arch go with --recompile.")
     if path is None:
         return "builtin", None
     path = os.path.abspath(os.path.expanduser(path))
@@ -95,7 +129,7 @@ def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
     return engine, path
 
 
-def _python(given: str | os.PathLike[str] | None) -> str | None:
+def _program(given: str | os.PathLike[str] | None) -> str | None:
     flag = None if given is None else os.fspath(given)
     return os.path.abspath(os.path.expanduser(flag)) if flag and (os.sep in flag or os.path.isdir(flag)) else flag
 
@@ -106,7 +140,7 @@ def named_stack(name: str, settings: Settings) -> NamedStack:
 
 
 def on_stack(target: Target, stack: NamedStack, options: Options, settings: Settings) -> Target:
-    return replace(target, stack=stack, python=_python(options.python) or (None if stack.python else settings.python))
+    return replace(target, stack=stack, python=_program(options.python) or (None if stack.python else settings.python))
 
 
 def requests_from(options: Options, settings: Settings) -> list[Request]:
@@ -125,8 +159,14 @@ def requests_from(options: Options, settings: Settings) -> list[Request]:
         path,
         tuple(options.args),
         device=check_device(options.device or settings.device or "auto"),
+        tool=_program(options.tool),
+        arch=options.arch,
+        database=settings.db,
         overrides={check_field(name): value for name, value in options.stack.items()},
     )
+    for flag, value in (("--tool", options.tool), ("--arch", options.arch)):
+        if value is not None and (not str(value).strip() or str(value).startswith("-")):
+            raise InputError(f"{flag} cannot be {str(value)!r}.")
     if options.budget and (options.repeat or 1) > 1:
         raise InputError("--budget spends its time on distinct cases, so it cannot go with --repeat.")
     request = Request(

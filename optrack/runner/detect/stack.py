@@ -59,6 +59,15 @@ def _os_name() -> str:
     return platform.system()
 
 
+def machine() -> Stack:
+    return {"os": _os_name(), "kernel": platform.release(), "host": platform.node()}
+
+
+def ignored_toggles(target: Target, variant: Variant) -> list[str]:
+    overruled = [name for name in RESERVED if target.given.env.get(name) is not None or variant.env.get(name)]
+    return [f"{name} is ignored: optrack sets it, so that no kernel is stale or unseen." for name in overruled]
+
+
 def _problems(target: Target, probe: Mapping[str, Any], stack: Stack, env: Mapping[str, str]) -> list[str]:
     python, problems = probe["executable"], []
     if target.opinfo and probe["torch"] is None:
@@ -90,12 +99,11 @@ def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
             **identify("triton", probe["triton"]),
             **versions(backend_of(device.kind, probe=probe), Installation(probe, env, device.index, target.opinfo)),
             **{"device": device.kind, "device_name": device.name, "driver": device.driver, "python": probe["python"]},
-            **{"os": _os_name(), "kernel": platform.release(), "host": platform.node()},
+            **machine(),
             "suite": suite_hash(target, probe),
         }
     )
     warnings = unread_toggles(variant, probe["torch"], probe["triton"]) if target.engine != "lit" else []
-    overruled = [name for name in RESERVED if target.given.env.get(name) is not None or variant.env.get(name)]
-    warnings += [f"{name} is ignored: optrack sets it, so that no kernel is stale or unseen." for name in overruled]
+    warnings += ignored_toggles(target, variant)
     problems = _problems(target, probe, stack, env)
     return Detected(full_stack({**stack, **target.overrides}), variant, device, tuple(warnings), tuple(problems))

@@ -1,0 +1,150 @@
+"""A host whose cases are kernels. The compiler is a process of its own for each, so there are no Python workers."""
+
+import itertools
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from optrack.backends.vendors import backend_building
+from optrack.model.errors import InputError
+from optrack.model.kernels import KERNEL_PREFIX
+from optrack.model.results import Attempt, Kind, Outcome
+from optrack.model.stack import full_stack
+from optrack.model.text import listing, plural
+from optrack.runner.commands import run_within
+from optrack.runner.detect.devices import Device
+from optrack.runner.detect.stack import Detected, ignored_toggles, machine
+from optrack.runner.host import Cache, Executed, Unusable
+from optrack.runner.process import Answer
+from optrack.runner.recompile import sources
+from optrack.runner.recompile.building import attempt_to_build
+from optrack.runner.recompile.sources import Source
+from optrack.runner.recompile.tool import Tool, choose_tool
+from optrack.runner.scratch import Scratch
+from optrack.runner.target import Target, environment, variant_of
+from optrack.store.database import open_for_reading
+
+
+def _with_arch(source: Source, arch: str | None) -> Source:
+    kernel = source.kernel
+    return source._replace(kernel=kernel._replace(build=kernel.build._replace(arch=arch))) if arch else source
+
+
+def _architectures(buildable: Sequence[Source]) -> str | None:
+    if lacking := [source.origin for source in buildable if not source.kernel.build.arch]:
+        raise InputError(
+            f"The architecture of {plural(len(lacking), 'kernel')} is not recorded"
+            f" ({listing(list(dict.fromkeys(lacking)), 2)}). Give it with --arch, as in --arch pvc."
+        )
+    return ", ".join(sorted({str(source.kernel.build.arch) for source in buildable})) or None
+
+
+class CompilerHost:
+    def __init__(self, target: Target, jobs: int | None = None) -> None:
+        if target.given.config:
+            raise InputError("--config sets Inductor's options, which a recompile never reads.")
+        self._env, self._numbers, self._closed = environment(target), itertools.count(), False
+        self._not_kept: set[str] = set()
+        with ExitStack() as resources:
+            path = str(target.path)
+            self._scope, found = (
+                sources.in_folder(Path(path))
+                if os.path.isabs(path)
+                else sources.of_run(resources.enter_context(open_for_reading(Path(str(target.database)))), path)
+            )
+            found = [_with_arch(source, target.arch) for source in found]
+            # A stray file that is no kernel has no say in whose compiler is needed.
+            stages = {s.kernel.stage for s in found if not s.flaw} or {s.kernel.stage for s in found}
+            self.tool: Tool = choose_tool(target, stages, self._env)
+            self._sources = {source.kernel.case: source for source in reversed(found)}
+            self.found = self._detect(target, found)
+            self._scratch = resources.enter_context(closing(Scratch()))
+            self._env |= self._scratch.caches("recompile")
+            self._resources = resources.pop_all()
+        self.name, self.slots = self.found.stack["host"] or "this host", jobs or len(os.sched_getaffinity(0))
+
+    def _detect(self, target: Target, found: Sequence[Source]) -> Detected:
+        compiler, variant = self.tool.compiler, variant_of(target, self._env)
+        whole = [source for source in found if not source.flaw]
+        ours = [source for source in whole if source.kernel.stage == compiler.stage]
+        device = Device(backend_building(compiler.stage).device, target.arch or _architectures(ours) or "unknown")
+        warnings = ignored_toggles(target, variant)
+        if not self.tool.versions:
+            warnings.append(
+                f"{self.tool.path} does not act like {compiler.program}, so the compiler's version is unknown."
+            )
+        if others := len(whole) - len(ours):
+            warnings.append(f"{compiler.program} cannot build {plural(others, 'kernel')} of another vendor.")
+        if twins := [s.origin for s in ours if s.kernel.build.arch != self._sources[s.kernel.case].kernel.build.arch]:
+            warnings.append(f"Left out, as the same module for a second architecture: {listing(twins)}. Use --arch.")
+        known = {**self.tool.versions, **machine(), "device": device.kind, "device_name": device.name}
+        return Detected(full_stack({**known, **target.overrides}), variant, device, tuple(warnings), ())
+
+    def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer:
+        """Only `collect` is asked of it."""
+        names = [KERNEL_PREFIX + name.removeprefix(KERNEL_PREFIX) for name in request.get("names", ())]
+        cases, scope = sorted(self._sources), [f"{KERNEL_PREFIX}*", *self._scope]
+        return Answer(fields={"cases": cases, "excluded": [], "scope": scope, "names": names})
+
+    def call(self, arguments: Sequence[str], folder: Path, timeout: float) -> tuple[int | None, str]:
+        try:
+            ended = run_within(self._scratch, [self.tool.path, *arguments], self._env, folder, timeout)
+        except OSError as error:
+            raise Unusable(f"Cannot start {self.tool.path}: {error}") from error
+        if self._closed:
+            raise Unusable("The run has stopped.")
+        return ended
+
+    def _attempt(self, source: Source, folder: Path, timeout: float) -> Attempt:
+        kernel, compiler = source.kernel, self.tool.compiler
+
+        def unbuilt(outcome: Outcome, why: str) -> Attempt:
+            message = f"Not built, because {why}.\nIt is from {source.origin}."
+            kind: Kind | None = "exception" if outcome == "fail" else None
+            return Attempt(kernel.case, outcome, kind, message=message, suite=kernel.case.suite)
+
+        if source.flaw:
+            return unbuilt("fail", source.flaw)
+        if kernel.stage != compiler.stage:
+            return unbuilt("skip", f"{compiler.program} does not read .{kernel.stage} files")
+        try:
+            module = source.read()
+        except (OSError, ValueError) as error:
+            return unbuilt("fail", f"it can no longer be read ({error})")
+        if module is None:
+            self._not_kept.add(kernel.case)
+            return unbuilt("skip", "only its hash was kept")
+        return attempt_to_build(kernel, module, folder, lambda arguments, at: self.call(arguments, at, timeout))
+
+    def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:
+        if (source := self._sources.get(request["case"])) is None:
+            raise Unusable(f"{request['case']} is no longer among the kernels.")
+        number = next(self._numbers)
+        folder = self._scratch.root / str(number)
+        try:
+            folder.mkdir()
+            return Executed(self._attempt(source, folder, timeout), number)
+        except OSError as error:
+            raise Unusable("The run has stopped." if self._closed else f"Cannot work in {folder}: {error}") from error
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def start(self, slots: int, cache: Cache) -> None:
+        """There is no worker to start, to make ready or to retire."""
+
+    def ready(self, slot: int, cache: Cache) -> None:
+        return None
+
+    def retire(self, slot: int) -> None:
+        return None
+
+    def warnings(self) -> list[str]:
+        count = plural(len(self._not_kept), "kernel")
+        return [f"Skipped {count} whose text was not kept, or has been pruned."] * bool(self._not_kept)
+
+    def close(self) -> None:
+        self._closed = True
+        self._resources.close()
