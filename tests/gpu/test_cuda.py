@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 from real import outcomes_of, results_of, suite, write
 
+from optrack import Database
+from optrack.store import kernels
+
 pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
 
 KERNELS = """
@@ -123,3 +126,20 @@ def test_a_triton_suite_under_a_real_toggle(optrack):
     assert results_of(optrack)["test_illegal_access"]["kind"] == "driver_error"
     assert first_diffs(optrack("flips", "--json")) == {"test_it.py::test_exact[float32]": "ptx"}
     assert "fma.rn.f32" in optrack("explain", 1, 2, "test_it.py::test_exact[float32]").out
+
+
+def test_statistics_are_the_drivers_and_a_recompile_gives_the_same_code(optrack):
+    asking = """
+def test_registers():
+    a = torch.ones(64, device="cuda")
+    kernel = mul_add[(1,)](a, a, a, torch.empty_like(a), 64)
+    from triton.backends.nvidia.compiler import get_ptxas
+    open("told", "w").write(f"{kernel.n_regs} {get_ptxas(kernel.metadata.target.arch).path}")
+"""
+    optrack("run", *suite(KERNELS + asking)[2:], "--device", "cuda", "--", "-k", "test_registers")
+    registers, ptxas = Path("told").read_text().split()
+    assert optrack("run", "--recompile", "latest", "--tool", ptxas).code == 0
+    with Database() as db:
+        (ran,), (rebuilt,) = ([use.kernel for use in kernels.of_run(db.store, run).values()] for run in (1, 2))
+    assert ran.stats.registers == int(registers)
+    assert rebuilt == ran
