@@ -14,7 +14,9 @@ CHANGES: tuple[Change, ...] = get_args(Change)
 class Worsening(NamedTuple):
     """Why a failure that was accepted or known fails the check all the same."""
 
-    name: Literal["came back", "much worse", "always fails", "fails alone", "fails earlier", "fails in a new way"]
+    name: Literal[
+        "came back", "much worse", "always fails", "fails alone", "fails earlier", "fails in a new way", "past a limit"
+    ]
     detail: str
 
 
