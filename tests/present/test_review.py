@@ -137,7 +137,7 @@ def test_luck_or_other_inputs_mend_no_issue(db, symptoms):
     [
         ({"purpose": "check"}, "Did the upgrade take?"),
         ({"engine": "pytorch"}, "The engines differ (builtin, pytorch)"),
-        ({"stack": {"igc": "2.27"}}, "Known for one run only, so not compared: igc."),
+        ({"stack": {"igc": "2.27"}}, "so they may have changed unseen: igc."),
         ({"warnings": ("TRITON_X is not read",)}, "run 2: TRITON_X is not read"),
         ({"options": RunOptions(reuse=True)}, "generated code was on in run 2"),
     ],

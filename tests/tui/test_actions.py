@@ -10,6 +10,7 @@ from stored import store_run
 from tui.driver import asynchronous, tui
 from tui.example_runs import CASE
 
+from optrack.model.cases import Case
 from optrack.model.variant import Variant
 from optrack.store import known, runs
 from optrack.store.database import open_for_reading
@@ -118,8 +119,8 @@ async def test_marking_a_cluster_as_known_covers_its_cases_and_no_other(db):
         await user.click("t.py::gone")
         await user.press("m", "x", "enter")
         await user.until(lambda: "FAIL: 1 regressed " in user.screen)
-    assert [issue.symptoms for issue in known.listed(db) if issue.names(cases[0])] == [("oom",)]
-    assert not any(issue.names(cases[2]) for issue in known.listed(db))
+    assert [issue.symptoms for issue in known.listed(db) if issue.names(Case(cases[0]))] == [("oom",)]
+    assert not any(issue.names(Case(cases[2])) for issue in known.listed(db))
 
 
 @asynchronous
