@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from optrack.api import Database
     from optrack.compare.explain import Explanation
+    from optrack.compare.statistics import KernelComparison, KernelListing
     from optrack.model.cases import Case
     from optrack.model.errors import InputError, NoVerdict, OptrackError
     from optrack.model.flips import Flip
@@ -30,15 +31,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Attempt", "Axis", "Bisection", "Bundle", "Case", "Check", "CheckSummary", "Commits", "Database", "Explanation",
-    "Flip", "Imported", "Inductor", "InputError", "KnownIssue", "NoVerdict", "Options", "OptrackError",
-    "Progress", "PrunePlan", "PrunePolicy", "Range", "Result", "Review", "Run", "RunSummary", "Stacks", "Step",
-    "Toggles", "UncoveredRegressions",
+    "Flip", "Imported", "Inductor", "InputError", "KernelComparison", "KernelListing", "KnownIssue", "NoVerdict",
+    "Options", "OptrackError", "Progress", "PrunePlan", "PrunePolicy", "Range", "Result", "Review", "Run", "RunSummary",
+    "Stacks", "Step", "Toggles", "UncoveredRegressions",
 ]  # fmt: skip
 
 #: Searched in order, the lightest first, when a name is first used: `optrack --help` must not wait for any of them.
 _MODULES = (
     *(f"model.{name}" for name in ("errors", "results", "options", "progress", "runs", "known", "flips")),
-    *("present.review", "api", "compare.explain"),
+    *("compare.statistics", "present.review", "api", "compare.explain"),
     *(f"workflows.{name}" for name in ("accept", "pruning", "run", "check", "importing", "bundle")),
     *(f"workflows.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor")),
 )

@@ -13,7 +13,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optrack.compare import baselines, history
+from optrack.compare import baselines, history, statistics
 from optrack.compare.comparison import compare, default_base
 from optrack.config import settings
 from optrack.model.errors import InputError
@@ -151,7 +151,7 @@ class Database:
     def _conclude(self, run: Run) -> Check:
         from optrack.workflows.check import conclude
 
-        return conclude(self._writing() if run.options.accept else self.store, run)
+        return conclude(self._writing() if run.options.accept else self.store, run, self.settings.kernels)
 
     def resume(
         self, run: RunName, changes: Options = _DEFAULTS, *, progress: Progress = _SILENT
@@ -164,7 +164,7 @@ class Database:
         if run.purpose != "check":
             return RunSummary((resume(self.path, run, changes, self.settings, progress, run_plan),))
         check = self._conclude(resume(self.path, run, changes, self.settings, progress, finish))
-        summary = whole_command(self.store, check)
+        summary = whole_command(self.store, check, self.settings.kernels)
         for reason in summary.missing:
             progress.warn(f"{reason}; run the check again.")
         summary.write_reports(() if run.complete else run.options.reports, progress)
@@ -211,7 +211,18 @@ class Database:
         """Without a base: the new run's baseline, else the last earlier run that shares a case with it."""
         new = self.get_run(new)
         base = default_base(self.store, new) if base is None else self.get_run(base)
-        return Review(self.store, compare(self.store, base, new, drift))
+        return Review(self.store, compare(self.store, base, new, drift, limits=self.settings.kernels))
+
+    def kernels(self, run: RunName = "latest") -> statistics.KernelListing:
+        """The run's distinct kernels, each with its statistics and the cases that it serves."""
+        return statistics.list_kernels(self.store, self.get_run(run))
+
+    def compare_kernels(self, base: RunName, new: RunName = "latest") -> statistics.KernelComparison:
+        """Which kernels were hurt, helped, lost and gained, worst first."""
+        found = statistics.compare_kernels(self.store, self.get_run(base), self.get_run(new), self.settings.kernels)
+        if reason := found.why_nothing_compared():
+            raise statistics.no_verdict(reason, bool(found.lacking))
+        return found
 
     def report(self, review: Review, file: FilePath | None = None, *, format: str | None = None) -> str:
         """The text, which is also written to `file` if one is given. Its suffix is the default format."""
@@ -270,7 +281,7 @@ class Database:
         from optrack.workflows.accept import accept
 
         run = self.get_run(run)
-        return accept(self._writing(), run, force)
+        return accept(self._writing(), run, force, self.settings.kernels)
 
     def known_issues(self) -> list[KnownIssue]:
         return known.listed(self.store)

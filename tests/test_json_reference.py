@@ -14,6 +14,7 @@ from collections import defaultdict
 from contextlib import closing
 
 import torch
+from kernel_runs import an_upgrade
 from real import suite, write
 from reports import junit
 from stored import attempt, store_run
@@ -143,7 +144,14 @@ def a_failure_that_once_passed(call, db):
     call("check", *tests, "--accept", "--confirm", "1")
 
 
-SCENES = the_frozen_dump, wrong_elements, known_issues, a_real_suite, a_failure_that_once_passed
+def kernel_statistics(call, db):
+    an_upgrade(db)
+    call("kernels")
+    call("kernels", "1", "2")
+    call("flips")
+
+
+SCENES = the_frozen_dump, kernel_statistics, wrong_elements, known_issues, a_real_suite, a_failure_that_once_passed
 
 
 def test_the_reference_has_every_field_that_is_printed_and_no_other(optrack, tmp_path, monkeypatch):

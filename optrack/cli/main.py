@@ -16,6 +16,7 @@ COMMANDS = {
     "run": ("run", "Run cases and store their results."),
     "check": ("check", "Run, compare with the baseline, and confirm every flip."),
     "flips": ("flips", "Show what changed between two runs."),
+    "kernels": ("kernels", "Show kernels' code size, registers and spills, or how they changed."),
     "tui": ("tui", "Browse runs, flips and cases in the terminal."),
     "list": ("listing", "Show the cases that a selection would run."),
     "runs": ("runs", "List the stored runs."),

@@ -12,10 +12,12 @@ from optrack.model.repro import native_command, optrack_command
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
+from optrack.present import statistics
 from optrack.present.review import Review, outcome_word, summarise
 
 MOST_CLUSTERS = 20
 MOST_CASES = 10
+MOST_KERNELS = 30
 
 
 def print_repro(run: Run, case: str, sample: int | None = None, indent: int = 2) -> None:
@@ -45,6 +47,13 @@ def print_review(review: Review, everything: bool = False, before_verdict: Calla
     for fixed in review.fixed_issues:
         heading(f"Known issue {fixed.issue.issue} passes since {fixed.since}", "green")
         say(listing(fixed.cases), indent=2)
+    if review.kernels:
+        brief = statistics.brief(review.kernels, MOST_KERNELS)
+        heading(brief.headline)
+        if brief.rows:
+            table([""] * 4, brief.rows, indent=2)
+        for line in brief.lines:
+            say(line, indent=2)
     before_verdict()
     colours = {EXIT_OK: "yellow" if review.failed_checks else "green", EXIT_BAD: "red"}
     heading(review.verdict, colours.get(comparison.exit_code, "yellow"))

@@ -1,20 +1,26 @@
 """Compares two runs, case by case."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from optrack.compare.precedents import Precedents, observe
+from optrack.compare.statistics import KernelComparison, compare_kernels
 from optrack.compare.unmatched import Pair, Unmatched, match_the_rest
-from optrack.model.cases import sort_key
+from optrack.model.cases import Case, sort_key
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict
 from optrack.model.flips import CHANGES, Flip, drifted
+from optrack.model.kernel_limits import NO_LIMITS, Excess, Limits
 from optrack.model.policy import Observation, decide
 from optrack.model.results import Result
 from optrack.model.runs import Run, run_changes
 from optrack.model.stack import Changes
 from optrack.store import results, runs
 from optrack.store.database import Db
+
+#: By case: its kernels that are past a limit.
+Excesses = Mapping[Case, Sequence[tuple[Case, Excess]]]
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,9 @@ class Comparison:
     #: The cases that only the new run selected, and those that only the base did.
     added: Sequence[str] = ()
     dropped: Sequence[str] = ()
+    limits: Limits = NO_LIMITS
+    #: Only where there are limits, since the verdict needs it only then.
+    kernels: KernelComparison | None = None
 
     @property
     def changed(self) -> Changes:
@@ -52,7 +61,9 @@ class Comparison:
         return EXIT_BAD if self.blocking else EXIT_NO_VERDICT if self.why_no_verdict() else EXIT_OK
 
 
-def compare(db: Db, base: Run, new: Run, with_drift: bool = False, gating: bool = False) -> Comparison:
+def compare(
+    db: Db, base: Run, new: Run, with_drift: bool = False, gating: bool = False, limits: Limits = NO_LIMITS
+) -> Comparison:
     """When gating, as a check and an imported base always do, a failure needs an accepted counterpart to pass."""
     compared, ran_in_both = results.shared_counts(db, base.id, new.id)
     pairs: list[Pair] = list(results.differing_pairs(db, base.id, new.id, with_drift))
@@ -62,10 +73,34 @@ def compare(db: Db, base: Run, new: Run, with_drift: bool = False, gating: bool 
         rest = match_the_rest(db, base, new, precedents if gating else None)
         compared += len(rest.pairs)
         ran_in_both += sum(all(_ran(side) for side in pair) for pair in rest.pairs)
-    flips = _flips(db, new, [*pairs, *rest.pairs], precedents, with_drift)
+    kernels = compare_kernels(db, base, new, limits) if limits else None
+    excesses = _excesses(kernels)
+    pairs += rest.pairs
+    if unflipped := excesses.keys() - {after.case for _, after in pairs if after}:
+        befores = {result.case: result for result in results.of_cases(db, base.id, unflipped)}
+        pairs += [(befores.get(after.case), after) for after in results.of_cases(db, new.id, unflipped)]
+    flips = _flips(db, new, pairs, precedents, with_drift, excesses)
     return Comparison(
-        base, new, flips, compared, rest.not_compared, ran_in_both, rest.failures, rest.added, rest.dropped
+        base,
+        new,
+        flips,
+        compared,
+        rest.not_compared,
+        ran_in_both,
+        rest.failures,
+        rest.added,
+        rest.dropped,
+        limits,
+        kernels,
     )
+
+
+def _excesses(kernels: KernelComparison | None) -> Excesses:
+    by_case: dict[Case, list[tuple[Case, Excess]]] = defaultdict(list)
+    for pair in kernels.kernels if kernels else ():
+        for case in pair.cases if pair.excesses else ():
+            by_case[case] += [(pair.kernel, excess) for excess in pair.excesses]
+    return by_case
 
 
 def _ran(result: Result | None) -> bool:
@@ -75,10 +110,12 @@ def _ran(result: Result | None) -> bool:
 def first_flips(db: Db, base: Run, new: Run, most: int) -> list[Flip]:
     """Some of the flips, to look at while `compare` reads a great many."""
     pairs: list[Pair] = list(results.differing_pairs(db, base.id, new.id, False, most))
-    return _flips(db, new, pairs, Precedents(db, base, new), False)
+    return _flips(db, new, pairs, Precedents(db, base, new), False, {})
 
 
-def _flips(db: Db, new: Run, pairs: list[Pair], precedents: Precedents, with_drift: bool) -> list[Flip]:
+def _flips(
+    db: Db, new: Run, pairs: list[Pair], precedents: Precedents, with_drift: bool, excesses: Excesses
+) -> list[Flip]:
     # The past is read only where it can matter, since a bad driver flips 75,000 cases at once.
     again = [(old, now) for old, now in pairs if old and now and (old.bad or old.flaky) and not now.clean_pass]
     accepted = precedents.accepted([old for old, _ in again])
@@ -88,7 +125,8 @@ def _flips(db: Db, new: Run, pairs: list[Pair], precedents: Precedents, with_dri
     for before, after in pairs:
         history = (accepted.get(before.case) or [Observation(before)]) if before else []
         now = after and (observed.get(after.case) or Observation(after))
-        if flip := decide(history, now, claims.get(_named_side(before, after).case, ())):
+        case = _named_side(before, after).case
+        if flip := decide(history, now, claims.get(case, ()), excesses.get(case, ())):
             flips.append(flip)
         elif with_drift and before and after and drifted(before, after):
             flips.append(Flip(after.case, "drift", before, after, False))
@@ -146,7 +184,7 @@ def default_base(db: Db, new: Run) -> Run:
     raise NoVerdict(f"No earlier run shares a case with {new.title}, so there is nothing to compare it with.")
 
 
-def failed_checks(db: Db, shown: Run) -> list[Run]:
+def failed_checks(db: Db, shown: Run, limits: Limits = NO_LIMITS) -> list[Run]:
     """The runs of the last check that failed and were not accepted, if `shown` came after them."""
     checks = [run for run in runs.listed(db) if run.purpose == "check"]
     if not checks or shown.order < checks[-1].order:
@@ -155,4 +193,6 @@ def failed_checks(db: Db, shown: Run) -> list[Run]:
     command = checks[-1].options.command
     last = [run for run in checks if run.options.command == command] if command else checks[-1:]
     pairs = ((baseline_of_check(db, run), run) for run in last if run.id != shown.id and not run.accepted)
-    return [run for base, run in pairs if base and base.order < run.order and compare(db, base, run).blocking]
+    return [
+        run for base, run in pairs if base and base.order < run.order and compare(db, base, run, limits=limits).blocking
+    ]

@@ -10,6 +10,7 @@ import tomli
 
 from optrack.config.table import Table
 from optrack.model.errors import InputError, did_you_mean
+from optrack.model.kernel_limits import FAILING_EVENTS, NO_LIMITS, Limits
 from optrack.model.pasted import parse_pasted
 from optrack.model.selection import Selector
 from optrack.model.variant import Variant
@@ -45,6 +46,7 @@ class Settings:
     default_set: str | None = None
     default_variants: tuple[str, ...] = ()
     default_stacks: tuple[str, ...] = ()
+    kernels: Limits = NO_LIMITS
     sets: Mapping[str, tuple[Selector, ...]] = field(default_factory=dict)
     variants: Mapping[str, Variant] = field(default_factory=dict)
     stacks: Mapping[str, NamedStack] = field(default_factory=dict)
@@ -94,6 +96,7 @@ def _settings(top: Table) -> Settings:
         default_set=top.text("default_set"),
         default_variants=top.texts("default_variants"),
         default_stacks=top.texts("default_stacks"),
+        kernels=_limits(top.table("kernels")),
         sets={name: _set(sets, name) for name in sets.data},
         variants={name: _variant(variants.table(name)) for name in variants.data},
         stacks={name: _stack(name, stacks.table(name)) for name in stacks.data},
@@ -108,6 +111,14 @@ def _settings(top: Table) -> Settings:
             if name not in known:
                 raise top.mistake(key, f"names {name!r}, which is not defined.{did_you_mean(name, known)}")
     return settings
+
+
+def _limits(table: Table) -> Limits:
+    limits = Limits(
+        table.percent("max_code_growth"), table.percent("max_spill_growth"), table.choices("fail_on", FAILING_EVENTS)
+    )
+    table.refuse_other_keys()
+    return limits
 
 
 def _set(sets: Table, name: str) -> tuple[Selector, ...]:

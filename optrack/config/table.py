@@ -3,12 +3,15 @@
 import math
 import os
 import reprlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from optrack.model.errors import InputError, did_you_mean
 
 _DEEPEST = 32
+_MOST_PERCENT = 1_000_000
+Word = TypeVar("Word", bound=str)
 
 
 class Table:
@@ -67,6 +70,18 @@ class Table:
         if value is not None and not 0 < value < math.inf:
             raise self.mistake(key, "must be a finite number above 0.")
         return value
+
+    def percent(self, key: str) -> float | None:
+        value: float | None = self._get(key, (int, float), "a number of percent, such as 10")
+        if value is not None and not 0 <= value <= _MOST_PERCENT:
+            raise self.mistake(key, f"must be from 0 to {_MOST_PERCENT:,} percent.")
+        return value
+
+    def choices(self, key: str, offered: Sequence[Word]) -> tuple[Word, ...]:
+        chosen = self.texts(key)
+        if wrong := [name for name in chosen if name not in offered]:
+            raise self.mistake(key, f"holds {wrong[0]!r}; choose from {', '.join(offered)}.")
+        return tuple(name for name in offered if name in chosen)
 
     def resolved(self, path: str) -> str:
         """Relative to the file, so that a checked-in file works from any folder below it."""

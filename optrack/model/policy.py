@@ -7,10 +7,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from optrack.model.cases import Case
 from optrack.model.flips import Flip, Worsening, change_between
+from optrack.model.kernel_limits import Excess, describe_excess
 from optrack.model.known import KnownIssue
 from optrack.model.results import PASSING, Mismatch, Result
 from optrack.model.runs import Run
+from optrack.model.text import plural
 
 #: A failure is much worse when it has this many times the wrong elements, or this many times the error.
 MUCH_WORSE = 10
@@ -48,11 +51,28 @@ class Claim(NamedTuple):
     fixed_in: Run | None = None
 
 
-def decide(accepted: Sequence[Observation], now: Observation | None, claims: Sequence[Claim] = ()) -> Flip | None:
+def decide(
+    accepted: Sequence[Observation],
+    now: Observation | None,
+    claims: Sequence[Claim] = (),
+    excesses: Sequence[tuple[Case, Excess]] = (),
+) -> Flip | None:
     """`accepted` holds the case's accepted results, oldest first, and ends with the baseline's.
 
     It is empty for a case that has none, and `now` is None for one that was selected and is no longer there.
+    `excesses` holds each of the case's kernels that is past one of the user's limits.
     """
+    flip = _by_outcome(accepted, now, claims)
+    if not excesses or now is None or (flip and flip.blocking):
+        return flip
+    # A known issue was written for a failure, so it does not speak for what has become of a kernel.
+    (kernel, excess), others = excesses[0], len(excesses) - 1
+    detail = ("" if kernel == now.result.case else f"{kernel}: ") + describe_excess(excess)
+    worse = Worsening("past a limit", detail + (f" (and {plural(others, 'more limit')})" if others else ""))
+    return Flip(now.result.case, "changed", accepted[-1].result if accepted else None, now.result, True, worse=worse)
+
+
+def _by_outcome(accepted: Sequence[Observation], now: Observation | None, claims: Sequence[Claim]) -> Flip | None:
     before, after = accepted[-1].result if accepted else None, now.result if now else None
     either, change = after or before, change_between(before, after)
     if either is None:

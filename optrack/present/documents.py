@@ -7,11 +7,15 @@ from typing import Any
 from optrack.compare.history import ResultDetails
 from optrack.compare.rates import pass_rates, rates_by_suite
 from optrack.compare.standing import Standing
+from optrack.compare.statistics import KernelComparison, KernelListing
+from optrack.model.kernel_changes import spills
+from optrack.model.kernels import Stats
 from optrack.model.known import KnownIssue
 from optrack.model.repro import repro_commands
 from optrack.model.results import OUTCOMES, Mismatch, Result
 from optrack.model.runs import Run
 from optrack.model.text import hex_digest
+from optrack.present import statistics
 from optrack.present.review import Review
 from optrack.store import interned
 from optrack.store.database import Db
@@ -134,6 +138,54 @@ def review_document(review: Review) -> Document:
             for n, group in enumerate(review.clusters)
         ],
         "mended": [{"issue": m.issue.issue, "cases": m.cases, "since": m.since} for m in review.fixed_issues],
+        "statistics": review.kernels and kernel_comparison_document(review.kernels),
+    }
+
+
+def _stats(stats: Stats | None) -> Document | None:
+    return None if stats is None else {**stats._asdict(), "spills": spills(stats)}
+
+
+def kernel_listing_document(listing: KernelListing) -> Document:
+    kernels = [
+        {
+            "kernel": key,
+            "name": kernel.name,
+            "cases": cases,
+            "stats": _stats(kernel.stats or Stats()),
+            "has_binary": kernel.stats is not None,
+            "stats_before_retry": _stats(kernel.first_try),
+        }
+        for key, (kernel, cases) in listing.kernels.items()
+    ]
+    return {"kernels": kernels}
+
+
+def kernel_comparison_document(comparison: KernelComparison) -> Document:
+    return {
+        "same": comparison.same,
+        "not_compared": comparison.not_compared,
+        "spills_not_compared": comparison.spills_not_compared,
+        "totals": {
+            measure.figure: {"before": measure.before, "after": measure.after, "kernels": count}
+            for measure, count in comparison.totals
+        },
+        "kernels": [
+            {
+                "kernel": pair.kernel,
+                "name": pair.name,
+                "change": pair.change,
+                "before": _stats(pair.before and pair.before.stats),
+                "after": _stats(pair.after and pair.after.stats),
+                "base_kernel": pair.before and pair.before.case,
+                "first_try": [_stats(side and side.first_try) for side in (pair.before, pair.after)],
+                "cases": list(pair.cases),
+                "events": list(pair.difference.events),
+                "past_limits": [excess.limit for excess in pair.excesses],
+                "summary": statistics.row(pair).summary,
+            }
+            for pair in comparison.kernels
+        ],
     }
 
 

@@ -11,6 +11,7 @@ from optrack.compare.attribution import Attribution, MixedRuns, attribute, mixed
 from optrack.compare.clusters import Cluster, cluster, traits
 from optrack.compare.comparison import Comparison, default_base, failed_checks
 from optrack.compare.standing import FixedIssue, Standing, fixed_issues, standing_failures
+from optrack.compare.statistics import KernelComparison, compare_kernels
 from optrack.model.flips import Flip
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change
@@ -80,7 +81,16 @@ class Review:
 
     @cached_property
     def failed_checks(self) -> list[Run]:
-        return [] if self.of_check else failed_checks(self.db, self.new)
+        return [] if self.of_check else failed_checks(self.db, self.new, self.comparison.limits)
+
+    @cached_property
+    def kernel_comparison(self) -> KernelComparison:
+        return self.comparison.kernels or compare_kernels(self.db, self.base, self.new)
+
+    @property
+    def kernels(self) -> KernelComparison | None:
+        """None unless both runs have kernel statistics."""
+        return None if self.kernel_comparison.lacking else self.kernel_comparison
 
     @cached_property
     def verdict(self) -> str:
@@ -122,7 +132,7 @@ class Review:
             for r in self.failed_checks
         ]
         notes += [f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items()]
-        notes += self._selection_notes()
+        notes += self._selection_notes() + self._limit_notes()
         if comparison.blocking and (reason := comparison.why_no_verdict()):
             notes.append(f"{reason[0].upper()}{reason[1:]}.")
         if base.id == new.id:
@@ -148,6 +158,18 @@ class Review:
 
     def _base_id(self, check: Run) -> int:
         return default_base(self.db, check).id
+
+    def _limit_notes(self) -> list[str]:
+        """A limit that could not be applied must not look like one that was kept."""
+        kernels = self.comparison.kernels
+        if kernels is None or len(kernels.lacking) == 2:
+            return []
+        if reason := kernels.why_nothing_compared():
+            return [f"The limits on kernels were not applied: {reason}."]
+        if kernels.spills_not_compared and self.comparison.limits.max_spill_growth is not None:
+            count = plural(kernels.spills_not_compared, "kernel")
+            return [f"max_spill_growth was not applied to {count}, whose spills may be in different units."]
+        return []
 
     def _selection_notes(self) -> list[str]:
         comparison, base, new = self.comparison, self.base, self.new
@@ -207,7 +229,7 @@ class Review:
 
 def _failure_word(flip: Flip) -> str:
     if flip.worse and flip.change == "changed":
-        return "got worse"
+        return "with a kernel past a limit" if flip.worse.name == "past a limit" else "got worse"
     words = {"flaky": "turned flaky", "changed": "failed in a new way", "appeared": "appeared bad"}
     return words.get(flip.change, flip.change)
 

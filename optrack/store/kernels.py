@@ -1,20 +1,15 @@
 """The distinct kernels of a run."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
-from optrack.model.cases import Case
-from optrack.model.kernels import Kernel
+from optrack.model.cases import Case, sort_key
+from optrack.model.kernel_pairs import KernelUse, RunKernels
 from optrack.store import interned, results
 from optrack.store.database import Db
 
+__all__ = ["KernelUse", "of_run", "with_cases"]
+
 _BATCH = 2_000
-
-
-class KernelUse(NamedTuple):
-    kernel: Kernel
-    #: The run's cases that it serves.
-    cases: list[Case]
 
 
 def of_run(db: Db, run_id: int) -> dict[Case, KernelUse]:
@@ -28,8 +23,23 @@ def of_run(db: Db, run_id: int) -> dict[Case, KernelUse]:
     for start in range(0, len(ids), _BATCH):
         for kernels_id, kernels in interned.kernels(db, ids[start : start + _BATCH]).items():
             for kernel in kernels:
-                use = found.setdefault(kernel.case, KernelUse(kernel, []))
+                key = kernel.case
+                use = found.setdefault(key, KernelUse(kernel, []))
                 use.cases.extend(cases[kernels_id or 0])
                 if kernel.stats and not use.kernel.stats:
-                    found[kernel.case] = use._replace(kernel=kernel)
+                    found[key] = use._replace(kernel=kernel)
+    for use in found.values():
+        if use.cases[1:]:
+            use.cases[:] = sorted(set(use.cases), key=sort_key)
     return found
+
+
+def with_cases(db: Db, run_id: int) -> RunKernels:
+    """A run without kernels, as on a CPU, costs one query."""
+    any_kernel = """SELECT 1 FROM results r CROSS JOIN kernel_sets k
+        WHERE r.run_id = ? AND k.id = r.kernels_id AND k.kernels != '[]' LIMIT 1"""
+    if not db.value(any_kernel, [run_id]):
+        return RunKernels({}, {})
+    query = """SELECT name, outcome NOT IN ('pass', 'xpass') AS wrong FROM results CROSS JOIN cases
+        WHERE id = case_id AND run_id = ? AND outcome != 'skip' AND (wrong OR kernels_id IS NOT NULL)"""
+    return RunKernels(of_run(db, run_id), {Case(name): bool(wrong) for name, wrong in db.rows(query, [run_id])})

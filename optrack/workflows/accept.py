@@ -1,7 +1,10 @@
 """Makes a run the baseline."""
 
+from optrack.compare import baselines
 from optrack.compare.comparison import baseline_for, compare
 from optrack.model.errors import EXIT_BAD, InputError, NoVerdict, OptrackError
+from optrack.model.flips import Flip
+from optrack.model.kernel_limits import Limits
 from optrack.model.results import PASSING
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.text import listing, plural
@@ -13,7 +16,7 @@ class UncoveredRegressions(OptrackError):
     exit_code = EXIT_BAD
 
 
-def accept(db: Db, run: Run, force: bool = False) -> Run:
+def accept(db: Db, run: Run, force: bool, limits: Limits) -> Run:
     if run.purpose in SIDE_PURPOSES:
         what = "a step of a bisection" if run.purpose == "bisect" else "a follow-up"
         raise InputError(f"{run.title} is {what} and cannot be a baseline.")
@@ -21,8 +24,9 @@ def accept(db: Db, run: Run, force: bool = False) -> Run:
         raise NoVerdict(f"Not accepted: {reason}.")
     previous = baseline_for(db, run)
     if not previous and not force:
-        _refuse_doubtful_first(db, run)
-    if previous and not force and (blocking := compare(db, previous, run, gating=True).blocking):
+        _refuse_doubtful_first(db, run, limits)
+    if previous and not force and (blocking := compare(db, previous, run, gating=True, limits=limits).blocking):
+        _refuse_past_limits(previous, run, blocking)
         raise UncoveredRegressions(
             f"Not accepted: against {previous.title}, {run.title} has {plural(len(blocking), 'regression')} that no"
             f" known issue covers ({listing([flip.case for flip in blocking])}). Record them with `optrack known add`,"
@@ -32,7 +36,16 @@ def accept(db: Db, run: Run, force: bool = False) -> Run:
     return runs.get(db, run.id)
 
 
-def _refuse_doubtful_first(db: Db, run: Run) -> None:
+def _refuse_past_limits(base: Run, run: Run, flips: list[Flip]) -> None:
+    if cases := [flip.case for flip in flips if flip.worse and flip.worse.name == "past a limit"]:
+        raise UncoveredRegressions(
+            f"Not accepted: against {base.title}, {run.title} has kernels past the limits in optrack.toml, in"
+            f" {plural(len(cases), 'case')} ({listing(cases)}). See `optrack flips {base.id} {run.id}`, then raise the"
+            f" limits or use `optrack baseline accept {run.id} --force`."
+        )
+
+
+def _refuse_doubtful_first(db: Db, run: Run, limits: Limits) -> None:
     """A first baseline is compared with nothing, so whatever is broken in it would pass ever after."""
     advice = f"or use `optrack baseline accept {run.id} --force`."
     failures = results.troubled(db, run.id)
@@ -48,10 +61,13 @@ def _refuse_doubtful_first(db: Db, run: Run) -> None:
         )
     # Other cases or arguments make another set, which must not be a way round a check that failed.
     unsettled = {result.case for result in failures}
+    holding = {other.id for other in baselines.current(db)}
     for other in reversed(runs.baselines(db)):
         if other.id != run.id and run.shares_setting(other):
             held = {result.case for result in results.of_cases(db, other.id, unsettled)}
-            flips = compare(db, other, run).blocking if held else []
+            flips = compare(db, other, run, limits=limits).blocking if held or (limits and other.id in holding) else []
+            if other.id in holding:
+                _refuse_past_limits(other, run, flips)
             if worse := [flip.case for flip in flips if flip.case in held]:
                 raise UncoveredRegressions(
                     f"Not accepted: {listing(worse)} got worse since {other.title}, the baseline of another set."

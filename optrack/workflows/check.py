@@ -9,6 +9,7 @@ from optrack.compare.baselines import near_matches
 from optrack.compare.comparison import baseline_of_check, compare
 from optrack.compare.standing import Standing, standing_failures
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict, OptrackError, worst_exit_code
+from optrack.model.kernel_limits import Limits
 from optrack.model.progress import Progress
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run
@@ -92,11 +93,11 @@ def check_each(
     return CheckSummary(tuple(e for e in ends if isinstance(e, Check)), tuple(e for e in ends if isinstance(e, str)))
 
 
-def whole_command(db: Db, resumed: Check) -> CheckSummary:
+def whole_command(db: Db, resumed: Check, limits: Limits) -> CheckSummary:
     """A check that was resumed, with the others of the command that began it."""
     options = resumed.run.options
     made = [run for run in runs.listed(db) if options.command and run.options.command == options.command]
-    checks = [conclude(db, run.with_options(accept=False)) for run in made if run.id != resumed.run.id]
+    checks = [conclude(db, run.with_options(accept=False), limits) for run in made if run.id != resumed.run.id]
     # A first baseline that was accepted has no verdict of its own to give.
     checks = [check for check in checks if check.review or not check.run.accepted]
     lacking = options.command_runs - max(len(made), 1)
@@ -115,10 +116,10 @@ def finish(session: Session) -> None:
     session.update(complete=session.run_plan() and confirm(session, base, options.confirm or DEFAULT_CONFIRMATIONS))
 
 
-def conclude(db: Db, run: Run) -> Check:
+def conclude(db: Db, run: Run, limits: Limits) -> Check:
     """The verdict on a check that has run, after accepting it where that was asked for and is allowed."""
     base = runs.by_uid(db, run.options.baseline or "") or baseline_of_check(db, run)
-    comparison = base and compare(db, base, run)
+    comparison = base and compare(db, base, run, limits=limits)
     code = comparison.exit_code if comparison else EXIT_NO_VERDICT
     sequel = None if run.complete else f"Finish it with `optrack run --resume {run.id}`."
     if run.options.accept and not run.why_no_verdict():
@@ -126,7 +127,7 @@ def conclude(db: Db, run: Run) -> Check:
             if comparison and code != EXIT_OK and not run.options.force:
                 sequel = f"Not accepted. To accept it all the same: optrack baseline accept {run.id} --force"
             else:
-                run = accept(db, run, run.options.force)
+                run = accept(db, run, run.options.force, limits)
                 which = "new baseline" if base else "first baseline for this device model, variant and set"
                 code, sequel = code if base else EXIT_OK, f"Accepted {run.title} as the {which}."
         except OptrackError as refusal:

@@ -12,6 +12,7 @@ from optrack.compare.grid import Cell, grid, place_of
 from optrack.model.flips import Flip
 from optrack.model.stack import FIELDS, short_value
 from optrack.model.text import plural, printable
+from optrack.present import statistics
 from optrack.present.markdown_syntax import is_url
 from optrack.present.reports.outline import Report, runs_of, sections, subject_of
 from optrack.present.review import Review, outcome_word, summarise
@@ -19,6 +20,7 @@ from optrack.present.review import Review, outcome_word, summarise
 #: For each comparison, so that a browser still opens the page when a driver breaks everything.
 MOST_ROWS = 5_000
 MOST_CLUSTERS = 200
+MOST_KERNELS = 500
 #: The tone of a map's cell, and what it means.
 TONES = {
     "blocking": "regression",
@@ -105,6 +107,7 @@ def _view(review: Review) -> dict[str, Any]:
             for title, (clusters, hidden) in outline.items()
         ],
         "standing": standing,
+        "kernels": review.kernels and statistics.brief(review.kernels, MOST_KERNELS),
         "map": _map(review),
     }
 

@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from optrack.model.text import clipped, first_line, listing, plural
+from optrack.present import statistics
 from optrack.present.markdown_syntax import GITHUB_LIMIT, code, fenced, inline, link, table
 from optrack.present.reports.outline import ClusterDetails, Report, runs_of, sections, subject_of
 from optrack.present.review import Review, outcome_word, summarise
@@ -73,6 +74,14 @@ def _standing(review: Review, detail: Detail) -> Iterator[str]:
     yield from _more(len(rows), len(review.standing), "case")
 
 
+def _kernels(brief: statistics.Brief) -> Iterator[str]:
+    yield _prose(brief.headline)
+    if brief.rows:
+        rows = [(row.change, _name(row.kernel), _prose(row.summary), _name(row.cases)) for row in brief.rows]
+        yield table(statistics.KERNEL_HEADER, rows)
+    yield from _bullets([_prose(line) for line in brief.lines], len(brief.lines))
+
+
 def _review(review: Review, clusters: dict[str, list[ClusterDetails]], detail: Detail, level: str) -> Iterator[str]:
     most_lines = 10 + detail.clusters
     yield f"{_prose(runs_of(review))}: {_prose(subject_of(review))}. {review.coverage}."
@@ -94,6 +103,9 @@ def _review(review: Review, clusters: dict[str, list[ClusterDetails]], detail: D
             cases = sum(len(details.group.flips) for details in hidden)
             yield f"+{plural(len(hidden), 'more cluster')} with {plural(cases, 'case')}"
         yield from extra
+    if review.kernels:
+        yield f"{level} Kernel statistics"
+        yield from _kernels(statistics.brief(review.kernels, 2 * detail.cases))
     if review.standing:
         yield f"{level} Standing failures"
         yield from _standing(review, detail)

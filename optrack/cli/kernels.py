@@ -1,0 +1,60 @@
+import click
+
+from optrack import Database
+from optrack.cli.common import db_option, json_option
+from optrack.cli.out import emit_json, heading, say, table, warn
+from optrack.compare.statistics import KernelComparison, KernelListing
+from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, NoVerdict
+from optrack.model.runs import describe_change, run_changes
+from optrack.model.text import plural
+from optrack.present import statistics
+from optrack.present.documents import kernel_comparison_document, kernel_listing_document, run_document
+
+MOST_KERNELS = 40
+
+
+@click.command()
+@click.argument("first", metavar="[RUN | BASE NEW]", default="latest")
+@click.argument("second", metavar="", required=False)
+@click.option("--all", "everything", is_flag=True, help="List every kernel that differs instead of folding the list.")
+@db_option
+@json_option
+def kernels_command(first: str, second: str | None, everything: bool, db: Database, as_json: bool) -> int:
+    """List the kernels of RUN with their statistics, or show which were hurt and helped between BASE and NEW."""
+    named = {"base": first, "new": second} if second else {"run": first}
+    runs = {name: db.get_run(run) for name, run in named.items()}
+    document = {name: run_document(run) for name, run in runs.items()}
+    try:
+        found = db.compare_kernels(runs["base"], runs["new"]) if second else db.kernels(runs["run"])
+    except NoVerdict:
+        if as_json:
+            emit_json({**document, **({"same": 0} if second else {}), "kernels": []})
+        raise
+    if isinstance(found, KernelListing):
+        emit_json(document | kernel_listing_document(found)) if as_json else _print_listing(found)
+    else:
+        emit_json(document | kernel_comparison_document(found)) if as_json else _print_comparison(found, everything)
+    reasons = list(filter(None, (run.why_no_verdict() for run in runs.values())))
+    for reason in reasons:
+        warn(reason)
+    return EXIT_NO_VERDICT if reasons and second else EXIT_OK
+
+
+def _print_listing(found: KernelListing) -> None:
+    table(statistics.LISTING_HEADER, statistics.listing_rows(found))
+    heading(statistics.listing_summary(found))
+
+
+def _print_comparison(found: KernelComparison, everything: bool) -> None:
+    say(f"{found.base.title} → {found.new.title}", bold=True)
+    for name, values in run_changes(found.base, found.new).items():
+        say(describe_change(name, *values), indent=2)
+    shown = found.kernels if everything else statistics.foremost(found, MOST_KERNELS)
+    if shown:
+        say()
+        table([title.lower() for title in statistics.KERNEL_HEADER], [statistics.row(pair) for pair in shown])
+    if hidden := len(found.kernels) - len(shown):
+        say(f"+{plural(hidden, 'more kernel')} (--all lists them)")
+    heading(statistics.headline(found))
+    for line in statistics.totals(found):
+        say(line, indent=2)

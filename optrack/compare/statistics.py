@@ -1,0 +1,196 @@
+"""Compares the statistics of two runs' kernels."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+from optrack.model.cases import Case
+from optrack.model.errors import NoVerdict
+from optrack.model.kernel_changes import EVENTS, FIGURES, KERNEL_CHANGES, Difference, Event, Measure, difference
+from optrack.model.kernel_limits import NO_LIMITS, Built, Excess, Limits, excesses
+from optrack.model.kernel_pairs import KernelUse, RunKernels, pair_up
+from optrack.model.kernels import Kernel
+from optrack.model.runs import Run
+from optrack.store import kernels, runs
+from optrack.store.database import Db
+
+#: How many baselines before the base a kernel's growth is measured against.
+MOST_EARLIER_BASELINES = 12
+
+
+class KernelPair(NamedTuple):
+    #: Its id in the new run, or in the base if only that has it.
+    kernel: Case
+    before: Kernel | None
+    after: Kernel | None
+    cases: Sequence[Case]
+    difference: Difference
+    excesses: Sequence[Excess] = ()
+
+    @property
+    def change(self) -> str:
+        return self.difference.change
+
+    @property
+    def name(self) -> str:
+        either = self.after or self.before
+        assert either is not None
+        return either.name
+
+
+class Total(NamedTuple):
+    #: Summed over the kernels for which both runs know it.
+    measure: Measure
+    kernels: int
+
+
+@dataclass(frozen=True)
+class KernelComparison:
+    base: Run
+    new: Run
+    #: Those that are not the same, worst first.
+    kernels: Sequence[KernelPair] = ()
+    same: int = 0
+    #: Kernels of cases that only one run ran, and kernels whose statistics are unknown.
+    not_compared: int = 0
+    totals: Sequence[Total] = ()
+    #: Kernels that spill in both runs, by figures in different units.
+    spills_not_compared: int = 0
+    #: Those of the two runs that have no statistics.
+    lacking: Sequence[Run] = ()
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        counts = Counter(pair.change for pair in self.kernels) + Counter(same=self.same)
+        return {change: counts[change] for change in KERNEL_CHANGES}
+
+    @cached_property
+    def events(self) -> dict[Event, int]:
+        counts = Counter(event for pair in self.kernels for event in pair.difference.events)
+        return {event: counts[event] for event in EVENTS}
+
+    def why_nothing_compared(self) -> str | None:
+        if self.lacking:
+            return _no_statistics(self.lacking)
+        return None if self.kernels or self.same else f"{self.base.title} and {self.new.title} share no kernel"
+
+
+@dataclass(frozen=True)
+class KernelListing:
+    run: Run
+    #: By the kernel's id, the largest first.
+    kernels: dict[Case, KernelUse]
+
+
+def _no_statistics(lacking: Sequence[Run]) -> str:
+    titles = list(dict.fromkeys(run.title for run in lacking))
+    return f"{' and '.join(titles)} {'have' if titles[1:] else 'has'} no kernel statistics"
+
+
+def no_verdict(reason: str, lacks_statistics: bool) -> NoVerdict:
+    hint = " They come from runs that compile Triton kernels for a GPU, and from --recompile."
+    return NoVerdict(f"{reason}.{hint if lacks_statistics else ''}")
+
+
+def list_kernels(db: Db, run: Run) -> KernelListing:
+    found = kernels.with_cases(db, run.id)
+    if not found.has_statistics:
+        raise no_verdict(_no_statistics([run]), lacks_statistics=True)
+
+    def largest_first(key: Case) -> tuple[int, Case]:
+        stats = found.uses[key].kernel.stats
+        return -((stats and stats.code_bytes) or 0), key
+
+    return KernelListing(run, {key: found.uses[key] for key in sorted(found.uses, key=largest_first)})
+
+
+def compare_kernels(db: Db, base: Run, new: Run, limits: Limits = NO_LIMITS) -> KernelComparison:
+    old, now = kernels.with_cases(db, base.id), kernels.with_cases(db, new.id)
+    if lacking := [run for run, found in ((base, old), (new, now)) if not found.has_statistics]:
+        return KernelComparison(base, new, lacking=lacking)
+    same_compiler = _compiler(base) is not None and _compiler(base) == _compiler(new)
+    paired, pairs = pair_up(old, now), []
+    for (old_id, new_id), cases in paired.items():
+        before, after = old.uses[old_id] if old_id else None, now.uses[new_id] if new_id else None
+        if found := _judge(old, before, now, after, same_compiler):
+            key = new_id or old_id
+            assert key is not None
+            pairs.append(KernelPair(key, before and before.kernel, after and after.kernel, cases, found))
+    differing = [pair for pair in pairs if pair.change != "same"]
+    if limits and differing:
+        differing = _held_to(limits, db, base, new, now, differing)
+    return KernelComparison(
+        base,
+        new,
+        sorted(differing, key=_worst_first),
+        same=len(pairs) - len(differing),
+        not_compared=len(paired) - len(pairs),
+        totals=_totals(pairs),
+        spills_not_compared=sum(pair.difference.spills_not_compared for pair in pairs),
+    )
+
+
+def _compiler(run: Run) -> str | None:
+    return run.stack.get("igc") or run.stack.get("ptxas")
+
+
+def _judge(
+    old: RunKernels, before: KernelUse | None, now: RunKernels, after: KernelUse | None, same_compiler: bool
+) -> Difference | None:
+    if before and before.kernel.stats and _missing(before, now, after):
+        return Difference("lost")
+    if after and after.kernel.stats and _missing(after, old, before):
+        return Difference("gained")
+    return difference(before.kernel, after.kernel, same_compiler) if before and after else None
+
+
+def _missing(use: KernelUse, other: RunKernels, counterpart: KernelUse | None) -> bool:
+    """Whether the other run had the chance to build it, and did not."""
+    return other.failed_to_build(counterpart) if counterpart else any(case in other.ran for case in use.cases)
+
+
+def _earlier_baselines(db: Db, base: Run, new: Run) -> list[Run]:
+    """Oldest first. A base that nobody accepted speaks for itself alone."""
+    before = takewhile(lambda run: run.id != base.id, runs.baselines(db) if base.accepted else [])
+    return [run for run in before if run.id != new.id and base.follows(run)][-MOST_EARLIER_BASELINES:]
+
+
+def _held_to(limits: Limits, db: Db, base: Run, new: Run, now: RunKernels, pairs: list[KernelPair]) -> list[KernelPair]:
+    wanted = {pair.kernel for pair in pairs}
+    history: dict[Case, list[Built]] = defaultdict(list)
+    for run in _earlier_baselines(db, base, new):
+        then = kernels.with_cases(db, run.id)
+        # Of several counterparts the one that was paired first, by hash, speaks for that run.
+        counterparts = {key: old for old, key in reversed(pair_up(then, now)) if old and key and key in wanted}
+        for key, old in counterparts.items():
+            history[key].append(Built(then.uses[old].kernel, _compiler(run), run.title))
+
+    def held(pair: KernelPair) -> KernelPair:
+        if pair.after is None or pair.before is None:
+            return pair
+        accepted = [*history[pair.kernel], Built(pair.before, _compiler(base), base.title)]
+        return pair._replace(excesses=excesses(accepted, Built(pair.after, _compiler(new), new.title), limits))
+
+    return [held(pair) for pair in pairs]
+
+
+def _totals(pairs: Sequence[KernelPair]) -> list[Total]:
+    by_figure = defaultdict(list)
+    for pair in pairs:
+        for measure in pair.difference.measures:
+            by_figure[measure.figure].append(measure)
+    return [
+        Total(Measure(figure, sum(m.before for m in measures), sum(m.after for m in measures)), len(measures))
+        for figure in FIGURES
+        if (measures := by_figure[figure])
+    ]
+
+
+def _worst_first(pair: KernelPair) -> tuple[int, bool, int, float, Case]:
+    found = pair.difference
+    event = min(map(EVENTS.index, found.events), default=len(EVENTS))
+    growth = max((measure.percent for measure in found.measures if measure.percent), default=0.0)
+    return KERNEL_CHANGES.index(found.change), not pair.excesses, event, -growth, pair.kernel

@@ -1,0 +1,96 @@
+"""How one kernel's statistics changed between two runs. Unknown figures, and figures in other units, are left out."""
+
+import math
+from typing import Literal, NamedTuple, get_args
+
+from optrack.model.kernels import Kernel, Stats
+
+#: Worst first.
+KernelChange = Literal["lost", "hurt", "changed", "gained", "helped", "same"]
+KERNEL_CHANGES: tuple[KernelChange, ...] = get_args(KernelChange)
+#: What is always named, whichever way it goes.
+Event = Literal["first_spill", "register_mode", "simd", "spill_gone"]
+EVENTS: tuple[Event, ...] = get_args(Event)
+#: Less of each is better.
+Figure = Literal["spill_bytes", "spill_estimate", "code_bytes", "registers", "shared_bytes"]
+FIGURES: tuple[Figure, ...] = get_args(Figure)
+SPILL_FIGURES = ("spill_bytes", "spill_estimate")
+
+
+class Measure(NamedTuple):
+    """A figure that is known on both sides, in one unit."""
+
+    figure: Figure
+    before: int
+    after: int
+
+    @property
+    def percent(self) -> float:
+        if self.before == self.after:
+            return 0.0
+        return 100 * (self.after - self.before) / self.before if self.before else math.inf
+
+
+class Difference(NamedTuple):
+    change: KernelChange
+    events: tuple[Event, ...] = ()
+    #: Also those that stayed the same.
+    measures: tuple[Measure, ...] = ()
+    #: Both sides spill, and there is no telling which spills more.
+    spills_not_compared: bool = False
+
+
+def has_register_modes(kernel: Kernel) -> bool:
+    """From SPIR-V, `registers` is the size of the register file that was chosen. Otherwise it is how many are used."""
+    return kernel.stage == "spv"
+
+
+def spills(stats: Stats) -> bool | None:
+    known = [bool(sign) for sign in (stats.spills, stats.spill_bytes, stats.spill_estimate) if sign is not None]
+    return any(known) if known else None
+
+
+def difference(before: Kernel, after: Kernel, same_compiler: bool) -> Difference | None:
+    """None when nothing is known of both."""
+    old, new = before.stats, after.stats
+    if old is None or new is None:
+        return None
+    modes = has_register_modes(after)
+    in_bytes = old.spill_bytes is not None and new.spill_bytes is not None
+    left_out = {"registers": modes, "spill_estimate": in_bytes or not same_compiler}
+    both = [(figure, getattr(old, figure), getattr(new, figure)) for figure in FIGURES if not left_out.get(figure)]
+    measures = tuple(Measure(*each) for each in both if None not in each)
+    spilling = spills(old), spills(new)
+    happened = (
+        spilling == (False, True),
+        modes and _differ(old.registers, new.registers),
+        _differ(old.simd, new.simd),
+        spilling == (True, False),
+    )
+    events = tuple(event for event, true in zip(EVENTS, happened, strict=True) if true)
+    if not measures and not events:
+        return None
+    blind = spilling == (True, True) and not any(measure.figure in SPILL_FIGURES for measure in measures)
+    return Difference(_change(old, new, events, measures), events, measures, blind)
+
+
+def _differ(old: int | None, new: int | None) -> bool:
+    return old is not None and new is not None and old != new
+
+
+def _change(old: Stats, new: Stats, events: tuple[Event, ...], measures: tuple[Measure, ...]) -> KernelChange:
+    grew = {measure.figure for measure in measures if measure.after > measure.before}
+    shrank = {measure.figure for measure in measures if measure.after < measure.before}
+    # A spill or a narrower SIMD costs more than any saving in size makes up for.
+    if "first_spill" in events or grew.intersection(SPILL_FIGURES):
+        return "hurt"
+    if "simd" in events and (new.simd or 0) < (old.simd or 0):
+        return "hurt"
+    # The larger register file leaves room for fewer threads, which is a plain loss where nothing spilled before.
+    if "register_mode" in events and (new.registers or 0) > (old.registers or 0) and spills(old) is False:
+        return "hurt"
+    # Only a timing could say what such a trade is worth.
+    if "register_mode" in events or "simd" in events:
+        return "changed"
+    better = bool(shrank) or "spill_gone" in events
+    return "changed" if grew and better else "hurt" if grew else "helped" if better else "same"

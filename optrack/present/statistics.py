@@ -1,0 +1,188 @@
+"""Kernel statistics in words and rows, as the terminal, the reports and the TUI show them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from optrack.compare.statistics import KernelComparison, KernelListing, KernelPair, Total
+from optrack.model.kernel_changes import Event, Measure, has_register_modes, spills
+from optrack.model.kernel_limits import describe_excess
+from optrack.model.kernels import Kernel, Stats
+from optrack.model.text import listing, plural
+
+#: A check or a report lists this many kernels, and past them only those that have to be named.
+BRIEF = 5
+STATS_HEADER = ("code bytes", "registers", "SIMD", "spills", "shared bytes")
+_FIGURES = {
+    "code_bytes": ("code", " bytes"),
+    "spill_bytes": ("spills", " bytes"),
+    "spill_estimate": ("estimated spills", ""),
+    "registers": ("registers", ""),
+    "shared_bytes": ("shared memory", " bytes"),
+}
+_EVENTS = {
+    "first_spill": "began to spill",
+    "register_mode": "changed register mode",
+    "simd": "changed SIMD width",
+    "spill_gone": "stopped spilling",
+}
+
+
+class KernelRow(NamedTuple):
+    change: str
+    kernel: str
+    summary: str
+    #: Empty where the kernel is itself the case.
+    cases: str
+
+
+KERNEL_HEADER = ("Change", "Kernel", "Detail", "Cases")
+
+
+def _number(value: int | None) -> str:
+    return "?" if value is None else f"{value:,}"
+
+
+def _spill(stats: Stats) -> str:
+    if stats.spill_bytes:
+        return f"{stats.spill_bytes:,} bytes"
+    if stats.spill_estimate:
+        return f"an estimated {stats.spill_estimate:,}"
+    return {True: "an unknown amount", False: "none", None: "?"}[spills(stats)]
+
+
+def stats_cells(stats: Stats | None) -> tuple[str, ...]:
+    """Under `STATS_HEADER`."""
+    if stats is None:
+        return ("no binary", "", "", "", "")
+    return *map(_number, (stats.code_bytes, stats.registers, stats.simd)), _spill(stats), _number(stats.shared_bytes)
+
+
+def retry_note(kernel: Kernel) -> str:
+    first = kernel.first_try
+    return f"built again after spilling {_spill(first)} with {_number(first.registers)} registers" if first else ""
+
+
+def _served(kernel: str, cases: Sequence[str]) -> str:
+    return listing([case for case in cases if case != kernel], 3)
+
+
+LISTING_HEADER = ("kernel", *STATS_HEADER, "note", "cases")
+
+
+def listing_rows(found: KernelListing) -> list[tuple[str, ...]]:
+    return [
+        (key, *stats_cells(kernel.stats), retry_note(kernel), _served(key, cases))
+        for key, (kernel, cases) in found.kernels.items()
+    ]
+
+
+def listing_summary(found: KernelListing) -> str:
+    built = [use.kernel.stats for use in found.kernels.values() if use.kernel.stats]
+    sizes = [stats.code_bytes for stats in built if stats.code_bytes is not None]
+    parts = [
+        plural(len(found.kernels), "kernel"),
+        *([f"{sum(sizes):,} bytes of code"] if sizes else []),
+        *([f"{n:,} with spills"] if (n := sum(bool(spills(stats)) for stats in built)) else []),
+        *([f"{n:,} with no binary"] if (n := len(found.kernels) - len(built)) else []),
+    ]
+    return f"{found.run.title}: {', '.join(parts)}"
+
+
+def describe_measure(measure: Measure) -> str:
+    name, unit = _FIGURES[measure.figure]
+    percent = f" ({measure.percent:+,.1f}%)" if 0 < abs(measure.percent) < math.inf else ""
+    return f"{name} {measure.before:,} → {measure.after:,}{unit}{percent}"
+
+
+def _describe_event(event: Event, before: Kernel, after: Kernel) -> str:
+    old, new = before.stats or Stats(), after.stats or Stats()
+    if event == "register_mode":
+        why = retry_note(after) or ("no longer built again" if before.first_try else "")
+        return f"register mode {old.registers} → {new.registers}" + (f" ({why})" if why else "")
+    if event == "simd":
+        return f"SIMD width {old.simd} → {new.simd}"
+    return f"first spill ({_spill(new)})" if event == "first_spill" else f"no longer spills (was {_spill(old)})"
+
+
+def _describe_whole(kernel: Kernel) -> str:
+    stats = kernel.stats or Stats()
+    registers = "register mode" if has_register_modes(kernel) else "registers"
+    parts = [
+        stats.code_bytes is not None and f"code {stats.code_bytes:,} bytes",
+        stats.registers is not None and f"{registers} {stats.registers}",
+        spills(stats) and f"spills {_spill(stats)}",
+    ]
+    return ", ".join(part for part in parts if part)
+
+
+def phrases(pair: KernelPair) -> list[str]:
+    """What has changed, the weightiest first."""
+    before, after, found = pair.before, pair.after, pair.difference
+    if pair.change == "lost":
+        return ["no longer builds" if after else "no longer generated"]
+    assert after is not None
+    if pair.change == "gained" or before is None:
+        return ["builds now" if before else "newly generated", *filter(None, [_describe_whole(after)])]
+    spill_named = {"first_spill", "spill_gone"}.intersection(found.events)
+    moved = [m for m in found.measures if m.percent and not (spill_named and m.figure.startswith("spill"))]
+    return [
+        *(_describe_event(event, before, after) for event in found.events),
+        *map(describe_measure, moved),
+        *(["spills in both, in different units"] if found.spills_not_compared else []),
+        *(["its input changed too"] if before.hash != after.hash else []),
+    ]
+
+
+def limit_phrases(pair: KernelPair) -> list[str]:
+    return [f"past a limit: {describe_excess(excess)}" for excess in pair.excesses]
+
+
+def row(pair: KernelPair) -> KernelRow:
+    summary = "; ".join([*phrases(pair), *limit_phrases(pair)])
+    return KernelRow(pair.change, pair.kernel, summary, _served(pair.kernel, pair.cases))
+
+
+def foremost(comparison: KernelComparison, most: int) -> list[KernelPair]:
+    """The worst, and every other that is lost, past a limit, or has a change that is always named."""
+    return [
+        pair
+        for number, pair in enumerate(comparison.kernels)
+        if number < most or pair.difference.events or pair.excesses or pair.change == "lost"
+    ]
+
+
+def headline(comparison: KernelComparison) -> str:
+    counts = [f"{n:,} {change}" for change, n in comparison.counts.items() if n]
+    counts += [f"{comparison.not_compared:,} not compared"] if comparison.not_compared else []
+    events = [f"{n:,} {_EVENTS[event]}" for event, n in comparison.events.items() if n]
+    return "Kernels: " + "; ".join(filter(None, [", ".join(counts), ", ".join(events)]))
+
+
+def _describe_total(total: Total) -> str:
+    return f"{describe_measure(total.measure)} in {plural(total.kernels, 'kernel')}"
+
+
+def totals(comparison: KernelComparison) -> list[str]:
+    lines = [f"Total {_describe_total(t)}" for t in comparison.totals if t.measure.before or t.measure.after]
+    if count := comparison.spills_not_compared:
+        lines.append(f"The spills of {plural(count, 'kernel')} are not compared, since the runs' units may differ")
+    return lines
+
+
+class Brief(NamedTuple):
+    """What a check or a report says of the kernels."""
+
+    headline: str
+    rows: list[KernelRow]
+    #: The totals, and where to find the kernels that are not listed.
+    lines: list[str]
+
+
+def brief(comparison: KernelComparison, most_rows: int) -> Brief:
+    shown = foremost(comparison, BRIEF)[:most_rows]
+    lines = totals(comparison) if comparison.kernels or comparison.spills_not_compared else []
+    if hidden := len(comparison.kernels) - len(shown):
+        command = f"optrack kernels {comparison.base.id} {comparison.new.id} --all"
+        lines.insert(0, f"+{plural(hidden, 'more kernel')}, listed by {command}")
+    return Brief(headline(comparison), [row(pair) for pair in shown], lines)
