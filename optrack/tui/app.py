@@ -22,6 +22,7 @@ from optrack.tui.jobs import JobsPage
 from optrack.tui.map import MapPage
 from optrack.tui.page import Page
 from optrack.tui.runs import RunsPage
+from optrack.tui.statistics import StatisticsPage
 from optrack.tui.styles import DARK, LIGHT
 from optrack.tui.timeline import TimelinePage
 from optrack.tui.workspace import Contents, Pair, SelectedCases, Workspace
@@ -40,6 +41,7 @@ class OptrackApp(App[None]):
         "case": CasePage,
         "runs": RunsPage,
         "jobs": JobsPage,
+        "statistics": StatisticsPage,
     }
     DEFAULT_MODE = "flips"
     BINDINGS = [

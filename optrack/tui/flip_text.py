@@ -9,6 +9,7 @@ from optrack.model.flips import Flip
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing
+from optrack.present import statistics
 from optrack.present.review import Review
 from optrack.tui.result_text import differences, evidence, fact, facts, outcome, repro
 from optrack.tui.styles import SIGNS, Line, Paragraph, state_of, tile
@@ -32,6 +33,8 @@ def review_header(review: Review) -> list[Line]:
     line = [(f" {review.verdict} ", f"bold {style} {style}-fill"), (f"  {review.coverage}", "dim")]
     # The verdict's reason can be long, and only the last span wraps.
     verdict = [line] if len(review.verdict) < 48 else [line[:1], [(review.coverage, "dim")]]
+    if review.kernels:
+        verdict.append([("Press s for ", "dim"), (statistics.headline(review.kernels), "")])
     return header(comparison.base, comparison.new, *verdict) + [[("note: ", "warn"), (n, "")] for n in review.notes]
 
 

@@ -34,6 +34,7 @@ class FlipsPage(Page):
         Binding("K", "switch('known')", "Known", tooltip="Show or hide known issues"),
         Binding("F", "switch('flaky')", "Flaky", tooltip="Show or hide flaky cases"),
         Binding("D", "switch('drift')", "Drift", tooltip="Show or hide passing cases whose output changed"),
+        Binding("s", "app.go('statistics')", "Show the kernels' statistics", show=False),
         Binding("left,h", "fold(False)", "Fold the cluster", show=False),
         Binding("right,l", "fold(True)", "Unfold the cluster", show=False),
         Binding("z", "fold_all", "Fold or unfold every cluster", show=False),

@@ -1,0 +1,117 @@
+"""The kernels whose statistics differ between the two runs, worst first."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from optrack.compare import query
+from optrack.compare.statistics import KernelComparison, KernelPair
+from optrack.model.text import listing, plural
+from optrack.present import statistics
+from optrack.tui import flip_text, keys
+from optrack.tui.lines import Pane
+from optrack.tui.page import FILTER, Page
+from optrack.tui.result_text import fact
+from optrack.tui.rows import Rows
+from optrack.tui.styles import Line, Paragraph, fit_ends
+from optrack.tui.workspace import SelectedCases
+
+_STYLES = {"lost": "bad", "hurt": "bad", "changed": "warn", "gained": "accent", "helped": "good"}
+_MOST_CASES = 50
+KERNEL_FIELDS: query.Fields[KernelPair] = {
+    query.TEXT: lambda pair: " ".join([pair.kernel, *pair.cases]),
+    "change": lambda pair: " ".join([pair.change, *pair.difference.events]),
+}
+
+
+def _describe(pair: KernelPair) -> list[Paragraph]:
+    sides = [
+        statistics.stats_cells(side.stats) if side else ("absent", "", "", "", "") for side in (pair.before, pair.after)
+    ]
+    figures = zip(statistics.STATS_HEADER, *sides, strict=True)
+    return [
+        [("; ".join(statistics.phrases(pair)), "")],
+        *([(phrase, "bad")] for phrase in statistics.limit_phrases(pair)),
+        *(fact(name, f"{old or '-'} → {new or '-'}", 14) for name, old, new in figures),
+        fact("cases", listing(pair.cases, _MOST_CASES), 14),
+    ]
+
+
+class StatisticsPage(Page):
+    BINDINGS = [
+        Binding("enter", "app.go('case')", "Open", tooltip="Open the kernel's first case"),
+        *keys.PAIR,
+        FILTER,
+        keys.REPORT,
+    ]
+    FIELDS = (KERNEL_FIELDS,)
+    EXAMPLE = "softmax change:hurt,lost"
+
+    def body(self) -> ComposeResult:
+        self.listed: list[KernelPair] = []
+        self.header, self.rows, self.detail = Pane(id="header"), Rows(id="statistics"), Pane(id="figures")
+        yield self.header
+        yield self.rows
+        yield self.detail
+
+    def inputs(self) -> object:
+        return self.workspace.cache_key(self.workspace.base, self.workspace.new)
+
+    def release_flips(self) -> None:
+        self.cancel_queries("statistics")
+        self._list([], "")
+
+    def load(self) -> None:
+        base, new, terms = self.workspace.base, self.workspace.new, self.terms
+        if new is None:
+            return
+        if base is None:
+            self.header.write(flip_text.header(None, new))
+            return self._list([], "Nothing to compare with. Press b to choose a base.")
+
+        def read() -> tuple[KernelComparison, list[KernelPair]]:
+            found = self.workspace.review(base, new).kernel_comparison
+            return found, query.select(terms, KERNEL_FIELDS, list(found.kernels))
+
+        self.fetch("statistics", read, lambda answer: self._show(*answer))
+
+    def _show(self, found: KernelComparison, listed: list[KernelPair]) -> None:
+        reason = found.why_nothing_compared()
+        summary: list[Line] = [] if reason else [[(statistics.headline(found), "bold")]]
+        totals: list[Line] = [[(line, "dim")] for line in statistics.totals(found)]
+        self.header.write(flip_text.header(found.base, found.new, *summary) + totals)
+        empty = "No kernel matches." if found.kernels else "No kernel differs."
+        self._list(listed, f"Nothing to compare: {reason}." if reason else empty)
+        some = f"{len(listed):,} of " * (len(listed) < len(found.kernels))
+        self.rows.set_titles(some + plural(len(found.kernels), "kernel"))
+
+    def _list(self, listed: list[KernelPair], empty: str) -> None:
+        # At the top the cursor stays on the worst; elsewhere it keeps to its own kernel.
+        kept = self.listed[self.rows.cursor].kernel if self.listed and self.rows.cursor else None
+        self.listed, self._longest = listed, max((len(pair.kernel) for pair in listed), default=0)
+        cursor = next((n for n, pair in enumerate(listed) if pair.kernel == kept), 0)
+        self.rows.show_rows(len(listed), self._row, cursor, empty)
+        self.rows.set_titles("Kernels")
+        self.on_rows_moved()
+
+    def _row(self, index: int) -> Line:
+        pair = self.listed[index]
+        row, width = statistics.row(pair), min(self._longest, self.rows.width * 2 // 5)
+        return [
+            (f"{row.change:8}", f"bold {_STYLES[row.change]}"),
+            (f"{fit_ends(row.kernel, width)}  ", ""),
+            (row.summary, "bad" if pair.excesses else "dim"),
+        ]
+
+    def on_rows_moved(self) -> None:
+        pair = self.listed[self.rows.cursor] if self.listed else None
+        self.detail.set_titles(pair.kernel if pair else "")
+        self.detail.write(_describe(pair) if pair else [])
+
+    def selected(self) -> SelectedCases | None:
+        base, new = self.workspace.base, self.workspace.new
+        if new is None or not self.listed:
+            return None
+        return SelectedCases(new, list(self.listed[self.rows.cursor].cases), base)
+
+    def on_rows_chosen(self) -> None:
+        self.tui.action_go("case")
