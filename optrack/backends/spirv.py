@@ -1,7 +1,5 @@
 """SPIR-V as a stage: what in a module decides what it computes, and the tools that read it."""
 
-import struct
-
 from optrack.backends.interface import Disassembler, Stage
 
 _SPIRV_MAGIC = b"\x03\x02\x23\x07"
@@ -9,21 +7,32 @@ _SPIRV_HEADER_WORDS = 5
 # OpSourceContinued, OpSource, OpString, OpLine, OpNoLine, OpModuleProcessed
 _SPIRV_DEBUG_OPCODES = {2, 3, 7, 8, 317, 330}
 _OP_EXT_INST_IMPORT, _OP_EXT_INST = 11, 12
+_MAY_BE_DEBUG = {*_SPIRV_DEBUG_OPCODES, _OP_EXT_INST_IMPORT, _OP_EXT_INST}
 
 
 def normalize_spirv(content: bytes) -> bytes:
     if not content.startswith(_SPIRV_MAGIC):
         return content
     kept, debug_sets = [content[:8]], set()
-    offset = 4 * _SPIRV_HEADER_WORDS
-    while offset + 4 <= len(content):
-        opcode, words = struct.unpack_from("<HH", content, offset)
-        instruction = content[offset : offset + 4 * max(words, 1)]
-        offset += len(instruction)
-        if opcode == _OP_EXT_INST_IMPORT and b"debug" in instruction.lower():
-            debug_sets.add(instruction[4:8])
-        elif opcode not in _SPIRV_DEBUG_OPCODES and not (opcode == _OP_EXT_INST and instruction[12:16] in debug_sets):
-            kept.append(instruction)
+    words = memoryview(content)[: len(content) & ~3].cast("I")
+    # Whole stretches are copied at once, since a recompile hashes thousands of modules before it starts.
+    at = stretch = _SPIRV_HEADER_WORDS
+    end = len(words)
+    while at < end:
+        opcode, following = words[at] & 0xFFFF, at + (words[at] >> 16 or 1)
+        if opcode in _MAY_BE_DEBUG:
+            instruction = content[4 * at : 4 * following]
+            if is_import := opcode == _OP_EXT_INST_IMPORT and b"debug" in instruction.lower():
+                debug_sets.add(instruction[4:8])
+            if (
+                is_import
+                or opcode in _SPIRV_DEBUG_OPCODES
+                or (opcode == _OP_EXT_INST and instruction[12:16] in debug_sets)
+            ):
+                kept.append(content[4 * stretch : 4 * at])
+                stretch = following
+        at = following
+    kept.append(content[4 * stretch : 4 * at])
     return b"".join(kept)
 
 

@@ -33,7 +33,7 @@ class Cluster:
         first = self.flips[0]
         if first.worse:
             ticket = f" (known issue {first.lapsed.issue})" if first.lapsed else ""
-            reason = f"{first.worse.name}{ticket}, {reason}"
+            reason = ", ".join(filter(None, [f"{first.worse.name}{ticket}", reason]))
         return f"{plural(len(self.flips), 'case')} {self.change}" + (f", {reason}" if reason else "")
 
 

@@ -46,11 +46,16 @@ def _wait(process: subprocess.Popen[bytes], timeout: float | None) -> int | None
 
 
 def run_within(
-    scratch: Scratch, command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: float | None = None
+    scratch: Scratch,
+    command: Sequence[str],
+    env: Mapping[str, str],
+    cwd: Path,
+    timeout: float | None,
+    secrets: frozenset[str],
 ) -> tuple[int | None, str]:
     """The exit status, None after a timeout, and both ends of the output."""
-    secrets = secrets_in(env, command)
-    logger.debug("running %s, in %s", mask(shlex.join(command), secrets), cwd)
+    if logger.isEnabledFor(logging.DEBUG):
+        logger.debug("running %s, in %s", mask(shlex.join(command), secrets), cwd)
     with closing(Output(_HEAD, _TAIL)) as log:
         try:
             process = subprocess.Popen(
@@ -75,4 +80,4 @@ def run_supervised(
 ) -> tuple[int | None, str]:
     """The same for a command that is no part of a run."""
     with closing(Scratch()) as scratch:
-        return run_within(scratch, command, env, cwd, timeout)
+        return run_within(scratch, command, env, cwd, timeout, secrets_in(env, command))

@@ -40,6 +40,8 @@ class Rules:
     timeout: float
     #: Whether to keep the text of this stage of an attempt's kernels.
     keeps: Callable[[Attempt, str], bool]
+    #: Whether a case can take its machine down, so that its start is worth a write to the disk.
+    journal: bool = True
 
 
 class Executor:
@@ -209,7 +211,7 @@ class Executor:
             try:
                 # A worker's start is no part of the case, and a machine that dies then is not the case's doing.
                 host.ready(slot, batch.cache)
-                if journalled := recorded:
+                if journalled := recorded and self._rules.journal:
                     recording.journal_start(self._db, self._run_id, case)
                 done = host.attempt(slot, batch.cache, {"case": case, "next_case": following}, self._rules.timeout)
                 self._check_stopped(done.attempt)

@@ -58,7 +58,8 @@ class Session:
 
         self._hosts = hosts
         self._done_before = set(results.attempt_counts(db, run.id))
-        self.executor = Executor(db, run.id, hosts, Rules(request.timeout, keeps), progress.advance)
+        rules = Rules(request.timeout, keeps, journal=run.engine != "recompile")
+        self.executor = Executor(db, run.id, hosts, rules, progress.advance)
 
     def update(self, **changes: object) -> None:
         self.run = runs.update(self.db, self.run.id, **changes)

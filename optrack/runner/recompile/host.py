@@ -12,6 +12,7 @@ from optrack.backends.vendors import backend_building
 from optrack.model.errors import InputError
 from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.results import Attempt, Kind, Outcome
+from optrack.model.secrets import secrets_in
 from optrack.model.stack import full_stack
 from optrack.model.text import listing, plural
 from optrack.runner.commands import run_within
@@ -47,7 +48,7 @@ class CompilerHost:
         if target.given.config:
             raise InputError("--config sets Inductor's options, which a recompile never reads.")
         self._env, self._numbers, self._closed = environment(target), itertools.count(), False
-        self._not_kept: set[str] = set()
+        self._secrets, self._not_kept = secrets_in(self._env), set[str]()
         with ExitStack() as resources:
             path = str(target.path)
             self._scope, found = (
@@ -91,7 +92,7 @@ class CompilerHost:
 
     def call(self, arguments: Sequence[str], folder: Path, timeout: float) -> tuple[int | None, str]:
         try:
-            ended = run_within(self._scratch, [self.tool.path, *arguments], self._env, folder, timeout)
+            ended = run_within(self._scratch, [self.tool.path, *arguments], self._env, folder, timeout, self._secrets)
         except OSError as error:
             raise Unusable(f"Cannot start {self.tool.path}: {error}") from error
         if self._closed:
