@@ -3,11 +3,12 @@ import os
 import pytest
 from real import outcomes_of, suite, write
 
+from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.runner import reuse
 from optrack.runner.schedule import Past, by_coverage, in_shard, parse_duration, parse_shard, portions
 
-CASES = [f"{op}:float32:{sample}" for op in ("add", "exp", "sum") for sample in range(4)]
+CASES = [Case(f"{op}:float32:{sample}") for op in ("add", "exp", "sum") for sample in range(4)]
 
 
 def test_shards_are_stable_disjoint_and_complete():
@@ -33,7 +34,7 @@ def test_failures_go_first_then_the_slowest_and_long_tests_are_split():
     ordered = portions(CASES, past, slots=1)
     assert ordered[0] == ["exp:float32:2"] and ordered[1][0] == "sum:float32:0"
     assert sorted(sum(ordered, [])) == CASES
-    assert max(map(len, portions([f"pad:int32:{n}" for n in range(1440)], {}, slots=2))) == 24
+    assert max(map(len, portions([Case(f"pad:int32:{n}") for n in range(1440)], {}, slots=2))) == 24
 
 
 def test_a_stored_failure_runs_first(optrack):
