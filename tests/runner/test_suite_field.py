@@ -31,7 +31,7 @@ def test_an_edited_test_does_not_follow_the_driver(optrack):
     assert list(optrack("flips", "--json").json["changed"]) == ["driver"]
     optrack("run", *suite("def test_a(): assert False"), "--stack", "driver=3")
     assert set(optrack("flips", "--json").json["changed"]) == {"driver", "suite"}
-    assert "Could be the driver or the suite" in optrack("flips").out
+    assert "Could be the driver or an edit of the test suite" in optrack("flips").out
 
 
 def test_each_edit_of_the_tests_is_another_suite(project):
