@@ -29,6 +29,12 @@ class KernelPair(NamedTuple):
     cases: Sequence[Case]
     difference: Difference
     excesses: Sequence[Excess] = ()
+    #: The tests that a recompiled kernel came from.
+    origins: Sequence[Case] = ()
+
+    @property
+    def served(self) -> Sequence[Case]:
+        return self.origins or self.cases
 
     @property
     def change(self) -> str:
@@ -104,7 +110,9 @@ def list_kernels(db: Db, run: Run) -> KernelListing:
         stats = found.uses[key].kernel.stats
         return -((stats and stats.code_bytes) or 0), key
 
-    return KernelListing(run, {key: found.uses[key] for key in sorted(found.uses, key=largest_first)})
+    origins = kernels.origins(db, run)
+    uses = ((key, found.uses[key]) for key in sorted(found.uses, key=largest_first))
+    return KernelListing(run, {key: use._replace(cases=origins.get(key, use.cases)) for key, use in uses})
 
 
 def compare_kernels(db: Db, base: Run, new: Run, limits: Limits = NO_LIMITS) -> KernelComparison:
@@ -122,6 +130,8 @@ def compare_kernels(db: Db, base: Run, new: Run, limits: Limits = NO_LIMITS) -> 
     differing = [pair for pair in pairs if pair.change != "same"]
     if limits and differing:
         differing = _held_to(limits, db, base, new, now, differing)
+    if differing and (origins := kernels.origins(db, base) | kernels.origins(db, new)):
+        differing = [pair._replace(origins=origins.get(pair.kernel, ())) for pair in differing]
     return KernelComparison(
         base,
         new,

@@ -179,7 +179,7 @@ def kernel_comparison_document(comparison: KernelComparison) -> Document:
                 "after": _stats(pair.after and pair.after.stats),
                 "base_kernel": pair.before and pair.before.case,
                 "first_try": [_stats(side and side.first_try) for side in (pair.before, pair.after)],
-                "cases": list(pair.cases),
+                "cases": list(pair.served),
                 "events": list(pair.difference.events),
                 "past_limits": [excess.limit for excess in pair.excesses],
                 "summary": statistics.row(pair).summary,

@@ -140,7 +140,7 @@ def limit_phrases(pair: KernelPair) -> list[str]:
 
 def row(pair: KernelPair) -> KernelRow:
     summary = "; ".join([*phrases(pair), *limit_phrases(pair)])
-    return KernelRow(pair.change, pair.kernel, summary, _served(pair.kernel, pair.cases))
+    return KernelRow(pair.change, pair.kernel, summary, _served(pair.kernel, pair.served))
 
 
 def foremost(comparison: KernelComparison, most: int) -> list[KernelPair]:

@@ -4,10 +4,9 @@ from collections import defaultdict
 
 from optrack.model.cases import Case, sort_key
 from optrack.model.kernel_pairs import KernelUse, RunKernels
-from optrack.store import interned, results
+from optrack.model.runs import Run
+from optrack.store import interned, results, runs
 from optrack.store.database import Db
-
-__all__ = ["KernelUse", "of_run", "with_cases"]
 
 _BATCH = 2_000
 
@@ -32,6 +31,14 @@ def of_run(db: Db, run_id: int) -> dict[Case, KernelUse]:
         if use.cases[1:]:
             use.cases[:] = sorted(set(use.cases), key=sort_key)
     return found
+
+
+def origins(db: Db, run: Run) -> dict[Case, list[Case]]:
+    """For a recompile of a stored run, the tests that each kernel came from, as long as that run is still here."""
+    source: Run | None = run
+    while source and source.engine == "recompile":
+        source = runs.by_uid(db, source.options.path or "")
+    return {key: use.cases for key, use in of_run(db, source.id).items()} if source and source is not run else {}
 
 
 def with_cases(db: Db, run_id: int) -> RunKernels:

@@ -18,7 +18,7 @@ from optrack.tui.workspace import SelectedCases
 _STYLES = {"lost": "bad", "hurt": "bad", "changed": "warn", "gained": "accent", "helped": "good"}
 _MOST_CASES = 50
 KERNEL_FIELDS: query.Fields[KernelPair] = {
-    query.TEXT: lambda pair: " ".join([pair.kernel, *pair.cases]),
+    query.TEXT: lambda pair: " ".join([pair.kernel, *pair.served]),
     "change": lambda pair: " ".join([pair.change, *pair.difference.events]),
 }
 
@@ -32,7 +32,7 @@ def _describe(pair: KernelPair) -> list[Paragraph]:
         [("; ".join(statistics.phrases(pair)), "")],
         *([(phrase, "bad")] for phrase in statistics.limit_phrases(pair)),
         *(fact(name, f"{old or '-'} → {new or '-'}", 14) for name, old, new in figures),
-        fact("cases", listing(pair.cases, _MOST_CASES), 14),
+        fact("cases", listing(pair.served, _MOST_CASES), 14),
     ]
 
 

@@ -233,4 +233,7 @@ def test_a_stored_runs_kernels_are_built_once_each_and_a_lost_text_is_no_pass(op
     assert {name: result["outcome"] for name, result in results(optrack).items()} == {"add": "pass", "lost": "skip"}
     assert "Skipped 1 kernel" in reply.err
     assert built()["add"] == add
+    optrack("run", "--recompile", "latest", "--tool", fetched("igc-old/ocloc"))
+    for listed in (optrack("kernels", 3, "--json"), optrack("kernels", 2, 3, "--json")):
+        assert [kernel["cases"] for kernel in listed.json["kernels"]] == [["add:float32:0", "add:float32:1"]]
     assert json.loads(reply.out)["runs"][0]["stack"]["device_name"] == "pvc"
