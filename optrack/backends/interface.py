@@ -44,6 +44,8 @@ class Dumps(NamedTuple):
     folders: tuple[str, ...]
     #: `{}` in a value is the folder that holds `folders`.
     variables: Mapping[str, str]
+    #: A file of worker/scripts that runs the reproducer, and adds what the tools leave out.
+    script: str | None = None
 
 
 class Compiler(NamedTuple):
@@ -103,6 +105,8 @@ class Backend(NamedTuple):
 
     #: Variables that hide GPUs. The first that the user has set is narrowed, or else the last is set.
     masks: tuple[str, ...] = ()
+    #: In place of that rule: given the environment and torch's index, the variables that leave only that GPU, or None.
+    one_gpu: Callable[[Mapping[str, str], int], dict[str, str] | None] | None = None
     workers_per_gpu: int = 8
     memory_per_worker: int = 5 << 30
 
@@ -113,6 +117,8 @@ class Backend(NamedTuple):
     toggles: tuple[str, ...] = ()
     below_inductor: tuple[str, ...] = ()
     places: tuple[str, ...] = ()
+    #: Given an environment, its toggles that no pattern can tell by name.
+    other_toggles: Callable[[Mapping[str, str]], list[str]] = lambda env: []
     #: What its tools say in a failure of each kind.
     errors: Mapping[Kind, str] = {}
 

@@ -4,12 +4,15 @@ from optrack.backends.elf import normalize_elf
 from optrack.backends.interface import Backend, Stage
 from optrack.backends.vendors import BACKENDS
 
+#: In Python: a string, or a character that opens and closes nothing.
+_PLAIN = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|[^()'"\n]"""
 _SOURCE_NOISE = (
     # The benchmark harness at the end never runs.
     (r"(?s)\n+def (get_args|benchmark_compiled_module)\(.*", "\n"),
     (r"(?m)^[ \t]*#( .*)?\n", ""),
     (r"'backend_hash': '\w*'(, )?", ""),
-    (r"DeviceProperties\([^)]*\)", "DeviceProperties()"),
+    # On XPU it holds the driver's version among names with brackets, such as 'Intel(R) Arc(TM) A770'.
+    (rf"DeviceProperties\((?:{_PLAIN}|\((?:{_PLAIN})*\))*\)", "DeviceProperties()"),
 )
 _MLIR_NOISE = ((r"(?m)^#loc\d* = .*\n", ""), (r' loc\((?:"[^"\n]*"|[^()"\n]|\((?:"[^"\n]*"|[^()"\n])*\))*\)', ""))
 _LLVM_NOISE = (

@@ -1,5 +1,9 @@
 """SPIR-V as a stage: what in a module decides what it computes, and the tools that read it."""
 
+import re
+import sys
+
+from optrack.backends import spirv_listing
 from optrack.backends.interface import Disassembler, Stage
 
 _SPIRV_MAGIC = b"\x03\x02\x23\x07"
@@ -36,6 +40,19 @@ def normalize_spirv(content: bytes) -> bytes:
     return b"".join(kept)
 
 
+def too_old(complaint: str) -> str | None:
+    """Words for a complaint that is about the validator's age, and says nothing of the module."""
+    match = re.search(r"Invalid capability operand: (\d+)", complaint)
+    return match and f"not checked; {spirv_listing.advice(int(match[1]))}"
+
+
+def gist_of(complaint: str) -> str:
+    """Without the place, the ids and the quoted instruction, which differ between two modules with the same flaw."""
+    return re.sub(r"^error: (line )?\d+: |'?\d+\[%[^]]*\]'?|%\w+|(?<=<id> )'?\d+'?", "", complaint.partition("\n")[0])
+
+
+_DISASSEMBLE = ("spirv-dis", "--no-header", "--no-indent")
+_DEBUG_LINES = r"(?m)^.*\b(OpString|OpSource|OpLine|OpNoLine|OpModuleProcessed|OpExtInst .* Debug\w+)\b.*\n"
 SPIRV = Stage(
     "spv",
     "SPIR-V",
@@ -43,10 +60,8 @@ SPIRV = Stage(
     # spirv-dis names a constant after its value, as in %uint_5, so only bare numbers are noise.
     numbered=r"(%)\d+\b",
     disassemblers=(
-        Disassembler(
-            ("spirv-dis", "--no-header", "--no-indent"),
-            r"(?m)^.*\b(OpString|OpSource|OpLine|OpNoLine|OpModuleProcessed|OpExtInst .* Debug\w+)\b.*\n",
-        ),
+        Disassembler(_DISASSEMBLE, _DEBUG_LINES),
+        Disassembler((sys.executable, "-I", spirv_listing.__file__, *_DISASSEMBLE), _DEBUG_LINES),
     ),
     validator=("spirv-val",),
 )

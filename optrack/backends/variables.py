@@ -1,6 +1,7 @@
 """What an environment variable is to a run: a toggle or a place."""
 
 import re
+from collections.abc import Mapping
 
 from optrack.backends.vendors import BACKENDS
 
@@ -33,6 +34,11 @@ def is_place(name: str) -> bool:
 
 def is_inherited_toggle(name: str) -> bool:
     return re.fullmatch(_TOGGLE, name) is not None and not is_place(name)
+
+
+def toggles_in(env: Mapping[str, str]) -> dict[str, str]:
+    others = {name for backend in BACKENDS for name in backend.other_toggles(env)}
+    return {name: value for name, value in env.items() if is_inherited_toggle(name) or name in others}
 
 
 def is_read_below_inductor(name: str) -> bool:

@@ -20,6 +20,7 @@ _NAMES = {
     "torch": "the torch commit",
     "triton": "the Triton commit",
     "igc": "IGC",
+    "oneapi": "oneAPI",
     "compiler": "the C++ compiler",
     "python": "Python",
     "os": "the OS",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from optrack.backends.pipeline import PIPELINE
+from optrack.backends.spirv import gist_of, too_old
 from optrack.compare import stages
 from optrack.compare.attribution import Attribution, attribute, mixed_runs
 from optrack.compare.history import result_in
@@ -14,7 +15,7 @@ from optrack.kernels.hashing import STAGES
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.policy import decide
-from optrack.model.results import Artifact, Result
+from optrack.model.results import BAD, Artifact, Result
 from optrack.model.runs import Run, describe_change, possible_causes
 from optrack.model.stack import LAYERS, short_value
 from optrack.model.text import plural
@@ -23,6 +24,7 @@ from optrack.store.database import Db
 
 _LAYER_NAMES = {
     "igc": "IGC",
+    "oneapi": "oneAPI",
     "ptxas": "ptxas",
     "triton": "Triton",
     "compiler": "the C++ compiler",
@@ -34,8 +36,8 @@ _MAKERS = {
     "inputs": ("torch", "device"),
     "source": ("torch", "device"),
     "binary": ("igc", "ptxas", "driver", "compiler", "triton", "device"),
-    "reference": ("torch", "driver", "igc", "device"),
-    "none": ("driver", "device", "os", "torch"),
+    "reference": ("torch", "driver", "oneapi", "igc", "device"),
+    "none": ("driver", "oneapi", "device", "os", "torch"),
 }
 _OPENINGS = {
     "inputs": "Other inputs, so the results cannot be compared",
@@ -55,7 +57,7 @@ class Explanation:
     passing_that_differ: int
     passing: int
     diff: list[str]
-    #: The validator's word on each kernel of the new run that has one.
+    #: The validator's word on the new run's kernels, without the complaints that good kernels get too.
     validation: dict[str, str]
     #: Where the output is wrong, and how.
     elements: Mapping[str, Any] | None
@@ -118,6 +120,25 @@ def stage_diff(before: list[Artifact], after: list[Artifact], stage: str) -> lis
     return lines
 
 
+def _validation(old: list[Artifact], now: list[Artifact], fixed: bool) -> dict[str, str]:
+    """The validator rejects healthy kernels too, so a complaint counts only if the good side is known to lack it."""
+    words = {artifact: word for artifact in now if (word := ir.validate(artifact))}
+    validated = {artifact.stage for artifact in words}
+    good = [ir.validate(artifact) for artifact in (now if fixed else old) if artifact.stage in validated]
+    usual = {gist_of(word) for word in good if word}
+    comparable = bool(good) and not any(word is None or too_old(word) for word in good)
+    shown: dict[str, str] = {}
+    for artifact, word in words.items():
+        if advice := too_old(word):
+            shown.setdefault(artifact.kernel, advice)
+        elif word == "valid":
+            shown.setdefault(artifact.kernel, word)
+        elif comparable and gist_of(word) not in usual:
+            # Autotuning compiles several kernels of one name, and a complaint about any of them comes first.
+            shown[artifact.kernel] = word
+    return shown
+
+
 def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -> Explanation:
     """The diff is of `stage`, or else of the first that differs."""
     if stage is not None and stage not in STAGES:
@@ -140,5 +161,5 @@ def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -
         elements=interned.detail(db, after).elements or interned.detail(db, before).elements,
         attribution=attribute(db, base, new, [flip], mixed_runs(db, base, new)) if flip else None,
         diff=stage_diff(*stages.reached_by_both(before, after, old, now), stage or first or ""),
-        validation={artifact.kernel: word for artifact in now if (word := ir.validate(artifact))},
+        validation=_validation(old, now, fixed=before.outcome in BAD and after.outcome not in BAD),
     )

@@ -14,6 +14,7 @@ LAYERS = {
     "triton": ("triton", "triton_commit", "triton_edits", "triton_build"),
     "device": ("device", "device_name"),
     "driver": ("driver", "agama", "runtime", "level_zero"),
+    "oneapi": ("oneapi", "sycl", "unified_runtime"),
     "igc": ("igc", "igc_build"),
     "ptxas": ("ptxas", "ptxas_build"),
     "compiler": ("compiler", "compiler_build"),

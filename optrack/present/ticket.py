@@ -18,6 +18,7 @@ from optrack.store.database import Db
 _FIELDS = {
     **{"device_name": "Device", "driver": "Driver", "agama": "Agama", "runtime": "Compute runtime"},
     **{"level_zero": "Level Zero", "igc": "IGC", "triton": "Triton", "triton_commit": "Triton commit"},
+    **{"oneapi": "oneAPI", "sycl": "SYCL runtime", "unified_runtime": "Unified Runtime"},
     **{"torch": "torch", "torch_commit": "torch commit", "compiler": "C++ compiler", "python": "Python"},
     **{"os": "Distribution", "kernel": "Kernel"},
 }

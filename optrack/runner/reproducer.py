@@ -17,14 +17,17 @@ from optrack.runner.opening import open_hosts
 from optrack.runner.request import Request
 from optrack.runner.target import Target, environment, python_of
 
-_SCRIPT = Path(__file__).parent.parent / "worker" / "repro.py"
+_WORKER = Path(__file__).parent.parent / "worker"
 #: A reproducer's clock also has to cover importing torch and probing the compiler.
 _START_SECONDS = 120
 
 
-def _try(folder: Path, mode: str, target: Target, timeout: float, extra: Mapping[str, str]) -> Trial:
+def _try(
+    folder: Path, mode: str, target: Target, timeout: float, extra: Mapping[str, str], script: str | None = None
+) -> Trial:
     env = {**environment(target), **extra}
-    command = [python_of(target, env), str(folder / "repro.py"), mode]
+    through = [str(_WORKER / "scripts" / script)] if script else []
+    command = [python_of(target, env), *through, str(folder / "repro.py"), mode]
     code, output = run_supervised(command, env, Path(target.cwd), timeout + _START_SECONDS)
     symptom = "timeout" if code is None else "crash" if code < 0 else classify(output) if code else "pass"
     return Trial(code, output.replace(str(folder), "."), symptom)
@@ -48,7 +51,7 @@ def reproduce(request: Request, case: str, folder: Path, prefer_direct: bool, go
     modes = [*(["direct"] if can_run_directly else []), *(["compile"] if record["graphs"] else [])]
     if not modes:
         return found
-    shutil.copyfile(_SCRIPT, folder / "repro.py")
+    shutil.copyfile(_WORKER / "repro.py", folder / "repro.py")
     record.update(modes=modes, device=found.stack["device"], kind=attempt.kind)
     for mode in modes if prefer_direct else reversed(modes):
         record_file.write_text(json.dumps({**record, "mode": mode}, indent=1), encoding="utf-8")
@@ -62,6 +65,6 @@ def reproduce(request: Request, case: str, folder: Path, prefer_direct: bool, go
         for name in wanted.folders:
             (dumps / name).mkdir(parents=True)
         variables = {name: value.format(dumps) for name, value in wanted.variables.items()}
-        _try(folder, mode, target, request.timeout, {**mask, **variables})
+        _try(folder, mode, target, request.timeout, {**mask, **variables}, wanted.script)
         found = replace(found, dumps=sorted(part.name for part in dumps.iterdir() if any(part.iterdir())))
     return found

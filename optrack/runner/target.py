@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from optrack.backends.variables import is_inherited_toggle, is_place
+from optrack.backends.variables import is_place, toggles_in
 from optrack.config.settings import NamedStack
 from optrack.model.errors import InputError
 from optrack.model.run_options import RunOptions
@@ -37,7 +37,7 @@ _SETUP_SECONDS = 300
 
 
 def shell_toggles() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if is_inherited_toggle(name)}
+    return toggles_in(os.environ)
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,8 @@ def _require_secrets(target: Target, env: Mapping[str, str]) -> None:
 
 def environment(target: Target) -> dict[str, str]:
     """Later ones win: this host's shell, the set-up script, the named stack, what was given."""
-    env = {name: value for name, value in os.environ.items() if not is_inherited_toggle(name)}
+    own = shell_toggles()
+    env = {name: value for name, value in os.environ.items() if name not in own}
     env.update(target.inherited)
     if target.stack.setup:
         env = _sourced(target.stack.setup, env)
@@ -133,7 +134,7 @@ def environment(target: Target) -> dict[str, str]:
 
 def variant_of(target: Target, env: Mapping[str, str]) -> Variant:
     of_suite = SUITE_VARIABLES.get(target.engine, ())
-    inherited = {name: value for name, value in env.items() if is_inherited_toggle(name) or name in of_suite}
+    inherited = toggles_in(env) | {name: env[name] for name in of_suite if name in env}
     given = {name: value for name, value in target.given.env.items() if not is_place(name) and name not in _SELECTORS}
     return Variant(
         mask_values({**inherited, **given}),

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import bisector, faults, inductor, private_names
 from .capture import Capture
@@ -21,6 +21,7 @@ from .engine import Engine
 from .fingerprints import describe_inputs, dtype_name, fingerprint, tensors_in
 from .samples import Samples
 from .variation import VariationWatch
+from .vendors import vendor_of
 
 
 class OpInfoEngine(Engine):
@@ -33,6 +34,7 @@ class OpInfoEngine(Engine):
         self.config = inductor.apply_config(setup["config"])
         self.ops = {op.formatted_name: op for op in op_db}
         self.samples = Samples(self.device)
+        self.vendor = vendor_of(self.device, torch)
         self._variation = VariationWatch()
         self.index = 0
         self._call: tuple[Callable[..., Any], list[Any], dict[str, Any]] | None = None
@@ -76,7 +78,19 @@ class OpInfoEngine(Engine):
             return {"count": made + 1, "poisoned": bool(device_fault(self.device))}
         return {"count": made}
 
+    def _skip_missing_dtypes(self, values: Any) -> None:
+        """Only for what a sample itself asks for. If Inductor brings in such a dtype, that is a failure."""
+        dtypes = {
+            value.dtype if isinstance(value, torch.Tensor) else value
+            for value in tree_leaves(values)
+            if isinstance(value, (torch.Tensor, torch.dtype))
+        }
+        for name in self.vendor.missing_dtypes(torch) if self.vendor else ():
+            if getattr(torch, name) in dtypes:
+                raise unittest.SkipTest(f"This device has no {name}.")
+
     def saw_inputs(self, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> None:
+        self._skip_missing_dtypes([args, kwargs])
         with faults.recording("a case's inputs"):
             self._call, self._inputs_hash = (function, args, kwargs), fingerprint([args, kwargs], with_layout=True)
             self.channel.note(inputs=[self._inputs_hash, describe_inputs(args, kwargs)])
@@ -101,7 +115,7 @@ class OpInfoEngine(Engine):
         self.begin_case()
         self._variation.begin()
         captured = Capture(capture, self.kernels, self.config) if capture else None
-        reply = self.end_case(self._verdict(self.test_for(self.ops[name], getattr(torch, dtype))))
+        reply = self.end_case(self._verdict(self.ops[name], getattr(torch, dtype)))
         if "poisoned" not in reply:
             if self._inputs_changed():
                 self.samples.forget()
@@ -117,12 +131,14 @@ class OpInfoEngine(Engine):
             return fingerprint(list(self._call[1:]), with_layout=True) != self._inputs_hash
         return True
 
-    def _verdict(self, test: unittest.TestCase) -> Message:
+    def _verdict(self, op: Any, dtype: Any) -> Message:
+        test = self.test_for(op, dtype)
         method = getattr(test, test._testMethodName)
         expected = bool(getattr(method, "__unittest_expecting_failure__", False))
         try:
             if getattr(method, "__unittest_skip__", False):
                 raise unittest.SkipTest(method.__unittest_skip_why__)
+            self._skip_missing_dtypes(dtype)
             test.setUp()
             try:
                 method()

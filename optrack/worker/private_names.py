@@ -32,7 +32,7 @@ TABLE: dict[str, dict[str, str]] = {
         **_each(REQUIRED, _INDUCTOR, "codecache.PyCodeCache.cache_clear metrics.generated_kernel_count"),
         **_each(REQUIRED, f"{_INDUCTOR}.config", "patch compile_threads autotune_local_cache triton.cudagraphs"),
         **_each(REQUIRED, _TESTING, "common_methods_invocations.op_db common_utils.SEED common_utils.set_rng_seed"),
-        **_each(REQUIRED, "torch.utils._pytree", "tree_map_only"),
+        **_each(REQUIRED, "torch.utils._pytree", "tree_leaves tree_map_only"),
         **_each(OPTIONAL, _INDUCTOR, "codecache._precompile_header config.cpp_cache_precompile_headers"),
         **_each(OPTIONAL, _INDUCTOR, "async_compile.CompiledTritonKernels codecache.cpp_prefix_path"),
         **_each(_BISECT, f"{_INDUCTOR}.compiler_bisector", "BACKENDS BisectSubsystem"),
@@ -88,6 +88,11 @@ TABLE: dict[str, dict[str, str]] = {
     "nvidia": {
         "triton.backends.nvidia.compiler.get_ptxas": "the version of ptxas is unknown",
         f"{_INDUCTOR}.runtime.compile_tasks._set_triton_ptxas_path": OPTIONAL,
+    },
+    # Used while a bundle's dumps are made, whose ticket says which of them it got.
+    "intel": {
+        "triton.backends.backends": "the dump for SPIRVRunner has no SPIR-V",
+        "triton.runtime.cache.get_cache_manager": "the dump for SPIRVRunner has no SPIR-V",
     },
     "lit": {
         **_each(REQUIRED, "lit", "main.main main.run_tests worker._execute"),

@@ -14,9 +14,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
 from . import inductor
-from .fingerprints import tensors_in
+from .fingerprints import dtype_name, tensors_in
 from .opinfo import OpInfoEngine
 from .samples import copy_of
+from .vendors.vendor import Leeway
 
 _HALF = (torch.float16, torch.bfloat16)
 
@@ -121,15 +122,21 @@ def check_sample(engine: OpInfoEngine, test: Any, op: Any, dtype: Any, sample: A
     if one_graph and not graphs and not inductor.bisecting():
         raise AssertionError("Inductor compiled nothing: the op ran without reaching it.")
     _check_metadata(actual, eager)
-    tolerance = {"rtol": 1.3e-5, "atol": 1.5e-5} if dtype == torch.float32 else {}
+    leeway = engine.vendor.leeway(op.formatted_name, dtype_name(dtype)) if engine.vendor else Leeway()
+    tolerance = leeway.tolerance or ({"rtol": 1.3e-5, "atol": 1.5e-5} if dtype == torch.float32 else {})
     if values_count:
         engine.saw_output(actual)
         test.assertEqual(*(_without_ties(op.name, side, args, kwargs) for side in (actual, reference)), **tolerance)
         engine.observer.phase = "input"
         test.assertEqual(args, eager_args, exact_dtype=False, **tolerance)
-    _check_strides(actual, eager)
+    if leeway.strides:
+        _check_strides(actual, eager)
 
-    if engine.device == "cpu" or not any(tensor.requires_grad for tensor in tensors_in(reference)):
+    if (
+        engine.device == "cpu"
+        or not leeway.gradients
+        or not any(tensor.requires_grad for tensor in tensors_in(reference))
+    ):
         return
     engine.observer.phase = "gradient"
     actual, reference = map(sample.output_process_fn_grad, (actual, reference))
@@ -140,6 +147,6 @@ def check_sample(engine: OpInfoEngine, test: Any, op: Any, dtype: Any, sample: A
     if any(gradient is not None for gradient in wanted):
         got = _gradients(actual, [args, kwargs], seeds)
         if values_count:
-            test.assertEqual(got, wanted, **tolerance)
+            test.assertEqual(got, wanted, **(leeway.gradient_tolerance or tolerance))
         else:
             _check_metadata(got, wanted)

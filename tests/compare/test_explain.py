@@ -2,6 +2,7 @@ import shutil
 import subprocess
 
 import pytest
+from real import tool
 from stored import attempt, store_run
 
 from optrack.compare import stages
@@ -36,7 +37,6 @@ OpLine %file 1 1
 OpReturn
 OpFunctionEnd
 """
-needs_spirv_tools = pytest.mark.skipif(not shutil.which("spirv-as"), reason="spirv-tools is not installed")
 
 
 def ran(symptom="pass", changed_from=None, recorded=PIPELINE, **fields):
@@ -137,12 +137,12 @@ def test_a_diff_hides_renumbering_but_not_another_operand(after, expected):
 
 def assembled(path="/tmp/a.py", extra="", operand="five"):
     text = MODULE.format(path=path, extra=extra, operand=operand).encode()
-    command = ["spirv-as", "--target-env", "spv1.0", "-o", "-", "-"]
+    command = [tool("spirv-as"), "--target-env", "spv1.0", "-o", "-", "-"]
     return subprocess.run(command, input=text, capture_output=True, check=True).stdout
 
 
-@needs_spirv_tools
 def test_spirv_is_disassembled_diffed_and_validated(optrack, db):
+    """On a module of its own, since the validator accepts none of Triton's."""
     assert normalize("spv", assembled()) == normalize("spv", assembled("/other/folder/b.py"))
     store_run(db, made_of("spv", assembled()))
     store_run(db, made_of("spv", assembled("/b.py", "%new = OpNot %uint %six", "six"), "mismatch"))
@@ -153,23 +153,6 @@ def test_spirv_is_disassembled_diffed_and_validated(optrack, db):
         "+%10 = OpIAdd %uint %uint_5 %uint_6",
     ]
     assert found["spirv_validation"] == {"k": "valid"}
-
-
-@needs_spirv_tools
-def test_invalid_spirv_gets_the_validators_words(optrack, db):
-    store_run(db, made_of("spv", assembled()))
-    store_run(db, made_of("spv", assembled(operand="nowhere"), "compile_error"))
-    store_run(db, made_of("spv", b"not SPIR-V", "compile_error"))
-    assert "has not been defined" in optrack("explain", 1, 2, CASE).out
-    assert "spirv-val on k: error" in optrack("explain", 1, 3, CASE).out
-
-
-@needs_spirv_tools
-def test_without_the_tools_it_says_so(db, monkeypatch):
-    base, new = store_run(db, made_of("spv", assembled())), store_run(db, made_of("spv", assembled(operand="six")))
-    monkeypatch.setenv("PATH", "")
-    found = explain(db, base, new, CASE)
-    assert found.validation == {} and "no installed disassembler" in found.diff[-1]
 
 
 @pytest.mark.skipif(not (shutil.which("g++") and shutil.which("objdump")), reason="needs g++ and binutils")

@@ -6,7 +6,7 @@ import pytest
 from real import QUICK, commit, compiler_wrapper, git, need, suite, write
 from stored import store_run
 
-from optrack.backends.intel import agama_of
+from optrack.backends.intel_stack import agama_of
 from optrack.backends.ptxas import ptxas_stack
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.variant import Variant

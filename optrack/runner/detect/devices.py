@@ -35,7 +35,15 @@ def check_device(text: str) -> str:
     return text
 
 
-def _mask(names: tuple[str, ...], index: int, env: Mapping[str, str]) -> dict[str, str]:
+def _mask(backend: Backend, index: int, env: Mapping[str, str]) -> dict[str, str]:
+    if backend.one_gpu:
+        if (mask := backend.one_gpu(env, index)) is None:
+            given = " and ".join(f"{name}={env[name]}" for name in backend.places if env.get(name))
+            raise InputError(
+                f"Cannot tell which GPU is {backend.device}:{index} under {given}. List the GPUs there by number."
+            )
+        return mask
+    names = backend.masks
     name = next((name for name in names if env.get(name)), names[-1])
     # torch's index counts within a mask that is already set.
     return {name: env[name].split(",")[index].strip() if env.get(name) else str(index)}
@@ -62,6 +70,6 @@ def choose_device(wanted: str, probe: Mapping[str, Any], env: Mapping[str, str])
         raise InputError(f"There is no {wanted}: the devices are 0 to {len(gpus) - 1}.")
     chosen = gpus[int(index or 0)]
     indices = [int(index)] if index else [n for n, gpu in enumerate(gpus) if gpu["name"] == chosen["name"]]
-    masks = tuple(_mask(backend.masks, n, env) for n in indices) if len(gpus) > 1 else ({},)
+    masks = tuple(_mask(backend, n, env) for n in indices) if len(gpus) > 1 else ({},)
     driver = chosen["driver"] or (first_match(*backend.driver_file) if backend.driver_file else None)
     return Device(built_for, chosen["name"], driver, chosen["capabilities"], masks, indices[0])

@@ -8,6 +8,16 @@ from typing import Any, NamedTuple
 from ..channel import Message
 
 
+class Leeway(NamedTuple):
+    """How the check of one op in one dtype is eased."""
+
+    #: `rtol` and `atol`. Those of the values hold for the gradients too, unless these have their own.
+    tolerance: dict[str, float] | None = None
+    gradient_tolerance: dict[str, float] | None = None
+    strides: bool = True
+    gradients: bool = True
+
+
 class Vendor(NamedTuple):
     #: torch's name for its devices.
     device: str
@@ -23,3 +33,7 @@ class Vendor(NamedTuple):
     driver_property: str = ""
     #: Its part of the table of private names, if it uses any.
     private_names: str = ""
+    #: Given torch, the names of the dtypes that the current device cannot compute in.
+    missing_dtypes: Callable[[Any], tuple[str, ...]] = lambda torch: ()
+    #: Given the names of an op and a dtype, what PyTorch's own test forgives on its devices.
+    leeway: Callable[[str, str], Leeway] = lambda op, dtype: Leeway()
