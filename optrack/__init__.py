@@ -5,9 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from optrack.api import Database
+    from optrack.compare.attribution import Attribution
+    from optrack.compare.clusters import Cluster
     from optrack.compare.explain import Explanation
+    from optrack.compare.history import ResultDetails
+    from optrack.compare.standing import FixedIssue, Standing
     from optrack.compare.statistics import KernelComparison, KernelListing
-    from optrack.model.cases import Case
+    from optrack.model.cases import Case, OpCase
     from optrack.model.errors import InputError, NoVerdict, OptrackError
     from optrack.model.flips import Flip
     from optrack.model.known import KnownIssue
@@ -15,33 +19,42 @@ if TYPE_CHECKING:
     from optrack.model.progress import Progress
     from optrack.model.results import Attempt, Result
     from optrack.model.runs import Run
-    from optrack.present.review import Review
+    from optrack.present.review import FlipRow, Review
+    from optrack.runner.discovery import Discovery
+    from optrack.runner.doctor import Health
     from optrack.workflows.accept import UncoveredRegressions
     from optrack.workflows.bisection.commits import Commits
     from optrack.workflows.bisection.inductor import Inductor
     from optrack.workflows.bisection.ordered import Range, Stacks
     from optrack.workflows.bisection.probe import Step
-    from optrack.workflows.bisection.search import Axis, Bisection
+    from optrack.workflows.bisection.search import Axis, Bisection, Finding, Search
     from optrack.workflows.bisection.toggles import Toggles
     from optrack.workflows.bundle import Bundle
     from optrack.workflows.check import Check, CheckSummary
     from optrack.workflows.importing import Imported
-    from optrack.workflows.pruning import PrunePlan, PrunePolicy
+    from optrack.workflows.known_issues import ImportedIssues
+    from optrack.workflows.merging import Merged
+    from optrack.workflows.pruning import Pruned, PrunePlan, PrunePolicy
     from optrack.workflows.run import RunSummary
+    from optrack.workflows.skip_list import SkipList
 
 __all__ = [
-    "Attempt", "Axis", "Bisection", "Bundle", "Case", "Check", "CheckSummary", "Commits", "Database", "Explanation",
-    "Flip", "Imported", "Inductor", "InputError", "KernelComparison", "KernelListing", "KnownIssue", "NoVerdict",
-    "Options", "OptrackError", "Progress", "PrunePlan", "PrunePolicy", "Range", "Result", "Review", "Run", "RunSummary",
-    "Stacks", "Step", "Toggles", "UncoveredRegressions",
+    "Attempt", "Attribution", "Axis", "Bisection", "Bundle", "Case", "Check", "CheckSummary", "Cluster", "Commits",
+    "Database", "Discovery", "Explanation", "Finding", "FixedIssue", "Flip", "FlipRow", "Health", "Imported",
+    "ImportedIssues", "Inductor", "InputError", "KernelComparison", "KernelListing", "KnownIssue", "Merged",
+    "NoVerdict", "OpCase", "Options", "OptrackError", "Progress", "PrunePlan", "PrunePolicy", "Pruned", "Range",
+    "Result", "ResultDetails", "Review", "Run", "RunSummary", "Search", "SkipList", "Stacks", "Standing", "Step",
+    "Toggles", "UncoveredRegressions",
 ]  # fmt: skip
 
 #: Searched in order, the lightest first, when a name is first used: `optrack --help` must not wait for any of them.
 _MODULES = (
-    *(f"model.{name}" for name in ("errors", "results", "options", "progress", "runs", "known", "flips")),
-    *("compare.statistics", "present.review", "api", "compare.explain"),
+    *(f"model.{name}" for name in ("errors", "cases", "results", "options", "progress", "runs", "known", "flips")),
+    *("compare.statistics", "present.review", "api", "compare.history", "compare.explain"),
     *(f"workflows.{name}" for name in ("accept", "pruning", "run", "check", "importing", "bundle")),
     *(f"workflows.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor")),
+    *(f"workflows.{name}" for name in ("known_issues", "skip_list", "merging")),
+    *("runner.discovery", "runner.doctor"),
 )
 
 if not TYPE_CHECKING:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from optrack.compare.explain import Explanation
     from optrack.model.selection import Covers
     from optrack.runner.discovery import Discovery
-    from optrack.runner.doctor import Diagnosis
+    from optrack.runner.doctor import Health
     from optrack.runner.request import Request
     from optrack.workflows.bisection.probe import Step
     from optrack.workflows.bisection.search import Axis, Bisection
@@ -66,6 +66,7 @@ class Database:
         self._writable = False
 
     def close(self) -> None:
+        """Closes the connections. A `Review` that was made before can no longer read the database."""
         self._connections.close()
         self._store, self._writable = None, False
 
@@ -171,15 +172,16 @@ class Database:
         return summary
 
     def list_cases(self, options: Options = _DEFAULTS) -> Discovery:
+        """The cases that `run` would run with these options. None is run."""
         from optrack.runner.session import list_cases
 
         return list_cases(self._requests(options)[0])
 
-    def doctor(self, options: Options = _DEFAULTS) -> Diagnosis:
+    def doctor(self, options: Options = _DEFAULTS) -> Health:
         """The stack that a run would test, and what would stop it."""
-        from optrack.runner.doctor import diagnose
+        from optrack.runner.doctor import check_health
 
-        return diagnose(self._requests(options)[0].target, self.path)
+        return check_health(self._requests(options)[0].target, self.path)
 
     # Reading
 
@@ -188,6 +190,7 @@ class Database:
         return runs.listed(self.store, bisect_steps)
 
     def get_run(self, run: RunName = "latest") -> Run:
+        """The run with this id or label, or `latest` or `latest~N`."""
         return runs.resolve(self.store, str(run.id if isinstance(run, Run) else run))
 
     def results(self, run: RunName = "latest", case: str | None = None) -> list[Result]:
@@ -278,12 +281,14 @@ class Database:
         return baselines.current(self.store)
 
     def accept(self, run: RunName, *, force: bool = False) -> Run:
+        """Makes the run the baseline. Without `force`, it refuses a run that is worse than the present one."""
         from optrack.workflows.accept import accept
 
         run = self.get_run(run)
         return accept(self._writing(), run, force, self.settings.kernels)
 
     def known_issues(self) -> list[KnownIssue]:
+        """Every known issue in the database."""
         return known.listed(self.store)
 
     def add_known_issue(
@@ -317,6 +322,7 @@ class Database:
         return [known.reopen(self._writing(), issue.id) for issue in known.named(self.store, str(which))]
 
     def remove_known_issues(self, which: int | str) -> list[KnownIssue]:
+        """Removes those with this id, pattern or ticket, and returns them."""
         issues = known.named(self.store, str(which))
         for issue in issues:
             known.remove(self._writing(), issue.id)
@@ -330,6 +336,7 @@ class Database:
         device: str | None = None,
         progress: Progress = _SILENT,
     ) -> ImportedIssues:
+        """Adds the entries of these skip lists as known issues."""
         from optrack.workflows.known_issues import import_skip_lists
 
         return import_skip_lists(self._writing, _names(paths), ticket, device, progress)

@@ -1,5 +1,8 @@
 """The Python API, and the page that documents it."""
 
+import ast
+import dataclasses
+import inspect
 import re
 import subprocess
 import sys
@@ -13,6 +16,16 @@ import optrack
 
 PAGE = (Path(__file__).parent.parent / "docs/api.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"(?s)```python\n(.*?)```\n\n```text\n(.*?)```", PAGE)
+EXPORTED = [getattr(optrack, name) for name in optrack.__all__]
+
+
+def written(exported):
+    """From the source, since a dataclass makes up a docstring, and annotations name what is imported only for mypy."""
+    return ast.parse(inspect.getsource(exported)).body[0]
+
+
+def public_methods(exported):
+    return [node for node in written(exported).body if isinstance(node, ast.FunctionDef) and node.name[0] != "_"]
 
 
 @pytest.mark.parametrize("number", range(PAGE.count("```python")))
@@ -32,6 +45,32 @@ def test_each_example_prints_what_the_page_says(number, capsys):
 def test_the_page_names_every_method():
     methods = [name for name, value in vars(optrack.Database).items() if callable(value) and name[0] != "_"]
     assert [name for name in methods if f"`{name}`" not in PAGE] == []
+
+
+def test_every_type_in_a_public_signature_is_exported():
+    sources = (file.read_text(encoding="utf-8") for file in Path(optrack.__file__).parent.rglob("*.py"))
+    private = {name for source in sources for name in re.findall(r"(?m)^class (\w+)", source)} - set(optrack.__all__)
+    signatures = {
+        f"{exported.__name__}.{method.name}": f"{ast.unparse(method.args)} {ast.unparse(method.returns)}"
+        for exported in EXPORTED
+        # Only optrack's own axes call a search's methods.
+        if exported is not optrack.Search
+        for method in public_methods(exported)
+    }
+    # These two are there for the command line and the TUI.
+    del signatures["Database.store"], signatures["Database.settings"]
+    lacking = {name: private.intersection(re.findall(r"\w+", text)) for name, text in signatures.items()}
+    assert {name: types for name, types in lacking.items() if types} == {}
+
+
+def test_every_record_is_frozen():
+    records = filter(dataclasses.is_dataclass, EXPORTED)
+    assert [record.__name__ for record in records if not record.__dataclass_params__.frozen] == []
+
+
+def test_every_class_and_every_method_of_a_database_has_a_docstring():
+    methods = [method for method in public_methods(optrack.Database) if not method.decorator_list]
+    assert [node.name for node in (*map(written, EXPORTED), *methods) if not ast.get_docstring(node)] == []
 
 
 def test_every_name_is_there_without_torch_or_textual():

@@ -31,6 +31,8 @@ _NAMES = {
 
 @dataclass(frozen=True)
 class Attribution:
+    """Which of the differences between two runs a flip follows, as far as the stored runs show."""
+
     #: Layers of the stack, `env.NAME`, `config.name` or `engine`: one when settled, else those still possible.
     candidates: tuple[str, ...]
     sentence: str

@@ -17,6 +17,8 @@ _MOST_VALUES = 3
 
 @dataclass(frozen=True)
 class Cluster:
+    """Flips that changed in the same way and seem to share a cause."""
+
     change: Change
     #: The failure's kind, or an outcome; for a fix, how it used to fail.
     symptom: str

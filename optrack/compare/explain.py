@@ -48,6 +48,8 @@ _OPENINGS = {
 
 @dataclass(frozen=True)
 class Explanation:
+    """Where two runs of a case first differ, and how its output is wrong."""
+
     case: Case
     before: Result
     after: Result

@@ -73,6 +73,8 @@ def history_among(db: Db, case: Case, listed: Sequence[Run]) -> list[tuple[Run, 
 
 @dataclass(frozen=True)
 class ResultDetails:
+    """All that was recorded of one result."""
+
     message: str
     mismatch: Mismatch | None
     #: Where the output is wrong, and how.

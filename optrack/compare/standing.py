@@ -18,6 +18,8 @@ _TELLING_FIELDS = ("driver", "agama", "igc", "triton_commit", "triton", "torch_c
 
 @dataclass(frozen=True)
 class Standing:
+    """A case that is bad or flaky in the new run, and did not flip."""
+
     result: Result
     known: KnownIssue | None
     last_passed: Run | None
@@ -32,6 +34,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class FixedIssue:
+    """A known issue whose cases now pass."""
+
     issue: KnownIssue
     cases: list[Case]
     #: Such as "driver 1.6.33578+15 (run 12)".

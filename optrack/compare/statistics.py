@@ -55,6 +55,8 @@ class Total(NamedTuple):
 
 @dataclass(frozen=True)
 class KernelComparison:
+    """How the kernels' statistics changed between two runs."""
+
     base: Run
     new: Run
     #: Those that are not the same, worst first.
@@ -86,6 +88,8 @@ class KernelComparison:
 
 @dataclass(frozen=True)
 class KernelListing:
+    """A run's distinct kernels, with their statistics."""
+
     run: Run
     #: By the kernel's id, the largest first.
     kernels: dict[Case, KernelUse]

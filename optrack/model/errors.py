@@ -15,6 +15,8 @@ def worst_exit_code(codes: Sequence[int]) -> int:
 
 
 class OptrackError(Exception):
+    """optrack could not do what was asked. `exit_code` is the one that the command line would end with."""
+
     exit_code = EXIT_FAULT
 
 

@@ -21,6 +21,8 @@ class Worsening(NamedTuple):
 
 
 class Flip(NamedTuple):
+    """How one case changed between two runs."""
+
     case: Case
     change: Change
     #: None when the run selected the case and it was not there.

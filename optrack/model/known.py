@@ -16,6 +16,8 @@ REGEX_PREFIX = "re:"
 
 @dataclass(frozen=True)
 class KnownIssue:
+    """A ticket, and the failing cases that a check lets pass because of it."""
+
     pattern: str
     issue: str
     #: The failure kinds (or `crash`, `timeout`) that it covers; empty for any.

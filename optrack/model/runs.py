@@ -27,6 +27,8 @@ def now() -> str:
 
 @dataclass(frozen=True)
 class Run:
+    """A planned set of cases on one stack under one variant, with the counts of their outcomes."""
+
     stack: Stack
     engine: Engine
     variant: Variant = field(default_factory=Variant)

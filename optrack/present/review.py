@@ -201,18 +201,21 @@ class Review:
         return fixed_issues(self.db, self.new)
 
     def traits(self, group: Cluster) -> list[str]:
+        """What sets the cluster's cases apart from those that pass."""
         if group.change in ("vanished", "drift"):
             return []
         run = self.base if group.change == "fixed" else self.new
         return traits(self.db, run.id, [flip.case for flip in group.flips])
 
     def attribution(self, *flips: Flip) -> Attribution:
+        """Which of the differences between the two runs these flips follow."""
         pair, newest = (self.base, self.new), runs.newest_id(self.db)
         if newest not in self._mixed_runs:
             self._mixed_runs[newest] = mixed_runs(self.db, *pair)
         return attribute(self.db, *pair, flips, self._mixed_runs[newest])
 
     def row(self, flip: Flip) -> FlipRow:
+        """The flip in words, as a row of a table."""
         return FlipRow(
             flip.case, _state(flip.before), _state(flip.after), self.summary(flip), self.first_diffs[flip.case]
         )

@@ -17,8 +17,10 @@ Catalog = Mapping[str, Sequence[str]]
 _TESTS_PER_COUNTER = 10
 
 
-@dataclass
+@dataclass(frozen=True)
 class Discovery:
+    """The cases that a selection holds on the stack under test."""
+
     #: With each op under its real name.
     selection: Selection
     cases: list[str] = field(default_factory=list)

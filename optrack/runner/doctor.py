@@ -2,8 +2,9 @@
 
 import shutil
 import tempfile
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
@@ -28,13 +29,15 @@ _CACHE = Cache("doctor", brief=True)
 _TROUBLE_LENGTH = 3000
 
 
-@dataclass
-class Diagnosis:
+@dataclass(frozen=True)
+class Health:
+    """What `doctor` found: the stack that a run would test, and the problems that would stop it."""
+
     stack: Stack = field(default_factory=lambda: full_stack({}))
     variant: Variant = field(default_factory=Variant)
     jobs: int | None = None
-    problems: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    problems: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
 
 def network_file_system(path: Path, mounts: dict[str, str]) -> str | None:
@@ -52,39 +55,47 @@ def _kernel_problems(host: Host) -> list[str]:
     return [f"A trial kernel does not work on {host.found.device.name}. {clipped(trouble.strip(), _TROUBLE_LENGTH)}"]
 
 
-def _examine_stack(target: Target, db_path: Path, diagnosis: Diagnosis) -> None:
-    host = local_host(target)
+@contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
     try:
-        found = host.found
-        diagnosis.stack, diagnosis.variant, diagnosis.jobs = found.stack, found.variant, host.slots
-        diagnosis.warnings += found.warnings
-        if target.device == "auto" and not diagnosis.problems:
-            with open_for_reading(db_path) as history:
-                refuse_lost_gpu(history, found)
-        diagnosis.problems += found.problems
-        if not found.problems:
-            host.ready(0, _CACHE)
-            diagnosis.problems += _kernel_problems(host) if target.opinfo else []
-    finally:
-        diagnosis.warnings += host.warnings()
-        host.close()
+        yield
+    except WorkerFault:
+        raise
+    except OptrackError as problem:
+        problems.append(str(problem))
 
 
-def diagnose(target: Target, db_path: Path) -> Diagnosis:
-    diagnosis = Diagnosis()
-    for examine in (partial(check_writable, db_path), partial(_examine_stack, target, db_path, diagnosis)):
-        try:
-            examine()
-        except WorkerFault:
-            raise
-        except OptrackError as problem:
-            diagnosis.problems.append(str(problem))
+def _disk_warnings(db_path: Path) -> Iterator[str]:
     mounts = {mount.mountpoint: mount.fstype for mount in psutil.disk_partitions(all=True)}
     if kind := network_file_system(db_path.resolve(), mounts):
-        diagnosis.warnings.append(
+        yield (
             f"The database is on a network file system ({kind}), where SQLite's locks cannot be trusted."
             " Keep one on each host's own disk, and share results with `optrack merge`."
         )
     if (free := shutil.disk_usage(tempfile.gettempdir()).free) < _SCRATCH_BYTES:
-        diagnosis.warnings.append(f"{tempfile.gettempdir()} has {free >> 20} MiB free, and a run's caches go there.")
-    return diagnosis
+        yield f"{tempfile.gettempdir()} has {free >> 20} MiB free, and a run's caches go there."
+
+
+def check_health(target: Target, db_path: Path) -> Health:
+    health = Health()
+    problems: list[str] = []
+    warnings: list[str] = []
+    with _noting(problems):
+        check_writable(db_path)
+    with _noting(problems):
+        host = local_host(target)
+        try:
+            found = host.found
+            health = Health(found.stack, found.variant, host.slots)
+            warnings += found.warnings
+            if target.device == "auto" and not problems:
+                with open_for_reading(db_path) as history:
+                    refuse_lost_gpu(history, found)
+            problems += found.problems
+            if not found.problems:
+                host.ready(0, _CACHE)
+                problems += _kernel_problems(host) if target.opinfo else []
+        finally:
+            warnings += host.warnings()
+            host.close()
+    return replace(health, problems=tuple(problems), warnings=(*warnings, *_disk_warnings(db_path)))

@@ -13,6 +13,8 @@ from optrack.store.database import Db
 
 
 class UncoveredRegressions(OptrackError):
+    """A run was not accepted, because it is worse than the baseline."""
+
     exit_code = EXIT_BAD
 
 

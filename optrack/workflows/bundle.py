@@ -125,6 +125,8 @@ def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Fill
 
 @dataclass(frozen=True)
 class Bundle:
+    """A folder with a ticket, the IR and a reproducer for one case."""
+
     folder: Path
     files: Sequence[str]
     #: The run that it is compared with, in which the case passed.

@@ -43,6 +43,8 @@ class Check:
 
 @dataclass(frozen=True)
 class CheckSummary:
+    """The verdicts of one call of `check`."""
+
     #: One for each stack and variant.
     checks: tuple[Check, ...]
     #: Why each of the others could not be made.

@@ -23,6 +23,8 @@ from optrack.store.database import Db
 
 @dataclass(frozen=True)
 class Imported:
+    """The run that holds the imported results."""
+
     run: Run
     #: False when these files had been imported before, as `run`.
     added: bool

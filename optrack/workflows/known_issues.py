@@ -83,6 +83,8 @@ def add_issue(db: Db, issue: KnownIssue, kinds: Sequence[str], progress: Progres
 
 @dataclass(frozen=True)
 class ImportedIssues:
+    """The known issues that were read from skip lists."""
+
     issues: Sequence[KnownIssue]
     #: How many of them were not known before.
     added: int

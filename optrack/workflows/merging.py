@@ -20,6 +20,8 @@ _PROGRESS = ("complete", "stopped", "options", "warnings")
 
 @dataclass(frozen=True)
 class Merged:
+    """What a merge took in from the other databases."""
+
     #: Those of this database that the merge met, and the ids of those among them that it added or brought up to date.
     runs: Sequence[Run]
     added: Sequence[int]

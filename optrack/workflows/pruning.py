@@ -23,6 +23,8 @@ UNFINISHED_DAYS = 7
 
 @dataclass(frozen=True)
 class PrunePolicy:
+    """Which runs count as old, and how much of them to drop."""
+
     #: A run is old when it is older than this, and not one of the newest `keep_last`.
     days: float = 90
     keep_last: int = 1
@@ -36,6 +38,8 @@ class PrunePolicy:
 
 @dataclass(frozen=True)
 class PrunePlan:
+    """What pruning would drop, and what it would keep."""
+
     policy: PrunePolicy
     #: They lose their kernel texts.
     old: list[Run]
@@ -112,6 +116,8 @@ def plan(db: Db, policy: PrunePolicy) -> PrunePlan:
 
 
 class Pruned(NamedTuple):
+    """What pruning dropped, and the database's size before and after."""
+
     plan: PrunePlan
     bytes_before: int
     bytes_after: int

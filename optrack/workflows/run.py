@@ -26,6 +26,8 @@ from optrack.store.database import open_for_writing
 
 @dataclass(frozen=True)
 class RunSummary:
+    """The runs that one call of `run` made."""
+
     #: One for each stack and variant.
     runs: tuple[Run, ...]
     #: Why each of the others could not be made.

@@ -23,6 +23,8 @@ class Removable(NamedTuple):
 
 @dataclass(frozen=True)
 class SkipList:
+    """A run's bad tests as a skip list, and the old entries that can go."""
+
     run: Run
     text: str
     entries: Sequence[Skip]

@@ -20,6 +20,8 @@ PASS, UNTESTABLE = "pass", "untestable"
 
 @dataclass(frozen=True)
 class Step:
+    """How the case fared at one point of a bisection."""
+
     name: str
     #: `pass`, the symptom of its failure, or `untestable`.
     state: str

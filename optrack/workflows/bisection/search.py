@@ -27,19 +27,24 @@ Side = Literal["old", "new", "skip"]
 
 @dataclass(frozen=True)
 class Finding:
+    """What an axis found: the culprit, or None if there is none, and a sentence that says so."""
+
     culprit: str | int | list[str] | None
     sentence: str
 
 
 @dataclass(frozen=True)
 class Bisection(Finding):
+    """How a search ended, and the steps that it took."""
+
     steps: tuple[Step, ...]
 
 
 class Axis(Protocol):
     """A frozen dataclass, since its repr is part of what names a search that is resumed."""
 
-    def find(self, search: "Search") -> Finding: ...
+    def find(self, search: "Search") -> Finding:
+        """Has the search measure points along this axis until it can name the culprit."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class Ends:
 
 
 class Search:
+    """A bisection in progress, which is handed to its axis. Its methods may change in any release."""
+
     def __init__(
         self,
         db_path: Path,
