@@ -90,6 +90,16 @@ def test_a_database_that_is_opened_before_it_exists_sees_what_is_written_later(r
     assert (result.case.opinfo.sample, result.case.test, result.kind) == (3, "exp:float32", "mismatch")
 
 
+def test_a_review_says_when_its_database_has_been_closed(db):
+    for state in ("pass", "mismatch"):
+        store_run(db, {"exp:float32:3": state})
+    with optrack.Database("results.db") as opened:
+        review = opened.compare()
+    assert [flip.change for flip in review.flips] == ["regressed"]
+    with pytest.raises(optrack.OptrackError, match="results.db has been closed"):
+        review.attribution(*review.flips)
+
+
 def test_a_lone_value_stands_for_a_list_and_a_number_for_its_text():
     suite('def test_kernel(): assert os.environ.get("IGC_BUG") != "10"')
     case, place = "test_it.py::test_kernel", {"pytest": "suite", "device": "cpu"}

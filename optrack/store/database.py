@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from optrack.model.errors import InputError
+from optrack.model.errors import InputError, OptrackError
 
 FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"optk", "big")
@@ -43,10 +43,16 @@ class Db:
         self.copied_at: object = None
         self._connection = connection
         self._lock = threading.RLock()
+        self._closed = False
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
         with self._lock, _explained(self.path):
+            if self._closed:
+                raise OptrackError(
+                    f"The database {self.path} has been closed. A Review reads it as it goes, so use the Review"
+                    " before `close`, `prune` or the end of the `with` block, or call `compare` again."
+                )
             yield
 
     def rows(self, sql: str, parameters: Parameters = ()) -> list[Any]:
@@ -91,6 +97,7 @@ class Db:
 
     def close(self) -> None:
         with self._lock:
+            self._closed = True
             self._connection.close()
 
     def __enter__(self) -> "Db":
