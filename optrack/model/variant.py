@@ -52,6 +52,11 @@ class Variant:
     def overlaid(self, other: "Variant") -> "Variant":
         return Variant({**self.env, **other.env}, {**self.config, **other.config})
 
+    def with_toggle(self, name: str, value: str) -> "Variant":
+        """An overlay cannot say that a config value is unset, so here the old one is taken out."""
+        kept = {key: old for key, old in self.config.items() if key not in toggle(name, "").config}
+        return Variant(self.env, kept).overlaid(toggle(name, value))
+
     def describe(self) -> str:
         toggles = sorted(self.toggles().items())
         return " ".join(f"{name.partition('.')[2]}={show_value(value)}" for name, value in toggles) or "no toggles"

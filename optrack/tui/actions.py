@@ -14,7 +14,7 @@ from optrack.model.repro import arguments_of, command_line, native_command, reru
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.text import plural
-from optrack.model.variant import UNSET, Variant, parse_assignment, toggle
+from optrack.model.variant import UNSET, Variant, parse_assignment
 from optrack.present.reports.write import format_for
 from optrack.tui import tasks
 from optrack.tui.dialogs import AfterClose, Form
@@ -40,9 +40,7 @@ def _assignments(text: str) -> list[tuple[str, str]]:
 
 def changed_variant(variant: Variant, text: str) -> Variant:
     for name, value in _assignments(text):
-        # A variant cannot say that a config value is unset, so the old one has to be taken out.
-        kept = {key: old for key, old in variant.config.items() if key not in toggle(name, "").config}
-        variant = Variant(variant.env, kept).overlaid(toggle(name, value))
+        variant = variant.with_toggle(name, value)
     return variant
 
 

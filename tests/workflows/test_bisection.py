@@ -40,6 +40,14 @@ def test_two_toggles_together(optrack):
     assert optrack("show", "latest").code == 3
 
 
+@pytest.mark.parametrize(("value", "verb"), [("@unset", "fixes"), ("7", "breaks")])
+def test_a_config_value_that_the_options_give_can_be_a_suspect(optrack, value, verb):
+    body = "from torch._inductor import config; assert config.unroll_reductions_threshold != 7"
+    suspect = f"config.unroll_reductions_threshold={value}"
+    reply = bisect(optrack, body, "--config", "unroll_reductions_threshold=7", "--toggle", suspect)
+    assert reply.json["culprit"] == [suspect] and verb in reply.json["sentence"]
+
+
 def test_ends_that_do_not_differ_name_no_culprit(optrack):
     reply = bisect(optrack, "pass", "--toggle", "A=1")
     assert (reply.code, reply.json["culprit"]) == (3, None) and "passes at both ends" in reply.json["sentence"]

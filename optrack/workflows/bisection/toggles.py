@@ -1,13 +1,13 @@
 """Finds the smallest set of toggles that changes a case's outcome."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 from optrack.model.errors import InputError
 from optrack.model.options import as_words
-from optrack.model.variant import Variant, parse_assignment, toggle
+from optrack.model.variant import UNSET, Variant, parse_assignment
 from optrack.runner.target import Target
 from optrack.workflows.bisection.search import Finding, Search
 
@@ -39,16 +39,22 @@ def smallest_set(names: list[str], changes: Callable[[Sequence[str]], bool]) -> 
     return found
 
 
-def _without(target: Target, toggles: Mapping[str, Variant]) -> Target:
-    """A toggle that the shell has already set would be on at both ends."""
-    present = {**target.inherited, **target.given.env}
-    values = [item for toggle in toggles.values() for item in toggle.env.items()]
-    return target.under(Variant({name: None for name, value in values if present.get(name) == value}))
+def _with(target: Target, assignments: Iterable[tuple[str, str]]) -> Target:
+    for name, value in assignments:
+        target = replace(target, given=target.given.with_toggle(name, value))
+    return target
+
+
+def _without(target: Target, assignments: Iterable[tuple[str, str]]) -> Target:
+    """A toggle that the shell or the options have already set would be on at both ends."""
+    present = Variant(target.inherited).overlaid(target.given)
+    already_on = [name for name, value in assignments if present.with_toggle(name, value).key == present.key]
+    return _with(target, ((name, UNSET) for name in already_on))
 
 
 @dataclass(frozen=True)
 class Toggles:
-    """Suspects, each as K=V, K=@unset or config.NAME=V."""
+    """Suspects, each as K=V or config.NAME=V. The value @unset takes one away."""
 
     suspects: Sequence[str]
 
@@ -58,14 +64,12 @@ class Toggles:
             raise InputError(
                 "--toggle takes each name once, with one value; compare values with `optrack run --matrix`."
             )
-        toggles = {"=".join(pair): toggle(*pair) for pair in assignments}
-        base = _without(search.target, toggles)
+        toggles = {"=".join(pair): pair for pair in assignments}
+        base = _without(search.target, assignments)
 
         def point(chosen: Sequence[str]) -> tuple[str, Target]:
-            ordered, target = [name for name in toggles if name in chosen], base
-            for name in ordered:
-                target = target.under(toggles[name])
-            return " ".join(ordered) or "no toggle", target
+            ordered = [name for name in toggles if name in chosen]
+            return " ".join(ordered) or "no toggle", _with(base, (toggles[name] for name in ordered))
 
         ends = search.differing(*(search.measure(*point(chosen), is_end=True) for chosen in ([], list(toggles))))
         found = smallest_set(list(toggles), lambda chosen: ends.side_of(search.measure(*point(chosen))) == "new")
