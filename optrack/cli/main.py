@@ -8,8 +8,8 @@ import sys
 
 import click
 
-from optrack.cli.faults import logged
 from optrack.model.errors import EXIT_FAULT, EXIT_NO_VERDICT, EXIT_USAGE, OptrackError
+from optrack.present.faults import logged
 
 #: Command: its module in this package, which defines `<command>_command`, and its line in --help.
 COMMANDS = {

@@ -30,5 +30,5 @@ def tui_command(base: str | None, new: str, theme: str, db: Database) -> int:
     app = OptrackApp(Workspace(db.path.absolute(), base, new), light=theme == "light")
     show(app)
     if app.return_code:
-        raise OptrackError("The TUI stopped with the error above.")
+        raise OptrackError("The TUI stopped with the error above.") from app.fault
     return 0

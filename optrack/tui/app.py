@@ -8,6 +8,7 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
+from textual.worker import WorkerFailed
 
 from optrack.model.errors import InputError
 from optrack.model.runs import Run
@@ -68,6 +69,15 @@ class OptrackApp(App[None]):
     def on_mount(self) -> None:
         self.set_interval(POLL_SECONDS, self.poll)
         self.set_interval(_JOB_SECONDS, self._watch_jobs)
+
+    def _fatal_error(self) -> None:
+        # Textual would print a traceback with every local value, secrets included. The caller reports `fault`.
+        self.panic()
+
+    @property
+    def fault(self) -> BaseException | None:
+        """What stopped the application, if the user did not."""
+        return self._exception.error if isinstance(self._exception, WorkerFailed) else self._exception
 
     def stop_jobs(self) -> None:
         for job in self.jobs:

@@ -31,7 +31,7 @@ _ENDINGS = {
 
 class Job:
     def __init__(self, title: str, task: Task, command: str, db: Path, then: Callable[["Job"], None]) -> None:
-        """`command` is the command line that would do the same. It is only shown and copied."""
+        """`command` is the command line that would do the same. It is shown, copied and logged, but not run."""
         self.title, self.command, self.then = title, command, then
         self.output: deque[str] = deque(maxlen=MOST_LINES)
         self.lines_read = self.cancels = 0
@@ -42,6 +42,7 @@ class Job:
         # Not multiprocessing, whose child would share the terminal, and which needs the stderr that Textual replaces.
         # A file holds the task, since writing a large one to a pipe would block the screen.
         with tempfile.TemporaryFile() as pickled:
+            pickle.dump(command, pickled)
             pickle.dump((db.absolute(), task), pickled)
             pickled.seek(0)
             self._process = subprocess.Popen(

@@ -1,6 +1,7 @@
 """The actions, with real optrack processes behind them."""
 
 import asyncio
+import re
 from functools import partial
 from pathlib import Path
 
@@ -170,6 +171,15 @@ async def test_a_job_that_goes_wrong_is_not_taken_for_failing_cases(example_db, 
         user.app.start_job("A job", task, "optrack")
         await finished(user)
         assert status in user.pane("jobs")[0] and said in " ".join(user.pane("output"))
+
+
+@asynchronous
+async def test_a_fault_in_a_job_leaves_a_log_without_its_secrets(example_db):
+    async with tui(example_db) as user:
+        user.app.start_job("A job", len, "optrack run --env MY_TOKEN=correct-horse")
+        await finished(user)
+        log = Path(re.search(r"your report: (.*)", user.app.jobs[0].output[-1])[1]).read_text()
+    assert "optrack run --env MY_TOKEN=<secret>" in log and "TypeError" in log
 
 
 def test_without_a_terminal_it_says_so(optrack):

@@ -1,6 +1,7 @@
 """The real command in a real terminal, ended from outside."""
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -20,14 +21,27 @@ def test_it():
         pathlib.Path("started").write_text(str(os.getpid()))
         time.sleep(300)
 """
+WITH_A_FAULT = """
+import os
+from optrack.cli.main import main
+from optrack.tui.app import OptrackApp
+from optrack.tui.workspace import Workspace
+
+def faulty(self):
+    token = os.environ["MY_TOKEN"]
+    raise KeyError(token)
+
+{} = faulty
+main()
+"""
 LEAVE_ALTERNATE_SCREEN = b"\x1b[?1049l"
 
 
 class Terminal:
-    def __init__(self):
+    def __init__(self, program=("-m", "optrack")):
         self.keyboard, self.line = os.openpty()
         self.modes, self.seen = termios.tcgetattr(self.line), b""
-        command = ["setsid", "--ctty", sys.executable, "-m", "optrack", "tui"]
+        command = ["setsid", "--ctty", sys.executable, *program, "tui"]
         self.process = subprocess.Popen(command, stdin=self.line, stdout=self.line, stderr=self.line)
 
     def until(self, condition):
@@ -70,3 +84,17 @@ def test_a_lost_terminal_ends_the_tui_and_its_jobs(busy):
     os.close(busy.keyboard)
     assert busy.process.wait(120) == 128 + signal.SIGHUP
     assert not psutil.pid_exists(busy.worker)
+
+
+@pytest.mark.parametrize("method", ["OptrackApp.poll", "Workspace.reread"], ids=["on the screen", "in a thread"])
+def test_a_fault_leaves_a_log_with_its_traceback_and_no_secret(example_db, monkeypatch, method):
+    monkeypatch.setenv("MY_TOKEN", "correct-horse")
+    terminal = Terminal(["-c", WITH_A_FAULT.format(method)])
+    try:
+        terminal.until(lambda: terminal.process.poll() is not None and b"your report" in terminal.seen)
+    finally:
+        terminal.process.kill()
+    said = terminal.seen.rpartition(LEAVE_ALTERNATE_SCREEN)[2].decode()
+    log = Path(re.search(r"your report: (\S+)", said)[1]).read_text()
+    assert terminal.process.returncode == 4 and termios.tcgetattr(terminal.line) == terminal.modes
+    assert "in faulty" in log and "KeyError" in log and "correct-horse" not in log + said

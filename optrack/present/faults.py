@@ -10,8 +10,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-import click
-
 from optrack.model.errors import EXIT_FAULT, EXIT_NO_VERDICT, EXIT_USAGE
 from optrack.model.secrets import mask, secrets_in, shell_secrets
 from optrack.model.text import printable
@@ -39,7 +37,7 @@ class Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self._lines.append(line := self.format(record))
         if self.verbose:
-            click.echo(self.safe(line), err=True)
+            print(self.safe(line), file=sys.stderr)
 
     def fault(self) -> tuple[str, int]:
         """For the exception that is being handled."""
