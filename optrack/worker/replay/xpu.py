@@ -1,0 +1,243 @@
+"""Intel's GPUs, through Level Zero and ctypes alone.
+
+This has not run on an Intel GPU. It follows the source of Intel's Triton, and its tests hold it to ze_api.h and drive
+it through a stand-in for the loader.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+from collections.abc import Mapping, Sequence
+from ctypes import POINTER, c_char, c_char_p, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
+from typing import Any, NamedTuple
+
+from .device import Argument, BuildError, DeviceError, appended_arguments, group_size, triton_version
+
+ZE_INIT_FLAG_GPU_ONLY = ZE_DEVICE_TYPE_GPU = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE = 1
+ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS = ZE_KERNEL_FLAG_FORCE_RESIDENCY = 1
+ZE_MODULE_FORMAT_IL_SPIRV, ZE_MODULE_FORMAT_NATIVE = 0, 1
+ZE_RESULT_ERROR_DEVICE_LOST, ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET = 0x70000001, 0x70000006
+
+_SELECTOR = "ONEAPI_DEVICE_SELECTOR"
+_REGISTER_FLAG = re.compile(r" ?-cl-intel-(\d+-GRF-per-thread|enable-auto-large-GRF-mode)")
+_ALIGNMENT = 4096
+
+
+def _structure(name: str, stype: int, fields: str, /, **wider: Any) -> Any:
+    """A structure of ze_api.h that sets its own `stype`. A field has 32 bits unless `wider` gives its type."""
+
+    def start(self: Any, **values: Any) -> None:
+        ctypes.Structure.__init__(self, stype, **values)
+
+    own = [(field, wider.get(field, c_uint32)) for field in fields.split()]
+    members = {"_fields_": [("stype", c_uint32), ("pNext", c_void_p), *own], "__init__": start}
+    return type(f"ze_{name}_t", (ctypes.Structure,), members)
+
+
+# fmt: off
+DeviceProperties = _structure(
+    "device_properties", 0x3,
+    "type vendorId deviceId flags subdeviceId coreClockRate maxMemAllocSize maxHardwareContexts "
+    "maxCommandQueuePriority numThreadsPerEU physicalEUSimdWidth numEUsPerSubslice numSubslicesPerSlice numSlices "
+    "timerResolution timestampValidBits kernelTimestampValidBits uuid name",
+    maxMemAllocSize=c_uint64, timerResolution=c_uint64, uuid=c_uint8 * 16, name=c_char * 256)
+QueueGroup = _structure(
+    "command_queue_group_properties", 0x6, "flags maxMemoryFillPatternSize numQueues",
+    maxMemoryFillPatternSize=c_size_t)
+ContextDesc = _structure("context_desc", 0xD, "flags")
+QueueDesc = _structure("command_queue_desc", 0xE, "ordinal index flags mode priority")
+MemoryDesc = _structure("device_mem_alloc_desc", 0x15, "flags ordinal")
+ModuleDesc = _structure(
+    "module_desc", 0x1B, "format inputSize pInputModule pBuildFlags pConstants",
+    inputSize=c_size_t, pInputModule=c_char_p, pBuildFlags=c_char_p, pConstants=c_void_p)
+KernelDesc = _structure("kernel_desc", 0x1D, "flags pKernelName", pKernelName=c_char_p)
+KernelProperties = _structure(
+    "kernel_properties", 0x1E,
+    "numKernelArgs requiredGroupSizeX requiredGroupSizeY requiredGroupSizeZ requiredNumSubGroups requiredSubgroupSize "
+    "maxSubgroupSize maxNumSubgroups localMemSize privateMemSize spillMemSize uuid",
+    uuid=c_uint8 * 32)
+# fmt: on
+
+_HANDLE, _OUT, _COUNT, _EVENTS = c_void_p, POINTER(c_void_p), POINTER(c_uint32), (c_void_p, c_uint32, c_void_p)
+_NO_EVENTS = (None, 0, None)
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "zeInit": (c_uint32,),
+    "zeDriverGet": (_COUNT, _OUT),
+    "zeDeviceGet": (_HANDLE, _COUNT, _OUT),
+    "zeDeviceGetProperties": (_HANDLE, POINTER(DeviceProperties)),
+    "zeDeviceGetCommandQueueGroupProperties": (_HANDLE, _COUNT, POINTER(QueueGroup)),
+    "zeContextCreate": (_HANDLE, POINTER(ContextDesc), _OUT),
+    "zeCommandListCreateImmediate": (_HANDLE, _HANDLE, POINTER(QueueDesc), _OUT),
+    "zeModuleCreate": (_HANDLE, _HANDLE, POINTER(ModuleDesc), _OUT, _OUT),
+    "zeModuleBuildLogGetString": (_HANDLE, POINTER(c_size_t), c_char_p),
+    "zeModuleBuildLogDestroy": (_HANDLE,),
+    "zeModuleDestroy": (_HANDLE,),
+    "zeKernelCreate": (_HANDLE, POINTER(KernelDesc), _OUT),
+    "zeKernelGetProperties": (_HANDLE, POINTER(KernelProperties)),
+    "zeKernelSetGroupSize": (_HANDLE, c_uint32, c_uint32, c_uint32),
+    "zeKernelSetArgumentValue": (_HANDLE, c_uint32, c_size_t, c_void_p),
+    "zeKernelDestroy": (_HANDLE,),
+    "zeMemAllocDevice": (_HANDLE, POINTER(MemoryDesc), c_size_t, c_size_t, _HANDLE, _OUT),
+    "zeMemFree": (_HANDLE, c_void_p),
+    "zeCommandListAppendMemoryCopy": (_HANDLE, c_void_p, c_void_p, c_size_t, *_EVENTS),
+    "zeCommandListAppendLaunchKernel": (_HANDLE, _HANDLE, POINTER(c_uint32 * 3), *_EVENTS),
+}
+
+
+class _Kernel(NamedTuple):
+    module: c_void_p
+    handle: c_void_p
+    properties: Any
+    metadata: Mapping[str, Any]
+
+
+def _selected(count: int) -> int:
+    """Which of Level Zero's GPUs is torch's first. Only SYCL reads the selector, so the loader still shows them all."""
+    selector = os.environ.get(_SELECTOR, "").strip()
+    terms = [term.partition(":") for term in selector.lower().replace(" ", "").split(";") if term]
+
+    def named(*backends: str) -> set[str]:
+        return {entry for backend, _, entries in terms if backend in backends for entry in entries.split(",")}
+
+    accepted = named("level_zero", "*") if any(backend[:1] != "!" for backend, _, _ in terms) else {"*"}
+    discarded = named("!level_zero", "!*")
+    if not all(re.fullmatch(r"0|[1-9][0-9]*|\*|gpu|cpu|fpga", entry) for entry in accepted | discarded):
+        raise DeviceError(f"a replay can follow only whole GPUs in {_SELECTOR}={selector}; use ZE_AFFINITY_MASK")
+    for index in range(count):
+        names = {str(index), "*", "gpu"}
+        if names & accepted and not names & discarded:
+            return index
+    raise DeviceError(f"{_SELECTOR}={selector} leaves no GPU of Level Zero" if count else "Level Zero shows no GPU")
+
+
+def _tolerated_spill(metadata: Mapping[str, Any]) -> float:
+    """How many spilled bytes this Triton accepts before it turns to a build with more registers."""
+    release = triton_version(metadata)[:2] or (3, 9)
+    if release > (3, 8) or (release < (3, 6) and metadata.get("generate_native_code")):
+        return 0
+    # 3.3 makes the second build as it loads, and then launches the first.
+    return 1000 if release > (3, 3) else float("inf")
+
+
+class LevelZero:
+    def __init__(self) -> None:
+        try:
+            self._library = ctypes.CDLL("libze_loader.so.1")
+            for function, types in SIGNATURES.items():
+                getattr(self._library, function).argtypes = types
+        except (OSError, AttributeError) as error:
+            raise DeviceError(f"cannot load Level Zero: {error}") from None
+        self._call("zeInit", ZE_INIT_FLAG_GPU_ONLY)
+        gpus = []
+        for driver in self._list("zeDriverGet", c_void_p):
+            for device in self._list("zeDeviceGet", c_void_p, driver):
+                self._call("zeDeviceGetProperties", device, properties := DeviceProperties())
+                if properties.type == ZE_DEVICE_TYPE_GPU:
+                    gpus.append((driver, device, properties.name.decode(errors="replace")))
+        driver, self._device, name = gpus[_selected(len(gpus))]
+        self.name: str = name
+        self._context = self._create("zeContextCreate", driver, ContextDesc())
+        groups = self._list("zeDeviceGetCommandQueueGroupProperties", QueueGroup, self._device)
+        computing = [n for n, group in enumerate(groups) if group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE]
+        if not computing:
+            raise DeviceError(f"{name} has no queue that runs kernels")
+        # Whatever is appended to this list has finished when the call returns.
+        queue = QueueDesc(ordinal=computing[0], mode=ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS)
+        self._commands = self._create("zeCommandListCreateImmediate", self._context, self._device, queue)
+
+    def _call(self, function: str, *arguments: Any, failure: type[Exception] = DeviceError) -> None:
+        if result := getattr(self._library, function)(*arguments):
+            lost = result in (ZE_RESULT_ERROR_DEVICE_LOST, ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET)
+            raise (DeviceError if lost else failure)(f"L0 runtime error: {result:#x} in {function}")
+
+    def _create(self, function: str, *arguments: Any, failure: type[Exception] = DeviceError) -> c_void_p:
+        self._call(function, *arguments, handle := c_void_p(), failure=failure)
+        return handle
+
+    def _list(self, function: str, kind: Any, *owner: Any) -> list[Any]:
+        self._call(function, *owner, count := c_uint32(), None)
+        items = (kind * count.value)(*(kind() for _ in range(count.value)))
+        self._call(function, *owner, count, items)
+        return list(items[: count.value])
+
+    def _text(self, log: c_void_p) -> str:
+        size = c_size_t()
+        if not log or self._library.zeModuleBuildLogGetString(log, size, None):
+            return ""
+        self._library.zeModuleBuildLogGetString(log, size, text := ctypes.create_string_buffer(size.value + 1))
+        return text.value.decode(errors="replace")
+
+    def _build(self, name: str, code: bytes, form: int, flags: str, metadata: Mapping[str, Any]) -> _Kernel:
+        source = ModuleDesc(format=form, inputSize=len(code), pInputModule=code, pBuildFlags=flags.encode())
+        entry = KernelDesc(flags=ZE_KERNEL_FLAG_FORCE_RESIDENCY, pKernelName=name.encode())
+        module, log = c_void_p(), c_void_p()
+        try:
+            self._call("zeModuleCreate", self._context, self._device, source, module, log, failure=BuildError)
+            handle = self._create("zeKernelCreate", module, entry, failure=BuildError)
+        except BuildError as error:
+            if module:
+                self._library.zeModuleDestroy(module)
+            raise BuildError(f"{error}\n{self._text(log)}".strip()) from None
+        finally:
+            if log:
+                self._library.zeModuleBuildLogDestroy(log)
+        self._call("zeKernelGetProperties", handle, properties := KernelProperties())
+        return _Kernel(module, handle, properties, metadata)
+
+    def load(self, name: str, code: bytes, metadata: Mapping[str, Any]) -> _Kernel:
+        flags = metadata.get("build_flags") or ""
+        if code.startswith(b"\x7fELF"):
+            return self._build(name, code, ZE_MODULE_FORMAT_NATIVE, flags, metadata)
+        # Where the user left the choice to Triton, the flag only tells of the compiler that made the recording.
+        if metadata.get("grf_mode") == "default" or isinstance(metadata.get("grf_mode"), (list, tuple)):
+            flags = _REGISTER_FLAG.sub("", flags)
+        chosen = _REGISTER_FLAG.search(flags)
+
+        def build(extra: str = "") -> _Kernel:
+            return self._build(name, code, ZE_MODULE_FORMAT_IL_SPIRV, f"{flags} {extra}".strip(), metadata)
+
+        try:
+            first: _Kernel | BuildError = build()
+        except BuildError as error:
+            # From 3.7.1 on, a build that fails is tried again too.
+            if chosen or () < triton_version(metadata) < (3, 7, 1):
+                raise
+            first = error
+        if isinstance(first, _Kernel) and (chosen or first.properties.spillMemSize <= _tolerated_spill(metadata)):
+            return first
+        try:
+            second = build("-cl-intel-256-GRF-per-thread")
+        except BuildError:
+            if isinstance(first, BuildError):
+                raise first from None
+            return first
+        if isinstance(first, _Kernel):
+            self._call("zeKernelDestroy", first.handle)
+            self._call("zeModuleDestroy", first.module)
+        return second
+
+    def launch(self, kernel: _Kernel, grid: Sequence[int], memory: bytes, arguments: Sequence[Argument]) -> bytes:
+        pointers, local = appended_arguments(kernel.metadata, len(arguments), kernel.properties.numKernelArgs)
+        if not all(grid):
+            return memory
+        # The driver refuses an allocation of no bytes.
+        host = ctypes.create_string_buffer(memory, max(len(memory), 1))
+        base = self._create("zeMemAllocDevice", self._context, MemoryDesc(), len(host), _ALIGNMENT, self._device)
+        values = [bytes(c_void_p((base.value or 0) + a)) if isinstance(a, int) else a for a in arguments]
+        for index, value in enumerate([*values, *[bytes(c_void_p())] * pointers]):
+            self._call("zeKernelSetArgumentValue", kernel.handle, index, len(value), value)
+        if local:
+            self._call("zeKernelSetArgumentValue", kernel.handle, len(values) + pointers, local, None)
+        self._call("zeKernelSetGroupSize", kernel.handle, group_size(kernel.metadata), 1, 1)
+        groups = (c_uint32 * 3)(*[*grid, 1, 1][:3])
+        self._call("zeCommandListAppendMemoryCopy", self._commands, base, host, len(host), *_NO_EVENTS)
+        self._call("zeCommandListAppendLaunchKernel", self._commands, kernel.handle, groups, *_NO_EVENTS)
+        self._call("zeCommandListAppendMemoryCopy", self._commands, host, base, len(host), *_NO_EVENTS)
+        # After a failure the memory is left to the end of the process, since the device may still be using it.
+        self._call("zeMemFree", self._context, base)
+        return host.raw[: len(memory)]
+
+
+DEVICE = LevelZero
