@@ -92,10 +92,10 @@ class Database:
     def settings(self) -> settings.Settings:
         return replace(settings.load(), db=str(self.path.absolute()))
 
-    def _requests(self, options: Options) -> list[Request]:
+    def _requests(self, options: Options, quick: bool = False) -> list[Request]:
         from optrack.workflows.requests import requests_from
 
-        return requests_from(options, self.settings)
+        return requests_from(options, self.settings, quick)
 
     # Running
 
@@ -113,6 +113,7 @@ class Database:
         accept: bool = False,
         force: bool = False,
         confirm: int | None = None,
+        quick: bool = False,
         reports: Sequence[FilePath] = (),
         progress: Progress = _SILENT,
         on_check: Callable[[Check], None] = lambda check: None,
@@ -125,7 +126,7 @@ class Database:
             raise InputError("--force goes with --accept.")
         if confirm is not None and confirm < 1:
             raise InputError(f"confirm must be at least 1, not {confirm}.")
-        requests, files = self._requests(options), [Path(name).absolute() for name in _names(reports)]
+        requests, files = self._requests(options, quick), [Path(name).absolute() for name in _names(reports)]
         for file in files:
             format_for(file)
             if not file.parent.is_dir():
@@ -145,7 +146,7 @@ class Database:
             on_check(check := self._conclude(run))
             return check
 
-        summary = check_each(self.path, requests, asked, progress, concluded)
+        summary = check_each(self.path, requests, asked, progress, concluded, quick)
         summary.write_reports(asked.reports, progress)
         return summary
 

@@ -37,6 +37,7 @@ BACKEND = Backend(
     ),
     other_toggles=debug_keys,
     below_inductor=(r"(IGC|NEO|SYCL|UR|ZES|ZET|TRITON_INTEL_PREDICATED)(_\w+)?", "NEOReadDebugKeys"),
+    below_triton=(r"(IGC|NEO)_\w+", "NEOReadDebugKeys"),
     places=(MASK, SELECTOR),
     errors={
         "oom": rf"OUT_OF_\w+_MEMORY|{_result_codes(0x70000002, 0x70000003)}",

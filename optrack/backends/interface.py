@@ -116,6 +116,8 @@ class Backend(NamedTuple):
     #: Patterns of variables: its toggles, those of them that are read only below Inductor, and its places.
     toggles: tuple[str, ...] = ()
     below_inductor: tuple[str, ...] = ()
+    #: Those that only its compiler and its driver read.
+    below_triton: tuple[str, ...] = ()
     places: tuple[str, ...] = ()
     #: Given an environment, its toggles that no pattern can tell by name.
     other_toggles: Callable[[Mapping[str, str]], list[str]] = lambda env: []
@@ -131,6 +133,10 @@ class Backend(NamedTuple):
     disassemblers: tuple[Disassembler, ...] = ()
     dumps: Dumps | None = None
     compiler: Compiler | None = None
+    #: Given the probe and a GPU's index: the program that Triton would call. None where the driver builds kernels.
+    compiler_in_use: Callable[[Mapping[str, Any], int], str | None] = lambda probe, index: None
+    #: The variable that gives Triton another.
+    compiler_variable: str | None = None
 
     @property
     def is_gpu(self) -> bool:

@@ -1,5 +1,8 @@
 """NVIDIA's GPUs, and their assembler, of which one Python may hold three."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from optrack.backends.interface import Backend, Disassembler, Installation, Stage
 from optrack.backends.ptxas import PTXAS, ptxas_stack
 from optrack.model.stack import Stack
@@ -10,6 +13,11 @@ def _versions(installation: Installation) -> Stack:
     chosen = installation.probe.get("ptxas", {})
     programs = [chosen[user][installation.gpu_index] for user in users if user in chosen]
     return {"runtime": installation.probe["runtime"], **ptxas_stack(programs, installation.env)}
+
+
+def _ptxas_in_use(probe: Mapping[str, Any], gpu_index: int) -> str:
+    chosen = probe.get("ptxas", {})
+    return next((chosen[user][gpu_index] for user in ("inductor", "triton") if user in chosen), PTXAS.program)
 
 
 _PTX_NOISE = (
@@ -33,4 +41,6 @@ BACKEND = Backend(
     stages=(Stage("ptx", "PTX", _PTX_NOISE, numbered=r"(%[a-z]+|\$L__BB\d+_)\d+", lexer="ptx"),),
     disassemblers=(Disassembler(("nvdisasm", "-c"), r"/\*[0-9a-f]{4,}\*/ *", least_lines=6),),
     compiler=PTXAS,
+    compiler_in_use=_ptxas_in_use,
+    compiler_variable="TRITON_PTXAS_PATH",
 )

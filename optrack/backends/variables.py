@@ -20,7 +20,7 @@ _BELOW_INDUCTOR = "|".join(
 _PLACE = "|".join(
     [
         r"\w*_CACHE_(DIR|PATH|PERSISTENT|DISABLE)|TRITON_HOME|TORCH_HOME|TORCH_EXTENSIONS_DIR|TMPDIR|TRITON_DUMP_DIR",
-        r"\w*_VISIBLE_DEVICES|\w*LIBRARY_PATH|PATH|PYTHONPATH",
+        r"\w*_VISIBLE_DEVICES|\w*LIBRARY_PATH|PATH|PYTHONPATH|OCL_ICD_(VENDORS|FILENAMES)",
         r"(PYTORCH|TORCH[A-Z]*|TRITON|LLVM)_(\w+_)?(VERSION|COMMIT_ID|PROJ|SYSPATH)",
         *(pattern for backend in BACKENDS for pattern in backend.places),
     ]
@@ -44,3 +44,8 @@ def toggles_in(env: Mapping[str, str]) -> dict[str, str]:
 def is_read_below_inductor(name: str) -> bool:
     """Such a toggle cannot change the code that Inductor generates."""
     return re.fullmatch(_BELOW_INDUCTOR, name) is not None
+
+
+def is_read_below_triton(name: str) -> bool:
+    """Such a toggle cannot change what Triton gives to the vendor's compiler."""
+    return any(re.fullmatch(pattern, name) for backend in BACKENDS for pattern in backend.below_triton)

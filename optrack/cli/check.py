@@ -16,6 +16,7 @@ from optrack.cli.run_text import print_matrix
 @click.option("--baseline", metavar="RUN", help="Default: the last accepted run of this device model, variant and set.")
 @click.option("--accept", is_flag=True, help="Make this run the baseline, if there is none or the check passes.")
 @click.option("--force", is_flag=True, help="With --accept: accept it although the check fails or nothing passes.")
+@click.option("--quick", is_flag=True, help="Replay the baseline's launches, and run only the cases whose bits moved.")
 @click.option("--confirm", type=click.IntRange(1, 1000), metavar="N", help="Fresh attempts for each flip [5].")
 @click.option("--report", "reports", metavar="FILE", multiple=True, help="Also write .md, .html, .xml or .csv.")
 @run_options
@@ -26,6 +27,7 @@ def check_command(
     baseline: str | None,
     accept: bool,
     force: bool,
+    quick: bool,
     confirm: int | None,
     reports: tuple[str, ...],
     all_flips: bool,
@@ -39,6 +41,7 @@ def check_command(
         baseline=baseline,
         accept=accept,
         force=force,
+        quick=quick,
         confirm=confirm,
         reports=reports,
         progress=Reporter(),

@@ -6,6 +6,7 @@ from optrack import Check, Database
 from optrack.cli.out import say
 from optrack.cli.review_text import print_review, print_standing
 from optrack.present.documents import Document, empty_comparison, review_document, standing_documents
+from optrack.present.launches import recording_note
 
 
 def print_check(db: Database, check: Check, everything: bool, as_json: bool) -> None:
@@ -16,6 +17,8 @@ def print_check(db: Database, check: Check, everything: bool, as_json: bool) -> 
     elif not as_json:
         say(f"{run.title}: {run.describe_counts()} ({run.variant.describe()})", bold=True)
         print_standing(db, run, check.standing, everything)
+        if note := recording_note(db.store, run):
+            say(note)
     if not check.review:
         say(
             "\n".join([check.verdict, *(f"  near match, {line}" for line in check.near_matches)]),

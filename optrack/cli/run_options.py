@@ -6,6 +6,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from optrack import InputError, Options
+from optrack.model.launches import ReplayStage
 from optrack.model.run_options import Keep
 from optrack.model.stack import parse_overrides
 from optrack.model.variant import parse_assignment
@@ -42,14 +43,23 @@ selection_options = _together(
     click.option("--shard", metavar="K/N", help="Only part K of N; `optrack merge` joins the parts."),
 )
 target_options = _together(
-    click.option("--device", metavar="auto|cpu|cuda[:N]|xpu[:N]", help="Default: auto."),
+    click.option(
+        "--device", metavar="auto|cpu|cuda[:N]|xpu[:N]", help="Default: auto. A replay also takes opencl."
+    ),
     click.option("--python", metavar="PATH", help="The Python under test. Default: optrack's own."),
     click.option("--on", metavar="NAME", multiple=True, help="A named stack from optrack.toml."),
     click.option("--pytorch-dir", metavar="DIR", help="Run this PyTorch checkout's own OpInfo test file."),
     click.option("--pytest", metavar="PATH", help="Run a pytest suite; its arguments follow --."),
     click.option("--lit", metavar="PATH", help="Run a lit suite; its arguments follow --."),
     click.option("--recompile", metavar="RUN|DIR", help="Build a run's or a folder's kernels again, with no GPU."),
-    click.option("--tool", metavar="PATH", help="The ocloc or ptxas for --recompile. Default: the one on PATH."),
+    click.option("--replay", metavar="RUN|DIR", help="Make a run's or a folder's recorded launches again."),
+    click.option(
+        "--from",
+        "from_stage",
+        type=click.Choice(get_args(ReplayStage)),
+        help="What a replay builds kernels from. Default: spv or ptx.",
+    ),
+    click.option("--tool", metavar="PATH", help="The ocloc or ptxas for --recompile or --replay."),
     click.option("--arch", metavar="ARCH", help="What to build for, as pvc or sm_90a. Default: each kernel's own."),
     click.option("--env", metavar="K=V", multiple=True, help="Set a variable."),
     click.option("--unset", metavar="K", multiple=True, help="Unset a variable."),
@@ -76,6 +86,9 @@ run_options = _together(
     pace_options,
     click.option("--budget", metavar="10m", help="Cover the most ops and kernels in this time."),
     click.option("--reuse/--no-reuse", default=None, help="Reuse Inductor's generated code [on for GPUs]."),
+    click.option(
+        "--record/--no-record", default=None, help="Save Triton launches [on for GPU checks and scripts]."
+    ),
 )
 
 

@@ -10,6 +10,7 @@ from optrack.compare.stages import no_effect, unsteady_kernels
 from optrack.compare.standing import troubled_results
 from optrack.model.runs import Run
 from optrack.model.text import plural
+from optrack.present.launches import drift_note, recording_note
 from optrack.present.review import advice_on, outcome_word, summarise
 
 _MOST_ROWS = 30
@@ -32,6 +33,8 @@ def print_run(db: Database, run: Run) -> None:
     if unsteady := unsteady_kernels(db.store, run):
         say(f"{plural(len(unsteady), 'case')} compiled differently from the same input:", "yellow")
         _folded(["", ""], [(case, f"first differs at {stage}") for case, stage in unsteady.items()])
+    for line in filter(None, [recording_note(db.store, run), drift_note(db.store, run)]):
+        say(line)
     for line in filter(None, [run.options.coverage, advice_on(db.store, run)]):
         say(line, "yellow")
 

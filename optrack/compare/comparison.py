@@ -73,6 +73,13 @@ def compare(
         rest = match_the_rest(db, base, new, precedents if gating else None)
         compared += len(rest.pairs)
         ran_in_both += sum(all(_ran(side) for side in pair) for pair in rest.pairs)
+    if new.options.quick and new.options.baseline == base.uid:
+        same = new.options.quick.same
+        compared, ran_in_both, rest = (
+            compared + same,
+            ran_in_both + same,
+            rest._replace(not_compared=rest.not_compared - same),
+        )
     kernels = compare_kernels(db, base, new, limits) if limits else None
     excesses = _excesses(kernels)
     pairs += rest.pairs

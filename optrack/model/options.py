@@ -6,6 +6,7 @@ from os import PathLike
 from typing import get_args
 
 from optrack.model.errors import InputError
+from optrack.model.launches import ReplayStage
 from optrack.model.run_options import Keep
 
 
@@ -40,6 +41,9 @@ class Options:
     recompile: int | str | PathLike[str] | None = None
     tool: str | PathLike[str] | None = None
     arch: str | None = None
+    #: A run's name or a folder of launches, and --from.
+    replay: int | str | PathLike[str] | None = None
+    from_stage: ReplayStage | None = None
 
     device: str | None = None
     python: str | PathLike[str] | None = None
@@ -63,6 +67,8 @@ class Options:
     keep: Keep = "auto"
     #: None reuses generated code on a GPU only.
     reuse: bool | None = None
+    #: None records launches in a check and in a script's run, on a GPU.
+    record: bool | None = None
 
     def __post_init__(self) -> None:
         """A script's values have not been through the command line's checks, and may be numbers where it has text."""
@@ -79,5 +85,6 @@ class Options:
                 raise InputError(f"{name!r} is not a variable's name.")
         if empty := [name for name, values in self.matrix.items() if not values]:
             raise InputError(f"The matrix has no value for {empty[0]}.")
-        if self.keep not in get_args(Keep):
-            raise InputError(f"keep takes one of {', '.join(get_args(Keep))}, not {self.keep!r}.")
+        for name, choices in (("keep", get_args(Keep)), ("from_stage", (*get_args(ReplayStage), None))):
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"{name} takes one of {', '.join(map(str, choices))}, not {value!r}.")

@@ -5,9 +5,10 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 from os import fspath
-from typing import Any
+from typing import Any, cast
 
 from optrack.model.cases import EXIT_CASE, parse_case, pytorch_test_name
+from optrack.model.launches import ReplayStage
 from optrack.model.options import Options
 from optrack.model.results import Result
 from optrack.model.runs import Run
@@ -15,7 +16,11 @@ from optrack.model.secrets import HIDDEN
 from optrack.model.variant import Variant
 
 PYTORCH_TEST_FILE = "test/inductor/test_torchinductor_opinfo.py"
-
+#: For the engines that have no command but optrack's.
+_BUNDLED = {
+    "recompile": "the module, and the compiler's own command",
+    "replay": "the launch, and a script that replays it",
+}
 
 _UNPRINTABLE = re.compile(r"([\x01-\x08\x0b-\x1f\x7f-\x9f]+)")
 
@@ -55,6 +60,7 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
         device=None if run.engine == "recompile" else run.stack["device"],
         tool=stored.tool,
         arch=stored.arch,
+        from_stage=cast(ReplayStage | None, stored.stage),
         on=[stored.stack_name] if stored.stack_name else (),
         python=stored.python,
         stack=stored.overrides,
@@ -68,8 +74,9 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
 def arguments_of(options: Options) -> list[str]:
     """The command line's spelling of what `rerun_options` gives."""
     words = list(options.cases)
-    for name in ("pytorch_dir", "pytest", "lit", "recompile", "tool", "arch", "device"):
+    for name in ("pytorch_dir", "pytest", "lit", "recompile", "replay", "tool", "arch", "device"):
         words += [f"--{name.replace('_', '-')}", str(value)] if (value := getattr(options, name)) else []
+    words += ["--from", options.from_stage] if options.from_stage else []
     words += [word for name in options.on for word in ("--on", name)]
     words += ["--python", fspath(options.python)] if options.python else []
     for flag, values in (("--stack", options.stack), ("--env", options.env), ("--config", options.config)):
@@ -95,9 +102,8 @@ def with_environment(env: dict[str, str | None], words: list[str]) -> str:
 
 def native_command(run: Run, case: str, failed_sample: int | None = None) -> str:
     """The same without optrack: in PyTorch's form for an OpInfo case, else pytest's or lit's."""
-    if run.engine == "recompile":
-        bundle = command_line(["optrack", "bundle", str(run.id), case, "-o", "ticket"])
-        return f"{bundle}  # writes the module, and the compiler's own command"
+    if written := _BUNDLED.get(run.engine):
+        return f"{command_line(['optrack', 'bundle', str(run.id), case, '-o', 'ticket'])}  # writes {written}"
     env = environment_of(run)
     parsed = parse_case(case)
     if case == EXIT_CASE:

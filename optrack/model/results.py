@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from optrack.model.cases import Case
 from optrack.model.kernels import Kernel
+from optrack.model.launches import Recording
 
 Outcome = Literal["pass", "fail", "crash", "timeout", "skip", "xfail", "xpass"]
 Kind = Literal["mismatch", "grad_mismatch", "metadata", "compile_error", "driver_error", "oom", "exception"]
@@ -78,6 +79,8 @@ class Attempt:
     #: Those of the artifacts that a GPU vendor's compiler builds, each with its flags and statistics.
     kernels: tuple[Kernel, ...] = ()
     params: Mapping[str, str] = field(default_factory=dict)
+    #: None when launches were not recorded.
+    recording: Recording | None = None
 
 
 class Result(NamedTuple):

@@ -22,6 +22,18 @@ class Shard:
 
 
 @dataclass(frozen=True)
+class Quick:
+    """What the replay of a quick check said of the cases that then did not run."""
+
+    launches: int
+    #: The cases whose launches gave the recorded bits, and how many of them have launches that were not replayed.
+    same: int
+    partly: int
+    #: The cases of which no launch was replayed.
+    unseen: int
+
+
+@dataclass(frozen=True)
 class RunOptions:
     #: As in `Target`, with the folders that a suite ran in and names its tests from.
     path: str | None = None
@@ -33,6 +45,8 @@ class RunOptions:
     #: --tool and --arch.
     tool: str | None = None
     arch: str | None = None
+    #: --from.
+    stage: str | None = None
     stack_name: str | None = None
     #: It was one of several named stacks that one command ran.
     side_by_side: bool = False
@@ -48,6 +62,7 @@ class RunOptions:
     repeat: int = 1
     keep: Keep = "auto"
     reuse: bool = False
+    record: bool = False
     shard: str | None = None
     budget: float | None = None
     scheduler: str | None = None
@@ -64,6 +79,7 @@ class RunOptions:
     #: The uid of a check's baseline, and whether the user named it.
     baseline: str | None = None
     baseline_given: bool = False
+    quick: Quick | None = None
 
     #: Sentences on how much it covered, and on how its flips were confirmed.
     coverage: str | None = None
@@ -78,6 +94,7 @@ class RunOptions:
     def from_json(cls, data: Mapping[str, Any]) -> "RunOptions":
         known = {name: data[name] for name in _NAMES.intersection(data)}
         known |= {name: tuple(data.get(name, ())) for name in ("args", "ambient", "reports")}
+        known |= {"quick": Quick(**data["quick"])} if data.get("quick") else {}
         return cls(**{**known, "shards": tuple(Shard(**shard) for shard in data.get("shards", ()))})
 
 

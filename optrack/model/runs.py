@@ -11,7 +11,7 @@ from optrack.model.selection import Selection
 from optrack.model.stack import LAYER_OF, Changes, Stack, short_value, stack_changes
 from optrack.model.variant import Variant, show_value
 
-Engine = Literal["builtin", "pytorch", "pytest", "lit", "recompile", "import"]
+Engine = Literal["builtin", "pytorch", "pytest", "lit", "recompile", "replay", "import"]
 Purpose = Literal["run", "check", "bisect", "follow-up"]
 #: Runs that answer a question about another run. They are never `latest` or a baseline.
 SIDE_PURPOSES = ("bisect", "follow-up")
@@ -104,7 +104,8 @@ class Run:
         if not self.complete:
             reason = f": {self.stopped}" if self.stopped else ""
             return f"{self.title} is incomplete ({self.finished_cases:,} of {self.planned:,} cases){reason}"
-        if self.finished_cases == self.counts.get("skip", 0):
+        replayed = self.options.quick and self.options.quick.same
+        if self.finished_cases == self.counts.get("skip", 0) and not replayed:
             return f"{self.title} " + ("skipped every case" if self.finished_cases else "ran no case")
         return None
 

@@ -17,6 +17,7 @@ from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change
 from optrack.model.stack import COMPARED_FIELDS, stack_changes
 from optrack.model.text import first_line, listing, plural
+from optrack.present.launches import quick_notes, recording_note
 from optrack.store import interned, results, runs
 from optrack.store.database import Db
 
@@ -95,7 +96,8 @@ class Review:
     @cached_property
     def verdict(self) -> str:
         failed = listing([run.title for run in self.failed_checks])
-        return self._own_verdict() + (f"; but the last check failed in {failed}" if failed else "")
+        quick = "; a quick check" if self.new.options.quick else ""
+        return self._own_verdict() + quick + (f"; but the last check failed in {failed}" if failed else "")
 
     def _own_verdict(self) -> str:
         comparison = self.comparison
@@ -115,6 +117,7 @@ class Review:
     def coverage(self) -> str:
         compared, left_out = self.comparison.compared, self.comparison.not_compared
         why = f"; {left_out:,} not selected or not reached in one of the runs" if left_out else ""
+        why = f"; a replay cannot see {left_out:,}" if left_out and self.new.options.quick else why
         return f"Compared {compared:,} of {plural(compared + left_out, 'case')}{why}"
 
     @property
@@ -132,7 +135,8 @@ class Review:
             for r in self.failed_checks
         ]
         notes += [f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items()]
-        notes += self._selection_notes() + self._limit_notes()
+        notes += quick_notes(new, bool(comparison.limits)) + self._selection_notes() + self._limit_notes()
+        notes += filter(None, [recording_note(self.db, new) if not new.options.quick else None])
         if comparison.blocking and (reason := comparison.why_no_verdict()):
             notes.append(f"{reason[0].upper()}{reason[1:]}.")
         if base.id == new.id:

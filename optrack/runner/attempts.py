@@ -9,6 +9,7 @@ from optrack.model.failures import parse_mismatch
 from optrack.model.results import Attempt, Inputs, Kind, Outcome
 from optrack.runner.process import Answer
 from optrack.runner.sent_kernels import read_sent
+from optrack.runner.sent_launches import recording_of
 
 _DYING_WORDS = re.compile(
     r"^.*(?:LLVM ERROR|Assertion .* failed|what\(\): |Abort was called|Segmentation fault from GPU).*$", re.M
@@ -42,8 +43,8 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
     if answer.end == "crash" and (last_words := _DYING_WORDS.search(log)):
         message += f" {last_words[0].strip()[:300]}"
     failed = outcome in ("fail", "xfail")
-    kind = _kind(message, fields.get("phase")) if failed else None
-    artifacts, kernels = read_sent(answer.artifacts, cache_dir) if fields.get("kernels_recorded") else (None, ())
+    kind = fields.get("kind") or _kind(message, fields.get("phase")) if failed else None
+    sent = read_sent(answer.artifacts, cache_dir)
     return Attempt(
         case=case,
         outcome=outcome,
@@ -61,7 +62,8 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
         error_ratio=fields.get("error_ratio"),
         mismatch=parse_mismatch(message) if failed else None,
         elements=fields.get("elements") if kind in ("mismatch", "grad_mismatch") else None,
-        artifacts=artifacts,
-        kernels=kernels,
+        artifacts=sent.artifacts if fields.get("kernels_recorded") else None,
+        kernels=sent.kernels,
+        recording=recording_of(answer.launches, sent, fields["left_out"]) if "left_out" in fields else None,
         params=fields.get("params", {}),
     )

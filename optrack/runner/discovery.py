@@ -8,6 +8,7 @@ from typing import Any
 from optrack.model.cases import DEFAULT_DTYPES, OpCase, glob_matches, is_glob
 from optrack.model.errors import InputError, did_you_mean
 from optrack.model.kernels import KERNEL_PREFIX
+from optrack.model.launches import LAUNCH_PREFIX
 from optrack.model.pasted import resolve_op
 from optrack.model.selection import Selection, Selector
 from optrack.runner.host import Cache, Host, Unusable
@@ -111,12 +112,13 @@ def _discover_suite(host: Host, cache: Cache, selection: Selection) -> Discovery
         # Only the tests under its path can vanish from the run.
         return Discovery(Selection(patterns=tuple(listed["scope"])), cases, excluded, root=root)
     known, patterns, chosen, missing = set(cases), [], [], []
-    lacking = "There is no kernel" if f"{KERNEL_PREFIX}*" in listed["scope"] else "The suite has no test"
+    prefix = next((prefix for prefix in (KERNEL_PREFIX, LAUNCH_PREFIX) if f"{prefix}*" in listed["scope"]), None)
+    lacking = f"There is no {prefix[:-1]}" if prefix else "The suite has no test"
     # As the host spells them, which is without their secrets.
     for name in listed["names"]:
         # A file, a class or a function stands for all its tests.
         forms = [name] if name in known else [name, f"{name}::*", f"{name}[*", f"{name}/*"]
-        forms += [f"{name}@*"] if name.startswith(KERNEL_PREFIX) and name not in known else []
+        forms += [f"{name}@*"] if prefix and name not in known else []
         hits = [name] if name in known else [case for case in cases if any(glob_matches(f, case) for f in forms)]
         patterns += forms
         chosen += hits

@@ -2,8 +2,11 @@
 
 from optrack.runner.host import Host, LocalHost
 from optrack.runner.recompile.host import CompilerHost
+from optrack.runner.replay.host import ReplayHost
 from optrack.runner.target import Target
 
 
 def local_host(target: Target, jobs: int | None = None) -> Host:
-    return (CompilerHost if target.engine == "recompile" else LocalHost)(target, jobs)
+    if target.engine == "recompile":
+        return CompilerHost(target, jobs)
+    return (ReplayHost if target.engine == "replay" else LocalHost)(target, jobs)

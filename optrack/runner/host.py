@@ -42,6 +42,8 @@ class Cache(NamedTuple):
     reuse: bool = False
     #: It will see only a kernel or two.
     brief: bool = False
+    #: Its workers record their launches.
+    record: bool = False
 
 
 class Executed(NamedTuple):
@@ -78,17 +80,19 @@ class _LiveWorker:
 
 
 class LocalHost:
-    def __init__(self, target: Target, jobs: int | None = None) -> None:
+    def __init__(self, target: Target, jobs: int | None = None, found: Detected | None = None) -> None:
         self._target, self._env = target, environment(target)
         self._python = python_of(target, self._env)
         self._scratch = Scratch()
         try:
-            self.found = detect(self._python, target, self._env, self._scratch)
+            self.found = found or detect(self._python, target, self._env, self._scratch)
         except BaseException:
             self._scratch.close()
             raise
         self.name, self.slots = self.found.stack["host"] or "this host", jobs or self._fitting_jobs()
         self._reuse_folder = reuse.reuse_folder(self.found, target.engine)
+        #: What its engine's workers are told besides.
+        self._setup: Mapping[str, Any] = {}
         self._workers: dict[int, _LiveWorker] = {}
         self._caches: dict[int, Cache] = {}
         self._names: Names | None = None
@@ -117,6 +121,7 @@ class LocalHost:
         setup = {
             **{"engine": target.engine, "path": target.path, "args": target.args, "config": dict(target.given.config)},
             **{"device": device.kind, "device_name": device.name, "reuse": cache.reuse, "brief": cache.brief},
+            **{"record": cache.record, **self._setup},
             # A suite puts its own tools on these paths.
             "forward": sorted(forward - {"PATH", "LD_LIBRARY_PATH"}),
         }
@@ -184,7 +189,7 @@ class LocalHost:
     def ready(self, slot: int, cache: Cache) -> None:
         live = self._started(slot, cache)
         if not live.warm:
-            if not self._target.opinfo:
+            if not self._target.opinfo and self._target.engine != "replay":
                 self._suite_names(slot, live)
             self._require(slot, live.worker.ask({"do": "warm"}, START_SECONDS))
             live.warm = True

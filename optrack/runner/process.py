@@ -45,6 +45,7 @@ class Answer:
     #: The reply, with the notes that came before it.
     fields: dict[str, Any] = field(default_factory=dict)
     artifacts: list[dict[str, str]] = field(default_factory=list)
+    launches: list[dict[str, Any]] = field(default_factory=list)
     log: str = ""
     seconds: float = 0.0
 
@@ -101,6 +102,8 @@ class Worker:
     def _send(self, message: Mapping[str, Any]) -> None:
         # A worker that has died is noticed when its answer is read.
         with suppress(OSError):
+            # A launch's memory takes longer to send than the last wait for an answer allowed.
+            self._socket.settimeout(START_SECONDS)
             self._socket.sendall(json.dumps(message).encode() + b"\n")
 
     def ask(self, request: Mapping[str, Any], timeout: float, secrets: frozenset[str] = frozenset()) -> Answer:
@@ -138,6 +141,8 @@ class Worker:
             name = event.pop("event")
             if name == "artifact":
                 answer.artifacts.append(event)
+            elif name == "launch":
+                answer.launches.append(event)
             elif name == "warning":
                 self._on_warning(event["subject"], mask(event["message"], self._secrets | secrets))
             elif name == "pause":

@@ -34,6 +34,8 @@ class Request:
     keep: Keep = "auto"
     #: None is on for a GPU and off for the CPU, where it saves little.
     reuse: bool | None = False
+    #: None is on for a check and for a script, on a GPU whose launches can be replayed.
+    record: bool | None = False
     #: It is one of several named stacks that one command runs.
     side_by_side: bool = False
     #: What its workflow wants stored with the run.
@@ -42,7 +44,8 @@ class Request:
     def options(self) -> RunOptions:
         same = {name: getattr(self, name) for name in (*_STORED_AS_THEY_ARE, "side_by_side")}
         shard = "/".join(map(str, self.shard)) if self.shard else None
-        return self.target.options(replace(self.stored, shard=shard, reuse=bool(self.reuse), **same))
+        same |= {"reuse": bool(self.reuse), "record": bool(self.record)}
+        return self.target.options(replace(self.stored, shard=shard, **same))
 
     def aimed_at(self, target: Target) -> "Request":
         return replace(self, target=target)
@@ -67,6 +70,7 @@ def request_of(run: Run, settings: Settings) -> Request:
         python=options.python,
         tool=options.tool,
         arch=options.arch,
+        stage=options.stage,
         database=settings.db,
         stack=stack,
         given=Variant(
@@ -80,5 +84,6 @@ def request_of(run: Run, settings: Settings) -> Request:
         run.selection,
         shard=parse_shard(options.shard) if options.shard else None,
         reuse=options.reuse,
+        record=options.record,
         **{name: getattr(options, name) for name in _STORED_AS_THEY_ARE},
     )

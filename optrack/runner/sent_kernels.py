@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.hashing import mask_cache_paths, stage_hash
@@ -38,7 +38,15 @@ def _kernel(module: Artifact, binary: Artifact | None, metadata: Mapping[str, An
     return Kernel(module.kernel, module.stage, module.hash, build, binary.hash if binary else None, stats)
 
 
-def read_sent(files: Iterable[Mapping[str, str]], cache_dir: str) -> tuple[tuple[Artifact, ...], tuple[Kernel, ...]]:
+class Sent(NamedTuple):
+    artifacts: tuple[Artifact, ...]
+    kernels: tuple[Kernel, ...]
+    #: By a kernel's folder and name: its stages, and its metadata.
+    builds: Mapping[tuple[str, str], Mapping[str, Artifact]]
+    metadata: Mapping[tuple[str, str], Mapping[str, Any]]
+
+
+def read_sent(files: Iterable[Mapping[str, str]], cache_dir: str) -> Sent:
     artifacts: dict[object, Artifact] = {}
     # Autotuning builds one name several times, each in a folder of its own.
     builds: dict[tuple[str, str], dict[str, Artifact]] = defaultdict(dict)
@@ -61,4 +69,4 @@ def read_sent(files: Iterable[Mapping[str, str]], cache_dir: str) -> tuple[tuple
     # A kernel that failed to build has no metadata, but neither has the copy that TRITON_KERNEL_DUMP makes.
     described = {kernel.input_hash for has_metadata, kernel in kernels if has_metadata}
     kept = [kernel for has_metadata, kernel in kernels if has_metadata or kernel.input_hash not in described]
-    return tuple(artifacts.values()), tuple(dict.fromkeys(kept))
+    return Sent(tuple(artifacts.values()), tuple(dict.fromkeys(kept)), builds, metadata)

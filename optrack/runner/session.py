@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -17,6 +17,7 @@ from optrack.model.stack import describe_stack
 from optrack.model.text import plural
 from optrack.model.variant import SUITE_VARIABLES
 from optrack.runner import schedule
+from optrack.runner.detect.stack import Detected
 from optrack.runner.discovery import Discovery, discover
 from optrack.runner.executor import Batch, Executor, Rules
 from optrack.runner.expectations import settle_unexpected_passes
@@ -31,7 +32,8 @@ SMALL_RUN = 500
 
 
 def _round(request: Request, number: int, cases: int = SMALL_RUN) -> Cache:
-    return Cache(f"round{number}", reuse=bool(request.reuse) and number == 0, brief=cases <= 2)
+    first = number == 0
+    return Cache(f"round{number}", bool(request.reuse) and first, cases <= 2, bool(request.record) and first)
 
 
 def _expected_size(request: Request) -> int:
@@ -113,9 +115,11 @@ class Session:
         return True
 
 
-def _settled(request: Request, host: Host) -> Request:
-    reuse = host.found.device.kind != "cpu" if request.reuse is None else request.reuse
-    return replace(request, reuse=reuse and request.target.opinfo)
+def _settled(request: Request, here: Detected) -> Request:
+    reuse = here.device.kind != "cpu" if request.reuse is None else request.reuse
+    usual = (request.purpose == "check" or request.target.engine == "script") and bool(here.device.backend.compiler)
+    record = usual if request.record is None else request.record
+    return replace(request, reuse=reuse and request.target.opinfo, record=record and request.target.launches_kernels)
 
 
 def list_cases(request: Request) -> Discovery:
@@ -124,50 +128,80 @@ def list_cases(request: Request) -> Discovery:
     return replace(found, cases=schedule.in_shard(found.cases, request.shard))
 
 
+def require_storable(db_path: Path, request: Request) -> None:
+    runs.check_label(request.label)
+    check_writable(db_path)
+
+
+def announce(db_path: Path, request: Request, here: Detected, progress: Progress) -> None:
+    """Says what the run is on, unless a GPU has been lost."""
+    automatic = request.target.device == "auto" and request.target.engine != "recompile"
+    if automatic:
+        with open_for_reading(db_path) as history:
+            refuse_lost_gpu(history, here)
+    chosen = f"--device auto chose {here.device.kind}: " if automatic else ""
+    progress.note(f"{chosen}{describe_stack(here.stack)}; {here.variant.describe()}")
+
+
+def _first_cache(request: Request, host: Host) -> Cache:
+    return _round(_settled(request, host.found), 0, _expected_size(request))
+
+
+def find_cases(host: Host, request: Request) -> Discovery:
+    return discover(host, _first_cache(request, host), request.selection, request.target.opinfo, request.strict)
+
+
+def draft_run(request: Request, here: Detected, found: Discovery) -> Run:
+    """The run as it will be stored."""
+    selection, target = found.selection, request.target
+    if target.args:
+        # Other arguments make another set, with a baseline of its own.
+        selection = replace(selection, patterns=(*selection.patterns, " ".join(["--", *target.masked_args])))
+    of_suite = SUITE_VARIABLES.get(target.engine, ())
+    ambient = [name for name in of_suite if name in here.variant.env and name not in target.given.env]
+    return Run(
+        here.stack,
+        target.engine,
+        here.variant,
+        selection,
+        label=request.label,
+        purpose=request.purpose,
+        options=replace(_settled(request, here).options(), root=found.root, ambient=tuple(ambient)),
+        warnings=(*here.warnings, *found.missing),
+    )
+
+
+@contextmanager
+def session_on(
+    hosts: Sequence[Host],
+    db_path: Path,
+    request: Request,
+    progress: Progress,
+    planned: tuple[Discovery, Sequence[str]] | None = None,
+) -> Iterator[Session]:
+    """`planned` holds the cases that are there and those of them to run, where the caller has found them."""
+    here = hosts[0].found
+    hosts[0].start(len(planned[1]) if planned else _expected_size(request), _first_cache(request, hosts[0]))
+    found = planned[0] if planned else find_cases(hosts[0], request)
+    plan = planned[1] if planned else schedule.in_shard(found.cases, request.shard)
+    run = draft_run(request, here, found)
+    for warning in run.warnings:
+        progress.warn(warning)
+    with open_for_writing(db_path) as db:
+        run = runs.create(db, run, plan, [*found.cases, *found.excluded])
+        runs.set_deselected(db, run.id, found.excluded)
+        with claim(run):
+            yield Session(db, run, _settled(request, here), hosts, progress)
+
+
 @contextmanager
 def new_session(db_path: Path, request: Request, progress: Progress) -> Iterator[Session]:
     """Nothing is written until the request has proved good."""
-    runs.check_label(request.label)
-    check_writable(db_path)
-    with ExitStack() as resources:
-        hosts = resources.enter_context(open_hosts(request))
-        request, here = _settled(request, hosts[0]), hosts[0].found
-        automatic = request.target.device == "auto" and request.target.engine != "recompile"
-        if automatic:
-            with open_for_reading(db_path) as history:
-                refuse_lost_gpu(history, here)
-        chosen = f"--device auto chose {here.device.kind}: " if automatic else ""
-        progress.note(f"{chosen}{describe_stack(here.stack)}; {here.variant.describe()}")
-        size = _expected_size(request)
-        cache = _round(request, 0, size)
-        hosts[0].start(size, cache)
-        found = discover(hosts[0], cache, request.selection, request.target.opinfo, request.strict)
-        warnings = (*here.warnings, *found.missing)
-        for warning in warnings:
-            progress.warn(warning)
-        selection = found.selection
-        if request.target.args:
-            # Other arguments make another set, with a baseline of its own.
-            selection = replace(
-                selection, patterns=(*selection.patterns, " ".join(["--", *request.target.masked_args]))
-            )
-        of_suite = SUITE_VARIABLES.get(request.target.engine, ())
-        ambient = [name for name in of_suite if name in here.variant.env and name not in request.target.given.env]
-        run = Run(
-            here.stack,
-            request.target.engine,
-            here.variant,
-            selection,
-            label=request.label,
-            purpose=request.purpose,
-            options=replace(request.options(), root=found.root, ambient=tuple(ambient)),
-            warnings=warnings,
-        )
-        db = resources.enter_context(open_for_writing(db_path))
-        run = runs.create(db, run, schedule.in_shard(found.cases, request.shard), [*found.cases, *found.excluded])
-        runs.set_deselected(db, run.id, found.excluded)
-        resources.enter_context(claim(run))
-        yield Session(db, run, request, hosts, progress)
+    require_storable(db_path, request)
+    with open_hosts(request) as hosts:
+        announce(db_path, request, hosts[0].found, progress)
+        with session_on(hosts, db_path, request, progress) as session:
+            yield session
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def shell_toggles() -> dict[str, str]:
 @dataclass(frozen=True)
 class Target:
     engine: Engine = "builtin"
-    #: The PyTorch checkout, the suite, or the kernels to recompile: an absolute path, or the uid of a run.
+    #: The PyTorch checkout, the suite, or what to recompile or replay: an absolute path, or the uid of a run.
     path: str | None = None
     args: tuple[str, ...] = ()
     cwd: str = field(default_factory=os.getcwd)
@@ -53,6 +53,8 @@ class Target:
     tool: str | None = None
     arch: str | None = None
     database: str | None = None
+    #: For a replay, and for a quick check: the stage that kernels are built from.
+    stage: str | None = None
     stack: NamedStack = field(default_factory=NamedStack)
     #: What the user gave: toggles, and places such as CXX.
     given: Variant = field(default_factory=Variant)
@@ -63,6 +65,11 @@ class Target:
     @property
     def opinfo(self) -> bool:
         return self.engine in ("builtin", "pytorch")
+
+    @property
+    def launches_kernels(self) -> bool:
+        """Whether its cases run Triton in the worker, where their launches can be recorded."""
+        return self.engine not in ("lit", "recompile", "replay")
 
     @property
     def masked_args(self) -> tuple[str, ...]:
@@ -82,6 +89,7 @@ class Target:
             python=self.python,
             tool=self.tool,
             arch=self.arch,
+            stage=self.stage,
             stack_name=self.stack.name,
             places=mask_values({name: value for name, value in self.given.env.items() if is_place(name)}),
             overrides={name: mask(value) for name, value in self.overrides.items()},

@@ -4,15 +4,17 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from optrack.store import interned
+from optrack.store import interned, launches
 from optrack.store.database import Db
 from optrack.store.results import ATTEMPT_FIELDS, RESULT_FIELDS
 
 _COLUMNS = {
     "results": ("case_id", "suite_id", *RESULT_FIELDS),
     "attempts": ("case_id", "number", "role", *ATTEMPT_FIELDS),
+    "launches": ("case_id", "launches", "left_out"),
     "journal": ("case_id", "starts"),
 }
+_OF_CASES = "AND case_id IN (SELECT value FROM json_each(?))"
 _TABLE_OF = {
     "case_id": "cases",
     "suite_id": "phrases",
@@ -65,8 +67,11 @@ class Copier:
                 f"DELETE FROM {table} WHERE run_id = ? AND case_id IN (SELECT value FROM json_each(?))",
                 [target_run, json.dumps([cases[case_id] for case_id in taken])],
             )
-        for table in ("results", "attempts"):
-            self._rows(table, source_run, target_run, "AND case_id IN (SELECT value FROM json_each(?))", taken)
+        for table in ("results", "attempts", "launches"):
+            self._rows(table, source_run, target_run, _OF_CASES, taken)
+        recorded = f"{launches.CONTENTS} WHERE run_id = ? {_OF_CASES} GROUP BY 1"
+        for (key,) in self.source.rows(recorded, [source_run, json.dumps(taken)]):
+            self._text(key)
         return len(taken)
 
     def journal(self, source_run: int, target_run: int) -> None:

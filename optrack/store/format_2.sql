@@ -18,3 +18,14 @@ UPDATE known_issues SET opened = created,
 
 -- JSON: for each kernel that a GPU vendor's compiler builds, its input's hash, its flags and its statistics.
 ALTER TABLE kernel_sets ADD COLUMN kernels TEXT NOT NULL DEFAULT '[]';
+
+-- The Triton launches of each case of a run that recorded them. A case that made none has a row too.
+CREATE TABLE launches (
+    run_id INTEGER NOT NULL REFERENCES runs(id),
+    case_id INTEGER NOT NULL REFERENCES cases(id),
+    -- JSON: for each launch its kernel, grid and arguments, and the hashes in texts of its code and its memory.
+    launches TEXT NOT NULL,
+    -- JSON: how many were not recorded, by the reason.
+    left_out TEXT NOT NULL,
+    PRIMARY KEY (run_id, case_id)
+);

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Collection, Iterable
 
+from optrack.store import launches
 from optrack.store.database import Db, StoreError
 
-_TABLES_BY_RUN = ("results", "attempts", "journal", "counts", "baselines")
+_TABLES_BY_RUN = ("results", "attempts", "launches", "journal", "counts", "baselines")
 _LISTED = "(SELECT value FROM json_each(:runs))"
 
 
@@ -18,7 +19,8 @@ _SPARE_TEXTS = f"""texts WHERE hash NOT IN (
     SELECT log_hash FROM details WHERE log_hash IS NOT NULL
         AND id IN ({_used("detail_id", "run_id NOT IN (SELECT value FROM json_each(:dropped))")})
     UNION SELECT json_extract(value, '$[2]') FROM kernel_sets k, json_each(k.artifacts)
-        WHERE k.id IN ({_used("kernels_id", f"run_id NOT IN {_LISTED}")}))"""
+        WHERE k.id IN ({_used("kernels_id", f"run_id NOT IN {_LISTED}")})
+    UNION {launches.CONTENTS} WHERE l.run_id NOT IN {_LISTED})"""
 _STILL_USED = {
     "details": _used("detail_id"),
     "kernel_sets": _used("kernels_id"),
@@ -49,7 +51,7 @@ def drop_runs(db: Db, run_ids: Collection[int]) -> None:
 
 
 def spare_texts(db: Db, old: Collection[int], dropped: Collection[int]) -> tuple[int, int]:
-    """How many texts, and how many bytes, only the old runs' kernels and the dropped runs' logs need."""
+    """How many texts, and how many bytes, only the old runs' kernels and launches and the dropped runs' logs need."""
     parameters = {"runs": json.dumps(list(old)), "dropped": json.dumps(list(dropped))}
     count, size = db.rows(f"SELECT count(*), total(length(content)) FROM {_SPARE_TEXTS}", parameters)[0]
     return count, int(size)
@@ -58,6 +60,7 @@ def spare_texts(db: Db, old: Collection[int], dropped: Collection[int]) -> tuple
 def prune(db: Db, old: Collection[int], dropped: Collection[int]) -> None:
     with db.transaction():
         db.execute(f"DELETE FROM {_SPARE_TEXTS}", {"runs": json.dumps(list(old)), "dropped": json.dumps(list(dropped))})
+        db.execute(f"DELETE FROM launches WHERE run_id IN {_LISTED}", {"runs": json.dumps(list(old))})
         if dropped:
             drop_runs(db, dropped)
             for table, used in _STILL_USED.items():

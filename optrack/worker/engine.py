@@ -21,7 +21,7 @@ class Engine:
 
     def __init__(self, channel: Channel, setup: Message) -> None:
         self.channel, self.setup, self.device = channel, setup, setup["device"]
-        self.kernels = KernelRecorder(channel)
+        self.kernels = KernelRecorder(channel, setup.get("record", False))
         #: None until the code under test has imported torch.
         self.observer: Any = None
 
@@ -82,6 +82,7 @@ class Engine:
 
     def end_case(self, verdict: Message) -> Message:
         """Adds what was observed. `poisoned` says that this process can no longer use its device."""
+        self.kernels.end()
         failed = verdict["outcome"] in ("fail", "xfail")
         if failed and (fault := device_fault(self.device)):
             return {**verdict, "poisoned": fault}

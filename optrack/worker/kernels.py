@@ -10,6 +10,7 @@ from typing import Any
 
 from .channel import Channel
 from .hooks import around
+from .launches import LaunchRecorder
 from .vendors import all_vendors
 
 _STAGE_BY_SUFFIX = {
@@ -21,8 +22,9 @@ _STAGE_BY_SUFFIX = {
 
 
 class KernelRecorder:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, with_launches: bool = False) -> None:
         self._channel = channel
+        self._launches = LaunchRecorder(channel, self._send_triton_file) if with_launches else None
         self._watching: set[str] = set()
         self._sent: set[str] = set()
         self._graphs = 0
@@ -42,6 +44,12 @@ class KernelRecorder:
         self._sent.clear()
         self._graphs, self._active = 0, True
         self._channel.note(kernels_recorded=bool(self._watching))
+        if self._launches:
+            self._launches.begin()
+
+    def end(self) -> None:
+        if self._launches:
+            self._launches.end()
 
     def _send(self, kernel: str, stage: str, path: str) -> None:
         if self._active and path not in self._sent:
@@ -96,6 +104,8 @@ class KernelRecorder:
         ) -> None:
             kernel.optrack_files = list(metadata_group.values())
             send_all(kernel)
+            if self._launches:
+                self._launches.watch_inductor()
             original(kernel, src, metadata_group, *args, **kw)
 
         def launched(original: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
@@ -108,3 +118,5 @@ class KernelRecorder:
         around("triton.runtime.cache.FileCacheManager.put", stage_written)
         around("triton.compiler.compiler.CompiledKernel.__init__", loaded)
         around("triton.compiler.compiler.CompiledKernel.launch_metadata", launched)
+        if self._launches:
+            self._launches.watch_triton()

@@ -19,6 +19,11 @@ _TIMED = "autotuning is timed, and output bits may differ between two runs"
 _BISECT = "`bisect --inductor` cannot work"
 _VARIES = "an output that varies by itself may be taken for drift"
 _WARM = "each worker's first case also pays for Inductor's start"
+#: Inductor's own launcher, as torch names it from 2.11 on and before that. torch 2.7 has none.
+STATIC_LAUNCHERS = (
+    f"{_INDUCTOR}.runtime.static_triton_launcher.StaticallyLaunchedTritonKernel",
+    f"{_INDUCTOR}.runtime.static_cuda_launcher.StaticallyLaunchedCudaKernel",
+)
 
 
 def _each(loss: str, owner: str, names: str) -> dict[str, str]:
@@ -84,6 +89,12 @@ TABLE: dict[str, dict[str, str]] = {
             "a kernel is recorded only for the first case that uses it in each worker"
         ),
     },
+    "launches": {
+        "triton.compiler.compiler.CompiledKernel._init_handles": "launches are not recorded",
+        f"{_TUNER}.CachingAutotuner._build_fast_launcher": OPTIONAL,
+        **{f"{owner}.{name}": OPTIONAL for owner in STATIC_LAUNCHERS for name in ("__init__", "run")},
+    },
+    "replay": _each(REQUIRED, "triton", "compile backends.compiler.GPUTarget"),
     # Asked for by the probe, where what cannot be found out stays unknown.
     "nvidia": {
         "triton.backends.nvidia.compiler.get_ptxas": "the version of ptxas is unknown",

@@ -63,6 +63,18 @@ def _gpus(vendor: Vendor) -> Message:
     return {"gpus": gpus, "runtime": None, "rocm": False, **vendor.probe(torch)}
 
 
+def _opencl() -> Message:
+    try:
+        from .replay.opencl import devices
+
+        found = devices()
+    except ImportError as error:
+        return {"gpus": [], "gpu_error": f"{error}. Install it: {sys.executable} -m pip install pyopencl"}
+    except Exception as error:
+        return {"gpus": [], "gpu_error": f"no OpenCL driver answers ({error})"}
+    return {"gpus": [{"name": each.name.strip(), "driver": each.driver_version} for each in found]}
+
+
 def probe(setup: Message) -> Message:
     torch, vendor = _torch()
     return {
@@ -72,5 +84,6 @@ def probe(setup: Message) -> Message:
         "triton": _triton(),
         "missing": [name for name in ("numpy", "expecttest", "pytest", "lit") if not importlib.util.find_spec(name)],
         **(_gpus(vendor) if vendor and setup["device"] in ("auto", vendor.device) else {"gpus": []}),
+        **(_opencl() if setup["device"] == "opencl" else {}),
         "lit": lit_sources(*setup["lit"]) if "lit" in setup else None,
     }

@@ -22,6 +22,8 @@ def accept(db: Db, run: Run, force: bool, limits: Limits) -> Run:
     if run.purpose in SIDE_PURPOSES:
         what = "a step of a bisection" if run.purpose == "bisect" else "a follow-up"
         raise InputError(f"{run.title} is {what} and cannot be a baseline.")
+    if run.options.quick:
+        raise InputError(f"{run.title} is a quick check and cannot be a baseline. Run the check without --quick.")
     if reason := run.why_no_verdict():
         raise NoVerdict(f"Not accepted: {reason}.")
     previous = baseline_for(db, run)

@@ -22,7 +22,8 @@ from optrack.store import runs
 from optrack.store.database import Db
 from optrack.workflows.accept import accept
 from optrack.workflows.confirmation import DEFAULT_CONFIRMATIONS, confirm
-from optrack.workflows.run import perform_each
+from optrack.workflows.quick import perform_quick
+from optrack.workflows.run import perform, perform_each
 
 
 @dataclass(frozen=True)
@@ -85,13 +86,14 @@ def check_each(
     asked: RunOptions,
     progress: Progress,
     concluded: Callable[[Run], Check],
+    quick: bool = False,
 ) -> CheckSummary:
     """`asked` holds what the check adds to a run's options. It is stored, so that a resumed check ends the same way."""
     asked = replace(asked, command=uuid.uuid4().hex, command_runs=len(requests))
     requests = [replace(request, purpose="check", stored=asked) for request in requests]
-    ends = [
-        concluded(end) if isinstance(end, Run) else end for end in perform_each(db_path, requests, progress, finish)
-    ]
+    perform_one = perform_quick if quick else perform
+    made = perform_each(requests, progress, lambda request: perform_one(db_path, request, progress, finish))
+    ends = [concluded(end) if isinstance(end, Run) else end for end in made]
     return CheckSummary(tuple(e for e in ends if isinstance(e, Check)), tuple(e for e in ends if isinstance(e, str)))
 
 

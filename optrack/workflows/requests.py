@@ -9,13 +9,14 @@ from pathlib import Path
 
 from optrack.config.settings import NamedStack, Settings
 from optrack.model.errors import InputError
+from optrack.model.launches import OPENCL
 from optrack.model.options import Options
 from optrack.model.pasted import parse_pasted, parse_pasted_words
 from optrack.model.run_options import DEFAULT_TIMEOUT
 from optrack.model.runs import Engine
 from optrack.model.selection import Selection, Selector, parse_dtypes, parse_samples
 from optrack.model.stack import check_field
-from optrack.model.variant import Variant, toggle
+from optrack.model.variant import Variant
 from optrack.runner.detect.devices import check_device
 from optrack.runner.request import Request
 from optrack.runner.schedule import parse_duration, parse_shard
@@ -28,13 +29,13 @@ MOST_VARIANTS = 256
 _OPINFO_ONLY = {"ops": "--op", "dtypes": "--dtype", "samples": "--sample", "set_name": "--set"}
 
 
-def _matrix(axes: Mapping[str, Sequence[str]]) -> list[Variant]:
+def _matrix(base: Variant, axes: Mapping[str, Sequence[str]]) -> list[Variant]:
     values = {name: list(dict.fromkeys(listed)) for name, listed in axes.items()}
     if (size := math.prod(map(len, values.values()))) > MOST_VARIANTS:
         raise InputError(f"The matrix has {size:,} variants; the limit is {MOST_VARIANTS}.")
-    variants = [Variant()]
+    variants = [base]
     for name, choices in values.items():
-        variants = [variant.overlaid(toggle(name, value)) for variant in variants for value in choices]
+        variants = [variant.with_toggle(name, value) for variant in variants for value in choices]
     return variants
 
 
@@ -42,7 +43,8 @@ def _selection(options: Options, settings: Settings, opinfo: bool) -> tuple[Sele
     """And whether it was typed, so that a case that is not there is a mistake."""
     if not opinfo:
         if flags := [flag for name, flag in _OPINFO_ONLY.items() if getattr(options, name)]:
-            others = "Name the kernels." if options.recompile else "Name a suite's tests, or filter them after --."
+            stored = "kernels" if options.recompile else "launches" if options.replay else None
+            others = f"Name the {stored}." if stored else "Name a suite's tests, or filter them after --."
             raise InputError(f"{flags[0]} chooses OpInfo cases. {others}")
         return Selection(patterns=tuple(options.cases)), True
     typed = [*parse_pasted_words(options.cases), *map(parse_pasted, options.ops)]
@@ -77,7 +79,7 @@ def _narrowed(selector: Selector, dtypes: tuple[str, ...], samples: tuple[tuple[
     return replace(selector, dtypes=dtypes or selector.dtypes, samples=samples or selector.samples)
 
 
-def _kernels_named(name: str, options: Options, settings: Settings) -> str:
+def _run_or_folder(engine: Engine, name: str, options: Options, settings: Settings) -> str:
     """An absolute path, or a run's uid, which still names that run when `latest` has moved on."""
     path = os.path.abspath(os.path.expanduser(name))
     if os.sep in name or name in (".", ".."):
@@ -90,15 +92,13 @@ def _kernels_named(name: str, options: Options, settings: Settings) -> str:
         except InputError as error:
             if name and os.path.exists(path):
                 return path
-            raise InputError(
-                f"--recompile takes a run or a folder, and there is no folder {name!r}. {error}"
-            ) from error
+            raise InputError(f"--{engine} takes a run or a folder, and there is no folder {name!r}. {error}") from error
     if os.path.exists(path):
         raise InputError(
             f"{name} is both {run.title} and a path. Write ./{name} for the path, or {run.uid} for the run."
         )
     if options.scheduler:
-        raise InputError("A run's kernels are in this machine's database, so --scheduler can recompile only a folder.")
+        raise InputError(f"A run's kernels are in this machine's database, so --scheduler can {engine} only a folder.")
     return run.uid
 
 
@@ -110,16 +110,21 @@ def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
     }
     given = [(engine, os.fspath(path)) for engine, path in paths.items() if path is not None]
     given += [] if options.recompile is None else [("recompile", str(options.recompile))]
+    given += [] if options.replay is None else [("replay", str(options.replay))]
     if len(given) > 1:
-        raise InputError("Choose one of --pytorch-dir, --pytest, --lit and --recompile.")
+        raise InputError("Choose one of --pytorch-dir, --pytest, --lit, --recompile and --replay.")
     engine: Engine = given[0][0] if given else "pytorch"
     path = given[0][1] if given else settings.pytorch_dir
     if options.args and engine not in ("pytest", "lit"):
         raise InputError("Arguments after -- are for --pytest or --lit.")
-    if engine == "recompile":
-        return engine, _kernels_named(str(path), options, settings)
-    if options.tool is not None or options.arch is not None:
-        raise InputError("--tool and --arch go with --recompile.")
+    if options.arch is not None and engine != "recompile":
+        raise InputError(
+            "--tool and --arch go with --recompile." if engine != "replay" else "--arch cannot go with --replay."
+        )
+    if engine in ("recompile", "replay"):
+        return engine, _run_or_folder(engine, str(path), options, settings)
+    if options.tool is not None:
+        raise InputError("--tool and --arch go with --recompile. --tool also goes with --replay.")
     if path is None:
         return "builtin", None
     path = os.path.abspath(os.path.expanduser(path))
@@ -143,7 +148,16 @@ def on_stack(target: Target, stack: NamedStack, options: Options, settings: Sett
     return replace(target, stack=stack, python=_program(options.python) or (None if stack.python else settings.python))
 
 
-def requests_from(options: Options, settings: Settings) -> list[Request]:
+def _refuse_replay_flags(target: Target, options: Options, quick: bool) -> None:
+    if options.from_stage and target.engine != "replay" and not quick:
+        raise InputError("--from goes with --replay, or with `check --quick`.")
+    if target.device.startswith(OPENCL) and target.engine != "replay":
+        raise InputError(f"--device {OPENCL} goes with --replay.")
+    if options.record and not target.launches_kernels:
+        raise InputError(f"--record cannot go with --{target.engine}, whose cases do not run Triton in a worker.")
+
+
+def requests_from(options: Options, settings: Settings, quick: bool = False) -> list[Request]:
     """One for each stack and variant."""
     engine, path = _engine(options, settings)
     given = Variant(
@@ -152,7 +166,7 @@ def requests_from(options: Options, settings: Settings) -> list[Request]:
     for name in (variant_names := options.variants or settings.default_variants):
         settings.require("variant", name, settings.variants)
     named = [settings.variants[name] for name in variant_names] or [Variant()]
-    variants = [base.overlaid(given).overlaid(cell) for base in named for cell in _matrix(options.matrix)]
+    variants = [cell for base in named for cell in _matrix(base.overlaid(given), options.matrix)]
     stacks = [named_stack(name, settings) for name in options.on or settings.default_stacks] or [NamedStack()]
     target = Target(
         engine,
@@ -161,9 +175,11 @@ def requests_from(options: Options, settings: Settings) -> list[Request]:
         device=check_device(options.device or settings.device or "auto"),
         tool=_program(options.tool),
         arch=options.arch,
+        stage=options.from_stage,
         database=settings.db,
         overrides={check_field(name): value for name, value in options.stack.items()},
     )
+    _refuse_replay_flags(target, options, quick)
     for flag, value in (("--tool", options.tool), ("--arch", options.arch)):
         if value is not None and (not str(value).strip() or str(value).startswith("-")):
             raise InputError(f"{flag} cannot be {str(value)!r}.")
@@ -181,6 +197,7 @@ def requests_from(options: Options, settings: Settings) -> list[Request]:
         scheduler=options.scheduler,
         keep=options.keep,
         reuse=options.reuse,
+        record=options.record,
         purpose="follow-up" if options.follow_up else "run",
         side_by_side=len(stacks) > 1,
     )

@@ -52,12 +52,12 @@ def perform(db_path: Path, request: Request, progress: Progress, work: Callable[
 
 
 def perform_each(
-    db_path: Path, requests: Sequence[Request], progress: Progress, work: Callable[[Session], None] = run_plan
+    requests: Sequence[Request], progress: Progress, perform_one: Callable[[Request], Run]
 ) -> Iterator[Run | str]:
     """Each run, or why it could not be made. Only the first may be refused, since after it something is written."""
     for number, request in enumerate(requests):
         try:
-            run = perform(db_path, request, progress, work)
+            run = perform_one(request)
         except OptrackError as error:
             if not number or error.exit_code == EXIT_FAULT:
                 raise
@@ -72,7 +72,7 @@ def perform_each(
 
 
 def run_each(db_path: Path, requests: Sequence[Request], progress: Progress) -> RunSummary:
-    ends = list(perform_each(db_path, requests, progress))
+    ends = list(perform_each(requests, progress, lambda request: perform(db_path, request, progress)))
     return RunSummary(tuple(e for e in ends if isinstance(e, Run)), tuple(e for e in ends if isinstance(e, str)))
 
 

@@ -10,6 +10,7 @@ from optrack.backends.interface import Backend
 from optrack.backends.tools import first_match
 from optrack.backends.vendors import GPU_DEVICES, backend_of
 from optrack.model.errors import InputError, NoVerdict
+from optrack.model.launches import OPENCL
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Device:
 
 
 def check_device(text: str) -> str:
-    if not re.fullmatch(rf"auto|cpu|({'|'.join(GPU_DEVICES)})(:[0-9]{{1,3}})?", text):
-        *choices, last = "auto", "cpu", *(f"{device}[:N]" for device in GPU_DEVICES)
+    if not re.fullmatch(rf"auto|cpu|({'|'.join(GPU_DEVICES)}|{OPENCL})(:[0-9]{{1,3}})?", text):
+        *choices, last = "auto", "cpu", *(f"{device}[:N]" for device in (*GPU_DEVICES, OPENCL))
         raise InputError(f"Unknown device {text!r}. Choose {', '.join(choices)} or {last}.")
     return text
 
@@ -61,6 +62,8 @@ def choose_device(wanted: str, probe: Mapping[str, Any], env: Mapping[str, str])
         )
     if kind == "cpu" or (kind == "auto" and not gpus):
         return Device("cpu", cpu.model_name())
+    if kind == OPENCL and not gpus:
+        raise InputError(f"There is no OpenCL device{reason}.")
     if not gpus:
         why = (
             f"torch finds none{reason}" if built_for == kind else f"the Python under test has no torch built for {kind}"
@@ -69,6 +72,8 @@ def choose_device(wanted: str, probe: Mapping[str, Any], env: Mapping[str, str])
     if int(index or 0) >= len(gpus):
         raise InputError(f"There is no {wanted}: the devices are 0 to {len(gpus) - 1}.")
     chosen = gpus[int(index or 0)]
+    if kind == OPENCL:
+        return Device(kind, chosen["name"], chosen["driver"], index=int(index or 0))
     indices = [int(index)] if index else [n for n, gpu in enumerate(gpus) if gpu["name"] == chosen["name"]]
     masks = tuple(_mask(backend, n, env) for n in indices) if len(gpus) > 1 else ({},)
     driver = chosen["driver"] or (first_match(*backend.driver_file) if backend.driver_file else None)

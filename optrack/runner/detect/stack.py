@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ _NEEDED = {
     "pytorch": ("numpy", "expecttest"),
     "pytest": ("pytest",),
     "lit": ("lit",),
+    "replay": ("numpy",),
 }
 
 
@@ -38,6 +39,8 @@ class Detected:
     warnings: tuple[str, ...]
     #: What would stop a run.
     problems: tuple[str, ...]
+    #: What worker/probe.py found.
+    probe: Mapping[str, Any] = field(default_factory=dict)
 
 
 def _probe(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> dict[str, Any]:
@@ -106,4 +109,4 @@ def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
     warnings = unread_toggles(variant, probe["torch"], probe["triton"]) if target.engine != "lit" else []
     warnings += ignored_toggles(target, variant)
     problems = _problems(target, probe, stack, env)
-    return Detected(full_stack({**stack, **target.overrides}), variant, device, tuple(warnings), tuple(problems))
+    return Detected(full_stack({**stack, **target.overrides}), variant, device, tuple(warnings), tuple(problems), probe)

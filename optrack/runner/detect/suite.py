@@ -113,7 +113,7 @@ def _hash(folder: Path, candidates: list[Path], settings: str = "") -> str | Non
 
 
 def suite_hash(target: Target, probe: Mapping[str, Any]) -> str | None:
-    if target.path is None:
+    if target.path is None or target.engine == "replay":
         return None
     if target.engine == "lit":
         return _lit_suite(probe["lit"]) if probe.get("lit") else None

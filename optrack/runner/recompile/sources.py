@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from optrack.kernels.hashing import stage_hash
 from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel
 from optrack.model.text import digest, printable
+from optrack.runner.folders import files_under
 from optrack.store import interned, kernels, runs
 from optrack.store.database import Db
 
@@ -90,24 +91,9 @@ def _source(file: Path, origin: str) -> Source:
     return Source(Kernel(name, stage, stage_hash(stage, module), build), origin, partial(_module, file, compiler))
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"Cannot look for kernels in {error.filename}: {error.strerror}.")
-
-    seen = set()
-    for at, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(at)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders.sort()
-        # macOS leaves a `._` file beside each file that it copies to another system.
-        yield from (Path(at, name) for name in sorted(names) if not name.startswith("._"))
-
-
 def in_folder(path: Path) -> Sources:
     """`path` may also be one file."""
-    root, files = (path, _files(path)) if path.is_dir() else (path.parent, iter([path]))
+    root, files = (path, files_under(path, "kernels")) if path.is_dir() else (path.parent, iter([path]))
     found = [_source(file, str(file.relative_to(root))) for file in files if file.suffix[1:] in COMPILERS]
     if not found:
         raise InputError(f"{path} holds no kernel: there is no {' or '.join(f'.{s}' for s in COMPILERS)} file in it.")

@@ -1,0 +1,152 @@
+"""Reads and writes a launch folder. Whatever is read has been checked, so that no launch can reach past its memory."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from optrack.backends.triton_metadata import field
+from optrack.backends.vendors import BACKENDS, COMPILERS, backend_building
+from optrack.kernels.hashing import stage_hash
+from optrack.model.launches import METADATA, Launch, memory_hash
+
+DESCRIPTION = "launch.json"
+MOST_BYTES = 256 << 20
+_MOST_JSON_BYTES = 1 << 20
+ITEM_BYTES = {
+    **{"bool": 1, "bfloat16": 2, "float16": 2, "float32": 4, "float64": 8, "complex64": 8, "complex128": 16},
+    **{f"{kind}{8 * size}": size for kind in ("int", "uint") for size in (1, 2, 4, 8)},
+}
+_INTEGERS = {
+    **{name: range(2) for name in ("i1", "u1")},
+    **{f"i{bits}": range(-(1 << bits - 1), 1 << bits - 1) for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": range(1 << bits) for bits in (8, 16, 32, 64)},
+}
+_FLOATS = ("fp16", "bf16", "fp32", "f32", "fp64")
+_STAGE_BY_SUFFIX = {
+    "ttir": "ttir",
+    **{stage: stage for stage in COMPILERS},
+    **{backend.binary_suffix: "binary" for backend in BACKENDS if backend.compiler},
+}
+
+
+class Flaw(ValueError):
+    """Why a folder is not a whole launch."""
+
+
+def _require(condition: object, flaw: str) -> None:
+    if not condition:
+        raise Flaw(flaw)
+
+
+def _bytes_of(file: Path, most: int) -> bytes:
+    _require(file.is_file(), f"it has no file {file.name}")
+    _require(file.stat().st_size <= most, f"{file.name} is past the limit of {most >> 20} MiB")
+    return file.read_bytes()
+
+
+def _object_in(content: bytes, name: str) -> Mapping[str, Any]:
+    try:
+        found = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise Flaw(f"{name} cannot be read ({error})") from error
+    _require(isinstance(found, dict), f"{name} does not hold a JSON object")
+    return dict(found)
+
+
+def _are_counts(values: object, below: int = 1 << 62) -> bool:
+    return isinstance(values, list) and all(type(value) is int and 0 <= value < below for value in values)
+
+
+def _scalar(argument: Mapping[str, Any], which: str) -> dict[str, Any]:
+    kind, value = str(argument.get("type")), argument.get("value")
+    if kind in _INTEGERS:
+        fits = isinstance(value, int) and int(value) in _INTEGERS[kind]
+    else:
+        _require(kind in _FLOATS, f"{which} has neither a buffer nor a known type")
+        fits = isinstance(value, float) or value in ("NaN", "Infinity", "-Infinity")
+        fits = fits or (isinstance(value, int) and value.bit_length() < 1024)
+    _require(fits, f"the value of {which} does not fit its type, {kind}")
+    return {"value": value, "type": kind}
+
+
+def _pointer(argument: Mapping[str, Any], size: int, which: str) -> dict[str, Any]:
+    dtype, offset = str(argument.get("dtype")), argument.get("offset", 0)
+    _require(dtype in ITEM_BYTES, f"{which} has the unknown dtype {dtype[:40]}")
+    _require(_are_counts([offset], size + 1), f"the offset of {which} is outside its buffer of {size:,} bytes")
+    item = ITEM_BYTES[dtype]
+    _require(offset % item == size % item == 0, f"the offset or the buffer of {which} ends inside a {dtype}")
+    pointer = {"buffer": argument["buffer"], "offset": offset, "dtype": dtype}
+    if (shape := argument.get("shape")) is None:
+        return pointer
+    _require(_are_counts(shape) and len(shape) <= 32, f"the shape of {which} is not a list of sizes")
+    strides = argument.get("strides") or [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+    _require(_are_counts(strides) and len(strides) == len(shape), f"the strides of {which} do not match its shape")
+    last = sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+    _require(0 in shape or offset + (last + 1) * item <= size, f"the shape of {which} reaches past its buffer")
+    return {**pointer, "shape": shape, "strides": strides}
+
+
+def _kernel_files(folder: Path, name: str) -> dict[str, bytes]:
+    files = {METADATA: _bytes_of(folder / f"{name}.json", _MOST_JSON_BYTES)}
+    metadata = _object_in(files[METADATA], f"{name}.json")
+    lanes = field(metadata, int, "threads_per_warp") or field(metadata, int, "target", "warp_size")
+    threads = (field(metadata, int, "num_warps") or 0) * (lanes or 0)
+    _require(0 < threads <= 1 << 16, f"{name}.json does not say how many threads run a program")
+    _require(_are_counts([metadata.get("shared")], 1 << 30), f"{name}.json does not give the size of shared memory")
+    for suffix, stage in _STAGE_BY_SUFFIX.items():
+        if (file := folder / f"{name}.{suffix}").exists():
+            files[stage] = _bytes_of(file, MOST_BYTES)
+            _require(files[stage], f"{file.name} is empty")
+    for stage in files.keys() & COMPILERS.keys():
+        files[stage], embedding = COMPILERS[stage].unpack(files[stage])
+        files |= {"binary": embedding} if embedding else {}
+        flaw = COMPILERS[stage].flaw(files[stage])
+        _require(not flaw, f"{name}.{stage} cannot be built, because {flaw}")
+    return files
+
+
+def read(folder: Path) -> tuple[Launch, dict[str, bytes]]:
+    """The launch, and its contents under the same keys."""
+    described = _object_in(_bytes_of(folder / DESCRIPTION, _MOST_JSON_BYTES), DESCRIPTION)
+    name, grid, given = (described.get(key) for key in ("kernel", "grid", "args"))
+    _require(isinstance(name, str) and re.fullmatch(r"\w[\w.$]*", name), "`kernel` is not a kernel's name")
+    _require(_are_counts(grid, 1 << 31) and len(grid or ()) == 3, "`grid` is not three counts")
+    _require(
+        isinstance(given, list) and all(isinstance(each, dict) for each in given), "`args` is not a list of objects"
+    )
+    numbers = [argument["buffer"] for argument in given or () if "buffer" in argument]
+    _require(numbers, "no argument is a buffer, so there is nothing to compare")
+    _require(_are_counts(numbers, len(numbers)), "its buffers are not numbered from 0")
+    memory: dict[str, bytes] = {}
+    for number in range(max(numbers) + 1):
+        for key in (f"{number}.before", f"{number}.after"):
+            memory[key] = _bytes_of(folder / key, MOST_BYTES)
+        _require(len(memory[f"{number}.before"]) == len(memory[key]), f"{number}.before and {key} differ in size")
+        _require(sum(map(len, memory.values())) <= 2 * MOST_BYTES, f"it holds over {MOST_BYTES >> 20} MiB of memory")
+    args = [
+        _pointer(argument, len(memory[f"{argument['buffer']}.before"]), f"argument {position}")
+        if "buffer" in argument
+        else _scalar(argument, f"argument {position}")
+        for position, argument in enumerate(given or ())
+    ]
+    contents = {**_kernel_files(folder, str(name)), **memory}
+    hashes = {key: hash_of(key, content) for key, content in contents.items()}
+    return Launch(str(name), list(grid or ()), args, hashes), contents
+
+
+def hash_of(key: str, content: bytes) -> int:
+    """A stage goes by the hash of its artifact, so that it is stored once."""
+    return stage_hash(key, content) if key in _STAGE_BY_SUFFIX.values() else memory_hash(content)
+
+
+def write(folder: Path, launch: Launch, content_of: Callable[[str], bytes]) -> None:
+    folder.mkdir(parents=True)
+    described = {"kernel": launch.kernel, "grid": launch.grid, "args": launch.args}
+    (folder / DESCRIPTION).write_text(json.dumps(described, indent=1) + "\n", encoding="utf-8")
+    binary = next((backend_building(key).binary_suffix for key in launch.contents if key in COMPILERS), "bin")
+    for key in launch.contents:
+        suffix = {METADATA: "json", "binary": binary}.get(key, key)
+        (folder / (key if key[0].isdigit() else f"{launch.kernel}.{suffix}")).write_bytes(content_of(key))

@@ -1,0 +1,37 @@
+"""What is said about a run's recording, and about a quick check."""
+
+from optrack.model.runs import Run
+from optrack.model.text import plural
+from optrack.store import launches
+from optrack.store.database import Db
+
+
+def _launches(count: int) -> str:
+    return plural(count, "launch", "launches")
+
+
+def recording_note(db: Db, run: Run) -> str | None:
+    if not run.options.record:
+        return None
+    recorded, cases, left_out = launches.totals(db, run.id)
+    reasons = "; ".join(f"{count:,} {reason}" for reason, count in left_out.items())
+    note = f"{run.title} holds {_launches(recorded)}, from {cases:,} of its {plural(run.finished_cases, 'case')}."
+    return f"{note} Not recorded: {reasons}." if reasons else note
+
+
+def drift_note(db: Db, run: Run) -> str | None:
+    drifted = launches.drifted(db, run.id) if run.engine == "replay" else 0
+    return f"{_launches(drifted)} gave other bits than the recording, within the tolerance." if drifted else None
+
+
+def quick_notes(run: Run, has_limits: bool) -> list[str]:
+    if not (quick := run.options.quick):
+        return []
+    partly = f" ({quick.partly:,} of them replayed only in part)" if quick.partly else ""
+    return [
+        f"The quick check replayed {_launches(quick.launches)}. The bits stayed in {plural(quick.same, 'case')}{partly},"
+        f" and {run.planned:,} ran in full.",
+        f"A replay sees neither eager's and libraries' kernels nor the {plural(quick.unseen, 'case')} with no"
+        " replayed Triton launch.",
+        *(["The limits on kernels were applied only to the cases that ran in full."] if has_limits else []),
+    ]

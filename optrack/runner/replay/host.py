@@ -1,0 +1,122 @@
+"""A host whose cases are launches. It builds each kernel once, and its workers launch it."""
+
+import base64
+import json
+import os
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from optrack.backends.vendors import COMPILERS
+from optrack.kernels.launch_folder import Flaw
+from optrack.model.errors import InputError
+from optrack.model.kernels import Kernel
+from optrack.model.launches import LAUNCH_PREFIX, METADATA, Launch
+from optrack.model.results import Artifact, Attempt
+from optrack.model.secrets import secrets_in
+from optrack.runner.commands import run_within
+from optrack.runner.detect.stack import Detected
+from optrack.runner.host import Cache, Executed, LocalHost, Unusable
+from optrack.runner.process import Answer
+from optrack.runner.recompile.building import attempt_to_build
+from optrack.runner.replay import sources
+from optrack.runner.replay.route import Route, device_for, route_for
+from optrack.runner.target import Target
+from optrack.store.database import open_for_reading
+
+#: Each has a context on the GPU. Beyond this many, they only wait for each other.
+_MOST_WORKERS = 16
+
+
+def _encoded(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+class ReplayHost(LocalHost):
+    def __init__(self, target: Target, jobs: int | None = None, found: Detected | None = None) -> None:
+        """`found` saves looking at the stack again."""
+        if target.given.config and not found:
+            raise InputError("--config sets Inductor's options, which a replay never reads.")
+        self._built: dict[tuple[str, Kernel], Attempt] = {}
+        self._building: dict[tuple[str, Kernel], threading.Lock] = defaultdict(threading.Lock)
+        with ExitStack() as resources:
+            path = str(target.path)
+            self._scope, self._sources = (
+                sources.in_folder(Path(path))
+                if os.path.isabs(path)
+                else sources.of_run(resources.enter_context(open_for_reading(Path(str(target.database)))), path)
+            )
+            target = replace(target, device=device_for(target, self._sources.values()))
+            super().__init__(target, jobs or min(len(os.sched_getaffinity(0)), _MOST_WORKERS), found)
+            resources.callback(super().close)
+            self._route: Route = route_for(target, self.found, self._env, self._sources.values())
+            self._resources = resources.pop_all()
+        self.found, self._env = self._route.found, {**self._env, **self._route.env}
+        device, self._compiler_caches = self.found.device, self._scratch.caches("compiler")
+        # A GPU is chosen by its mask.
+        self._setup = {"stage": self._route.stage, "device_index": [] if device.backend.is_gpu else [device.index]}
+
+    def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer:
+        """Only `collect` is asked of it."""
+        names = [LAUNCH_PREFIX + name.removeprefix(LAUNCH_PREFIX) for name in request.get("names", ())]
+        cases, scope = sorted(self._sources), [f"{LAUNCH_PREFIX}*", self._scope]
+        return Answer(fields={"cases": cases, "excluded": [], "scope": scope, "names": names})
+
+    def _build(self, launch: Launch, contents: Mapping[str, bytes], cache: Cache, timeout: float) -> Attempt:
+        """As a recompile would. Its last artifact is what the device is given."""
+        stage, tool = self._route.stage, self._route.tool
+        if tool is None or stage not in COMPILERS:
+            artifact = Artifact(launch.kernel, stage, launch.contents[stage], contents[stage])
+            return Attempt(launch.case, "pass", artifacts=(artifact,))
+        build = tool.compiler.build_of(json.loads(contents[METADATA]), contents[stage])
+        kernel = Kernel(launch.kernel, stage, launch.contents[stage], build)
+        with self._lock:
+            building = self._building[cache.name, kernel]
+        with building:
+            if (cache.name, kernel) not in self._built:
+                secrets = secrets_in(self._env)
+                with tempfile.TemporaryDirectory(dir=self._scratch.root) as folder:
+                    env = {**self._env, **self._compiler_caches, "TMPDIR": folder}
+                    self._built[cache.name, kernel] = attempt_to_build(
+                        kernel,
+                        contents[stage],
+                        Path(folder),
+                        lambda words, at: run_within(self._scratch, [tool.path, *words], env, at, timeout, secrets),
+                    )
+            return self._built[cache.name, kernel]
+
+    def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:
+        if (source := self._sources.get(request["case"])) is None:
+            raise Unusable(f"{request['case']} is no longer among the launches.")
+        launch, case = source.launch, source.launch.case
+        try:
+            contents = source.read()
+            built = self._build(launch, contents, cache, timeout)
+        except (Flaw, OSError) as error:
+            raise Unusable(f"Cannot replay {source.origin}: {error}.") from error
+        if self._closed:
+            raise Unusable("The run has stopped.")
+        if built.outcome != "pass" or not built.artifacts:
+            return Executed(replace(built, case=case, suite=case.suite), next(self._numbers))
+        details = {
+            **{"kernel": launch.kernel, "grid": launch.grid, "args": launch.args},
+            **{"code": _encoded(built.artifacts[-1].content or b""), METADATA: _encoded(contents[METADATA])},
+            **{
+                side: [_encoded(contents[f"{number}.{side}"]) for number in range(launch.buffers)]
+                for side in ("before", "after")
+            },
+        }
+        done = super().attempt(slot, cache, {**request, **details}, timeout)
+        # From TTIR, the worker has sent what Triton made.
+        if done.attempt.artifacts:
+            return done
+        return done._replace(attempt=replace(done.attempt, artifacts=built.artifacts, kernels=built.kernels))
+
+    def close(self) -> None:
+        super().close()
+        self._resources.close()

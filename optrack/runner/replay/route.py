@@ -1,0 +1,76 @@
+"""Decides where launches are replayed, from which stage, and with which compiler."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from optrack.backends.vendors import COMPILERS, backend_building
+from optrack.model.errors import InputError
+from optrack.model.launches import OPENCL
+from optrack.model.stack import LAYER_OF, full_stack
+from optrack.model.text import listing, plural
+from optrack.runner.detect.stack import Detected
+from optrack.runner.recompile.tool import Tool, choose_tool
+from optrack.runner.replay.sources import Source
+from optrack.runner.target import Target
+
+#: All that OpenCL reads.
+_OPENCL_STAGE = "spv"
+
+
+class Route(NamedTuple):
+    stage: str
+    #: None where the driver builds the kernel itself, or nothing is built.
+    tool: Tool | None
+    #: Variables that the workers need besides the run's.
+    env: Mapping[str, str]
+    #: With only the layers that take part.
+    found: Detected
+
+
+def device_for(target: Target, sources: Collection[Source]) -> str:
+    """`auto` is the kind of GPU that the launches were made for."""
+    if target.device == "cpu":
+        raise InputError(f"A launch is replayed on a GPU, or with --device {OPENCL}, which can be a CPU.")
+    if target.device != "auto":
+        return target.device
+    kinds = {backend_building(key).device for source in sources for key in source.launch.contents if key in COMPILERS}
+    if len(kinds) != 1:
+        raise InputError("The launches do not show which kind of GPU they are for. Choose one with --device.")
+    return kinds.pop()
+
+
+def _stage(target: Target, found: Detected, sources: Collection[Source]) -> str:
+    device = found.device
+    own = _OPENCL_STAGE if device.kind == OPENCL else device.backend.compiler and device.backend.compiler.stage
+    if not own:
+        raise InputError(f"optrack cannot replay launches on {device.name}.")
+    stage, choices = target.stage or own, [own, "ttir", *(["binary"] if device.backend.is_gpu else [])]
+    if stage not in choices:
+        raise InputError(f"--device {device.kind} replays from {' or '.join(choices)}, and not from {stage}.")
+    if foreign := [s.origin for s in sources if (s.launch.contents.keys() & COMPILERS.keys()) - {own}]:
+        raise InputError(f"--device {device.kind} cannot run another vendor's kernel, as in {listing(foreign, 2)}.")
+    if lacking := [source.origin for source in sources if stage not in source.launch.contents]:
+        raise InputError(
+            f"There is no {stage} for {plural(len(lacking), 'launch', 'launches')}: {listing(lacking, 2)}. Try another --from."
+        )
+    if stage == "ttir" and not found.probe["triton"]:
+        raise InputError(f"--from ttir needs Triton, and {found.probe['executable']} has none.")
+    return stage
+
+
+def route_for(target: Target, found: Detected, env: Mapping[str, str], sources: Collection[Source]) -> Route:
+    stage, backend = _stage(target, found, sources), found.device.backend
+    named = target.tool or (target.stack.tool if stage in COMPILERS and backend.is_gpu else None)
+    if named and not (stage in COMPILERS and backend.is_gpu):
+        raise InputError(f"--tool builds a GPU's native code, so it cannot go with --from {stage} on this device.")
+    program = named or backend.compiler_in_use(found.probe, found.device.index)
+    tool = None
+    if program and backend.compiler and stage != "binary":
+        tool = choose_tool(replace(target, tool=program), [backend.compiler.stage], env)
+    # Inductor would tell Triton which one to use, and takes no part here.
+    told = {backend.compiler_variable: tool.path} if tool and backend.compiler_variable else {}
+    above = {"torch", "compiler", "suite", *(["triton"] if stage != "ttir" else [])}
+    stack = {name: value for name, value in found.stack.items() if LAYER_OF.get(name) not in above}
+    stack = full_stack({**stack, **(tool.versions if tool else {}), **target.overrides})
+    return Route(stage, tool, told, replace(found, stack=stack))

@@ -1,0 +1,88 @@
+"""Finds the launches to replay: those of a stored run, or those in a folder."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from optrack.kernels import launch_folder
+from optrack.kernels.launch_folder import Flaw
+from optrack.model.cases import Case
+from optrack.model.errors import InputError
+from optrack.model.launches import Launch
+from optrack.model.text import listing, plural, printable
+from optrack.runner.folders import files_under
+from optrack.store import interned, launches, runs
+from optrack.store.database import Db
+
+_MOST_NAMED = 5
+
+
+class Source(NamedTuple):
+    launch: Launch
+    #: For messages: its folder, or its id.
+    origin: str
+    #: Its contents are read only for its turn, so that memory does not grow with the number of launches.
+    read: Callable[[], Mapping[str, bytes]]
+
+
+class Sources(NamedTuple):
+    #: What tells this recording from another, so that each has a baseline of its own.
+    scope: str
+    by_case: dict[Case, Source]
+
+
+def stored_contents(db: Db, launch: Launch) -> dict[str, bytes]:
+    try:
+        found = {key: interned.text(db, content_hash) for key, content_hash in launch.contents.items()}
+    except zlib.error as error:
+        raise Flaw(f"what is stored of it is damaged ({error})") from error
+    if missing := [key for key, content in found.items() if content is None]:
+        raise Flaw(f"its {missing[0]} is no longer stored")
+    return {key: content or b"" for key, content in found.items()}
+
+
+def of_run(db: Db, uid: str) -> Sources:
+    run = runs.by_uid(db, uid)
+    if run is None:
+        raise InputError("The run whose launches were replayed is not in this database. Name another with --replay.")
+    found = {launch.case: launch for made in launches.of_run(db, run.id).values() for launch in made.launches}
+    if not found:
+        raise InputError(
+            f"{run.title} has no launch to replay. Launches of Triton kernels are saved by --record, and `optrack prune`"
+            " drops those of old runs."
+        )
+    missing = set(launches.missing_contents(db, run.id))
+    if broken := [case for case, launch in found.items() if not missing.isdisjoint(launch.contents.values())]:
+        raise InputError(f"The recording of {run.title} is incomplete: parts of {listing(broken)} are not stored.")
+    by_case = {case: Source(launch, case, partial(stored_contents, db, launch)) for case, launch in found.items()}
+    return Sources(f"from the recording {uid[:12]}", by_case)
+
+
+def _read_again(folder: Path, launch: Launch) -> Mapping[str, bytes]:
+    again, contents = launch_folder.read(folder)
+    if again != launch:
+        raise Flaw("its folder has changed since the run began")
+    return contents
+
+
+def in_folder(path: Path) -> Sources:
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder. --replay takes the folder that holds {launch_folder.DESCRIPTION}.")
+    by_case, flaws = {}, []
+    # Memory without a description is a launch too, and must not go unnoticed.
+    marks = (launch_folder.DESCRIPTION, "0.before", "0.after")
+    for folder in dict.fromkeys(file.parent for file in files_under(path, "launches") if file.name in marks):
+        try:
+            launch, _ = launch_folder.read(folder)
+        except (Flaw, OSError) as error:
+            flaws.append(f"The launch in {folder} cannot be replayed: {error}.")
+        else:
+            by_case[launch.case] = Source(launch, f"the launch in {folder}", partial(_read_again, folder, launch))
+    if flaws:
+        others = [f"The same goes for {plural(len(flaws) - _MOST_NAMED, 'other')}."] if flaws[_MOST_NAMED:] else []
+        raise InputError("\n".join([*flaws[:_MOST_NAMED], *others]))
+    if not by_case:
+        raise InputError(f"{path} holds no launch: there is no {launch_folder.DESCRIPTION} in it.")
+    return Sources(f"from {printable(path.name)}", by_case)

@@ -1,0 +1,48 @@
+"""The launches that each case of a run made. Their contents are in `texts`."""
+
+import json
+from collections.abc import Collection
+
+from optrack.model.cases import Case
+from optrack.model.launches import Launch, Recording
+from optrack.store import interned
+from optrack.store.database import Db
+
+#: Selects the hash of everything that the launches hold. The table is `l`.
+CONTENTS = "SELECT c.value FROM launches l, json_each(l.launches) e, json_each(e.value, '$.contents') c"
+
+
+def save(db: Db, run_id: int, case_id: int, recording: Recording) -> None:
+    for key, content in recording.contents.items():
+        interned.keep_text(db, key, content)
+    launches = json.dumps([launch._asdict() for launch in recording.launches], separators=(",", ":"))
+    row = run_id, case_id, launches, json.dumps(recording.left_out)
+    db.execute("INSERT OR IGNORE INTO launches VALUES (?, ?, ?, ?)", row)
+
+
+def of_run(db: Db, run_id: int) -> dict[Case, Recording]:
+    """Empty for a run that did not record."""
+    query = "SELECT name, launches, left_out FROM launches CROSS JOIN cases WHERE id = case_id AND run_id = ?"
+    return {
+        Case(name): Recording([Launch(**fields) for fields in json.loads(launches)], json.loads(left_out))
+        for name, launches, left_out in db.rows(query, [run_id])
+    }
+
+
+def missing_contents(db: Db, run_id: int) -> Collection[int]:
+    query = f"{CONTENTS} WHERE l.run_id = ? AND NOT EXISTS (SELECT 1 FROM texts WHERE hash = c.value)"
+    return {key for (key,) in db.rows(query, [run_id])}
+
+
+def totals(db: Db, run_id: int) -> tuple[int, int, dict[str, int]]:
+    """How many launches were recorded, in how many cases, and how many were left out for each reason."""
+    query = "SELECT total(json_array_length(launches)), total(launches != '[]') FROM launches WHERE run_id = ?"
+    launches, cases = db.rows(query, [run_id])[0]
+    reasons = "SELECT key, sum(value) FROM launches, json_each(left_out) WHERE run_id = ? GROUP BY 1 ORDER BY 2 DESC"
+    return int(launches), int(cases), dict(db.rows(reasons, [run_id]))
+
+
+def drifted(db: Db, run_id: int) -> int:
+    """How many launches of a replay passed with other bits than were recorded."""
+    query = "SELECT count(*) FROM results WHERE run_id = ? AND outcome = 'pass' AND output_hash != reference_hash"
+    return int(db.value(query, [run_id]))

@@ -1,0 +1,128 @@
+"""A quick check: replays the baseline's launches, and runs in full only the cases whose bits moved."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from optrack.backends.variables import is_read_below_inductor, is_read_below_triton
+from optrack.compare.comparison import baseline_of_check
+from optrack.model.cases import Case
+from optrack.model.errors import InputError, NoVerdict
+from optrack.model.launches import OPENCL
+from optrack.model.progress import Progress
+from optrack.model.results import Result
+from optrack.model.run_options import Quick
+from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.selection import Selection
+from optrack.model.stack import LAYER_OF
+from optrack.runner.detect.stack import Detected
+from optrack.runner.discovery import Discovery
+from optrack.runner.host import Host
+from optrack.runner.opening import open_hosts
+from optrack.runner.replay.host import ReplayHost
+from optrack.runner.request import Request
+from optrack.runner.schedule import in_shard
+from optrack.runner.session import Session, announce, draft_run, find_cases, require_storable, session_on
+from optrack.store import launches, results, runs
+from optrack.store.database import Db, open_for_reading
+
+#: The layers that a replay from the vendor compiler's input goes through.
+_REPLAYED_LAYERS = ("driver", "igc", "ptxas", "os")
+_FULL = "Run the check without --quick."
+
+
+def _refuse_unfit(request: Request) -> None:
+    flags = {"--accept": request.stored.accept, "--budget": request.budget, "--scheduler": request.scheduler}
+    if given := [flag for flag, value in flags.items() if value]:
+        why = ": a quick check never becomes a baseline" if given[0] == "--accept" else ""
+        raise InputError(f"--quick cannot go with {given[0]}{why}.")
+    if not request.target.launches_kernels:
+        raise InputError(f"--quick replays a baseline's launches, and --{request.target.engine} records none.")
+
+
+def _baseline(db: Db, request: Request, host: Host, progress: Progress) -> tuple[Run, Discovery]:
+    """With the cases of this check. Listing OpInfo's samples would take longer than the replay."""
+    if request.target.opinfo:
+        base = baseline_of_check(db, draft_run(request, host.found, Discovery(request.selection)))
+        if base and base.selection.key == request.selection.key and not base.options.coverage:
+            return base, Discovery(request.selection, runs.found(db, base.id))
+    found = find_cases(host, request)
+    if base := baseline_of_check(db, draft_run(request, host.found, found)):
+        return base, found
+    raise NoVerdict("No baseline has this device model, variant and set. Make one with `optrack check --accept`.")
+
+
+def _is_replayed(change: str, stage: str | None) -> bool:
+    scope, _, toggle = change.partition(".")
+    if scope == "env":
+        return (is_read_below_inductor if stage == "ttir" else is_read_below_triton)(toggle)
+    return LAYER_OF.get(change) in (*_REPLAYED_LAYERS, *(["triton"] if stage == "ttir" else []))
+
+
+def _refuse_unseen_changes(base: Run, today: Run, stage: str | None) -> None:
+    changes = run_changes(base, today)
+    unseen = [name for name in changes if not _is_replayed(name, stage)]
+    if stage == "binary":
+        unseen += [name for name in changes if LAYER_OF.get(name) in ("igc", "ptxas") or name.startswith("env.")]
+    if unseen:
+        listed = "; ".join(describe_change(name, *changes[name]) for name in dict.fromkeys(unseen))
+        advice = "Add --from ttir." if all(_is_replayed(name, "ttir") for name in unseen) else _FULL
+        raise NoVerdict(f"A replay cannot see what has changed since {base.title} ({listed}). {advice}")
+
+
+def _replay(db_path: Path, request: Request, base: Run, here: Detected, progress: Progress) -> Run:
+    target = replace(request.target, engine="replay", path=base.uid, args=())
+    on_gpu = here.device.backend.is_gpu
+    # A suite that launches SPIR-V with no GPU does so through OpenCL.
+    target = target if on_gpu else replace(target, device=OPENCL)
+    asked = Request(target, Selection(), purpose="follow-up", jobs=request.jobs, timeout=request.timeout, keep="bad")
+    with (
+        closing(ReplayHost(target, request.jobs, here if on_gpu else None)) as host,
+        session_on([host], db_path, asked, progress) as session,
+    ):
+        session.update(complete=session.run_plan())
+    if not session.run.complete:
+        raise NoVerdict(f"The replay did not finish: {session.run.why_no_verdict()}")
+    return session.run
+
+
+def _moved(result: Result) -> bool:
+    """Atomics move a launch's bits with no help from the driver."""
+    return result.bad or (result.output_hash != result.reference_hash and not result.output_varies)
+
+
+def _sort_out(db: Db, base: Run, replay: Run, cases: Sequence[str]) -> tuple[list[str], Quick]:
+    """The cases to run in full, and what the replay says of the others."""
+    replayed = {result.case: result for result in results.of_run(db, replay.id)}
+    recorded, in_base = launches.of_run(db, base.id), {result.case: result for result in results.of_run(db, base.id)}
+    to_run, same, partly = [], 0, 0
+    for case in cases:
+        recording = recorded.get(Case(case))
+        made = [replayed[launch.case] for launch in recording.launches] if recording else []
+        if case not in in_base or any(map(_moved, made)):
+            to_run.append(case)
+        elif recording and (passed := sum(result.outcome == "pass" for result in made)):
+            same += 1
+            partly += bool(recording.left_out) or passed < len(made)
+    return to_run, Quick(len(replayed), same, partly, len(cases) - len(to_run) - same)
+
+
+def perform_quick(db_path: Path, request: Request, progress: Progress, work: Callable[[Session], None]) -> Run:
+    _refuse_unfit(request)
+    require_storable(db_path, request)
+    with open_hosts(request) as hosts:
+        here = hosts[0].found
+        announce(db_path, request, here, progress)
+        with open_for_reading(db_path) as db:
+            base, found = _baseline(db, request, hosts[0], progress)
+            _refuse_unseen_changes(base, draft_run(request, here, found), request.target.stage)
+            if not launches.totals(db, base.id)[0]:
+                raise NoVerdict(f"The baseline, {base.title}, holds no recorded launch. {_FULL}")
+        replay = _replay(db_path, request, base, here, progress)
+        with open_for_reading(db_path) as db:
+            plan, quick = _sort_out(db, base, replay, in_shard(found.cases, request.shard))
+        stored = replace(request.stored, quick=quick, baseline=base.uid, baseline_given=True)
+        with session_on(hosts, db_path, replace(request, stored=stored), progress, (found, plan)) as session:
+            work(session)
+            return session.run
