@@ -11,6 +11,7 @@ from typing import Any
 from .channel import Channel
 from .hooks import around
 from .launches import LaunchRecorder
+from .imports import after_each_import
 from .vendors import all_vendors
 
 _STAGE_BY_SUFFIX = {
@@ -33,11 +34,14 @@ class KernelRecorder:
         self.on_graph: Callable[[str, Any], None] = lambda path, module: None
 
     def install_hooks(self) -> None:
-        """On whichever of Inductor and Triton has been imported by now."""
+        """On whichever of Inductor and Triton has been imported by now, and on the other as soon as it is."""
+        after_each_import(self.install_hooks)
         for module, watch in (("torch._inductor.codecache", self._watch_inductor), ("triton", self._watch_triton)):
             if sys.modules.get(module) and module not in self._watching:
                 self._watching.add(module)
                 watch()
+                if self._active:
+                    self._channel.note(kernels_recorded=True)
 
     def begin(self) -> None:
         """Call before each case."""
