@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class SuiteCommand(click.Command):
-    """Keeps what follows `--` for pytest or lit, apart from the cases."""
+    """Keeps what follows `--` for pytest, lit or a script, apart from the cases."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
@@ -51,6 +51,7 @@ target_options = _together(
     click.option("--pytorch-dir", metavar="DIR", help="Run this PyTorch checkout's own OpInfo test file."),
     click.option("--pytest", metavar="PATH", help="Run a pytest suite; its arguments follow --."),
     click.option("--lit", metavar="PATH", help="Run a lit suite; its arguments follow --."),
+    click.option("--script", metavar="FILE", help="Run a Python program as one case; its arguments follow --."),
     click.option("--recompile", metavar="RUN|DIR", help="Build a run's or a folder's kernels again, with no GPU."),
     click.option("--replay", metavar="RUN|DIR", help="Make a run's or a folder's recorded launches again."),
     click.option(

@@ -35,6 +35,7 @@ class Options:
     pytorch_dir: str | PathLike[str] | None = None
     pytest: str | PathLike[str] | None = None
     lit: str | PathLike[str] | None = None
+    script: str | PathLike[str] | None = None
     #: What follows `--`.
     args: Sequence[str] = ()
     #: A run's name, a folder of kernels or one kernel's file.

@@ -74,7 +74,7 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
 def arguments_of(options: Options) -> list[str]:
     """The command line's spelling of what `rerun_options` gives."""
     words = list(options.cases)
-    for name in ("pytorch_dir", "pytest", "lit", "recompile", "replay", "tool", "arch", "device"):
+    for name in ("pytorch_dir", "pytest", "lit", "script", "recompile", "replay", "tool", "arch", "device"):
         words += [f"--{name.replace('_', '-')}", str(value)] if (value := getattr(options, name)) else []
     words += ["--from", options.from_stage] if options.from_stage else []
     words += [word for name in options.on for word in ("--on", name)]
@@ -101,10 +101,12 @@ def with_environment(env: dict[str, str | None], words: list[str]) -> str:
 
 
 def native_command(run: Run, case: str, failed_sample: int | None = None) -> str:
-    """The same without optrack: in PyTorch's form for an OpInfo case, else pytest's or lit's."""
+    """The same without optrack: in PyTorch's form for an OpInfo case, else pytest's, lit's or the program's own."""
     if written := _BUNDLED.get(run.engine):
         return f"{command_line(['optrack', 'bundle', str(run.id), case, '-o', 'ticket'])}  # writes {written}"
     env = environment_of(run)
+    if run.engine == "script":
+        return with_environment(env, ["python", run.options.path or "", *run.options.args])
     parsed = parse_case(case)
     if case == EXIT_CASE:
         tool = {"pytest": ["python", "-m", "pytest"], "lit": ["lit", "-v"]}.get(run.engine)

@@ -11,7 +11,7 @@ from optrack.model.selection import Selection
 from optrack.model.stack import LAYER_OF, Changes, Stack, short_value, stack_changes
 from optrack.model.variant import Variant, show_value
 
-Engine = Literal["builtin", "pytorch", "pytest", "lit", "recompile", "replay", "import"]
+Engine = Literal["builtin", "pytorch", "pytest", "lit", "script", "recompile", "replay", "import"]
 Purpose = Literal["run", "check", "bisect", "follow-up"]
 #: Runs that answer a question about another run. They are never `latest` or a baseline.
 SIDE_PURPOSES = ("bisect", "follow-up")

@@ -107,16 +107,17 @@ def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
         "pytorch": options.pytorch_dir,
         "pytest": options.pytest,
         "lit": options.lit,
+        "script": options.script,
     }
     given = [(engine, os.fspath(path)) for engine, path in paths.items() if path is not None]
     given += [] if options.recompile is None else [("recompile", str(options.recompile))]
     given += [] if options.replay is None else [("replay", str(options.replay))]
     if len(given) > 1:
-        raise InputError("Choose one of --pytorch-dir, --pytest, --lit, --recompile and --replay.")
+        raise InputError("Choose one of --pytorch-dir, --pytest, --lit, --script, --recompile and --replay.")
     engine: Engine = given[0][0] if given else "pytorch"
     path = given[0][1] if given else settings.pytorch_dir
-    if options.args and engine not in ("pytest", "lit"):
-        raise InputError("Arguments after -- are for --pytest or --lit.")
+    if options.args and engine not in ("pytest", "lit", "script"):
+        raise InputError("Arguments after -- are for --pytest, --lit or --script.")
     if options.arch is not None and engine != "recompile":
         raise InputError(
             "--tool and --arch go with --recompile." if engine != "replay" else "--arch cannot go with --replay."

@@ -27,6 +27,7 @@ _NEEDED = {
     "pytorch": ("numpy", "expecttest"),
     "pytest": ("pytest",),
     "lit": ("lit",),
+    "script": (),
     "replay": ("numpy",),
 }
 

@@ -120,6 +120,8 @@ def suite_hash(target: Target, probe: Mapping[str, Any]) -> str | None:
     if target.engine == "pytest":
         path = Path(target.path.partition("::")[0])
         return _pytest_suite(path) if path.exists() else None
+    if target.engine == "script":
+        return _hash(Path(target.path).parent, [Path(target.path)])
     test_file = Path(target.path, PYTORCH_TEST_FILE)
     # The second holds `check_model`, which gives the verdict.
     return _hash(test_file.parent, [test_file, test_file.with_name("test_torchinductor.py")])
