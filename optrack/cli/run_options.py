@@ -43,9 +43,7 @@ selection_options = _together(
     click.option("--shard", metavar="K/N", help="Only part K of N; `optrack merge` joins the parts."),
 )
 target_options = _together(
-    click.option(
-        "--device", metavar="auto|cpu|cuda[:N]|xpu[:N]", help="Default: auto. A replay also takes opencl."
-    ),
+    click.option("--device", metavar="auto|cpu|cuda[:N]|xpu[:N]", help="Default: auto. A replay also takes opencl."),
     click.option("--python", metavar="PATH", help="The Python under test. Default: optrack's own."),
     click.option("--on", metavar="NAME", multiple=True, help="A named stack from optrack.toml."),
     click.option("--pytorch-dir", metavar="DIR", help="Run this PyTorch checkout's own OpInfo test file."),
@@ -87,9 +85,7 @@ run_options = _together(
     pace_options,
     click.option("--budget", metavar="10m", help="Cover the most ops and kernels in this time."),
     click.option("--reuse/--no-reuse", default=None, help="Reuse Inductor's generated code [on for GPUs]."),
-    click.option(
-        "--record/--no-record", default=None, help="Save Triton launches [on for GPU checks and scripts]."
-    ),
+    click.option("--record/--no-record", default=None, help="Save Triton launches [on for GPU checks and scripts]."),
 )
 
 

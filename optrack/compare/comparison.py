@@ -75,11 +75,8 @@ def compare(
         ran_in_both += sum(all(_ran(side) for side in pair) for pair in rest.pairs)
     if new.options.quick and new.options.baseline == base.uid:
         same = new.options.quick.same
-        compared, ran_in_both, rest = (
-            compared + same,
-            ran_in_both + same,
-            rest._replace(not_compared=rest.not_compared - same),
-        )
+        compared, ran_in_both = compared + same, ran_in_both + same
+        rest = rest._replace(not_compared=max(0, rest.not_compared - same))
     kernels = compare_kernels(db, base, new, limits) if limits else None
     excesses = _excesses(kernels)
     pairs += rest.pairs

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -142,11 +142,11 @@ def hash_of(key: str, content: bytes) -> int:
     return stage_hash(key, content) if key in _STAGE_BY_SUFFIX.values() else memory_hash(content)
 
 
-def write(folder: Path, launch: Launch, content_of: Callable[[str], bytes]) -> None:
+def write(folder: Path, launch: Launch, contents: Mapping[str, bytes]) -> None:
     folder.mkdir(parents=True)
     described = {"kernel": launch.kernel, "grid": launch.grid, "args": launch.args}
     (folder / DESCRIPTION).write_text(json.dumps(described, indent=1) + "\n", encoding="utf-8")
     binary = next((backend_building(key).binary_suffix for key in launch.contents if key in COMPILERS), "bin")
     for key in launch.contents:
         suffix = {METADATA: "json", "binary": binary}.get(key, key)
-        (folder / (key if key[0].isdigit() else f"{launch.kernel}.{suffix}")).write_bytes(content_of(key))
+        (folder / (key if key[0].isdigit() else f"{launch.kernel}.{suffix}")).write_bytes(contents[key])

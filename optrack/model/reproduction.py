@@ -59,3 +59,20 @@ class Rebuild:
         same_code = now.kernels[0].binary_hash == kernel.binary_hash
         same_cause = cause_of(now.kind, printable(now.message)) == cause_of(result.kind, message)
         return now.outcome == result.outcome and same_code and same_cause
+
+
+@dataclass(frozen=True)
+class WrongLaunch:
+    """A launch that went wrong when it was replayed just now, and what the script that replays it did."""
+
+    attempt: Attempt
+    #: None after a timeout.
+    code: int | None
+    output: str
+
+    @property
+    def reproduced(self) -> bool:
+        if self.attempt.outcome == "fail":
+            return bool(self.code) and self.attempt.message.partition("\n")[0][:200] in self.output
+        # A shell reports a signal as 128 plus its number.
+        return self.code is None if self.attempt.outcome == "timeout" else not 0 <= (self.code or 0) <= 128

@@ -29,8 +29,8 @@ def quick_notes(run: Run, has_limits: bool) -> list[str]:
         return []
     partly = f" ({quick.partly:,} of them replayed only in part)" if quick.partly else ""
     return [
-        f"The quick check replayed {_launches(quick.launches)}. The bits stayed in {plural(quick.same, 'case')}{partly},"
-        f" and {run.planned:,} ran in full.",
+        f"The quick check replayed {_launches(quick.launches)}. The bits stayed in {plural(quick.same, 'case')}"
+        f"{partly}, and {run.planned:,} ran in full.",
         f"A replay sees neither eager's and libraries' kernels nor the {plural(quick.unseen, 'case')} with no"
         " replayed Triton launch.",
         *(["The limits on kernels were applied only to the cases that ran in full."] if has_limits else []),

@@ -6,7 +6,7 @@ from optrack.backends.vendors import backend_of
 from optrack.compare.evidence import Evidence
 from optrack.compare.explain import Explanation
 from optrack.model.repro import environment_of, native_command, optrack_command, with_environment
-from optrack.model.reproduction import Reproduction
+from optrack.model.reproduction import Reproduction, WrongLaunch
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import describe_stack, stack_changes
 from optrack.model.text import clipped
@@ -44,6 +44,17 @@ def reproducer_sentence(made: Reproduction | str, run: Run) -> str:
     return f"repro.py {how}, and failed as the case does ({made.trial.symptom}).{under_good}{where}"
 
 
+def launch_sentence(wrong: WrongLaunch | str) -> str:
+    if isinstance(wrong, str):
+        return f"There is no launch to replay, because {wrong}"
+    attempt = wrong.attempt
+    fate = "failed in the same way" if wrong.reproduced else "does NOT reproduce that"
+    return (
+        f"launch/ holds {attempt.case}, which goes wrong ({attempt.kind or attempt.outcome})."
+        f" replay.sh makes that launch without torch, and {fate}."
+    )
+
+
 def _named(run: Run | None) -> str:
     return inline(f"{describe_stack(run.stack)}, on {run.started[:10]}") if run else "none recorded"
 
@@ -55,7 +66,9 @@ def diff_section(explanation: Explanation | None) -> Iterator[str]:
         yield fenced("\n".join([*(line[:200] for line in explanation.diff[:_MOST_DIFF_LINES]), *cut]), "diff")
 
 
-def _sections(db: Db, evidence: Evidence, made: Reproduction | str) -> Iterator[str]:
+def _sections(
+    db: Db, evidence: Evidence, made: Reproduction | str | None, wrong: WrongLaunch | str | None
+) -> Iterator[str]:
     run, result, good, explanation = evidence.run, evidence.result, evidence.good, evidence.explanation
     detail = interned.detail(db, result)
     device = run.stack["device_name"] or "an unknown device"
@@ -71,13 +84,19 @@ def _sections(db: Db, evidence: Evidence, made: Reproduction | str) -> Iterator[
     yield table(["", "Bad", "Good"][: 1 + len(sides)], rows)
     yield f"- Last good with these toggles: {_named(evidence.last_good)}\n- First bad: {_named(evidence.first_bad)}"
     yield "## Steps"
-    if not isinstance(made, str) and made.trial:
+    if isinstance(wrong, WrongLaunch):
+        yield fenced(with_environment(environment_of(run), ["sh", "replay.sh"]), "sh")
+    yield from [inline(launch_sentence(wrong))] if wrong else []
+    if isinstance(made, Reproduction) and made.trial:
         yield fenced(with_environment(environment_of(run), ["python", "repro.py"]), "sh")
-    yield inline(reproducer_sentence(made, run))
-    yield "In the test's own suite, or with optrack:"
-    yield fenced(f"{native_command(run, result.case, result.sample)}\n{optrack_command(run, result.case)}", "sh")
-    yield "## Expected"
-    yield "The compiled op agrees with eager." if result.inputs_id else "The test passes."
+    if made is None:
+        yield from ("With optrack:", fenced(optrack_command(run, result.case), "sh"))
+        yield from ("## Expected", "The kernel leaves its memory as it was recorded.")
+    else:
+        yield inline(reproducer_sentence(made, run))
+        yield "In the test's own suite, or with optrack:"
+        yield fenced(f"{native_command(run, result.case, result.sample)}\n{optrack_command(run, result.case)}", "sh")
+        yield from ("## Expected", "The compiled op agrees with eager." if result.inputs_id else "The test passes.")
     if given := interned.inputs(db, [result.inputs_id]).get(result.inputs_id):
         yield f"Inputs: {code(given.description)}"
     yield "## Actual"
@@ -93,10 +112,10 @@ def _sections(db: Db, evidence: Evidence, made: Reproduction | str) -> Iterator[
     for kernel, word in explanation.validation.items() if explanation else ():
         yield f"spirv-val on {code(kernel)}: {inline(word)}"
     dumps = backend_of(run.stack["device"], run.stack["device_name"]).dumps
-    if dumps and not isinstance(made, str) and made.trial:
+    if dumps and isinstance(made, Reproduction) and made.trial:
         yield f"{dumps.title} were asked for; dumps/ got: {', '.join(made.dumps) or 'none'}."
 
 
-def ticket(db: Db, evidence: Evidence, made: Reproduction | str) -> str:
-    """`made` is the reproduction, or the reason why there is none."""
-    return "\n\n".join(_sections(db, evidence, made)) + "\n"
+def ticket(db: Db, evidence: Evidence, made: Reproduction | str | None, wrong: WrongLaunch | str | None) -> str:
+    """Text in place of the reproduction or the launch says why there is none. None is one that does not apply."""
+    return "\n\n".join(_sections(db, evidence, made, wrong)) + "\n"

@@ -10,8 +10,8 @@ from typing import Any
 
 from .channel import Channel
 from .hooks import around
-from .launches import LaunchRecorder
 from .imports import after_each_import
+from .launches import LaunchRecorder
 from .vendors import all_vendors
 
 _STAGE_BY_SUFFIX = {

@@ -10,27 +10,31 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optrack.backends.pipeline import file_suffix
-from optrack.backends.vendors import backend_of
+from optrack.backends.vendors import COMPILERS, backend_of
 from optrack.compare import stages
 from optrack.compare.evidence import Evidence
 from optrack.config.settings import Settings
 from optrack.model.errors import InputError, OptrackError
 from optrack.model.kernels import Kernel
+from optrack.model.launches import OPENCL
 from optrack.model.progress import Progress
 from optrack.model.repro import environment_of
-from optrack.model.reproduction import Reproduction
+from optrack.model.reproduction import Reproduction, WrongLaunch
 from optrack.model.results import Artifact, Result
 from optrack.model.runs import Run
 from optrack.model.secrets import mask, shell_secrets
 from optrack.model.stack import Stack, stack_changes
 from optrack.model.variant import Variant
 from optrack.present.kernel_ticket import commands, kernel_ticket, rebuild_sentence
-from optrack.present.ticket import reproducer_sentence, ticket
+from optrack.present.ticket import launch_sentence, reproducer_sentence, ticket
 from optrack.runner.recompile.reproducer import rebuild
+from optrack.runner.replay.reproducer import write_wrong_launch
 from optrack.runner.reproducer import reproduce
 from optrack.runner.request import request_of
-from optrack.store import interned
+from optrack.store import interned, launches
 from optrack.store.database import Db
+
+_MADE_BY_TRITON = ("ttgir", "llir", *COMPILERS)
 
 
 def _write_ir(folder: Path, artifacts: list[Artifact], stack: Stack) -> None:
@@ -75,9 +79,39 @@ class _Filled(NamedTuple):
     fresh: Sequence[Artifact] = ()
 
 
+def _wrong_launch(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> WrongLaunch | str | None:
+    """A test's launches are those of the good run, which knows what their memory should hold."""
+    run, good, cases = evidence.run, evidence.good, [evidence.result.case]
+    if run.engine != "replay":
+        recording = good and launches.of_run(db, good.id).get(cases[0])
+        if not (recording and recording.launches and good and run.stack["device"] == good.stack["device"]):
+            return None
+        cases = [launch.case for launch in recording.launches]
+    try:
+        request = request_of(run, settings)
+        if good and run.engine != "replay":
+            from_ttir = evidence.explanation and evidence.explanation.first_diff in _MADE_BY_TRITON
+            device = OPENCL if request.target.device == "cpu" else request.target.device
+            target = replace(request.target, engine="replay", path=good.uid, args=(), device=device)
+            given = Variant(target.given.env)
+            request = request.aimed_at(replace(target, stage="ttir" if from_ttir else None, given=given))
+        return write_wrong_launch(request, cases, folder) or "every recorded launch of the case passes when replayed."
+    except OptrackError as error:
+        return f"the recording cannot be replayed here: {error}"
+
+
+def _for_launch(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
+    wrong = _wrong_launch(db, evidence, settings, folder) or ""
+    text, sentence = ticket(db, evidence, None, wrong), launch_sentence(wrong)
+    if isinstance(wrong, str):
+        return _Filled(text, None, None, sentence)
+    return _Filled(text, wrong.reproduced, "replay", sentence, wrong.attempt.artifacts or ())
+
+
 def _for_test(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
-    made = _reproduction(evidence, settings, folder)
-    text, sentence = ticket(db, evidence, made), reproducer_sentence(made, evidence.run)
+    made, wrong = _reproduction(evidence, settings, folder), _wrong_launch(db, evidence, settings, folder)
+    text, sentence = ticket(db, evidence, made, wrong), reproducer_sentence(made, evidence.run)
+    sentence += f" {launch_sentence(wrong)}" if wrong else ""
     if isinstance(made, str):
         return _Filled(text, None, None, sentence)
     if made.trial:
@@ -111,7 +145,9 @@ def _for_kernel(db: Db, evidence: Evidence, settings: Settings, folder: Path) ->
 
 
 def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
-    made = (_for_kernel if evidence.run.engine == "recompile" else _for_test)(db, evidence, settings, folder)
+    made = {"recompile": _for_kernel, "replay": _for_launch}.get(evidence.run.engine, _for_test)(
+        db, evidence, settings, folder
+    )
     fresh = {artifact.hash: artifact.content for artifact in made.fresh}
     bad = [a._replace(content=a.content or fresh.get(a.hash)) for a in stages.artifacts_of(db, evidence.result)]
     _write_ir(folder / "ir" / "bad", bad, evidence.run.stack)

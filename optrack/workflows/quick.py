@@ -46,7 +46,7 @@ def _baseline(db: Db, request: Request, host: Host, progress: Progress) -> tuple
     if request.target.opinfo:
         base = baseline_of_check(db, draft_run(request, host.found, Discovery(request.selection)))
         if base and base.selection.key == request.selection.key and not base.options.coverage:
-            return base, Discovery(request.selection, runs.found(db, base.id))
+            return base, Discovery(request.selection, list(runs.found(db, base.id)))
     found = find_cases(host, request)
     if base := baseline_of_check(db, draft_run(request, host.found, found)):
         return base, found

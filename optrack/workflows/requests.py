@@ -118,13 +118,11 @@ def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
     path = given[0][1] if given else settings.pytorch_dir
     if options.args and engine not in ("pytest", "lit", "script"):
         raise InputError("Arguments after -- are for --pytest, --lit or --script.")
-    if options.arch is not None and engine != "recompile":
-        raise InputError(
-            "--tool and --arch go with --recompile." if engine != "replay" else "--arch cannot go with --replay."
-        )
+    if options.arch is not None and engine == "replay":
+        raise InputError("--arch cannot go with --replay, which builds for the device that it runs on.")
     if engine in ("recompile", "replay"):
         return engine, _run_or_folder(engine, str(path), options, settings)
-    if options.tool is not None:
+    if options.tool is not None or options.arch is not None:
         raise InputError("--tool and --arch go with --recompile. --tool also goes with --replay.")
     if path is None:
         return "builtin", None

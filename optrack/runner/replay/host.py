@@ -46,30 +46,30 @@ class ReplayHost(LocalHost):
         self._building: dict[tuple[str, Kernel], threading.Lock] = defaultdict(threading.Lock)
         with ExitStack() as resources:
             path = str(target.path)
-            self._scope, self._sources = (
+            self._scope, self.sources = (
                 sources.in_folder(Path(path))
                 if os.path.isabs(path)
                 else sources.of_run(resources.enter_context(open_for_reading(Path(str(target.database)))), path)
             )
-            target = replace(target, device=device_for(target, self._sources.values()))
+            target = replace(target, device=device_for(target, self.sources.values()))
             super().__init__(target, jobs or min(len(os.sched_getaffinity(0)), _MOST_WORKERS), found)
             resources.callback(super().close)
-            self._route: Route = route_for(target, self.found, self._env, self._sources.values())
+            self.route: Route = route_for(target, self.found, self._env, self.sources.values())
             self._resources = resources.pop_all()
-        self.found, self._env = self._route.found, {**self._env, **self._route.env}
+        self.found, self._env = self.route.found, {**self._env, **self.route.env}
         device, self._compiler_caches = self.found.device, self._scratch.caches("compiler")
         # A GPU is chosen by its mask.
-        self._setup = {"stage": self._route.stage, "device_index": [] if device.backend.is_gpu else [device.index]}
+        self._setup = {"stage": self.route.stage, "device_index": [] if device.backend.is_gpu else [device.index]}
 
     def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer:
         """Only `collect` is asked of it."""
         names = [LAUNCH_PREFIX + name.removeprefix(LAUNCH_PREFIX) for name in request.get("names", ())]
-        cases, scope = sorted(self._sources), [f"{LAUNCH_PREFIX}*", self._scope]
+        cases, scope = sorted(self.sources), [f"{LAUNCH_PREFIX}*", self._scope]
         return Answer(fields={"cases": cases, "excluded": [], "scope": scope, "names": names})
 
     def _build(self, launch: Launch, contents: Mapping[str, bytes], cache: Cache, timeout: float) -> Attempt:
         """As a recompile would. Its last artifact is what the device is given."""
-        stage, tool = self._route.stage, self._route.tool
+        stage, tool = self.route.stage, self.route.tool
         if tool is None or stage not in COMPILERS:
             artifact = Artifact(launch.kernel, stage, launch.contents[stage], contents[stage])
             return Attempt(launch.case, "pass", artifacts=(artifact,))
@@ -91,7 +91,7 @@ class ReplayHost(LocalHost):
             return self._built[cache.name, kernel]
 
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:
-        if (source := self._sources.get(request["case"])) is None:
+        if (source := self.sources.get(request["case"])) is None:
             raise Unusable(f"{request['case']} is no longer among the launches.")
         launch, case = source.launch, source.launch.case
         try:

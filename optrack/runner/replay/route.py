@@ -8,7 +8,7 @@ from optrack.backends.vendors import COMPILERS, backend_building
 from optrack.model.errors import InputError
 from optrack.model.launches import OPENCL
 from optrack.model.stack import LAYER_OF, full_stack
-from optrack.model.text import listing, plural
+from optrack.model.text import listing
 from optrack.runner.detect.stack import Detected
 from optrack.runner.recompile.tool import Tool, choose_tool
 from optrack.runner.replay.sources import Source
@@ -51,9 +51,7 @@ def _stage(target: Target, found: Detected, sources: Collection[Source]) -> str:
     if foreign := [s.origin for s in sources if (s.launch.contents.keys() & COMPILERS.keys()) - {own}]:
         raise InputError(f"--device {device.kind} cannot run another vendor's kernel, as in {listing(foreign, 2)}.")
     if lacking := [source.origin for source in sources if stage not in source.launch.contents]:
-        raise InputError(
-            f"There is no {stage} for {plural(len(lacking), 'launch', 'launches')}: {listing(lacking, 2)}. Try another --from."
-        )
+        raise InputError(f"There is no {stage} for {listing(lacking, 2)}. Try another --from.")
     if stage == "ttir" and not found.probe["triton"]:
         raise InputError(f"--from ttir needs Triton, and {found.probe['executable']} has none.")
     return stage

@@ -50,8 +50,8 @@ def of_run(db: Db, uid: str) -> Sources:
     found = {launch.case: launch for made in launches.of_run(db, run.id).values() for launch in made.launches}
     if not found:
         raise InputError(
-            f"{run.title} has no launch to replay. Launches of Triton kernels are saved by --record, and `optrack prune`"
-            " drops those of old runs."
+            f"{run.title} has no launch to replay. Launches of Triton kernels are saved by --record, and"
+            " `optrack prune` drops those of old runs."
         )
     missing = set(launches.missing_contents(db, run.id))
     if broken := [case for case, launch in found.items() if not missing.isdisjoint(launch.contents.values())]:

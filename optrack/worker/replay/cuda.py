@@ -21,13 +21,13 @@ class _Kernel(NamedTuple):
 
 
 class Cuda:
-    def __init__(self, index: int = 0) -> None:
+    def __init__(self) -> None:
         self._library = ctypes.CDLL("libcuda.so.1")
         context, name = c_void_p(), ctypes.create_string_buffer(256)
         self._call("cuInit", 0)
-        self._call("cuDevicePrimaryCtxRetain", byref(context), index)
+        self._call("cuDevicePrimaryCtxRetain", byref(context), 0)
         self._call("cuCtxSetCurrent", context)
-        self._call("cuDeviceGetName", name, len(name), index)
+        self._call("cuDeviceGetName", name, len(name), 0)
         self.name = name.value.decode()
         self._memory, self._size = c_uint64(), 0
 

@@ -45,9 +45,7 @@ class Layout:
             for side, guard in (("before", slice(start - _GUARD_BYTES, start)), ("past", slice(start + size, end))):
                 if memory[guard] != self.memory[guard]:
                     changed = sum(new != old for new, old in zip(memory[guard], self.memory[guard]))
-                    return (
-                        f"It changed {changed:,} of the guard bytes {side} buffer {number}, which has {size:,} bytes."
-                    )
+                    return f"It changed {changed:,} guard bytes {side} buffer {number}, which has {size:,} bytes."
         return None
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from .device import Argument, BuildError, DeviceError, Unsupported, group_size
+from .device import Argument, BuildError, DeviceError, Unsupported, appended_arguments, group_size
 
 _OP_EXTENSION, _OP_EXECUTION_MODE, _OP_CAPABILITY = 10, 16, 17
 _KERNEL_ATTRIBUTES, _MAX_WORKGROUP_SIZE = 5892, 5893
@@ -67,11 +67,8 @@ class OpenCl:
             shared = cl.csvm_empty(self._context, len(memory), np.uint8, alignment=128)
             cl.enqueue_copy(self._queue, cl.SVM(shared), np.frombuffer(memory, np.uint8))
             values: list[Any] = [each if isinstance(each, bytes) else cl.SVM(shared[each:]) for each in arguments]
-            values += [cl.LocalMemory(metadata["shared"])] if metadata["shared"] else []
-            if len(values) != function.num_args:
-                raise DeviceError(
-                    f"The kernel takes {function.num_args} arguments, and the launch gives {len(values)}."
-                )
+            null_pointers, local_bytes = appended_arguments(metadata, len(values), function.num_args)
+            values += [None] * null_pointers + ([cl.LocalMemory(local_bytes)] if local_bytes else [])
             for position, value in enumerate(values):
                 function.set_arg(position, value)
             group = group_size(metadata)

@@ -47,11 +47,7 @@ def replay(
 
     def judge(memory: bytes) -> dict[str, Any]:
         if stray := layout.stray_write(memory):
-            return {
-                "outcome": "fail",
-                "kind": "exception",
-                "message": f"The kernel wrote outside its buffers.\n{stray}",
-            }
+            return {"outcome": "fail", "message": f"The kernel wrote outside its buffers.\n{stray}"}
         got = layout.buffers(memory)
         differing = [compare(n, *pair, args) for n, pair in enumerate(zip(got, after)) if pair[0] != pair[1]]
         ratio = max((each["error_ratio"] for each in differing), default=0.0)
