@@ -1,6 +1,7 @@
 """Says where two runs of a case first differ, and what changed in the layer that makes that stage."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from optrack.compare import stages
 from optrack.compare.attribution import Attribution, attribute, mixed_runs
 from optrack.compare.history import result_in
 from optrack.compare.precedents import observe
+from optrack.config import settings
 from optrack.kernels import ir
 from optrack.kernels.hashing import STAGES
 from optrack.model.cases import Case
@@ -109,10 +111,20 @@ def sentence(db: Db, base: Run, new: Run, before: Result, after: Result) -> str:
     return f"{opening}: {_what_changed(base, new, _MAKERS.get(stage, ('triton', 'device')))}."
 
 
-def stage_diff(before: list[Artifact], after: list[Artifact], stage: str) -> list[str]:
+def tool_folders(*runs: Run | None) -> list[str]:
+    """Where the compilers of these recompiles lie. They are seldom on PATH, and a disassembler comes with them."""
+    tools = []
+    for run in runs:
+        if run and run.engine == "recompile":
+            stack = settings.load().stacks.get(run.options.stack_name) if run.options.stack_name else None
+            tools.append(run.options.tool or (stack and stack.tool) or "")
+    return list(dict.fromkeys(os.path.dirname(tool) for tool in tools if os.path.isabs(tool)))
+
+
+def stage_diff(before: list[Artifact], after: list[Artifact], stage: str, folders: Sequence[str] = ()) -> list[str]:
     lines = []
     for old, now in ir.differing_pairs(before, after, stage):
-        old_text, new_text = (ir.readable(artifact) if artifact else "" for artifact in (old, now))
+        old_text, new_text = (ir.readable(artifact, folders) if artifact else "" for artifact in (old, now))
         lines += [f"--- {old.kernel if old else 'none'}.{stage}", f"+++ {now.kernel if now else 'none'}.{stage}"]
         if old_text is None or new_text is None:
             side = "base" if old_text is None else "new"
@@ -162,6 +174,8 @@ def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -
         passing=spread.passing,
         elements=interned.detail(db, after).elements or interned.detail(db, before).elements,
         attribution=attribute(db, base, new, [flip], mixed_runs(db, base, new)) if flip else None,
-        diff=stage_diff(*stages.reached_by_both(before, after, old, now), stage or first or ""),
+        diff=stage_diff(
+            *stages.reached_by_both(before, after, old, now), stage or first or "", tool_folders(new, base)
+        ),
         validation=_validation(old, now, fixed=before.outcome in BAD and after.outcome not in BAD),
     )

@@ -7,6 +7,7 @@ from typing import Any
 from optrack.compare.whole_tests import fold
 from optrack.model.cases import Case, parse_case, parse_test_name
 from optrack.model.errors import InputError, did_you_mean
+from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.pasted import parse_pasted, resolve_op
 from optrack.model.results import Artifact, Inputs, Mismatch, Result, Role
 from optrack.model.runs import Run
@@ -18,6 +19,10 @@ from optrack.store.database import Db
 def stored_cases(db: Db, text: str) -> list[Case]:
     """The stored cases that a name or a pasted line means: one sample, or a whole test and its samples."""
     text = mask_id(text, shell_secrets())
+    # As in a recompile's selection, a kernel needs no prefix. An op of that name comes first.
+    kernels = results.case_names(db, KERNEL_PREFIX + text + ("" if "@" in text else "@"))
+    if kernels and not results.case_names(db, f"{text}:") and results.case_names(db, text)[:1] != [text]:
+        return kernels
     is_path = "::" in text or "/" in text or text.endswith(".py")
     if not (parse_case(text) or parse_test_name(text)) and (is_path or results.case_names(db, text)[:1] == [text]):
         names = results.case_names(db, text)

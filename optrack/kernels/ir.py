@@ -1,11 +1,13 @@
 """A kept kernel stage as text to read and to diff."""
 
 import difflib
+import os
 import re
 import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -40,9 +42,11 @@ def validate(artifact: Artifact) -> str | None:
     return "valid" if done.returncode == 0 else (done.stderr + done.stdout).strip()
 
 
-def _listing(content: bytes, tool: Disassembler) -> str | None:
+def _listing(content: bytes, tool: Disassembler, place: str) -> str | None:
+    program, *arguments = tool.command
     with tempfile.TemporaryDirectory() as folder:
-        done = _run_on(content, [folder if part == "{}" else part for part in tool.command])
+        command = [os.path.join(place, program), *(folder if part == "{}" else part for part in arguments)]
+        done = _run_on(content, command)
         if done is None or done.returncode != 0:
             return None
         if not tool.files:
@@ -52,15 +56,15 @@ def _listing(content: bytes, tool: Disassembler) -> str | None:
         return "".join(file.read_text(errors="replace") for files in found for file in files) if all(found) else None
 
 
-def readable(artifact: Artifact) -> str | None:
-    """Without noise, and disassembled where the tools are installed. None when the stage was not kept."""
+def readable(artifact: Artifact, tool_folders: Sequence[str] = ()) -> str | None:
+    """Without noise, and disassembled by a tool on PATH or in those folders. None when the stage was not kept."""
     if artifact.content is None:
         return None
     stage = PIPELINE[artifact.stage]
     if stage.strip is None:
         return normalize(stage.name, artifact.content).decode()
-    for tool in stage.disassemblers:
-        listing = _listing(artifact.content, tool)
+    for place, tool in product(("", *tool_folders), stage.disassemblers):
+        listing = _listing(artifact.content, tool, place)
         if listing is not None and listing.count("\n") >= tool.least_lines:
             return re.sub(tool.noise, "", listing)
     return f"({len(artifact.content):,} bytes, hash {hex_digest(artifact.hash)}; no installed disassembler reads it)\n"

@@ -30,10 +30,10 @@ def _alone(artifact: Artifact | None, text: str | None) -> list[Side]:
     return [] if artifact is None else [Side(None, NOT_KEPT)] if text is None else _numbered(text)
 
 
-def _rows(stage: str, old: Artifact | None, new: Artifact | None) -> Iterator[Row]:
+def _rows(stage: str, old: Artifact | None, new: Artifact | None, tool_folders: Sequence[str]) -> Iterator[Row]:
     yield Row("title", *(artifact and Side(None, f"{artifact.kernel}.{stage}") for artifact in (old, new)))
-    new_text = ir.readable(new) if new else None
-    old_text = new_text if old is new else ir.readable(old) if old else None
+    new_text = ir.readable(new, tool_folders) if new else None
+    old_text = new_text if old is new else ir.readable(old, tool_folders) if old else None
     if old is new or old_text is None or new_text is None:
         yield from (Row("same", *pair) for pair in zip_longest(_alone(old, old_text), _alone(new, new_text)))
         return
@@ -43,8 +43,11 @@ def _rows(stage: str, old: Artifact | None, new: Artifact | None) -> Iterator[Ro
             yield Row("same" if tag == "equal" else "differs", *pair)
 
 
-def side_by_side(before: Sequence[Artifact], after: Sequence[Artifact], stage: str) -> list[Row]:
+def side_by_side(
+    before: Sequence[Artifact], after: Sequence[Artifact], stage: str, tool_folders: Sequence[str] = ()
+) -> list[Row]:
     """The kernels that differ, then those that both runs have."""
     old_hashes = {artifact.hash for artifact in before}
     common = [(artifact, artifact) for artifact in after if artifact.stage == stage and artifact.hash in old_hashes]
-    return [row for pair in (*ir.differing_pairs(before, after, stage), *common) for row in _rows(stage, *pair)]
+    pairs = (*ir.differing_pairs(before, after, stage), *common)
+    return [row for old, new in pairs for row in _rows(stage, old, new, tool_folders)]

@@ -46,7 +46,7 @@ def _sections(
     yield f"# {code(result.case)}: {inline(symptom)} on {inline(str(sides[0].build.arch))}"
     if good:
         changes = "; ".join(describe_change(name, *values) for name, values in run_changes(good, run).items())
-        yield f"From the good run to the bad one: {inline(changes or 'nothing recorded')}. Both built the same module."
+        yield f"From the good run to the bad one: {inline(changes or 'nothing recorded')}. The module is the same."
     yield (
         f"- Last good: {_version(evidence.last_good)}\n- First bad: {_version(evidence.first_bad)}\n"
         f"- Made by Triton: {inline(sides[0].build.triton or 'unknown')}\n- Toggles: {code(run.variant.describe())}"

@@ -80,7 +80,8 @@ def read_kernels(db: Database, case: str, base: Run | None, run: Run, stage: str
         _lexer(language)
     sentence = explain.sentence(store, base, run, before, after) if base and before and after else ""
     titles = (base.title, run.title) if base and differing[stage] else (run.title,)
-    return Kernels(differing, stage, side_by_side(old, new, stage), titles, sentence)
+    rows = side_by_side(old, new, stage, explain.tool_folders(run, base))
+    return Kernels(differing, stage, rows, titles, sentence)
 
 
 class KernelView(Lines):

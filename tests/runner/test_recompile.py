@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 from real import fetched, write
+from stored import store_run
 
 from optrack import Database
 from optrack.model.kernels import Kernel
@@ -133,6 +134,27 @@ def test_a_ticket_for_a_kernel_that_builds_is_about_its_code(optrack, intel_kern
     assert (made["reproduced"], made["good"]) == (True, 2)
     sizes = " | ".join(f"{built(run)['add'].stats.code_bytes:,}" for run in (1, 2))
     assert f"| Code bytes | {sizes} |" in Path("ticket/ticket.md").read_text()
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_assembly_is_read_by_the_tool_of_a_run_which_is_not_on_path(optrack, intel_kernels, named):
+    write("optrack.toml", f'[stacks.new]\ntool = "{fetched("igc-new/ocloc")}"\n' * named)
+    folder = folder_of(intel_kernels, "add")
+    optrack("run", "--recompile", folder, *(("--on", "new", "--arch", "pvc") if named else igc("new")))
+    optrack("run", "--recompile", folder, *igc("old"))
+    assert " mov (" in optrack("explain", 1, 2, "kernel/add").out
+    optrack("bundle", 1, "kernel/add", "-o", "ticket")
+    assert " mov (" in Path("ticket/ticket.md").read_text()
+
+
+def test_a_kernel_is_found_by_its_bare_name_and_an_op_of_that_name_comes_first(optrack, db, intel_kernels):
+    optrack("run", "--recompile", folder_of(intel_kernels, "add"), *igc("new"))
+    case = built()["add"].case
+    for name in ("add", case.removeprefix("kernel/")):
+        assert optrack("explain", 1, 1, name, "--json").json["case"] == case
+    assert optrack("history", "ad").code == 2
+    store_run(db, {"add:float32:0": "pass"})
+    assert optrack("explain", 2, 2, "add", "--json").json["case"] == "add:float32:0"
 
 
 @pytest.mark.parametrize(
