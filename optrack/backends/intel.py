@@ -56,7 +56,7 @@ BACKEND = Backend(
         "SPIRVRunner and IGC dumps",
         ("spirv-runner", "igc"),
         {
-            # Triton up to 3.7 takes the folder in the first, and later versions use the other two.
+            # Triton up to 3.7.1 takes the folder in the first, and later versions use the other two.
             "TRITON_XPU_DUMP_SPIRV_KERNEL_ARGS": "{}/spirv-runner",
             "TRITON_XPU_ENABLE_DUMP_SPIRV_KERNEL_ARGS": "1",
             "TRITON_XPU_DUMP_SPIRV_KERNEL_ARGS_DIR": "{}/spirv-runner",

@@ -13,7 +13,7 @@ from optrack.backends.interface import Compiler, Disassembler
 from optrack.backends.sections import ELF_MAGIC
 from optrack.backends.tools import content_hash, remembered, run_tool
 from optrack.backends.triton_metadata import build_with, field
-from optrack.model.kernels import Build, Stats
+from optrack.model.kernels import NO_BINARY, Build, Stats
 from optrack.model.stack import Stack, version_key
 
 _MAGIC, _HEADER_WORDS = 0x07230203, 5
@@ -26,8 +26,12 @@ _IGC_LOADED = re.compile(r"(?m)calling init: (.*/libigc\.so[^/\n]*)$")
 
 _LARGE_REGISTERS = "-cl-intel-256-GRF-per-thread"
 _REGISTER_FLAG = re.compile(r"-cl-intel-\d+-GRF-per-thread|-cl-intel-enable-auto-large-GRF-mode")
-#: Tritons from the first of these versions up to the second put up with this many spilled bytes.
-_TOLERANT_TRITONS, _TOLERATED_BYTES = ((3, 6), (3, 8)), 1000
+#: Tritons up to this version put up with this many spilled bytes.
+_LAST_TOLERANT, _TOLERATED_BYTES = (3, 8), 1000
+#: Where Triton calls ocloc itself, the versions before this one put up with none.
+_FIRST_TOLERANT_OF_NATIVE_CODE = (3, 6)
+#: From this version on, a build that fails is tried again too, since more registers need less scratch memory.
+_FIRST_TO_RETRY_FAILURES = (3, 7, 1)
 #: ocloc takes any device by its IP version, but people know these by name.
 _DEVICE_NAMES = {"12.60.7": "pvc"}
 
@@ -117,7 +121,8 @@ def _build_of(metadata: Mapping[str, Any], module: bytes) -> Build:
     # Left alone, the option is "default", or in older Tritons the list of all its values.
     if metadata.get("grf_mode") == "default" or field(metadata, list, "grf_mode"):
         flags = _REGISTER_FLAG.sub("", flags)
-    return build_with(metadata, " ".join(flags.split()), _arch(metadata))
+    build = build_with(metadata, " ".join(flags.split()), _arch(metadata))
+    return build._replace(native=metadata.get("generate_native_code") is True)
 
 
 def _arguments(file: str, build: Build) -> list[str]:
@@ -132,12 +137,21 @@ def _stem(file: str) -> str:
     return Path(file).stem.replace(".", "_")
 
 
+def _spills_too_much(build: Build, stats: Stats) -> bool:
+    version = version_key(build.triton or "")[:2]
+    if not version or version > _LAST_TOLERANT or (build.native and version < _FIRST_TOLERANT_OF_NATIVE_CODE):
+        return bool(stats.spills)
+    if stats.spill_bytes is None:
+        # An old IGC states no bytes. Triton then finds none in native code, and otherwise asks the driver.
+        return bool(stats.spills) and not build.native
+    return stats.spill_bytes > _TOLERATED_BYTES
+
+
 def _retry(build: Build, stats: Stats, log: str) -> Build | None:
     if _REGISTER_FLAG.search(build.flags):
         return None
-    first, last = _TOLERANT_TRITONS
-    tolerant = first <= version_key(build.triton or "")[:2] <= last
-    again = (stats.spill_bytes or 0) > _TOLERATED_BYTES if tolerant else stats.spills
+    failed = stats == NO_BINARY
+    again = version_key(build.triton or "") >= _FIRST_TO_RETRY_FAILURES if failed else _spills_too_much(build, stats)
     return build._replace(flags=f"{build.flags} {_LARGE_REGISTERS}".strip()) if again else None
 
 

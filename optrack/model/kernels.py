@@ -23,6 +23,10 @@ class Stats(NamedTuple):
     spill_estimate: int | None = None
 
 
+#: The statistics of a first try that failed.
+NO_BINARY = Stats()
+
+
 class Build(NamedTuple):
     """What Triton asks of the vendor's compiler."""
 
@@ -33,6 +37,8 @@ class Build(NamedTuple):
     triton: str | None = None
     #: What Triton reserves at the launch, which the binary does not state.
     shared_bytes: int | None = None
+    #: Whether Triton called Intel's compiler itself. It then retries by other rules than when the driver builds.
+    native: bool = False
 
 
 class Kernel(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from optrack.compare.statistics import KernelComparison, KernelListing, KernelPair, Total
 from optrack.model.kernel_changes import Event, Measure, has_register_modes, spills
 from optrack.model.kernel_limits import describe_excess
-from optrack.model.kernels import Kernel, Stats
+from optrack.model.kernels import NO_BINARY, Kernel, Stats
 from optrack.model.text import listing, plural
 
 #: A check or a report lists this many kernels, and past them only those that have to be named.
@@ -60,6 +60,8 @@ def stats_cells(stats: Stats | None) -> tuple[str, ...]:
 
 def retry_note(kernel: Kernel) -> str:
     first = kernel.first_try
+    if first == NO_BINARY:
+        return "built again after the first build failed"
     return f"built again after spilling {_spill(first)} with {_number(first.registers)} registers" if first else ""
 
 

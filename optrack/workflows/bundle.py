@@ -15,8 +15,8 @@ from optrack.compare import stages
 from optrack.compare.evidence import Evidence
 from optrack.config.settings import Settings
 from optrack.model.errors import InputError, OptrackError
-from optrack.model.kernels import Kernel
 from optrack.model.launches import OPENCL
+from optrack.model.kernels import NO_BINARY, Kernel
 from optrack.model.progress import Progress
 from optrack.model.repro import environment_of
 from optrack.model.reproduction import Reproduction, WrongLaunch
@@ -137,7 +137,9 @@ def _for_kernel(db: Db, evidence: Evidence, settings: Settings, folder: Path) ->
     made = rebuild(request_of(run, settings), kernel, module, folder)
     reproduced = made.reproduces(result, message, kernel)
     sentence = rebuild_sentence(made, reproduced, run)
-    script = f'#!/bin/sh\nset -e\ncd "$(dirname "$0")"\n{commands(made, run)}\n'
+    # A first line that is known to fail must not keep its retry from running.
+    strict = "" if kernel.first_try == NO_BINARY else "set -e\n"
+    script = f'#!/bin/sh\n{strict}cd "$(dirname "$0")"\n{commands(made, run)}\n'
     (folder / "repro.sh").write_text(script, encoding="utf-8")
     (folder / "repro.sh").chmod(0o755)
     good = _kernel_of(db, evidence.explanation.before if evidence.explanation else None)

@@ -13,7 +13,7 @@ from optrack.backends.elf import normalize_elf
 from optrack.backends.ocloc import OCLOC
 from optrack.backends.sections import elf_sections
 from optrack.kernels import ir
-from optrack.model.kernels import Build, Stats
+from optrack.model.kernels import Stats
 from optrack.model.results import Artifact
 
 LARGE = "-cl-intel-256-GRF-per-thread"
@@ -98,11 +98,21 @@ def test_a_kernel_that_spills_is_built_again(compiled, igc):
 
 
 @pytest.mark.parametrize(
-    ("triton", "spilled", "again"),
-    [("3.5.1", 64, True), ("3.6.0", 1000, False), ("3.8.0+git1", 1001, True), ("3.9.0", 64, True), (None, 64, True)],
+    ("triton", "native", "spilled", "again"),
+    [
+        ("3.5.1", False, 64, False),
+        ("3.5.1", True, 64, True),
+        ("3.6.0", True, 1000, False),
+        ("3.6.0", False, None, True),
+        ("3.6.0", True, None, False),
+        ("3.8.0+git1", False, 1001, True),
+        ("3.9.0", False, 64, True),
+        (None, False, 64, True),
+    ],
 )
-def test_each_triton_has_its_own_threshold(triton, spilled, again):
-    assert bool(OCLOC.retry(Build(triton=triton), Stats(spill_bytes=spilled, spills=True), "")) is again
+def test_each_triton_has_its_own_threshold(triton, native, spilled, again):
+    build = OCLOC.build_of({"triton_version": triton, "generate_native_code": native}, b"")
+    assert bool(OCLOC.retry(build, Stats(spill_bytes=spilled, spills=True), "")) is again
 
 
 def test_a_family_of_devices_gives_the_statistics_of_its_first(compiled):

@@ -174,6 +174,25 @@ def test_a_compiler_that_goes_wrong_never_passes(optrack, intel_kernels, fault, 
     assert (result["outcome"], words in result["message"]) == (outcome, True)
 
 
+def test_a_build_that_fails_is_tried_with_more_registers_where_its_triton_would(optrack, intel_kernels):
+    folder, metadata = folder_of(intel_kernels, "add"), Path("kernels/add/add.json")
+    short_of_scratch = 'case "$*" in *256-GRF*) {};; esac; echo "error: no scratch space"; exit 1'
+    asked = "run", "--recompile", folder, *wrapper(short_of_scratch.format('exec $ocloc "$@"'))
+    assert optrack(*asked).code == 1
+    metadata.write_text(json.dumps({**json.loads(metadata.read_text()), "triton_version": "3.7.1"}))
+    assert (optrack(*asked).code, built()["add"].stats.registers) == (0, 256)
+    assert "built again after the first build failed" in optrack("kernels", 2).out
+    assert optrack("bundle", 2, "add", "-o", "ticket", "--json").json["reproduced"] is True
+    Path("bin").mkdir()
+    Path("bin/ocloc").symlink_to(Path("faulty").absolute())
+    done = subprocess.run("ticket/repro.sh", env={"PATH": f"{Path('bin').absolute()}:/bin"}, capture_output=True)
+    assert (done.returncode, Path("ticket/add.bin").exists()) == (0, True)
+
+    wrapper(short_of_scratch.format('echo "error: another"; exit 2'))
+    assert optrack(*asked).code == 1
+    assert results(optrack)["add"]["message"].startswith("error: no scratch space")
+
+
 def test_a_hung_compiler_times_out_and_leaves_no_process(optrack, intel_kernels, tmp_path):
     hung = wrapper(f"sleep 600 & echo $! > {tmp_path}/pid; wait")
     assert optrack("run", "--recompile", folder_of(intel_kernels, "add"), *hung, "--timeout", 1).code == 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.hashing import stage_hash
-from optrack.model.kernels import Build, Kernel, Stats
+from optrack.model.kernels import NO_BINARY, Build, Kernel, Stats
 from optrack.model.repro import command_line
 from optrack.model.results import Artifact, Attempt, Outcome
 
@@ -69,8 +69,12 @@ def build_once(kernel: Kernel, build: Build, folder: Path, call: Call) -> Built:
 def build_as_triton(kernel: Kernel, folder: Path, call: Call) -> list[Built]:
     """The first result, and then that of the retry with more registers, where Triton would make one."""
     first = build_once(kernel, kernel.build, folder, call)
-    again = first.stats and COMPILERS[kernel.stage].retry(kernel.build, first.stats, first.log)
-    return [first, build_once(kernel, again, folder, call)] if again else [first]
+    again = COMPILERS[kernel.stage].retry(kernel.build, first.stats or NO_BINARY, first.log)
+    if again is None or first.outcome in ("crash", "timeout"):
+        return [first]
+    second = build_once(kernel, again, folder, call)
+    # If neither builds, Triton reports the first error.
+    return [first] if first.outcome == second.outcome == "fail" else [first, second]
 
 
 def attempt_to_build(kernel: Kernel, module: bytes, folder: Path, call: Call) -> Attempt:
@@ -85,7 +89,7 @@ def attempt_to_build(kernel: Kernel, module: bytes, folder: Path, call: Call) ->
     described = kernel._replace(
         binary_hash=artifacts[-1].hash if last.binary else None,
         stats=last.stats,
-        first_try=earlier[0].stats if earlier else None,
+        first_try=(earlier[0].stats or NO_BINARY) if earlier else None,
     )
     return Attempt(
         kernel.case,

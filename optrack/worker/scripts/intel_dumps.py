@@ -1,7 +1,7 @@
 """Runs a reproducer, `intel_dumps.py repro.py MODE`, so that each kernel's dump is all that SPIRVRunner needs.
 
-SPIRVRunner looks for the SPIR-V beside the arguments, but Intel's Triton leaves it in its cache. Up to 3.7, Triton also
-writes every kernel's arguments into one folder, each over the last.
+SPIRVRunner looks for the SPIR-V beside the arguments, but Intel's Triton leaves it in its cache. Up to 3.7.1, Triton
+also writes every kernel's arguments into one folder, each over the last.
 """
 
 from __future__ import annotations
