@@ -24,7 +24,7 @@ Instruction = tuple[int, tuple[int, ...]]
 
 def advice(capability: int | None) -> str:
     if capability == _PREDICATED_IO:
-        return "predicated loads and stores (capability 6257) need SPIRV-Tools 2026.2 or later"
+        return "predicated loads and stores (capability 6257) need SPIRV-Tools 2026.3 or later"
     return f"{f'capability {capability}' if capability else 'this module'} needs a newer SPIRV-Tools"
 
 

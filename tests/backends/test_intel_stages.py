@@ -124,7 +124,7 @@ def test_predicated_loads_are_diffed_whatever_the_age_of_the_tools(db, healthy):
     assert re.match(r"-%\d+ = OpLoad %v1double %\d+ Aligned 8", removed)
     assert re.match(r"\+%\d+ = OpPredicatedLoadINTEL %v1double %\d+ %\d+ %\d+ ", added)
     if "PredicatedIOINTEL" not in capability:
-        assert "SPIRV-Tools 2026.2 or later" in capability
+        assert "SPIRV-Tools 2026.3 or later" in capability
         assert found.validation["k"].startswith("not checked; predicated loads")
 
 
