@@ -83,4 +83,6 @@ PTXAS = Compiler(
     arguments=lambda file, build: [*build.flags.split(), "-v", f"--gpu-name={build.arch}", file, "-o", _output(file)],
     outputs=lambda file: (_output(file),),
     statistics=cubin.statistics,
+    # A copy that has been through Windows is the same kernel.
+    unpack=lambda content: (content.replace(b"\r\n", b"\n"), None),
 )

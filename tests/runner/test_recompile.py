@@ -75,6 +75,14 @@ def test_two_ptxas_versions_take_the_architecture_from_the_kernel(optrack, nvidi
     assert 0 < built()["add"].stats.registers < 64
 
 
+def test_line_ends_do_not_make_another_kernel(optrack, nvidia_kernels):
+    module = next(nvidia_kernels.glob("*/add.ptx")).read_bytes()
+    folder = folder_of(nvidia_kernels, "add")
+    # The copy lies beside the folder that holds the original.
+    Path(folder, "add.ptx").write_bytes(module.replace(b"\n", b"\r\n"))
+    assert optrack("list", "--recompile", folder, "--tool", fetched("ptxas-new/ptxas")).out.count("kernel/add@") == 1
+
+
 def test_a_recompile_imports_neither_torch_nor_triton_and_finds_its_tool_on_path(intel_kernels):
     arguments = ["run", "--recompile", folder_of(intel_kernels, "add"), "--arch", "pvc"]
     env = {**os.environ, "PATH": f"{fetched('igc-new')}:{os.environ['PATH']}"}
