@@ -207,6 +207,19 @@ INSERT INTO sqlite_sequence VALUES('runs',7);
 INSERT INTO sqlite_sequence VALUES('known_issues',2);
 CREATE UNIQUE INDEX "idx__sqlite_migrations_migration_set_name"
     ON "_sqlite_migrations" ("migration_set", "name");
+CREATE TABLE launches (
+    run_id INTEGER NOT NULL REFERENCES runs(id),
+    case_id INTEGER NOT NULL REFERENCES cases(id),
+    -- JSON: for each launch its kernel, grid and arguments, and the hashes in texts of its code and its memory.
+    launches TEXT NOT NULL,
+    -- JSON: how many were not recorded, by the reason.
+    left_out TEXT NOT NULL,
+    PRIMARY KEY (run_id, case_id)
+);
+INSERT INTO launches VALUES(1,1,'[{"kernel":"triton_poi_fused_cat_0","grid":[1,1,1],"args":[{"buffer":0,"offset":0,"dtype":"float64"}],"contents":{"metadata":-6907721428760851808,"0.before":-7731027794273209950,"0.after":-5044979586955177786}}]','{"with over 32 MiB of memory": 1}');
+INSERT INTO texts VALUES(-7731027794273209950,X'789c636080000000080001');
+INSERT INTO texts VALUES(-5044979586955177786,X'789c636000810ff60002270130');
+INSERT INTO texts VALUES(-6907721428760851808,X'789cab56ca2bcd8d2f4f2c2a2856b25230d451502ac9284a4d4c298e2f482d028b03858d8d80e2c5198945a929409e412d00e4b4112e');
 CREATE TRIGGER count_insert AFTER INSERT ON results BEGIN
     INSERT INTO counts VALUES (new.run_id, new.suite_id, new.outcome, 1)
     ON CONFLICT (run_id, suite_id, outcome) DO UPDATE SET n = n + 1;

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from real import fetched
+from real import fetched, write
 
 from optrack.backends.variables import is_inherited_toggle
 from optrack.cli.main import invoke
@@ -82,3 +82,21 @@ def intel_kernels(tmp_path_factory):
 @pytest.fixture(scope="session")
 def nvidia_kernels(tmp_path_factory):
     return _sample_kernels(tmp_path_factory, "triton-nvidia")
+
+
+@pytest.fixture
+def opencl(monkeypatch, tmp_path):
+    """Makes Intel's runtime for CPUs the only OpenCL device."""
+    libraries = fetched("opencl-cpu") / "lib"
+    monkeypatch.setenv(
+        "OCL_ICD_VENDORS", str(write(tmp_path / "icd/intel.icd", f"{libraries}/libintelocl.so\n").parent)
+    )
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(libraries), prepend=os.pathsep)
+
+
+@pytest.fixture
+def intel_triton(monkeypatch, tmp_path):
+    """Workers find Intel's Triton, the sample kernels, the OpenCL driver for it, and the current folder."""
+    root = Path(__file__).parent.parent
+    for folder in (fetched("triton-intel"), root / "scripts", root / "tests", tmp_path):
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)

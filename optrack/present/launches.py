@@ -28,10 +28,10 @@ def quick_notes(run: Run, has_limits: bool) -> list[str]:
     if not (quick := run.options.quick):
         return []
     partly = f" ({quick.partly:,} of them replayed only in part)" if quick.partly else ""
+    unseen = f", or the {plural(quick.unseen, 'case')} with no Triton launch to replay" if quick.unseen else ""
     return [
         f"The quick check replayed {_launches(quick.launches)}. The bits stayed in {plural(quick.same, 'case')}"
         f"{partly}, and {run.planned:,} ran in full.",
-        f"A replay sees neither eager's and libraries' kernels nor the {plural(quick.unseen, 'case')} with no"
-        " replayed Triton launch.",
+        f"A replay cannot see the kernels of eager and of libraries{unseen}.",
         *(["The limits on kernels were applied only to the cases that ran in full."] if has_limits else []),
     ]

@@ -65,14 +65,14 @@ def _gpus(vendor: Vendor) -> Message:
 
 def _opencl() -> Message:
     try:
-        from .replay.opencl import devices
+        from .replay.opencl import devices, is_gpu
 
         found = devices()
     except ImportError as error:
         return {"gpus": [], "gpu_error": f"{error}. Install it: {sys.executable} -m pip install pyopencl"}
     except Exception as error:
         return {"gpus": [], "gpu_error": f"no OpenCL driver answers ({error})"}
-    return {"gpus": [{"name": each.name.strip(), "driver": each.driver_version} for each in found]}
+    return {"gpus": [{"name": each.name.strip(), "driver": each.driver_version, "gpu": is_gpu(each)} for each in found]}
 
 
 def probe(setup: Message) -> Message:

@@ -15,8 +15,8 @@ from optrack.compare import stages
 from optrack.compare.evidence import Evidence
 from optrack.config.settings import Settings
 from optrack.model.errors import InputError, OptrackError
-from optrack.model.launches import OPENCL
 from optrack.model.kernels import NO_BINARY, Kernel
+from optrack.model.launches import OPENCL
 from optrack.model.progress import Progress
 from optrack.model.repro import environment_of
 from optrack.model.reproduction import Reproduction, WrongLaunch

@@ -68,7 +68,9 @@ def route_for(target: Target, found: Detected, env: Mapping[str, str], sources: 
         tool = choose_tool(replace(target, tool=program), [backend.compiler.stage], env)
     # Inductor would tell Triton which one to use, and takes no part here.
     told = {backend.compiler_variable: tool.path} if tool and backend.compiler_variable else {}
-    above = {"torch", "compiler", "suite", *(["triton"] if stage != "ttir" else [])}
-    stack = {name: value for name, value in found.stack.items() if LAYER_OF.get(name) not in above}
+    idle = {"torch", "compiler", "suite", *(["triton"] if stage != "ttir" else [])}
+    if found.device.kind == OPENCL and not found.probe["gpus"][found.device.index]["gpu"]:
+        idle |= {"driver", "oneapi", "igc"}
+    stack = {name: value for name, value in found.stack.items() if LAYER_OF.get(name) not in idle or name == "driver"}
     stack = full_stack({**stack, **(tool.versions if tool else {}), **target.overrides})
     return Route(stage, tool, told, replace(found, stack=stack))

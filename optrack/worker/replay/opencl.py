@@ -15,11 +15,16 @@ from .device import Argument, BuildError, DeviceError, Unsupported, appended_arg
 
 _OP_EXTENSION, _OP_EXECUTION_MODE, _OP_CAPABILITY = 10, 16, 17
 _KERNEL_ATTRIBUTES, _MAX_WORKGROUP_SIZE = 5892, 5893
-_LACKS_FEATURE = re.compile(r"(?i)unsupported|not supported|does not support|unimplemented function")
+#: A missing built-in function, such as those of a GPU's matrix unit, is found only when the code is linked.
+_LACKS_FEATURE = re.compile(r"(?i)unsupported|not supported|does not support|unimplemented function|symbols not found")
 
 
 def devices() -> list[Any]:
     return [device for platform in cl.get_platforms() for device in platform.get_devices()]
+
+
+def is_gpu(device: Any) -> bool:
+    return bool(device.type & cl.device_type.GPU)
 
 
 def _without_size_hint(module: bytes) -> bytes:
@@ -47,14 +52,14 @@ class OpenCl:
         self._queue = cl.CommandQueue(self._context)
 
     def load(self, name: str, code: bytes, metadata: Mapping[str, Any]) -> Any:
-        device, is_gpu = self._device, self._device.type & cl.device_type.GPU
+        device = self._device
         # Only shared virtual memory lets an argument point into the middle of a buffer.
         if "SPIR-V" not in getattr(device, "il_version", "") or not device.svm_capabilities:
             raise Unsupported("It needs an OpenCL device with SPIR-V and shared virtual memory.")
         if group_size(metadata) > device.max_work_group_size or metadata["shared"] > device.local_mem_size:
             raise Unsupported("It needs a larger work-group or more local memory.")
         # Triton's flags are for Intel's GPU compiler.
-        module, flags = (code, metadata.get("build_flags") or "") if is_gpu else (_without_size_hint(code), "")
+        module, flags = (code, metadata.get("build_flags") or "") if is_gpu(device) else (_without_size_hint(code), "")
         try:
             return cl.Kernel(cl.Program(self._context, module).build(flags), name), metadata
         except cl.Error as error:
@@ -65,7 +70,7 @@ class OpenCl:
         function, metadata = kernel
         try:
             shared = cl.csvm_empty(self._context, len(memory), np.uint8, alignment=128)
-            cl.enqueue_copy(self._queue, cl.SVM(shared), np.frombuffer(memory, np.uint8))
+            cl.enqueue_copy(self._queue, cl.SVM(shared), np.frombuffer(bytearray(memory), np.uint8))
             values: list[Any] = [each if isinstance(each, bytes) else cl.SVM(shared[each:]) for each in arguments]
             null_pointers, local_bytes = appended_arguments(metadata, len(values), function.num_args)
             values += [None] * null_pointers + ([cl.LocalMemory(local_bytes)] if local_bytes else [])

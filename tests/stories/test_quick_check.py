@@ -1,0 +1,84 @@
+"""Every driver build is checked by a replay. Intel's Triton and OpenCL runtime are real; the driver's fault is planted."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from real import results_of, suite, write
+
+SUITE = """
+    import torch, opencl_driver
+    from sample_kernels import add, chunk_f64
+
+    def test_add_in_place():
+        both = torch.arange(64.0)
+        add[(1,)](both[:32], both[32:], both[32:], 30, 1024)
+        assert both[32:].tolist() == [*range(32, 92, 2), 62, 63]
+
+    def test_often():
+        x, out = torch.ones(16, dtype=torch.float64), torch.zeros(16, dtype=torch.float64)
+        for _ in range(7):
+            chunk_f64[(1,)](x, out, 16, 256)
+        assert (out == 1.5).all()
+
+    def test_too_large():
+        x, out = torch.ones(5 << 20, dtype=torch.float64), torch.zeros(16, dtype=torch.float64)
+        chunk_f64[(1,)](x, out, 16, 256)
+
+    def test_no_kernel():
+        pass
+"""
+BAD_DRIVER = """
+    import pyopencl
+    from launches import subtracting
+
+    build = pyopencl.Program.__init__
+    pyopencl.Program.__init__ = lambda self, context, module: build(self, context, subtracting(module))
+"""
+
+
+def test_a_quick_check_runs_only_the_case_whose_bits_moved(optrack, opencl, intel_triton):
+    cases = (*suite(SUITE), "-j", 1, "--confirm", 1)
+    quick = ("check", "--quick", *cases)
+    assert optrack(*quick).code == 3
+    recorded = optrack("check", "--accept", "--record", *cases)
+    assert recorded.code == 0, recorded.out
+    # Of the four that are kept of chunk_f64, the last three are alike.
+    assert "holds 3 launches, from 2 of its 4 cases" in recorded.out
+    assert "3 after the first 4 of their kernel in a case; 1 with over 32 MiB of memory" in recorded.out
+
+    same = optrack(*quick, "--json")
+    assert (same.code, same.json["flips"], same.json["not_compared"], same.json["new"]["counts"]["pass"]) == (
+        0,
+        [],
+        2,
+        0,
+    )
+    assert "a quick check" in same.json["verdict"]
+    assert optrack("baseline", "accept", "latest", "--force").code == optrack(*quick, "--accept").code == 2
+    for change in (("--stack", "torch=9.9"), ("--baseline", 1, "--env", "TRITON_INTEL_PREDICATED=0")):
+        refused = optrack(*quick, *change)
+        assert (refused.code, "A replay cannot see what has changed" in refused.err) == (3, True)
+
+    write("sitecustomize.py", BAD_DRIVER)
+    broken = optrack(*quick, "--json")
+    assert (broken.code, [flip["case"] for flip in broken.json["flips"]]) == (1, ["test_it.py::test_add_in_place"])
+    assert {case: result["attempts"] for case, result in results_of(optrack).items()} == {"test_add_in_place": 2}
+    optrack("bundle", "latest", "test_it.py::test_add_in_place", "-o", "ticket")
+    assert (
+        "replay.sh makes that launch without torch, and failed in the same way" in Path("ticket/ticket.md").read_text()
+    )
+    assert [file.name for file in Path("ticket/launch").glob("*.before")] == ["0.before"]
+    Path("sitecustomize.py").unlink()
+
+    # The recording goes with its run into another database, and stays for as long as that is a baseline.
+    replay = ("run", "--replay", 1, "--device", "opencl", "-j", 1, "--db", "merged.db")
+    optrack("merge", "results.db", "--db", "merged.db")
+    optrack("prune", "--keep-last", 0, "--runs", "--yes", "--db", "merged.db")
+    assert len(optrack("runs", "--json", "--db", "merged.db").json["runs"]) == 1
+    assert optrack(*replay, "--json").json["runs"][0]["counts"]["pass"] == 3
+    with closing(sqlite3.connect("merged.db")) as connection, connection:
+        first = """SELECT launches ->> '$[0].contents."0.after"' FROM launches"""
+        connection.execute(f"DELETE FROM texts WHERE hash IN ({first})")
+    incomplete = optrack(*replay)
+    assert (incomplete.code, "parts of launch/" in incomplete.err) == (2, True)
