@@ -1,4 +1,4 @@
-"""Every driver build is checked by a replay. Intel's Triton and OpenCL runtime are real; the driver's fault is planted."""
+"""A replay checks each driver. Intel's Triton and OpenCL runtime are real; the driver's fault is planted."""
 
 import sqlite3
 from contextlib import closing
