@@ -21,8 +21,8 @@ DEFAULT_CONFIRMATIONS = 5
 #: Of a cluster larger than this, SAMPLE_SIZE cases are confirmed.
 LARGEST_CONFIRMED_CLUSTER = 20
 SAMPLE_SIZE = 8
-_REPLAYS = 2
-_LONGEST_REPLAY = 200
+_RUNS_IN_ORDER = 2
+_MOST_PREDECESSORS = 200
 
 
 def _flips_to_confirm(session: Session, base: Run | None) -> list[Flip]:
@@ -66,7 +66,7 @@ def confirm(session: Session, base: Run | None, times: int) -> bool:
     batches = _alone([case for number in range(times) for case in chosen if number >= made[case]])
     if batches and not session.work(f"confirming {plural(len(chosen), 'case')}", batches):
         return False
-    if not _replay(session, chosen) or (base and not _persist(session, base)):
+    if not _run_in_order(session, chosen) or (base and not _persist(session, base)):
         return False
     sentence = (
         f"{len(chosen):,} of {plural(len(flips), 'flip' if base else 'failure')} ran {plural(times, 'more time')}"
@@ -96,13 +96,13 @@ def _persist(session: Session, base: Run) -> bool:
             return False
 
 
-def _replay(session: Session, cases: list[str]) -> bool:
+def _run_in_order(session: Session, cases: list[str]) -> bool:
     """A case that failed in company and never alone runs again behind the same cases, to tell order from chance."""
     batches: list[Batch] = []
     for case in cases:
         attempts = results.attempts(session.db, session.run.id, case)
         if attempts[0][1].bad and not any(result.bad for role, result in attempts if role == "confirm"):
-            before = session.predecessors(case)[-_LONGEST_REPLAY:]
-            for _ in range(_REPLAYS - _made(session, case, "replay") if before else 0):
+            before = session.predecessors(case)[-_MOST_PREDECESSORS:]
+            for _ in range(_RUNS_IN_ORDER - _made(session, case, "replay") if before else 0):
                 batches.append(Batch([*before, case], Cache(uuid.uuid4().hex), "replay", lead_in=len(before)))
-    return not batches or session.work("replaying the order", batches)
+    return not batches or session.work("repeating the order", batches)
