@@ -217,6 +217,19 @@ CREATE TABLE launches (
     PRIMARY KEY (run_id, case_id)
 );
 INSERT INTO launches VALUES(1,1,'[{"kernel":"triton_poi_fused_cat_0","grid":[1,1,1],"args":[{"buffer":0,"offset":0,"dtype":"float64"}],"contents":{"metadata":-6907721428760851808,"0.before":-7731027794273209950,"0.after":-5044979586955177786}}]','{"with over 32 MiB of memory": 1}');
+CREATE TABLE findings (
+    id INTEGER PRIMARY KEY,
+    hash INTEGER NOT NULL UNIQUE,
+    case_name TEXT NOT NULL,
+    question TEXT NOT NULL,
+    -- JSON: the culprit, a sentence, a diff and a workaround.
+    finding TEXT NOT NULL,
+    symptom TEXT NOT NULL,
+    -- JSON: every stack on which the search saw the failure.
+    stacks TEXT NOT NULL,
+    created TEXT NOT NULL
+);
+INSERT INTO findings VALUES(1,1,'_chunk_cat:float64:7','pass','{"culprit": "DivRemPairsPass", "sentence": "DivRemPairsPass exposes the failure.", "diff": "", "workaround": null}','mismatch','[{"device": "xpu", "driver": "1.6.200"}]','2026-01-20T09:00:00Z');
 INSERT INTO texts VALUES(-7731027794273209950,X'789c636080000000080001');
 INSERT INTO texts VALUES(-5044979586955177786,X'789c636000810ff60002270130');
 INSERT INTO texts VALUES(-6907721428760851808,X'789cab56ca2bcd8d2f4f2c2a2856b25230d451502ac9284a4d4c298e2f482d028b03858d8d80e2c5198945a929409e412d00e4b4112e');

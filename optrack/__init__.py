@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from optrack.compare.statistics import KernelComparison, KernelListing
     from optrack.model.cases import Case, OpCase
     from optrack.model.errors import InputError, NoVerdict, OptrackError
+    from optrack.model.findings import Finding
     from optrack.model.flips import Flip
     from optrack.model.known import KnownIssue
     from optrack.model.options import Options
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from optrack.workflows.bisection.inductor import Inductor
     from optrack.workflows.bisection.ordered import Range, Stacks
     from optrack.workflows.bisection.probe import Step
-    from optrack.workflows.bisection.search import Axis, Bisection, Finding, Search
+    from optrack.workflows.bisection.search import Axis, Bisection, Search
     from optrack.workflows.bisection.toggles import Toggles
     from optrack.workflows.bundle import Bundle
     from optrack.workflows.check import Check, CheckSummary

@@ -29,3 +29,17 @@ CREATE TABLE launches (
     left_out TEXT NOT NULL,
     PRIMARY KEY (run_id, case_id)
 );
+
+-- The answer of a search that has ended, such as the pass that exposes a failure.
+CREATE TABLE findings (
+    id INTEGER PRIMARY KEY,
+    hash INTEGER NOT NULL UNIQUE,
+    case_name TEXT NOT NULL,
+    question TEXT NOT NULL,
+    -- JSON: the culprit, a sentence, a diff and a workaround.
+    finding TEXT NOT NULL,
+    symptom TEXT NOT NULL,
+    -- JSON: every stack on which the search saw the failure.
+    stacks TEXT NOT NULL,
+    created TEXT NOT NULL
+);

@@ -10,7 +10,7 @@ from pathlib import Path
 from optrack.model.errors import InputError
 from optrack.model.runs import Run
 from optrack.model.text import digest
-from optrack.store import removal, runs
+from optrack.store import findings, removal, runs
 from optrack.store.copying import Copier
 from optrack.store.database import Db, open_source
 from optrack.workflows import shards
@@ -106,6 +106,8 @@ def merge(db: Db, sources: Sequence[Db]) -> Merged:
 
 def _take_decisions(copier: Copier, merged: _Tally) -> None:
     merged.known_issues += copier.known_issues()
+    for saved in findings.listed(copier.source):
+        findings.save(copier.target, saved)
     ids = removal.whereabouts(copier.target) | {run.uid: run.id for run in runs.listed(copier.target)}
     for uid, accepted in copier.baselines():
         if run_id := ids.get(uid):

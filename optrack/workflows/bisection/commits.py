@@ -7,12 +7,13 @@ from os import PathLike
 from pathlib import Path
 
 from optrack.model.errors import InputError, NoVerdict
+from optrack.model.findings import Finding
 from optrack.model.text import listing
 from optrack.runner.commands import run_supervised
 from optrack.runner.target import environment
 from optrack.workflows.bisection.checkout import Checkout, GitError
 from optrack.workflows.bisection.probe import UNTESTABLE, Step
-from optrack.workflows.bisection.search import Finding, Search
+from optrack.workflows.bisection.search import Search
 
 _COMMIT = r"[0-9a-f]{40,64}"
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from optrack.config import settings
 from optrack.model.errors import InputError
+from optrack.model.findings import Finding
 from optrack.model.text import listing
 from optrack.model.variant import Variant, toggle
 from optrack.runner.target import Target
-from optrack.workflows.bisection.search import Ends, Finding, Search, Side
+from optrack.workflows.bisection.search import Ends, Search, Side
 from optrack.workflows.requests import named_stack, on_stack
 
 _MOST_SKIPS = 12

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from optrack.model.errors import InputError, NoVerdict
+from optrack.model.findings import Finding
 from optrack.model.options import Options
 from optrack.model.progress import Progress
 from optrack.model.run_options import RunOptions
@@ -23,14 +24,6 @@ END_ATTEMPTS, STEP_ATTEMPTS, MOST_ATTEMPTS = 3, 2, 20
 #: The chance that is accepted of a flaky failure hiding through all of a step's attempts.
 _MISS_CHANCE = 0.02
 Side = Literal["old", "new", "skip"]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """What an axis found: the culprit, or None if there is none, and a sentence that says so."""
-
-    culprit: str | int | list[str] | None
-    sentence: str
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,37 @@
+"""What a search found out about a failure, and what is kept of it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from optrack.model.cases import Case
+from optrack.model.runs import now
+from optrack.model.stack import Stack
+
+#: What was asked, in the order in which a ticket gives the answers. `layer` is the answer of crossing a launch's two
+#: sides, and `opinion` that of replaying it on a CPU.
+Question = Literal["stack", "commit", "number", "inductor", "layer", "pass", "opinion", "toggle"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a search found: the culprit, or None if there is none, and a sentence that says so."""
+
+    culprit: str | int | list[str] | None
+    sentence: str
+    #: The IR diff across a pass.
+    diff: str = field(default="", kw_only=True)
+    #: The settings under which the case was seen to pass, as `K=V` or `K=@unset`.
+    workaround: str | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class SavedFinding:
+    """A finding, with the failure that it is about."""
+
+    case: Case
+    question: Question
+    finding: Finding
+    symptom: str
+    #: Every stack on which the search saw that failure.
+    stacks: tuple[Stack, ...]
+    created: str = field(default_factory=now)
