@@ -25,7 +25,9 @@ def implied_pass(db: Db, run: Run, case: Case) -> Result | None:
     """A worker's exit and the loading of a test file have a result only when they go wrong."""
     if case.is_test:
         return None
-    went_well = run.complete if case == EXIT_CASE else bool(results.starting_with(db, run.id, f"{case}::"))
+    # The cases that a quick check left out may be the ones that spoil an exit.
+    seen_whole = run.complete and not run.options.quick
+    went_well = seen_whole if case == EXIT_CASE else bool(results.starting_with(db, run.id, f"{case}::"))
     return Result(case, "pass") if went_well else None
 
 

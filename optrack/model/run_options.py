@@ -9,6 +9,22 @@ DEFAULT_TIMEOUT = 300.0
 
 
 @dataclass(frozen=True)
+class Quick:
+    """What the replay of a quick check said of the cases that then did not run."""
+
+    launches: int
+    #: The cases whose launches gave the recorded bits, and how many of them have launches that were not replayed.
+    same: int
+    partly: int
+    #: The cases of which no launch was replayed.
+    unseen: int
+    #: The cases that were bad or flaky in the baseline.
+    troubled: int = 0
+    #: The launches that failed, crashed or hung. Their cases did run.
+    failed: int = 0
+
+
+@dataclass(frozen=True)
 class Shard:
     """One part of a run that was merged from shards."""
 
@@ -19,18 +35,7 @@ class Shard:
     host: str | None = None
     coverage: str | None = None
     confirmation: str | None = None
-
-
-@dataclass(frozen=True)
-class Quick:
-    """What the replay of a quick check said of the cases that then did not run."""
-
-    launches: int
-    #: The cases whose launches gave the recorded bits, and how many of them have launches that were not replayed.
-    same: int
-    partly: int
-    #: The cases of which no launch was replayed.
-    unseen: int
+    quick: Quick | None = None
 
 
 @dataclass(frozen=True)
@@ -94,8 +99,12 @@ class RunOptions:
     def from_json(cls, data: Mapping[str, Any]) -> "RunOptions":
         known = {name: data[name] for name in _NAMES.intersection(data)}
         known |= {name: tuple(data.get(name, ())) for name in ("args", "ambient", "reports")}
-        known |= {"quick": Quick(**data["quick"])} if data.get("quick") else {}
-        return cls(**{**known, "shards": tuple(Shard(**shard) for shard in data.get("shards", ()))})
+        shards = tuple(Shard(**_with_quick(shard)) for shard in data.get("shards", ()))
+        return cls(**{**_with_quick(known), "shards": shards})
+
+
+def _with_quick(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {**data, "quick": Quick(**data["quick"]) if data.get("quick") else None}
 
 
 _NAMES = frozenset(each.name for each in fields(RunOptions))

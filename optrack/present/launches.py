@@ -29,9 +29,13 @@ def quick_notes(run: Run, has_limits: bool) -> list[str]:
         return []
     partly = f" ({quick.partly:,} of them replayed only in part)" if quick.partly else ""
     unseen = f", or the {plural(quick.unseen, 'case')} with no Triton launch to replay" if quick.unseen else ""
+    failed = f"{_launches(quick.failed)} failed in the replay, which `optrack runs` lists as a follow-up."
+    troubled = f"{plural(quick.troubled, 'case')} did not run again after being bad or flaky in the baseline."
     return [
         f"The quick check replayed {_launches(quick.launches)}. The bits stayed in {plural(quick.same, 'case')}"
         f"{partly}, and {run.planned:,} ran in full.",
         f"A replay cannot see the kernels of eager and of libraries{unseen}.",
+        *([failed] if quick.failed else []),
+        *([troubled] if quick.troubled else []),
         *(["The limits on kernels were applied only to the cases that ran in full."] if has_limits else []),
     ]

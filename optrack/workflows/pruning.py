@@ -96,6 +96,14 @@ def _still_compared_with(db: Db, listed: list[Run], recently: str) -> dict[int, 
     return needed
 
 
+def _still_replayed(aged: list[Run], staying: list[Run]) -> dict[int, str]:
+    """By run id, the baseline or unfinished run that could not be repeated without that run's launches or kernels."""
+    users = {
+        run.options.path: run for run in staying if run.accepted or (not run.complete and run.purpose != "follow-up")
+    }
+    return {run.id: f"the source of {users[run.uid].title}" for run in aged if run.uid in users}
+
+
 def plan(db: Db, policy: PrunePolicy) -> PrunePlan:
     listed, everything = runs.listed(db), runs.listed(db, with_bisect_steps=True)
     newest = [run for run in listed if run.purpose != "follow-up"][-policy.keep_last :][:1] if policy.keep_last else []
@@ -107,6 +115,9 @@ def plan(db: Db, policy: PrunePolicy) -> PrunePlan:
     reasons |= {run.id: "an earlier baseline" for run in aged if run.accepted and not policy.old_baselines}
     reasons |= _still_compared_with(db, everything, recently)
     reasons |= {run.id: "a baseline" for run in baselines.current(db)}
+    going = {run.id for run in aged} - reasons.keys()
+    staying = [run for run in everything if run.id not in going]
+    reasons = _still_replayed(aged, staying) | reasons
     old = [run for run in aged if run.id not in reasons]
     dropped = old if policy.whole_runs else []
     texts, text_bytes = removal.spare_texts(db, [run.id for run in old], [run.id for run in dropped])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from optrack.backends.variables import is_read_below_inductor, is_read_below_triton
 from optrack.compare.comparison import baseline_of_check
-from optrack.model.cases import Case
+from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.launches import OPENCL
 from optrack.model.progress import Progress
@@ -62,6 +62,8 @@ def _is_replayed(change: str, stage: str | None) -> bool:
 
 def _refuse_unseen_changes(base: Run, today: Run, stage: str | None) -> None:
     changes = run_changes(base, today)
+    if base.options.args != today.options.args:
+        changes["arguments"] = (" ".join(base.options.args) or "none", " ".join(today.options.args) or "none")
     unseen = [name for name in changes if not _is_replayed(name, stage)]
     if stage == "binary":
         unseen += [name for name in changes if LAYER_OF.get(name) in ("igc", "ptxas") or name.startswith("env.")]
@@ -72,11 +74,14 @@ def _refuse_unseen_changes(base: Run, today: Run, stage: str | None) -> None:
 
 
 def _replay(db_path: Path, request: Request, base: Run, here: Detected, progress: Progress) -> Run:
-    target = replace(request.target, engine="replay", path=base.uid, args=())
+    # A stack's `tool` is not the compiler that its cases use.
+    stack = replace(request.target.stack, tool=None)
+    target = replace(request.target, engine="replay", path=base.uid, args=(), stack=stack)
     on_gpu = here.device.backend.is_gpu
     # A suite that launches SPIR-V with no GPU does so through OpenCL.
     target = target if on_gpu else replace(target, device=OPENCL)
-    asked = Request(target, Selection(), purpose="follow-up", jobs=request.jobs, timeout=request.timeout, keep="bad")
+    asked = Request(target, Selection(), purpose="follow-up", keep="bad")
+    asked = replace(asked, jobs=request.jobs, timeout=request.timeout, repeat=request.repeat)
     with (
         closing(ReplayHost(target, request.jobs, here if on_gpu else None)) as host,
         session_on([host], db_path, asked, progress) as session,
@@ -88,24 +93,36 @@ def _replay(db_path: Path, request: Request, base: Run, here: Detected, progress
 
 
 def _moved(result: Result) -> bool:
-    """Atomics move a launch's bits with no help from the driver."""
-    return result.bad or (result.output_hash != result.reference_hash and not result.output_varies)
+    """A skip counts, since this device made the launch before. Atomics move bits with no help from the driver."""
+    return (
+        result.outcome != "pass"
+        or result.flaky
+        or (result.output_hash != result.reference_hash and not result.output_varies)
+    )
 
 
 def _sort_out(db: Db, base: Run, replay: Run, cases: Sequence[str]) -> tuple[list[str], Quick]:
     """The cases to run in full, and what the replay says of the others."""
     replayed = {result.case: result for result in results.of_run(db, replay.id)}
     recorded, in_base = launches.of_run(db, base.id), {result.case: result for result in results.of_run(db, base.id)}
-    to_run, same, partly = [], 0, 0
-    for case in cases:
-        recording = recorded.get(Case(case))
+    # No launch can be blamed for how its worker ended, so then none is trusted.
+    ended_badly = EXIT_CASE in replayed and EXIT_CASE not in in_base
+    to_run, seen, same, partly, troubled = [], set[Result](), 0, 0, 0
+    for case in map(Case, cases):
+        recording, before = recorded.get(case), in_base.get(case)
         made = [replayed[launch.case] for launch in recording.launches] if recording else []
-        if case not in in_base or any(map(_moved, made)):
-            to_run.append(case)
-        elif recording and (passed := sum(result.outcome == "pass" for result in made)):
+        seen.update(made)
+        if before is None or (made and ended_badly) or any(map(_moved, made)):
+            to_run.append(str(case))
+            continue
+        troubled += before.bad or before.flaky
+        if recording and made:
             same += 1
-            partly += bool(recording.left_out) or passed < len(made)
-    return to_run, Quick(len(replayed), same, partly, len(cases) - len(to_run) - same)
+            # Such a case never came to the rest of its launches.
+            cut_short = before.bad and before.kind not in ("mismatch", "grad_mismatch")
+            partly += bool(recording.left_out) or cut_short
+    unseen, failed = len(cases) - len(to_run) - same, sum(result.bad for result in seen)
+    return to_run, Quick(len(seen), same, partly, unseen, troubled, failed)
 
 
 def perform_quick(db_path: Path, request: Request, progress: Progress, work: Callable[[Session], None]) -> Run:

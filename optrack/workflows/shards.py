@@ -1,9 +1,9 @@
 """Folds the shards of one sweep into one run."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 
-from optrack.model.run_options import Shard
+from optrack.model.run_options import Quick, Shard
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import COMPARED_FIELDS, stack_identity
 from optrack.model.text import listing
@@ -17,7 +17,8 @@ def shards_of(run: Run) -> list[Shard]:
     options = run.options
     if not options.shard or run.purpose == "bisect":
         return list(options.shards)
-    return [Shard(run.uid, options.shard, run.complete, run.stack["host"], options.coverage, options.confirmation)]
+    said = options.coverage, options.confirmation, options.quick
+    return [Shard(run.uid, options.shard, run.complete, run.stack["host"], *said)]
 
 
 def _shard_count(run: Run) -> int:
@@ -32,6 +33,7 @@ def sweep_key(run: Run) -> tuple[object, ...]:
         run.selection.key,
         run.engine,
         run.options.args,
+        bool(run.options.quick),
         _shard_count(run),
     )
 
@@ -46,6 +48,12 @@ def _joined(texts: Iterable[str | None], separator: str) -> str | None:
     return separator.join(sorted(set(filter(None, texts)))) or None
 
 
+def _quick_in_all(shards: Sequence[Shard]) -> Quick | None:
+    """Of two attempts at one shard, only one counts."""
+    parts = {shard.shard: astuple(shard.quick) for shard in shards if shard.quick}
+    return Quick(*map(sum, zip(*parts.values(), strict=True))) if parts else None
+
+
 def with_shards_of(merged: Run, part: Run) -> Run:
     """The merged run's description, once it also holds this shard or other merged run."""
     by_uid = {shard.uid: shard for shard in merged.options.shards}
@@ -58,6 +66,8 @@ def with_shards_of(merged: Run, part: Run) -> Run:
         coverage=_joined((shard.coverage for shard in shards), " "),
         confirmation=_joined((shard.confirmation for shard in shards), " "),
         reuse=merged.options.reuse or part.options.reuse,
+        record=merged.options.record or part.options.record,
+        quick=_quick_in_all(shards),
     )
     return replace(
         merged,
@@ -101,5 +111,6 @@ def why_apart(one: Run, other: Run) -> str | None:
     differences += [
         f"{name} is known for only one" for name in COMPARED_FIELDS if bool(one.stack[name]) != bool(other.stack[name])
     ]
+    differences += ["only one is a quick check"] if bool(one.options.quick) != bool(other.options.quick) else []
     reason = "; ".join(differences) or "they found other cases, or were given other arguments"
     return f"The shards of {one.title} and {other.title} were kept apart: {reason}."

@@ -50,6 +50,8 @@ def _removable(db: Db, run: Run, lists: Sequence[str]) -> list[Removable]:
 def skip_list(db: Db, run: Run, format: str, flaky: bool, against: Sequence[str]) -> SkipList:
     if format not in FORMATS:
         raise InputError(f"There is no skip list format {format!r}. Choose from {', '.join(FORMATS)}.")
+    if run.options.quick:
+        raise NoVerdict(f"{run.title} is a quick check, which leaves out cases that still fail. Name a full run.")
     removable, skips = _removable(db, run, against), tests_to_skip(db, run, flaky)
     if (reason := run.why_no_verdict()) and not (skips or removable):
         raise NoVerdict(f"Nothing to list: {reason}.")

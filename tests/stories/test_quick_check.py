@@ -4,7 +4,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from real import results_of, suite, write
+
+from optrack.model.cases import EXIT_CASE
 
 SUITE = """
     import torch, opencl_driver
@@ -82,3 +85,87 @@ def test_a_quick_check_runs_only_the_case_whose_bits_moved(optrack, opencl, inte
         connection.execute(f"DELETE FROM texts WHERE hash IN ({first})")
     incomplete = optrack(*replay)
     assert (incomplete.code, "parts of launch/" in incomplete.err) == (2, True)
+
+
+ONE_LAUNCH = """
+    import torch, opencl_driver
+    from sample_kernels import add
+
+    def launch(n):
+        x, out = torch.ones(32), torch.zeros(32)
+        add[(1,)](x, x, out, n, 1024)
+
+    def test_a():
+        launch(30)
+
+    def test_b():
+        launch(31)
+"""
+#: Each is a driver that goes wrong in a way that moves no bits.
+AT_BUILD = """
+    import atexit, os, pyopencl
+
+    build = pyopencl.Program.build
+
+    def faulty(self, *args):
+        {}
+        return build(self, *args)
+
+    pyopencl.Program.build = faulty
+"""
+
+
+@pytest.fixture
+def quick(optrack, opencl, intel_triton):
+    """The command of a quick check that has a baseline."""
+    cases = (*suite(ONE_LAUNCH), "-j", 1, "--confirm", 1)
+    assert optrack("check", "--accept", "--record", *cases).code == 0
+    return ("check", "--quick", *cases)
+
+
+def test_a_driver_that_moves_no_bits_can_still_fail(optrack, quick):
+    write("sitecustomize.py", AT_BUILD.format("raise pyopencl.Error('unsupported instruction')"))
+    lost = optrack(*quick, "--json")
+    assert (lost.code, [flip["change"] for flip in lost.json["flips"]]) == (1, ["regressed"] * 2)
+    write("sitecustomize.py", AT_BUILD.format("atexit.register(os.abort)"))
+    at_exit = optrack(*quick, "--json")
+    assert (at_exit.code, [flip["case"] for flip in at_exit.json["flips"]]) == (1, [EXIT_CASE])
+
+    # Once that is accepted, a check in which nothing ran has not seen it fixed.
+    assert optrack("check", "--accept", "--force", "--record", *quick[2:]).code == 1
+    again = optrack(*quick, "--json")
+    assert (again.code, again.json["flips"]) == (0, [])
+
+
+def test_quick_shards_add_up_and_never_join_a_full_run(optrack, quick):
+    for name in ("full", "one", "two"):
+        optrack("merge", "results.db", "--db", f"{name}.db")
+    optrack("check", *quick[2:], "--shard", "1/2", "--db", "full.db")
+    assert optrack(*quick, "--shard", "1/2", "--db", "one.db").code == 0
+    assert optrack(*quick, "--shard", "2/2", "--db", "two.db").code == 0
+    optrack("merge", "two.db", "--db", "full.db")
+    assert optrack("baseline", "accept", "latest", "--force", "--db", "full.db").code == 2
+    assert optrack("flips", "--db", "full.db").code == 3
+    optrack("merge", "one.db", "two.db", "one.db")
+    merged = optrack("flips")
+    assert (merged.code, "Compared 2 of 2 cases" in merged.out) == (0, True), merged.out
+
+
+def test_what_a_quick_check_cannot_answer(optrack, opencl, intel_triton):
+    cases = (*suite(ONE_LAUNCH + "        os.abort()\n"), "-j", 1, "--confirm", 1)
+    optrack("check", "--accept", "--record", *cases)
+    same = optrack("check", "--quick", *cases, "--repeat", 2)
+    assert same.code == 0
+    assert "(1 of them replayed only in part)" in same.out and "1 case did not run again after being bad" in same.out
+    assert [result["attempts"] for result in results_of(optrack, 2).values()] == [2, 2]
+    assert optrack("skiplist", "latest").code == 3
+    other = optrack("check", "--quick", "--baseline", 1, *cases, "--", "-W", "error")
+    assert (other.code, "arguments: none → -W error" in other.err) == (3, True)
+
+
+def test_a_recording_stays_while_a_baseline_replays_it(optrack, opencl, intel_triton):
+    optrack("run", "--record", *suite(ONE_LAUNCH), "-j", 1)
+    replay = ("check", "--replay", 1, "--device", "opencl", "-j", 1)
+    assert optrack(*replay, "--accept").code == 0
+    assert "the source of run 2" in optrack("prune", "--keep-last", 0, "--older-than", 0, "--yes").out
+    assert optrack(*replay).code == 0
