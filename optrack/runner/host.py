@@ -121,7 +121,7 @@ class LocalHost:
         setup = {
             **{"engine": target.engine, "path": target.path, "args": target.args, "config": dict(target.given.config)},
             **{"device": device.kind, "device_name": device.name, "reuse": cache.reuse, "brief": cache.brief},
-            **{"record": cache.record, **self._setup},
+            **{"record": cache.record, "probes": str(self._scratch.probes), **self._setup},
             # A suite puts its own tools on these paths.
             "forward": sorted(forward - {"PATH", "LD_LIBRARY_PATH"}),
         }

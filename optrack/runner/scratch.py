@@ -30,6 +30,9 @@ RESERVED = (*_CONTROLS, *_FOLDERS, "TORCHINDUCTOR_CACHE_DIR")
 class Scratch:
     def __init__(self) -> None:
         self.root = Path(tempfile.mkdtemp(prefix="optrack-"))
+        #: Which of Inductor's probes of the C++ compiler have worked. It holds no code, so it outlasts the caches.
+        self.probes = self.root / "probes"
+        self.probes.mkdir()
         self._lock = threading.Lock()
         self._janitor = subprocess.Popen(
             [sys.executable, janitor.__file__, str(self.root)],

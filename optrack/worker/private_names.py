@@ -19,6 +19,7 @@ _TIMED = "autotuning is timed, and output bits may differ between two runs"
 _BISECT = "`bisect --inductor` cannot work"
 _VARIES = "an output that varies by itself may be taken for drift"
 _WARM = "each worker's first case also pays for Inductor's start"
+_PROBES = "each confirmation tries the C++ compiler's vector instructions again"
 #: Inductor's own launcher, as torch names it from 2.11 on and before that. torch 2.7 has none.
 STATIC_LAUNCHERS = (
     f"{_INDUCTOR}.runtime.static_triton_launcher.StaticallyLaunchedTritonKernel",
@@ -44,6 +45,7 @@ TABLE: dict[str, dict[str, str]] = {
         **_each(_BISECT, f"{_INDUCTOR}.compiler_bisector.CompilerBisector", "disable_subsystem get_config_change"),
         f"{_INDUCTOR}.codecache.FxGraphHashDetails.__init__": "a kernel may be named after another case's op",
         f"{_INDUCTOR}.cpu_vec_isa.pick_vec_isa": _WARM,
+        **_each(_PROBES, f"{_INDUCTOR}.cpu_vec_isa.VecISA", "check_build build_arch_flags"),
         "torch.utils._triton.triton_hash_with_backend": _WARM,
         "torch._dynamo.guards.profile_guard_manager": OPTIONAL,
         "torch._C._set_deterministic_algorithms": _VARIES,

@@ -11,7 +11,7 @@ from torch._inductor.test_case import TestCase
 from torch.testing._internal import common_methods_invocations
 from torch.testing._internal.common_device_type import instantiate_device_type_tests, ops
 
-from .. import private_names
+from .. import private_names, vector_probes
 from ..channel import Channel, Message
 from ..fingerprints import dtype_name
 from ..opinfo import OpInfoEngine
@@ -39,6 +39,7 @@ def decorated_test(op: Any, dtype: Any, device: str, body: Any) -> Any:
 
 class BuiltinEngine(OpInfoEngine):
     def __init__(self, channel: Channel, setup: Message) -> None:
+        vector_probes.share(setup["probes"])
         super().__init__(channel, setup)
         private_names.check("builtin")
         # This wrapper reseeds inside the op, which Dynamo cannot trace; `check_sample` seeds both sides instead.

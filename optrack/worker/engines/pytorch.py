@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import torch
 
-from .. import inductor
+from .. import inductor, vector_probes
 from ..channel import Channel, Message, Refusal
 from ..fingerprints import dtype_name
 from ..hooks import wrap
@@ -47,6 +47,8 @@ def _table_name(op: Any) -> str:
 
 class CheckoutEngine(OpInfoEngine):
     def __init__(self, channel: Channel, setup: Message) -> None:
+        # Importing the test file already asks the compiler.
+        vector_probes.share(setup["probes"])
         self._module = _import_test_file(setup["path"])
         super().__init__(channel, setup)
         self._class: Any = getattr(self._module, f"TestInductorOpInfo{self.device.upper()}", None)
