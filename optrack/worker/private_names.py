@@ -97,6 +97,12 @@ TABLE: dict[str, dict[str, str]] = {
         **{f"{owner}.{name}": OPTIONAL for owner in STATIC_LAUNCHERS for name in ("__init__", "run")},
     },
     "replay": _each(REQUIRED, "triton", "compile backends.compiler.GPUTarget"),
+    # In a process of their own, which says what it lacks.
+    "llvm": {
+        **_each(OPTIONAL, "triton", "__version__ _C.libtriton backends.compiler.Language"),
+        "triton.compiler.compiler.IRSource": OPTIONAL,
+    },
+    "swap": {"triton.compiler.compiler.make_backend": "`bisect --passes` cannot work on a test"},
     # Asked for by the probe, where what cannot be found out stays unknown.
     "nvidia": {
         "triton.backends.nvidia.compiler.get_ptxas": "the version of ptxas is unknown",
