@@ -29,12 +29,12 @@ CREATE TABLE runs (
     planned INTEGER NOT NULL,
     plan_id INTEGER REFERENCES case_lists(id),  -- what it set out to run
     found_id INTEGER REFERENCES case_lists(id)  -- all that the selection held, before sharding or a budget
-, deselected_id INTEGER REFERENCES case_lists(id));
-INSERT INTO runs VALUES(1,'00000000000000000000000000000001','week-2','check','builtin',1,'2026-01-05T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.100", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{}','[]',NULL,4,1,1,NULL);
-INSERT INTO runs VALUES(2,'00000000000000000000000000000002','week-3','check','builtin',1,'2026-01-12T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.200", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{}','["TRITON_INTEL_PREDICATED is not read by this Triton."]',NULL,4,1,1,NULL);
-INSERT INTO runs VALUES(3,'00000000000000000000000000000003',NULL,'bisect','builtin',1,'2026-01-13T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.200", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{"TRITON_INTEL_PREDICATED_LOAD": "0"}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{"bisection": "5eed"}','[]',NULL,1,2,2,NULL);
-INSERT INTO runs VALUES(4,'00000000000000000000000000000004',NULL,'run','builtin',0,'2026-01-14T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.200", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{"TRITON_INTEL_PREDICATED_LOAD": null}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{}','[]','interrupted',3,3,3,NULL);
-INSERT INTO runs VALUES(7,'0a21d95948a544b7a420ac1eb504fbb7','sharded','run','builtin',1,'2026-01-15T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc A770", "driver": "1.6.100", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{"shards": [{"uid": "00000000000000000000000000000005", "shard": "1/2", "complete": true, "host": null, "coverage": null, "confirmation": null}, {"uid": "00000000000000000000000000000006", "shard": "2/2", "complete": true, "host": null, "coverage": null, "confirmation": null}]}','[]',NULL,2,5,5,NULL);
+, deselected_id INTEGER REFERENCES case_lists(id), note TEXT, relabelled TEXT NOT NULL DEFAULT '');
+INSERT INTO runs VALUES(1,'00000000000000000000000000000001','week-2','check','builtin',1,'2026-01-05T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.100", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{}','[]',NULL,4,1,1,NULL,NULL,'');
+INSERT INTO runs VALUES(2,'00000000000000000000000000000002','week-3','check','builtin',1,'2026-01-12T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.200", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{}','["TRITON_INTEL_PREDICATED is not read by this Triton."]',NULL,4,1,1,NULL,NULL,'');
+INSERT INTO runs VALUES(3,'00000000000000000000000000000003',NULL,'bisect','builtin',1,'2026-01-13T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.200", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{"TRITON_INTEL_PREDICATED_LOAD": "0"}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{"bisection": "5eed"}','[]',NULL,1,2,2,NULL,NULL,'');
+INSERT INTO runs VALUES(4,'00000000000000000000000000000004',NULL,'run','builtin',0,'2026-01-14T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc B580", "driver": "1.6.200", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{"TRITON_INTEL_PREDICATED_LOAD": null}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{}','[]','interrupted',3,3,3,NULL,'the runner was rebooted','2026-01-14T12:00:00Z');
+INSERT INTO runs VALUES(7,'0a21d95948a544b7a420ac1eb504fbb7','sharded','run','builtin',1,'2026-01-15T09:00:00Z','{"torch": "2.13.0", "torch_commit": null, "torch_edits": null, "torch_build": null, "triton": null, "triton_commit": "aaaa", "triton_edits": null, "triton_build": null, "device": "xpu", "device_name": "Arc A770", "driver": "1.6.100", "agama": null, "runtime": null, "level_zero": null, "igc": null, "igc_build": null, "compiler": null, "compiler_build": null, "python": null, "os": null, "kernel": null, "host": null}','{}','{}','{"selectors": ["*:*:*"], "patterns": ["*"], "name": null}','{"shards": [{"uid": "00000000000000000000000000000005", "shard": "1/2", "complete": true, "host": null, "coverage": null, "confirmation": null}, {"uid": "00000000000000000000000000000006", "shard": "2/2", "complete": true, "host": null, "coverage": null, "confirmation": null}]}','[]',NULL,2,5,5,NULL,NULL,'');
 CREATE TABLE cases (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
@@ -169,6 +169,9 @@ CREATE TABLE kernel_sets (
 INSERT INTO kernel_sets VALUES(1,-791603883558180474,1,'[["triton_poi_fused_cat_0","llir",238152332346929417],["triton_poi_fused_cat_0","source",7534765253346860711]]','[]');
 INSERT INTO kernel_sets VALUES(2,186780870481836284,1,'[["triton_poi_fused_cat_0","llir",7192356038670160295],["triton_poi_fused_cat_0","source",7534765253346860711]]','[]');
 CREATE TABLE texts (hash INTEGER PRIMARY KEY, content BLOB NOT NULL);
+INSERT INTO texts VALUES(-7731027794273209950,X'789c636080000000080001');
+INSERT INTO texts VALUES(-6907721428760851808,X'789cab56ca2bcd8d2f4f2c2a2856b25230d451502ac9284a4d4c298e2f482d028b03858d8d80e2c5198945a929409e412d00e4b4112e');
+INSERT INTO texts VALUES(-5044979586955177786,X'789c636000810ff60002270130');
 INSERT INTO texts VALUES(238152332346929417,X'789c533554b055c8c94f4c5148c92f4dca49d551282829525035e002005e230730');
 INSERT INTO texts VALUES(5947077408970468098,X'789c4bcecf2dc8ccc9cc4b572829ca2cc9cf8b2fc8cf8c4f2b2d4e4d894f4e2c89370000d6aa0cc6');
 INSERT INTO texts VALUES(7192356038670160295,X'789c533554b055484eccc95148c92f4dca49557028284a4dc94c4e2c494d89cfc94f4cd1282829525035d0e4020025ca0da5');
@@ -193,20 +196,15 @@ CREATE TABLE known_issues (
     note TEXT,
     created TEXT NOT NULL,
     revision INTEGER NOT NULL DEFAULT 0    -- grows with each edit, and is odd while removed; the higher wins a merge
-, opened TEXT NOT NULL DEFAULT '', opened_after INTEGER NOT NULL DEFAULT 0);
-INSERT INTO known_issues VALUES(1,-2671124012703257412,'_chunk_cat:float64:7','https://example.org/issues/1','["mismatch"]','xpu','driver','1.6.200',NULL,'predicated loads','2026-01-12T10:00:00Z',0,'2026-01-12T10:00:00Z',2);
-INSERT INTO known_issues VALUES(2,-7930902156936088784,'lerp:*','https://example.org/issues/2','[]',NULL,NULL,NULL,NULL,NULL,'2026-01-12T11:00:00Z',1,'2026-01-12T11:00:00Z',2);
+, opened TEXT NOT NULL DEFAULT '', opened_after INTEGER NOT NULL DEFAULT 0, owner TEXT);
+INSERT INTO known_issues VALUES(1,-2671124012703257412,'_chunk_cat:float64:7','https://example.org/issues/1','["mismatch"]','xpu','driver','1.6.200',NULL,'predicated loads','2026-01-12T10:00:00Z',0,'2026-01-12T10:00:00Z',2,'compiler team');
+INSERT INTO known_issues VALUES(2,-7930902156936088784,'lerp:*','https://example.org/issues/2','[]',NULL,NULL,NULL,NULL,NULL,'2026-01-12T11:00:00Z',1,'2026-01-12T11:00:00Z',2,NULL);
 CREATE TABLE absorbed (uid TEXT PRIMARY KEY, run_id INTEGER) WITHOUT ROWID;
 INSERT INTO absorbed VALUES('00000000000000000000000000000005',7);
 INSERT INTO absorbed VALUES('00000000000000000000000000000006',7);
 INSERT INTO absorbed VALUES('0a21d95948a544b7a420ac1eb504fbb7',7);
 CREATE TABLE bisections (key TEXT PRIMARY KEY, state TEXT NOT NULL) WITHOUT ROWID;
 INSERT INTO bisections VALUES('5eed','{"steps": {}}');
-DELETE FROM sqlite_sequence;
-INSERT INTO sqlite_sequence VALUES('runs',7);
-INSERT INTO sqlite_sequence VALUES('known_issues',2);
-CREATE UNIQUE INDEX "idx__sqlite_migrations_migration_set_name"
-    ON "_sqlite_migrations" ("migration_set", "name");
 CREATE TABLE launches (
     run_id INTEGER NOT NULL REFERENCES runs(id),
     case_id INTEGER NOT NULL REFERENCES cases(id),
@@ -230,9 +228,13 @@ CREATE TABLE findings (
     created TEXT NOT NULL
 );
 INSERT INTO findings VALUES(1,1,'_chunk_cat:float64:7','pass','{"culprit": "DivRemPairsPass", "sentence": "DivRemPairsPass exposes the failure.", "diff": "", "workaround": null}','mismatch','[{"device": "xpu", "driver": "1.6.200"}]','2026-01-20T09:00:00Z');
-INSERT INTO texts VALUES(-7731027794273209950,X'789c636080000000080001');
-INSERT INTO texts VALUES(-5044979586955177786,X'789c636000810ff60002270130');
-INSERT INTO texts VALUES(-6907721428760851808,X'789cab56ca2bcd8d2f4f2c2a2856b25230d451502ac9284a4d4c298e2f482d028b03858d8d80e2c5198945a929409e412d00e4b4112e');
+CREATE TABLE revocations (uid TEXT PRIMARY KEY, revoked TEXT NOT NULL) WITHOUT ROWID;
+INSERT INTO revocations VALUES('00000000000000000000000000000002','2026-01-12T12:00:00Z');
+DELETE FROM sqlite_sequence;
+INSERT INTO sqlite_sequence VALUES('runs',7);
+INSERT INTO sqlite_sequence VALUES('known_issues',2);
+CREATE UNIQUE INDEX "idx__sqlite_migrations_migration_set_name"
+    ON "_sqlite_migrations" ("migration_set", "name");
 CREATE TRIGGER count_insert AFTER INSERT ON results BEGIN
     INSERT INTO counts VALUES (new.run_id, new.suite_id, new.outcome, 1)
     ON CONFLICT (run_id, suite_id, outcome) DO UPDATE SET n = n + 1;
@@ -245,17 +247,6 @@ CREATE TRIGGER count_update AFTER UPDATE OF outcome ON results BEGIN
     INSERT INTO counts VALUES (new.run_id, new.suite_id, new.outcome, 1)
     ON CONFLICT (run_id, suite_id, outcome) DO UPDATE SET n = n + 1;
 END;
-CREATE VIEW v_runs AS
-SELECT id AS run, label, purpose, engine, iif(complete, 'complete', 'incomplete') AS status, started,
-    json_extract(stack, '$.device') AS device, json_extract(stack, '$.device_name') AS device_name,
-    json_extract(stack, '$.torch') AS torch, json_extract(stack, '$.torch_commit') AS torch_commit,
-    json_extract(stack, '$.triton') AS triton, json_extract(stack, '$.triton_commit') AS triton_commit,
-    json_extract(stack, '$.driver') AS driver, json_extract(stack, '$.agama') AS agama,
-    json_extract(stack, '$.igc') AS igc, json_extract(stack, '$.compiler') AS compiler, env, config, planned,
-    (SELECT coalesce(sum(n), 0) FROM counts WHERE run_id = runs.id AND outcome IN ('pass', 'xpass')) AS passed,
-    (SELECT coalesce(sum(n), 0) FROM counts WHERE run_id = runs.id AND outcome IN ('fail', 'crash', 'timeout')) AS bad,
-    id IN (SELECT run_id FROM baselines) AS accepted
-FROM runs;
 CREATE VIEW v_results AS
 SELECT r.run_id AS run, c.name AS "case", c.op, c.dtype, coalesce(c.sample, r.sample) AS sample, s.text AS suite,
     r.outcome, r.kind, r.flaky, r.attempts, r.bad_attempts, r.ms / 1000.0 AS seconds, r.error_ratio,
@@ -273,6 +264,70 @@ SELECT v.run, u.started, u.device_name, u.triton_commit, u.driver, u.igc, u.env,
 FROM v_results v JOIN v_runs u USING (run)
 WHERE v.outcome IN ('fail', 'crash', 'timeout') AND u.purpose != 'bisect';
 CREATE VIEW v_known_issues AS
-SELECT id, pattern, issue, ways AS kinds, device, stack_field, low, high, note, created
+SELECT id, pattern, issue, ways AS kinds, device, stack_field, low, high, nullif(note, '') AS note, created,
+    nullif(owner, '') AS owner
 FROM known_issues WHERE revision % 2 = 0;
+CREATE VIEW v_runs AS
+SELECT id AS run, label, purpose, engine, iif(complete, 'complete', 'incomplete') AS status, started,
+    json_extract(stack, '$.device') AS device, json_extract(stack, '$.device_name') AS device_name,
+    json_extract(stack, '$.torch') AS torch, json_extract(stack, '$.torch_commit') AS torch_commit,
+    json_extract(stack, '$.triton') AS triton, json_extract(stack, '$.triton_commit') AS triton_commit,
+    json_extract(stack, '$.driver') AS driver, json_extract(stack, '$.agama') AS agama,
+    json_extract(stack, '$.igc') AS igc, json_extract(stack, '$.compiler') AS compiler, env, config, planned,
+    (SELECT coalesce(sum(n), 0) FROM counts WHERE run_id = runs.id AND outcome IN ('pass', 'xpass')) AS passed,
+    (SELECT coalesce(sum(n), 0) FROM counts WHERE run_id = runs.id AND outcome IN ('fail', 'crash', 'timeout')) AS bad,
+    id IN (SELECT run_id FROM baselines) AS accepted,
+    json_extract(stack, '$.compiler_build') AS compiler_build, json_extract(stack, '$.igc_build') AS igc_build,
+    json_extract(stack, '$.ptxas') AS ptxas, json_extract(stack, '$.ptxas_build') AS ptxas_build, note
+FROM runs;
+CREATE VIEW v_flips AS
+WITH checks AS (
+    SELECT n.id AS run, b.id AS baseline,
+        -- Only then does a case that a run lacks count as no longer there, or not yet there.
+        n.selection = b.selection AND n.complete AND coalesce(
+            json_extract(n.options, '$.budget'), json_extract(n.options, '$.shard'), json_extract(n.options, '$.quick')
+        ) IS NULL AS new_is_whole,
+        n.selection = b.selection AND b.complete AND coalesce(
+            json_extract(b.options, '$.budget'), json_extract(b.options, '$.shard')
+        ) IS NULL AS base_is_whole
+    FROM runs n JOIN runs b ON b.uid = coalesce(json_extract(n.options, '$.baseline'), (
+        -- Format 1 did not record it, so it is the run that had been accepted last when the check began.
+        SELECT e.uid FROM baselines a JOIN runs e ON e.id = a.run_id
+        WHERE a.accepted <= n.started AND (e.started, e.id) < (n.started, n.id)
+            AND (e.env, e.config, e.selection) = (n.env, n.config, n.selection)
+            AND json_extract(e.stack, '$.device', '$.device_name') = json_extract(n.stack, '$.device', '$.device_name')
+        ORDER BY a.accepted DESC, a.id DESC LIMIT 1
+    ))
+    WHERE n.purpose = 'check'
+), pairs AS (
+    SELECT run, baseline, new.case_id, old.outcome AS was, new.outcome AS now, old.kind AS old_kind, new.kind,
+        old.flaky AS was_flaky, new.flaky, old.inputs_id != new.inputs_id AS other_inputs,
+        old.cause_id IS NOT new.cause_id OR old.order_dependent != new.order_dependent AS other_cause
+    FROM checks CROSS JOIN results new ON new.run_id = run
+    LEFT JOIN results old ON old.run_id = baseline AND old.case_id = new.case_id
+    WHERE old.outcome IS NOT NULL OR base_is_whole OR new.flaky OR new.outcome IN ('fail', 'crash', 'timeout')
+    UNION ALL
+    SELECT run, baseline, old.case_id, old.outcome, NULL, old.kind, NULL, old.flaky, 0, 0, 0
+    FROM checks CROSS JOIN results old ON old.run_id = baseline
+    WHERE new_is_whole AND NOT EXISTS (SELECT 1 FROM results WHERE run_id = run AND case_id = old.case_id)
+)
+SELECT * FROM (
+    SELECT run, baseline, name AS "case", CASE
+        -- A worker's exit and the loading of a test file have a result only when they go wrong.
+        WHEN name = '@exit' AND was IS NULL THEN iif(flaky, 'flaky', 'regressed')
+        WHEN now IS NULL AND was != 'skip' AND (name = '@exit' OR (name GLOB '*.py' AND name NOT GLOB '*::*'))
+            THEN iif(was_flaky, 'flaky', 'fixed')
+        WHEN coalesce(was, 'skip') = 'skip' THEN iif(now != 'skip', 'appeared', NULL)
+        WHEN coalesce(now, 'skip') = 'skip' THEN 'vanished'
+        WHEN was IN ('fail', 'crash', 'timeout') AND now IN ('fail', 'crash', 'timeout')
+            AND coalesce(old_kind, was) != coalesce(kind, now) THEN 'changed'
+        WHEN was_flaky OR flaky THEN 'flaky'
+        WHEN was IN ('pass', 'xpass') THEN iif(now IN ('pass', 'xpass'), NULL, 'regressed')
+        WHEN now IN ('pass', 'xpass') THEN iif(other_inputs, 'appeared', 'fixed')
+        WHEN was = 'xfail' THEN iif(now = 'xfail', NULL, 'regressed')
+        WHEN other_cause OR now = 'xfail' THEN 'changed'
+    END AS change, was AS before, now AS after, old_kind AS kind_before, kind AS kind_after
+    FROM pairs CROSS JOIN cases ON cases.id = case_id
+) WHERE change IS NOT NULL
+;
 COMMIT;

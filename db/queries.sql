@@ -52,3 +52,9 @@ SELECT run, json_extract(env, '$.TRITON_INTEL_PREDICATED_LOAD') AS value, passed
 FROM v_runs
 WHERE value IS NOT NULL
 ORDER BY started;
+
+-- What each check found, against its baseline
+SELECT run, baseline, driver, change, count(*) AS cases
+FROM v_flips JOIN v_runs USING (run)
+GROUP BY run, baseline, change
+ORDER BY started, change;

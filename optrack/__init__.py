@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from optrack.compare.history import ResultDetails
     from optrack.compare.standing import FixedIssue, Standing
     from optrack.compare.statistics import KernelComparison, KernelListing
+    from optrack.compare.tickets import DeviceState, Ticket
     from optrack.model.cases import Case, OpCase
     from optrack.model.errors import InputError, NoVerdict, OptrackError
-    from optrack.model.findings import Finding
+    from optrack.model.findings import Finding, SavedFinding
     from optrack.model.flips import Flip
     from optrack.model.known import KnownIssue
     from optrack.model.options import Options
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from optrack.present.review import FlipRow, Review
     from optrack.runner.discovery import Discovery
     from optrack.runner.doctor import Health
-    from optrack.workflows.accept import UncoveredRegressions
+    from optrack.workflows.accept import Revoked, UncoveredRegressions
     from optrack.workflows.bisection.commits import Commits
     from optrack.workflows.bisection.inductor import Inductor
     from optrack.workflows.bisection.ordered import Range, Stacks
@@ -41,17 +42,17 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Attempt", "Attribution", "Axis", "Bisection", "Bundle", "Case", "Check", "CheckSummary", "Cluster", "Commits",
-    "Database", "Discovery", "Explanation", "Finding", "FixedIssue", "Flip", "FlipRow", "Health", "Imported",
-    "ImportedIssues", "Inductor", "InputError", "KernelComparison", "KernelListing", "KnownIssue", "Merged",
+    "Database", "DeviceState", "Discovery", "Explanation", "Finding", "FixedIssue", "Flip", "FlipRow", "Health",
+    "Imported", "ImportedIssues", "Inductor", "InputError", "KernelComparison", "KernelListing", "KnownIssue", "Merged",
     "NoVerdict", "OpCase", "Options", "OptrackError", "Progress", "PrunePlan", "PrunePolicy", "Pruned", "Range",
-    "Result", "ResultDetails", "Review", "Run", "RunSummary", "Search", "SkipList", "Stacks", "Standing", "Step",
-    "Toggles", "UncoveredRegressions",
+    "Result", "ResultDetails", "Review", "Revoked", "Run", "RunSummary", "SavedFinding", "Search", "SkipList", "Stacks",
+    "Standing", "Step", "Ticket", "Toggles", "UncoveredRegressions",
 ]  # fmt: skip
 
 #: Searched in order, the lightest first, when a name is first used: `optrack --help` must not wait for any of them.
 _MODULES = (
     *(f"model.{name}" for name in ("errors", "cases", "results", "options", "progress", "runs", "known", "flips")),
-    *("compare.statistics", "present.review", "api", "compare.history", "compare.explain"),
+    *("compare.statistics", "compare.tickets", "present.review", "api", "compare.history", "compare.explain"),
     *(f"workflows.{name}" for name in ("accept", "pruning", "run", "check", "importing", "bundle")),
     *(f"workflows.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor")),
     *(f"workflows.{name}" for name in ("known_issues", "skip_list", "merging")),

@@ -13,7 +13,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optrack.compare import baselines, history, statistics
+from optrack.compare import baselines, history, statistics, tickets
 from optrack.compare.comparison import compare, default_base
 from optrack.config import settings
 from optrack.model.errors import InputError
@@ -29,10 +29,12 @@ from optrack.store.database import Db, check_writable, open_for_reading, open_fo
 
 if TYPE_CHECKING:
     from optrack.compare.explain import Explanation
+    from optrack.compare.tickets import Ticket
     from optrack.model.selection import Covers
     from optrack.runner.discovery import Discovery
     from optrack.runner.doctor import Health
     from optrack.runner.request import Request
+    from optrack.workflows.accept import Revoked
     from optrack.workflows.bisection.probe import Step
     from optrack.workflows.bisection.search import Axis, Bisection
     from optrack.workflows.bundle import Bundle
@@ -44,7 +46,7 @@ if TYPE_CHECKING:
     from optrack.workflows.run import RunSummary
     from optrack.workflows.skip_list import SkipList
 
-#: A run, its id, its label, `latest` or `latest~N`.
+#: A run, its id, its label, `baseline`, `latest` or `latest~N`.
 RunName = Run | int | str
 FilePath = str | PathLike[str]
 _DEFAULTS, _SILENT = Options(), Progress()
@@ -131,7 +133,9 @@ class Database:
             format_for(file)
             if not file.parent.is_dir():
                 raise InputError(f"Cannot write the report {file}: its folder does not exist.")
-        uid = None if baseline is None else self.get_run(baseline).uid
+        # The word stands for each run's own baseline, unless it is a label.
+        own = baseline == runs.BASELINE and not any(run.label == baseline for run in self.runs())
+        uid = None if baseline is None or own else self.get_run(baseline).uid
         confirm = confirm or self.settings.confirm
         asked = RunOptions(
             confirm=confirm,
@@ -182,7 +186,8 @@ class Database:
         """The stack that a run would test, and what would stop it."""
         from optrack.runner.doctor import check_health
 
-        return check_health(self._requests(options)[0].target, self.path)
+        request = self._requests(options)[0]
+        return check_health(request.target, request.jobs, self.path)
 
     # Reading
 
@@ -191,8 +196,15 @@ class Database:
         return runs.listed(self.store, bisect_steps)
 
     def get_run(self, run: RunName = "latest") -> Run:
-        """The run with this id or label, or `latest` or `latest~N`."""
-        return runs.resolve(self.store, str(run.id if isinstance(run, Run) else run))
+        """The run with this id or label, or `baseline`, `latest` or `latest~N`."""
+        return self._beside(run, None)
+
+    def _beside(self, run: RunName, other: Run | None) -> Run:
+        return runs.resolve(self.store, str(run.id if isinstance(run, Run) else run), other)
+
+    def _pair(self, base: RunName, new: RunName) -> tuple[Run, Run]:
+        new = self.get_run(new)
+        return self._beside(base, new), new
 
     def results(self, run: RunName = "latest", case: str | None = None) -> list[Result]:
         """All of a run's, or those that a case's name or a pasted test name stands for."""
@@ -214,7 +226,7 @@ class Database:
     def compare(self, base: RunName | None = None, new: RunName = "latest", *, drift: bool = False) -> Review:
         """Without a base: the new run's baseline, else the last earlier run that shares a case with it."""
         new = self.get_run(new)
-        base = default_base(self.store, new) if base is None else self.get_run(base)
+        base = default_base(self.store, new) if base is None else self._beside(base, new)
         return Review(self.store, compare(self.store, base, new, drift, limits=self.settings.kernels))
 
     def kernels(self, run: RunName = "latest") -> statistics.KernelListing:
@@ -223,7 +235,7 @@ class Database:
 
     def compare_kernels(self, base: RunName, new: RunName = "latest") -> statistics.KernelComparison:
         """Which kernels were hurt, helped, lost and gained, worst first."""
-        found = statistics.compare_kernels(self.store, self.get_run(base), self.get_run(new), self.settings.kernels)
+        found = statistics.compare_kernels(self.store, *self._pair(base, new), self.settings.kernels)
         if reason := found.why_nothing_compared():
             raise statistics.no_verdict(reason, bool(found.lacking))
         return found
@@ -242,7 +254,7 @@ class Database:
         """Where the two runs of a case first differ. The diff is of `stage`, or else of that first stage."""
         from optrack.compare.explain import explain
 
-        return explain(self.store, self.get_run(base), self.get_run(new), history.stored_case(self.store, case), stage)
+        return explain(self.store, *self._pair(base, new), history.stored_case(self.store, case), stage)
 
     def bisect(
         self,
@@ -271,7 +283,7 @@ class Database:
         from optrack.compare.evidence import gather
         from optrack.workflows.bundle import write_bundle
 
-        good_run = None if good is None else self.get_run(good)
+        good_run = None if good is None else self._pair(good, run)[0]
         evidence = gather(self.store, self.get_run(run), history.stored_case(self.store, case), good_run)
         return write_bundle(self.store, evidence, self.settings, Path(folder), progress)
 
@@ -288,8 +300,39 @@ class Database:
         run = self.get_run(run)
         return accept(self._writing(), run, force, self.settings.kernels)
 
+    def revoke(self, run: RunName) -> Revoked:
+        """Takes back the run's acceptance. If it was the baseline, the one accepted before it holds again."""
+        from optrack.workflows.accept import check_revocable, revoke
+
+        check_revocable(run := self.get_run(run))
+        return revoke(self._writing(), run)
+
+    def tickets(self) -> list[Ticket]:
+        """The known issues, one for each ticket, worst first. It reads their cases in every run."""
+        return tickets.follow(self.store, known.listed(self.store))
+
+    def ticket(self, which: int | str) -> Ticket:
+        """The one with this id, pattern or URL."""
+        from optrack.workflows.known_issues import one_ticket
+
+        return tickets.follow(self.store, one_ticket(self.store, str(which)))[0]
+
+    def edit_ticket(
+        self, which: int | str, *, issue: str | None = None, owner: str | None = None, note: str | None = None
+    ) -> Ticket:
+        """Changes its URL, owner or note, and reopens nothing. An empty owner or note clears it."""
+        from optrack.workflows.known_issues import edit_ticket, one_ticket
+
+        if (issue, owner, note) == (None, None, None):
+            raise InputError("Nothing to change: give --issue, --owner or --note.")
+        if issue is not None and not issue.strip():
+            raise InputError("A known issue needs a ticket.")
+        patterns = one_ticket(self.store, str(which))
+        edited = edit_ticket(self._writing(), patterns, issue and issue.strip(), owner, note)
+        return tickets.follow(self.store, edited)[0]
+
     def known_issues(self) -> list[KnownIssue]:
-        """Every known issue in the database."""
+        """The patterns of all tickets."""
         return known.listed(self.store)
 
     def add_known_issue(
@@ -300,6 +343,7 @@ class Database:
         kinds: Sequence[str] = (),
         device: str | None = None,
         versions: str | None = None,
+        owner: str | None = None,
         note: str | None = None,
         progress: Progress = _SILENT,
     ) -> KnownIssue:
@@ -307,26 +351,37 @@ class Database:
         from optrack.workflows.known_issues import add_issue, new_issue
 
         issue = new_issue(self.store, pattern, ticket, device, versions, note)
-        return add_issue(self._writing(), issue, as_words(kinds), progress)
+        return add_issue(self._writing(), issue, as_words(kinds), owner, progress)
 
     def mark_known(
-        self, run: RunName, cases: Sequence[str], ticket: str, *, base: RunName | None = None, note: str | None = None
+        self,
+        run: RunName,
+        cases: Sequence[str],
+        ticket: str,
+        *,
+        base: RunName | None = None,
+        owner: str | None = None,
+        note: str | None = None,
     ) -> int:
-        """Adds an issue for each of these cases that fails in the run or has vanished since `base`; says how many."""
+        """Adds to the ticket each of these cases that fails in the run or has vanished since `base`; says how many."""
         from optrack.workflows.marking import mark_cases
 
-        run, base = self.get_run(run), None if base is None else self.get_run(base)
-        return mark_cases(self._writing(), run, base, list(as_words(cases)), ticket, note)
+        run = self.get_run(run)
+        base = None if base is None else self._beside(base, run)
+        return mark_cases(self._writing(), run, base, list(as_words(cases)), ticket, owner, note)
 
-    def reopen_known_issues(self, which: int | str) -> list[KnownIssue]:
-        """Those with this id, pattern or ticket then cover their cases as they fail now."""
-        return [known.reopen(self._writing(), issue.id) for issue in known.named(self.store, str(which))]
+    def reopen_known_issues(self, which: int | str, *, whole_ticket: bool = False) -> list[KnownIssue]:
+        """The patterns with this id, text or ticket then cover their cases as they fail now."""
+        issues = known.named(self.store, str(which), whole_ticket)
+        with self._writing().transaction():
+            return [known.reopen(self.store, issue.id) for issue in issues]
 
-    def remove_known_issues(self, which: int | str) -> list[KnownIssue]:
-        """Removes those with this id, pattern or ticket, and returns them."""
-        issues = known.named(self.store, str(which))
-        for issue in issues:
-            known.remove(self._writing(), issue.id)
+    def remove_known_issues(self, which: int | str, *, whole_ticket: bool = False) -> list[KnownIssue]:
+        """Removes the patterns with this id, text or ticket, or all that their tickets have, and returns them."""
+        issues = known.named(self.store, str(which), whole_ticket)
+        with self._writing().transaction():
+            for issue in issues:
+                known.remove(self.store, issue.id)
         return issues
 
     def import_skip_lists(
@@ -377,6 +432,14 @@ class Database:
 
         check_writable(self.path)
         return merge_files(self.path, self._writing, list(map(Path, _names(sources))))
+
+    def label(
+        self, run: RunName, label: str | None = None, *, note: str | None = None, progress: Progress = _SILENT
+    ) -> Run:
+        """Changes the run's label, its note, or both. An empty text clears one."""
+        from optrack.workflows.labelling import relabel
+
+        return relabel(self._writing, self.get_run(run), label, note, progress)
 
     def plan_pruning(self, policy: PrunePolicy) -> PrunePlan:
         """What `prune` would drop. Nothing is changed."""

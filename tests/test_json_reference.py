@@ -20,6 +20,9 @@ from reports import junit
 from stored import attempt, store_run
 from test_project import ROOT, commands
 
+from optrack.model.cases import Case
+from optrack.model.findings import Finding, SavedFinding
+from optrack.store import findings
 from optrack.store.database import open_for_writing
 from optrack.worker import elements
 
@@ -120,7 +123,14 @@ def known_issues(call, db):
     call("baseline", "accept", "2", "--force")
     write("skips.txt", "Cases:\nop_ut,test_a.TestA,test_b\n~~op_ut,test_a.TestA,test_c~~\n")
     call("known", "import", "skips.txt")
+    findings.save(
+        db, SavedFinding(Case("exp:float32:0"), "toggle", Finding(["A=1"], "A=1.", workaround="A=0"), "mismatch", ())
+    )
     call("known", "list")
+    call("known", "show", "1")
+    call("known", "edit", "1", "--owner", "me")
+    call("label", "2", "good", "--note", "rebooted")
+    call("baseline", "revoke", "2")
     call("known", "remove", "1")
     call("import", write("results.xml", junit({"test_a.py::test_b": "pass"})))
 

@@ -2,14 +2,15 @@ import click
 
 from optrack import Database
 from optrack.cli.common import db_option, json_option
-from optrack.cli.out import emit_json, say, table
+from optrack.cli.out import emit_json, say, table, warn
 from optrack.model.stack import describe_stack
+from optrack.model.text import listing, plural
 from optrack.present.documents import run_document
 
 
 @click.group()
 def baseline_command() -> None:
-    """List or accept the runs that checks compare with."""
+    """List, accept or revoke the runs that checks compare with."""
 
 
 @baseline_command.command("list")
@@ -42,3 +43,24 @@ def accept(run: str, force: bool, db: Database, as_json: bool) -> None:
         emit_json({"runs": [run_document(accepted)]})
     else:
         say(f"Accepted {accepted.title} as the baseline: {accepted.describe_counts()}.")
+
+
+@baseline_command.command("revoke")
+@click.argument("run")
+@db_option
+@json_option
+def revoke(run: str, db: Database, as_json: bool) -> None:
+    """Take back the acceptance of RUN. If it was the baseline, the one accepted before it holds again."""
+    revoked, baseline, tolerated = db.revoke(run)
+    if as_json:
+        holding = baseline and run_document(baseline)
+        emit_json({"runs": [run_document(revoked)], "baseline": holding, "tolerated": tolerated})
+    elif baseline:
+        say(f"Revoked {revoked.title}. The baseline is {baseline.title}: {baseline.describe_counts()}.")
+    else:
+        say(f"Revoked {revoked.title}. Its device model, variant and set have no baseline now, so no check can pass.")
+    if baseline and tolerated:
+        warn(
+            f"{baseline.title} was accepted with {plural(len(tolerated), 'failure')} that {revoked.title} did not have,"
+            f" which a check lets stand again: {listing(tolerated, 10)}."
+        )

@@ -12,6 +12,7 @@ from optrack.model.errors import EXIT_OK, EXIT_USAGE
 
 @click.command(cls=SuiteCommand)
 @target_options
+@click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers, as for `run`.")
 @db_option
 @json_option
 def doctor_command(db: Database, as_json: bool, **flags: Any) -> int:

@@ -32,7 +32,7 @@ def review_between(db: Database, base: str | None, new: str, drift: bool, as_jso
 @db_option
 @json_option
 def flips_command(base: str | None, new: str, drift: bool, all_flips: bool, db: Database, as_json: bool) -> int:
-    """Show what changed between the runs BASE and NEW: ids, labels, latest or latest~N.
+    """Show what changed between the runs BASE and NEW: ids, labels, baseline, latest or latest~N.
 
     With no arguments, the latest run is compared with its accepted baseline, else with the most recent
     earlier run that shares cases with it.

@@ -1,11 +1,12 @@
 import click
 
-from optrack import Database
+from optrack import Database, KnownIssue, Ticket
 from optrack.cli.common import db_option, json_option
 from optrack.cli.out import Messages, emit_json, say, table
 from optrack.model.results import SYMPTOMS
 from optrack.model.text import listing, plural
-from optrack.present.documents import known_document
+from optrack.present import known
+from optrack.present.documents import known_document, ticket_document
 
 
 @click.group()
@@ -27,7 +28,8 @@ def known_command() -> None:
 @click.option(
     "--versions", metavar="FIELD=LOW..HIGH", help="Cover only this range of a stack field; an end may be open."
 )
-@click.option("--note")
+@click.option("--owner", metavar="NAME", help="Who is looking after the ticket.")
+@click.option("--note", metavar="TEXT", help="A remark.")
 @db_option
 @json_option
 def add(
@@ -36,13 +38,14 @@ def add(
     kinds: tuple[str, ...],
     device: str | None,
     versions: str | None,
+    owner: str | None,
     note: str | None,
     db: Database,
     as_json: bool,
 ) -> None:
     """Record that the cases matching CASE_GLOB fail for a known reason."""
     entry = db.add_known_issue(
-        case_glob, issue, kinds=kinds, device=device, versions=versions, note=note, progress=Messages()
+        case_glob, issue, kinds=kinds, device=device, versions=versions, owner=owner, note=note, progress=Messages()
     )
     if as_json:
         emit_json({"known": [known_document(entry)]})
@@ -64,7 +67,12 @@ def import_lists(paths: tuple[str, ...], issue: str | None, device: str | None, 
         emit_json({"known": list(map(known_document, made.issues)), "added": made.added, "left_out": left_out})
         return
     again = len(made.issues) - made.added
-    say(f"Added {plural(made.added, 'known issue')}" + (f"; {again:,} already known." if again else "."))
+    tickets = len({issue.issue for issue in made.issues})
+    added = plural(made.added, "known issue")
+    added = (
+        f"{plural(made.added, 'pattern')} of {plural(tickets, 'known issue')}" if tickets < len(made.issues) else added
+    )
+    say(f"Added {added}" + (f"; {again:,} already known." if again else "."))
     for reason in dict.fromkeys(why for *_, why in made.left_out):
         say(f"Left out, {reason}: {listing([test for test, _, why in made.left_out if why == reason])}")
 
@@ -73,38 +81,94 @@ def import_lists(paths: tuple[str, ...], issue: str | None, device: str | None, 
 @db_option
 @json_option
 def list_issues(db: Database, as_json: bool) -> None:
-    """List the known issues."""
-    issues = db.known_issues()
+    """List the known issues, one for each ticket and worst first, with their state on each device."""
+    tickets = db.tickets()
     if as_json:
-        emit_json({"known": [known_document(issue) for issue in issues]})
-    elif issues:
-        rows = [(i.id, i.pattern, i.issue, i.describe_limits(), i.note) for i in issues]
-        table(("id", "cases", "issue", "limited to", "note"), rows)
+        emit_json(
+            {"known": list(map(known_document, db.known_issues())), "tickets": list(map(ticket_document, tickets))}
+        )
+    elif tickets:
+        table(known.TICKET_HEADER, list(map(known.row, tickets)))
     else:
         say("No known issues. Add one with `optrack known add CASE_GLOB --issue URL`.")
 
 
-@known_command.command("reopen")
-@click.argument("which")
+def _print_ticket(ticket: Ticket, most_cases: int) -> None:
+    say(f"Known issue {ticket.id}: {ticket.issue}", bold=True)
+    facts = known.facts(ticket, most_cases).items()
+    table(["", ""], [("" if n else name, line) for name, lines in facts for n, line in enumerate(lines)], indent=2)
+
+
+@known_command.command("show")
+@click.argument("which", metavar="ID")
 @db_option
 @json_option
-def reopen(which: str, db: Database, as_json: bool) -> None:
-    """Let the known issues with this id, pattern or ticket cover their cases as they fail now."""
-    issues = db.reopen_known_issues(which)
+def show(which: str, db: Database, as_json: bool) -> None:
+    """Show all that is known of the ticket with this id, pattern or URL."""
+    ticket = db.ticket(which)
+    if as_json:
+        emit_json({"ticket": ticket_document(ticket)})
+        return
+    _print_ticket(ticket, max(len(ticket.cases), 4))
+    say()
+    table(known.PATTERN_HEADER, [known.pattern_row(ticket, pattern) for pattern in ticket.patterns])
+
+
+@known_command.command("edit")
+@click.argument("which", metavar="ID")
+@click.option("--issue", metavar="URL", help="The ticket's new address. If another has it, the two become one.")
+@click.option("--owner", metavar="NAME", help="Who is looking after it. An empty text clears it.")
+@click.option("--note", metavar="TEXT", help="Replaces its notes. An empty text clears them.")
+@db_option
+@json_option
+def edit(which: str, issue: str | None, owner: str | None, note: str | None, db: Database, as_json: bool) -> None:
+    """Change the ticket with this id, pattern or URL. What it covers stays the same."""
+    ticket = db.edit_ticket(which, issue=issue, owner=owner, note=note)
+    if as_json:
+        emit_json({"ticket": ticket_document(ticket)})
+    else:
+        _print_ticket(ticket, 4)
+
+
+_all_option = click.option("--all", "whole", is_flag=True, help="Also the other patterns of the same ticket.")
+
+
+def _print_done(verb: str, command: str, db: Database, issues: list[KnownIssue]) -> None:
+    done = {issue.id for issue in issues}
+    others = [issue for issue in db.known_issues() if issue.id not in done]
+    for ticket in dict.fromkeys(issue.issue for issue in issues):
+        own = [issue for issue in issues if issue.issue == ticket]
+        say(f"{verb} known issue {own[0].id}: {listing([issue.pattern for issue in own])}")
+        if rest := [issue for issue in others if issue.issue == ticket]:
+            say(
+                f"{ticket} has {plural(len(rest), 'other pattern')}: optrack known {command} {rest[0].id} --all",
+                indent=2,
+            )
+
+
+@known_command.command("reopen")
+@click.argument("which")
+@_all_option
+@db_option
+@json_option
+def reopen(which: str, whole: bool, db: Database, as_json: bool) -> None:
+    """Let the patterns with this id, text or ticket cover their cases as they fail now."""
+    issues = db.reopen_known_issues(which, whole_ticket=whole)
     if as_json:
         emit_json({"known": list(map(known_document, issues))})
     else:
-        say("\n".join(f"Reopened known issue {issue.id}: {issue.pattern}" for issue in issues))
+        _print_done("Reopened", "reopen", db, issues)
 
 
 @known_command.command("remove")
 @click.argument("which")
+@_all_option
 @db_option
 @json_option
-def remove(which: str, db: Database, as_json: bool) -> None:
-    """Remove the known issues with this id, pattern or ticket."""
-    issues = db.remove_known_issues(which)
+def remove(which: str, whole: bool, db: Database, as_json: bool) -> None:
+    """Remove the patterns with this id, text or ticket."""
+    issues = db.remove_known_issues(which, whole_ticket=whole)
     if as_json:
         emit_json({"removed": [known_document(issue) for issue in issues]})
     else:
-        say("\n".join(f"Removed known issue {issue.id}: {issue.pattern}" for issue in issues))
+        _print_done("Removed", "remove", db, issues)

@@ -36,6 +36,8 @@ def merge_command(sources: tuple[Path, ...], db: Database, as_json: bool) -> Non
     ]
     carried = f"{plural(merged.baselines, 'baseline')} and {plural(merged.known_issues, 'known issue')} carried"
     say(f"{', '.join(counts)}; {carried}.")
+    for run_id in merged.revoked:
+        say(f"Run {run_id} is no longer accepted: it was revoked in another database.")
     for run in merged.runs:
         if run.options.shards and not run.complete:
             warn(f"{run.why_no_verdict()}.")

@@ -47,6 +47,8 @@ def _print_plan(plan: PrunePlan) -> None:
 @click.option("--keep-last", type=click.IntRange(0), metavar="N", help="Spare the newest N runs. Default: 1.")
 @click.option("--runs", "whole_runs", is_flag=True, help="Drop the old runs altogether, not only their kernel texts.")
 @click.option("--old-baselines", is_flag=True, help="Do not spare baselines that a later one has replaced.")
+@click.option("--run", "named", metavar="RUN", multiple=True, help="Drop this run, whatever its age, and no other.")
+@click.option("--force", is_flag=True, help="With --run: also if a known issue or an unfinished run needs it.")
 @click.option("-y", "--yes", is_flag=True, help="Drop without asking.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only say what would go.")
 @db_option
@@ -56,6 +58,8 @@ def prune_command(
     keep_last: int | None,
     whole_runs: bool,
     old_baselines: bool,
+    named: tuple[str, ...],
+    force: bool,
     yes: bool,
     dry_run: bool,
     db: Database,
@@ -65,8 +69,14 @@ def prune_command(
 
     Baselines and the evidence for known issues are kept. Off a terminal, nothing goes without --yes.
     """
+    if named and (older_than is not None or keep_last is not None or old_baselines):
+        raise InputError("--run names what goes, so it takes no --older-than, --keep-last or --old-baselines.")
+    if force and not named:
+        raise InputError("--force goes with --run.")
     days = _days(older_than) if older_than is not None else DEFAULT_DAYS if keep_last is None else 0
-    plan = db.plan_pruning(PrunePolicy(days, 1 if keep_last is None else keep_last, whole_runs, old_baselines))
+    ids = tuple(db.get_run(name).id for name in named)
+    spared = 1 if keep_last is None else keep_last
+    plan = db.plan_pruning(PrunePolicy(days, spared, whole_runs, old_baselines, ids, force))
     if not as_json:
         _print_plan(plan)
     may_ask = sys.stdin.isatty() and not as_json

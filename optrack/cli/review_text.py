@@ -17,6 +17,8 @@ from optrack.present.review import Review, outcome_word, summarise
 
 MOST_CLUSTERS = 20
 MOST_CASES = 10
+#: Of a ticket, whose other cases `known show` has.
+MOST_KNOWN = 3
 MOST_KERNELS = 30
 
 
@@ -66,7 +68,7 @@ def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
         heading(f"Known, {group.known.issue}: {title}")
     else:
         heading(title, "red" if group.blocking else COLOURS.get(group.change) if group.change != "changed" else None)
-    shown = group.flips if everything else group.flips[:MOST_CASES]
+    shown = group.flips if everything else group.flips[: MOST_KNOWN if group.known else MOST_CASES]
     rows = [(flip.case, *review.row(flip).cells) for flip in shown]
     table([""] * 4, rows, indent=2)
     if len(shown) < len(group.flips):
@@ -78,7 +80,8 @@ def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
         if attribution.next_run:
             say_command("settle:", attribution.next_run, 2)
     if first.lapsed:
-        say(f"If this is still that issue, reopen it: optrack known reopen {first.lapsed.id}", indent=2)
+        whole = " --all" * any(flip.lapsed != first.lapsed for flip in group.flips)
+        say(f"If this is still that issue, reopen it: optrack known reopen {first.lapsed.id}{whole}", indent=2)
     if first.after and first.after.bad:
         print_repro(review.new, first.case, first.after.sample)
 
@@ -89,7 +92,7 @@ def print_standing(db: Database, run: Run, failures: Sequence[Standing], everyth
         by_issue[failure.known.issue if failure.known else ""].append(failure)
     for issue, members in sorted(by_issue.items()):
         heading(plural(len(members), "standing failure") + (f", known as {issue}" if issue else ""))
-        shown = members if everything else members[: 3 * MOST_CASES]
+        shown = members if everything else members[: MOST_KNOWN if issue else 3 * MOST_CASES]
         rows = [
             (s.result.case, outcome_word(s.result), s.describe_last_pass(run), summarise(db.store, s.result))
             for s in shown

@@ -15,17 +15,26 @@ def print_runs(listed: list[Run], suites: dict[int, dict[str, PassRates]] | None
     rows: list[list[object]] = []
     for run in listed:
         stack = [run.stack[name] and short_value(name, run.stack[name]) for name in _STACK_COLUMNS]
-        status = (
-            run.status + (", baseline" if run.accepted else "") + f", {run.purpose}" * (run.purpose in SIDE_PURPOSES)
-        )
+        status = run.status + ", baseline" * run.is_baseline + f", {run.purpose}" * (run.purpose in SIDE_PURPOSES)
         rates = map(percent, pass_rates(run.counts)[2:])
         toggles = run.variant.describe() if run.variant.toggles() else ""
         started = run.started[:16].replace("T", " ")
-        rows.append([run.id, run.label, started, *stack, status, run.describe_counts(), *rates, toggles])
+        rows.append([run.id, run.label, started, *stack, status, run.describe_counts(), *rates, toggles, run.note])
         for suite, of_suite in (suites or {}).get(run.id, {}).items():
             summary = f"{of_suite.passed:,} of {of_suite.total:,} in {suite}"
-            rows.append([*[""] * (4 + len(stack)), summary, *map(percent, of_suite[2:]), ""])
-    header = ["id", "label", "started (UTC)", *_STACK_COLUMNS, "status", "results", "pass", "w/o xfail", "toggles"]
+            rows.append([*[""] * (4 + len(stack)), summary, *map(percent, of_suite[2:]), "", ""])
+    header = [
+        "id",
+        "label",
+        "started (UTC)",
+        *_STACK_COLUMNS,
+        "status",
+        "results",
+        "pass",
+        "w/o xfail",
+        "toggles",
+        "note",
+    ]
     table(header, rows)
 
 

@@ -31,7 +31,7 @@ def print_elements(record: elements.Elements) -> None:
 def _print_run(db: Database, run: Run, listed: list[Result], everything: bool) -> None:
     say(f"{run.title}: {run.status}, {run.describe_counts()}", bold=True)
     say(f"{run.started}, {run.engine} engine, {run.variant.describe()}")
-    for note in filter(None, [run.stopped, *run.warnings, run.options.coverage]):
+    for note in filter(None, [run.note, run.stopped, *run.warnings, run.options.coverage]):
         say(f"note: {note}", "yellow")
     print_stack(run.stack)
     say()

@@ -7,7 +7,7 @@ from optrack.store.database import Db
 
 def current(db: Db) -> list[Run]:
     """The baseline of each device model, variant and set."""
-    return list({run.baseline_key: run for run in runs.baselines(db)}.values())
+    return [run for run in runs.baselines(db) if run.is_baseline]
 
 
 def near_matches(db: Db, run: Run, most: int = 5) -> list[str]:

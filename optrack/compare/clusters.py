@@ -24,6 +24,7 @@ class Cluster:
     symptom: str
     cause: str
     blocking: bool
+    #: The pattern that covers the first flip. All the flips have the same ticket.
     known: KnownIssue | None
     flips: list[Flip]
     first_diff: str | None = None
@@ -47,6 +48,8 @@ def _symptom(flip: Flip) -> str:
     if flip.change == "appeared" and flip.inputs_differ:
         return "passes with other inputs"
     subject = flip.subject
+    if flip.change == "fixed" and subject.outcome == "xfail":
+        return "expected to fail"
     if subject.outcome in PASSING:
         return ""
     return subject.symptom + (" only after other cases" if subject.order_dependent else "")
@@ -54,20 +57,17 @@ def _symptom(flip: Flip) -> str:
 
 def cluster(db: Db, flips: Sequence[Flip], first_diffs: Mapping[str, str | None]) -> list[Cluster]:
     """In the flips' own order of severity, and within it the largest first."""
-    groups: dict[tuple[bool, Change, str, int | None, KnownIssue | None, str | None, object], list[Flip]] = defaultdict(
-        list
-    )
+    groups: dict[tuple[bool, Change, str, int | None, str | None, object, object], list[Flip]] = defaultdict(list)
     for flip in flips:
         cause_id = None if flip.change == "vanished" else flip.subject.cause_id
         worse = flip.worse and (flip.worse.name, flip.lapsed and flip.lapsed.issue)
-        groups[flip.blocking, flip.change, _symptom(flip), cause_id, flip.known, first_diffs[flip.case], worse].append(
-            flip
-        )
+        ticket = flip.known and flip.known.issue
+        groups[flip.blocking, flip.change, _symptom(flip), cause_id, first_diffs[flip.case], ticket, worse].append(flip)
     causes = interned.phrases(db, (key[3] for key in groups))
     rank = {severity: n for n, severity in enumerate(dict.fromkeys(key[:2] for key in groups))}
     clusters = [
-        Cluster(change, symptom, causes[cause_id], blocking, known, members, first_diff)
-        for (blocking, change, symptom, cause_id, known, first_diff, _), members in groups.items()
+        Cluster(change, symptom, causes[cause_id], blocking, members[0].known, members, first_diff)
+        for (blocking, change, symptom, cause_id, first_diff, *_), members in groups.items()
     ]
     return sorted(clusters, key=lambda c: (rank[c.blocking, c.change], -len(c.flips)))
 

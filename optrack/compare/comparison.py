@@ -14,7 +14,7 @@ from optrack.model.flips import CHANGES, Flip, drifted
 from optrack.model.kernel_limits import NO_LIMITS, Excess, Limits
 from optrack.model.policy import Observation, decide
 from optrack.model.results import Result
-from optrack.model.runs import Run, run_changes
+from optrack.model.runs import Run, baseline_among, run_changes
 from optrack.model.stack import Changes
 from optrack.store import results, runs
 from optrack.store.database import Db
@@ -155,15 +155,7 @@ def _worst_first(flip: Flip) -> tuple[bool, int, float, tuple[str, int]]:
 
 def baseline_for(db: Db, run: Run) -> Run | None:
     """The last accepted run, other than this one, with its device model, variant and set."""
-    fitting = [
-        other
-        for other in reversed(runs.baselines(db))
-        # A shard can also be held against a run of the whole set.
-        if other.baseline_key[:4] == run.baseline_key[:4]
-        and other.options.shard in (None, run.options.shard)
-        and other.id != run.id
-    ]
-    return next(filter(run.shares_setting, fitting), next(iter(fitting), None))
+    return baseline_among([other for other in runs.baselines(db) if other.id != run.id], run)
 
 
 def baseline_of_check(db: Db, run: Run) -> Run | None:

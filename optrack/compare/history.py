@@ -16,6 +16,15 @@ from optrack.store import interned, results, runs
 from optrack.store.database import Db
 
 
+def did_you_mean_case(db: Db, text: str) -> str:
+    """The nearest stored cases, tests, ops and files. Failing those, the tests whose own name is near."""
+    cases = results.case_names(db)
+    if hint := did_you_mean(text, {name for case in cases for name in case.enclosing_names}):
+        return hint
+    by_own_name = {case.function.rpartition("::")[2].rpartition("/")[2]: case.function for case in cases}
+    return did_you_mean(text, by_own_name, by_own_name.__getitem__)
+
+
 def stored_cases(db: Db, text: str) -> list[Case]:
     """The stored cases that a name or a pasted line means: one sample, or a whole test and its samples."""
     text = mask_id(text, shell_secrets())
@@ -27,7 +36,7 @@ def stored_cases(db: Db, text: str) -> list[Case]:
     if not (parse_case(text) or parse_test_name(text)) and (is_path or results.case_names(db, text)[:1] == [text]):
         names = results.case_names(db, text)
         if not names:
-            raise InputError(f"No run has a case {text!r}.")
+            raise InputError(f"No run has a case {text!r}.{did_you_mean_case(db, text)}")
         # A test's name also begins the names of other tests.
         return [Case(text)] if text in names else [name for name in names if text in name.enclosing_names] or names
     selector = parse_pasted(text)
@@ -41,7 +50,7 @@ def stored_cases(db: Db, text: str) -> list[Case]:
         and (not selector.samples if parsed.sample is None else selector.wants_sample(parsed.sample))
     ]
     if not cases:
-        hint = did_you_mean(text, results.case_names(db, f"{op}:")) if op else did_you_mean(selector.op, ops)
+        hint = did_you_mean(text, results.case_names(db, f"{op}:")) if op else did_you_mean_case(db, text)
         raise InputError(f"No run has a case {text!r}.{hint}")
     return cases
 

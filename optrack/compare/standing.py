@@ -1,6 +1,5 @@
 """Failures that stand in a run whether or not they flipped, and known issues that have stopped failing."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 from optrack.compare.precedents import issues_on
@@ -36,6 +35,7 @@ class Standing:
 class FixedIssue:
     """A known issue whose cases now pass."""
 
+    #: The first of the ticket's patterns that names one of them.
     issue: KnownIssue
     cases: list[Case]
     #: Such as "driver 1.6.33578+15 (run 12)".
@@ -67,7 +67,7 @@ def fixed_issues(db: Db, run: Run) -> list[FixedIssue]:
     named = (r for prefix in ({""} if "" in prefixes else prefixes) for r in results.starting_with(db, run.id, prefix))
     passing = {result.case: result for result in named if result.clean_pass and index.naming(result.case)}
     first_pass = dict.fromkeys(passing, run)
-    fixed: dict[tuple[KnownIssue, str], list[Case]] = defaultdict(list)
+    fixed: dict[tuple[str, str], FixedIssue] = {}
     for earlier in _earlier_like(db, run):
         if not first_pass:
             break
@@ -75,19 +75,20 @@ def fixed_issues(db: Db, run: Run) -> list[FixedIssue]:
             if result.clean_pass:
                 first_pass[result.case] = earlier
             elif result.outcome != "skip":
-                since = _since(earlier, first_pass.pop(result.case))
+                since = describe_since(earlier, first_pass.pop(result.case))
                 # Neither luck nor other inputs are a fix.
                 is_fix = not result.flaky and not inputs_differ(result, passing[result.case])
                 if is_fix and (issue := index.covering(result)):
-                    fixed[issue, since].append(result.case)
-    return [FixedIssue(issue, cases, since) for (issue, since), cases in fixed.items()]
+                    fixed.setdefault((issue.issue, since), FixedIssue(issue, [], since)).cases.append(result.case)
+    return list(fixed.values())
 
 
-def _since(last_bad: Run, first_good: Run) -> str:
-    changes = {name: pair for name, pair in possible_causes(last_bad, first_good).items() if name in LAYER_OF}
+def describe_since(before: Run, run: Run) -> str:
+    """The run in which something turned, by what was new in its stack."""
+    changes = {name: pair for name, pair in possible_causes(before, run).items() if name in LAYER_OF}
     fields = [name for name in _TELLING_FIELDS if name in changes] or list(changes)
     values = ", ".join(f"{name} {short_value(name, changes[name][1])}" for name in fields)
-    return f"{values} (run {first_good.id})" if values else f"run {first_good.id}, on an unchanged stack"
+    return f"{values} (run {run.id})" if values else f"run {run.id}, on an unchanged stack"
 
 
 def troubled_results(db: Db, run: Run) -> list[Result]:

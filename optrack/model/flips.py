@@ -49,7 +49,7 @@ class Flip(NamedTuple):
     def subject(self) -> Result:
         """The side that shows what is or was wrong."""
         before, after = self.before, self.after
-        if before and (after is None or (self.change in ("fixed", "flaky") and before.bad and not after.bad)):
+        if before and (after is None or self.change == "fixed" or (self.change == "flaky" and before.bad > after.bad)):
             return before
         assert after is not None
         return after

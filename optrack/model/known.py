@@ -16,7 +16,7 @@ REGEX_PREFIX = "re:"
 
 @dataclass(frozen=True)
 class KnownIssue:
-    """A ticket, and the failing cases that a check lets pass because of it."""
+    """One pattern of a ticket: failing cases that a check lets pass because of it."""
 
     pattern: str
     issue: str
@@ -34,6 +34,7 @@ class KnownIssue:
     #: When it was added or last reopened, and the id of the newest run at that time.
     opened: str = field(default_factory=now)
     opened_after: int = 0
+    owner: str | None = None
 
     def came_after(self, run: Run) -> bool:
         """Whether the user can have seen that run. An import has an old date, and a merged run a new id."""

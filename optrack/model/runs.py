@@ -1,6 +1,6 @@
 """A run: one stack, one variant, a planned set of cases."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
@@ -47,7 +47,10 @@ class Run:
     stopped: str | None = None
     planned: int = 0
     counts: Mapping[str, int] = field(default_factory=dict)
+    #: It has been accepted, and that was not revoked. It is the baseline until another is accepted in its place.
     accepted: bool = False
+    is_baseline: bool = False
+    note: str | None = None
 
     @property
     def status(self) -> str:
@@ -88,6 +91,10 @@ class Run:
     def shares_setting(self, other: "Run") -> bool:
         return self.setting == other.setting and other.lane in (None, self.options.stack_name or other.lane)
 
+    def can_be_baseline_of(self, run: "Run") -> bool:
+        """A shard can also be held against a run of the whole set."""
+        return self.baseline_key[:4] == run.baseline_key[:4] and self.options.shard in (None, run.options.shard)
+
     def follows(self, other: "Run") -> bool:
         """Whether what was accepted in the other run holds for this one. An import has no set of its own."""
         same_set = self.selection.key == other.selection.key or self.engine == other.engine == "import"
@@ -108,6 +115,12 @@ class Run:
         if self.finished_cases == self.counts.get("skip", 0) and not replayed:
             return f"{self.title} " + ("skipped every case" if self.finished_cases else "ran no case")
         return None
+
+
+def baseline_among(accepted: Sequence[Run], run: Run) -> Run | None:
+    """The last of these with the run's device model, variant and set."""
+    fitting = [other for other in reversed(accepted) if other.can_be_baseline_of(run)]
+    return next(filter(run.shares_setting, fitting), next(iter(fitting), None))
 
 
 def run_changes(base: Run, new: Run) -> Changes:

@@ -8,6 +8,7 @@ from optrack.compare.history import ResultDetails
 from optrack.compare.rates import pass_rates, rates_by_suite
 from optrack.compare.standing import Standing
 from optrack.compare.statistics import KernelComparison, KernelListing
+from optrack.compare.tickets import Ticket
 from optrack.model.kernel_changes import spills
 from optrack.model.kernels import Stats
 from optrack.model.known import KnownIssue
@@ -16,6 +17,7 @@ from optrack.model.results import OUTCOMES, Mismatch, Result
 from optrack.model.runs import Run
 from optrack.model.text import hex_digest
 from optrack.present import statistics
+from optrack.present.known import state_line
 from optrack.present.review import Review
 from optrack.store import interned
 from optrack.store.database import Db
@@ -40,6 +42,8 @@ def run_document(run: Run) -> Document:
         "set": run.selection.name,
         "planned": run.planned,
         "accepted": run.accepted,
+        "baseline": run.is_baseline,
+        "note": run.note,
         "stopped": run.stopped,
         "warnings": list(run.warnings),
         "reuse": run.options.reuse,
@@ -89,6 +93,36 @@ def known_document(issue: KnownIssue) -> Document:
     document["kinds"] = list(document.pop("symptoms"))
     del document["opened_after"]
     return document
+
+
+def ticket_document(ticket: Ticket) -> Document:
+    return {
+        "id": ticket.id,
+        "issue": ticket.issue,
+        "owner": ticket.owner,
+        "note": ticket.note,
+        "state": ticket.state,
+        "patterns": list(map(known_document, ticket.patterns)),
+        "cases": list(ticket.cases),
+        "first_bad": ticket.first_bad and run_document(ticket.first_bad),
+        "last_good": ticket.last_good and run_document(ticket.last_good),
+        "workarounds": ticket.workarounds,
+        "findings": [
+            {"case": s.case, "question": s.question, "culprit": s.finding.culprit, "sentence": s.finding.sentence}
+            for s in ticket.findings
+        ],
+        "devices": [
+            {
+                "device": state.device,
+                "state": state.state,
+                "since": run_document(state.since),
+                "last_run": state.last_run.id,
+                "failing": list(state.failing),
+                "sentence": state_line(state),
+            }
+            for state in ticket.devices
+        ],
+    }
 
 
 def review_document(review: Review) -> Document:

@@ -130,11 +130,12 @@ class Review:
         """What the reader has to know before trusting the verdict."""
         comparison, base, new = self.comparison, self.base, self.new
         warnings = {w: [run.title for run in (base, new) if w in run.warnings] for w in (*base.warnings, *new.warnings)}
+        remarks = dict.fromkeys(f"{run.title}: {run.note}" for run in (base, new) if run.note)
         notes = [
             f"The last check failed in {r.title}: `optrack flips {self._base_id(r)} {r.id}`."
             for r in self.failed_checks
         ]
-        notes += [f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items()]
+        notes += [*remarks, *(f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items())]
         notes += quick_notes(new, bool(comparison.limits)) + self._selection_notes() + self._limit_notes()
         notes += filter(None, [recording_note(self.db, new) if not new.options.quick else None])
         if comparison.blocking and (reason := comparison.why_no_verdict()):
@@ -148,9 +149,9 @@ class Review:
         if unknown := [name for name in COMPARED_FIELDS if (base.stack[name] is None) != (new.stack[name] is None)]:
             notes.append(f"Only one run recorded these, so they may have changed unseen: {', '.join(unknown)}.")
         same_stack = not stack_changes(base.stack, new.stack)
-        if same_stack and new.purpose == "check":
-            notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")
         toggled = same_stack and base.variant.changes_to(new.variant)
+        if same_stack and not toggled and new.purpose == "check" and base.id != new.id:
+            notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")
         if toggled and not comparison.flips and (evidence := stages.no_effect(self.db, base, new)):
             notes.append(f"The toggles had no effect: {evidence}.")
         if other_inputs := results.cases_with_other_inputs(self.db, base.id, new.id):
@@ -229,6 +230,7 @@ class Review:
         if flip.change == "drift" and flip.before and flip.after:
             return f"error {_share(flip.before.error_ratio)} → {_share(flip.after.error_ratio)} of tolerance"
         line = summarise(self.db, flip.subject)
+        line = f"was: {line}" if line and flip.subject is not flip.after else line
         return "; ".join(
             filter(None, [line, flip.worse and flip.worse.detail, "inputs differ" if flip.inputs_differ else ""])
         )

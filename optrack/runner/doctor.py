@@ -76,14 +76,14 @@ def _disk_warnings(db_path: Path) -> Iterator[str]:
         yield f"{tempfile.gettempdir()} has {free >> 20} MiB free, and a run's caches go there."
 
 
-def check_health(target: Target, db_path: Path) -> Health:
+def check_health(target: Target, jobs: int | None, db_path: Path) -> Health:
     health = Health()
     problems: list[str] = []
     warnings: list[str] = []
     with _noting(problems):
         check_writable(db_path)
     with _noting(problems):
-        host = local_host(target)
+        host = local_host(target, jobs)
         try:
             found = host.found
             health = Health(found.stack, found.variant, host.slots)

@@ -42,6 +42,7 @@ _ISSUE_COLUMNS = (
     "revision",
     "opened",
     "opened_after",
+    "owner",
 )
 # Of two results of one case, the higher is kept. A failure is never traded for a pass, and a run that has gone on
 # since it was last merged only ever ranks higher.
@@ -131,6 +132,7 @@ class Copier:
                 key = interned.intern(self.target, "known_issues", issue, row[0])
                 self.target.execute(
                     """UPDATE known_issues SET revision = :revision, note = coalesce(:note, note),
+                    owner = coalesce(:owner, owner),
                     opened = max(opened, :opened), opened_after = iif(:opened < opened, opened_after, :opened_after)
                     WHERE id = :id""",
                     {**issue, "id": key},

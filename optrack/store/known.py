@@ -1,8 +1,9 @@
 """Known issues."""
 
 import json
+from dataclasses import replace
 
-from optrack.model.errors import InputError
+from optrack.model.errors import InputError, did_you_mean
 from optrack.model.known import KnownIssue
 from optrack.model.runs import now
 from optrack.model.secrets import mask_id
@@ -10,10 +11,11 @@ from optrack.model.text import digest, printable
 from optrack.store import interned, runs
 from optrack.store.database import Db
 
+_COLUMNS = "pattern, issue, ways, device, stack_field, low, high, note, created, opened, opened_after, owner"
 
-def add(db: Db, issue: KnownIssue) -> KnownIssue:
-    """Adding the same issue again changes only its note, unless it had been removed."""
-    identity = {
+
+def _identity(issue: KnownIssue) -> dict[str, str | None]:
+    return {
         "pattern": printable(mask_id(issue.pattern)),
         "issue": interned.storable(issue.issue),
         "ways": json.dumps(sorted(issue.symptoms)),
@@ -22,12 +24,19 @@ def add(db: Db, issue: KnownIssue) -> KnownIssue:
         "low": issue.low,
         "high": issue.high,
     }
-    key = digest(repr(list(identity.values())))
+
+
+def _hash(issue: KnownIssue) -> int:
+    return digest(repr(list(_identity(issue).values())))
+
+
+def add(db: Db, issue: KnownIssue) -> KnownIssue:
+    """Adding the same issue again changes only its note, unless it had been removed."""
     with db.transaction():
         note = issue.note and interned.storable(issue.note)
         opening = {"opened": issue.opened, "opened_after": runs.newest_id(db)}
-        row = {**identity, **opening, "created": issue.created, "note": note}
-        issue_id = interned.intern(db, "known_issues", row, key)
+        row = {**_identity(issue), **opening, "created": issue.created, "note": note}
+        issue_id = interned.intern(db, "known_issues", row, _hash(issue))
         if db.value("SELECT revision % 2 FROM known_issues WHERE id = ?", [issue_id]):
             reopen(db, issue_id)
         db.execute(
@@ -47,10 +56,52 @@ def reopen(db: Db, issue_id: int) -> KnownIssue:
     return _select(db, "id = ?", [issue_id])[0]
 
 
-def named(db: Db, which: str) -> list[KnownIssue]:
-    if issues := [issue for issue in listed(db) if which in (str(issue.id), issue.pattern, issue.issue)]:
-        return issues
-    raise InputError(f"No known issue has the id, pattern or ticket {which!r}; `optrack known list` shows them.")
+def annotate(db: Db, ticket: str, owner: str | None = None, note: str | None = None) -> None:
+    """Sets those that are given on all the ticket's patterns; an empty text clears one. It reopens nothing."""
+    texts = {"issue": ticket, "owner": owner, "note": note}
+    db.execute(
+        """UPDATE known_issues SET revision = revision + 2,
+        owner = coalesce(:owner, owner), note = coalesce(:note, note)
+        WHERE issue = :issue AND revision % 2 = 0
+        AND (owner IS NOT coalesce(:owner, owner) OR note IS NOT coalesce(:note, note))""",
+        {name: text and interned.storable(text.strip()) for name, text in texts.items()},
+    )
+
+
+def move(db: Db, issue: KnownIssue, ticket: str) -> KnownIssue:
+    """Gives the pattern to another ticket. It keeps its id and its opening, so it covers no more than before."""
+    moved = replace(issue, issue=interned.storable(ticket))
+    with db.transaction():
+        if moved.issue == issue.issue:
+            return issue
+        if already := _select(db, "hash = ? AND revision % 2 = 0", [_hash(moved)]):
+            remove(db, issue.id)
+            return already[0]
+        [(old_hash, revision)] = db.rows("SELECT hash, revision FROM known_issues WHERE id = ?", [issue.id])
+        removed = db.value("SELECT revision FROM known_issues WHERE hash = ?", [_hash(moved)]) or 0
+        db.execute("DELETE FROM known_issues WHERE hash = ?", [_hash(moved)])
+        db.execute("UPDATE known_issues SET hash = ? WHERE id = ?", [_hash(moved), issue.id])
+        # To a merge, the old pattern has been removed.
+        db.execute(
+            f"""INSERT INTO known_issues (hash, revision, {_COLUMNS})
+            SELECT ?, ?, {_COLUMNS} FROM known_issues WHERE id = ?""",
+            [old_hash, revision | 1, issue.id],
+        )
+        db.execute(
+            "UPDATE known_issues SET issue = ?, revision = ? WHERE id = ?",
+            [moved.issue, (max(revision, removed) | 1) + 1, issue.id],
+        )
+    return moved
+
+
+def named(db: Db, which: str, whole_tickets: bool = False) -> list[KnownIssue]:
+    """The patterns with this id, text or ticket, and on request the others of their tickets."""
+    issues = listed(db)
+    if found := [issue for issue in issues if which in (str(issue.id), issue.pattern, issue.issue)]:
+        tickets = {issue.issue for issue in found}
+        return [issue for issue in issues if issue.issue in tickets] if whole_tickets else found
+    hint = did_you_mean(which, {name for issue in issues for name in (issue.pattern, issue.issue)})
+    raise InputError(f"No known issue has the id, pattern or ticket {which!r}; `optrack known list` shows them.{hint}")
 
 
 def listed(db: Db) -> list[KnownIssue]:
@@ -59,7 +110,8 @@ def listed(db: Db) -> list[KnownIssue]:
 
 def _select(db: Db, where: str, parameters: list[int]) -> list[KnownIssue]:
     rows = db.rows(
-        f"""SELECT pattern, issue, ways, device, stack_field, low, high, note, id, created, opened, opened_after
+        f"""SELECT pattern, issue, ways, device, stack_field, low, high, nullif(note, ''), id, created, opened,
+            opened_after, nullif(owner, '')
         FROM known_issues WHERE {where} ORDER BY id""",
         parameters,
     )

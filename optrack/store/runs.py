@@ -10,14 +10,16 @@ from typing import Any
 from optrack.model.cases import Case
 from optrack.model.errors import InputError, NoVerdict, did_you_mean
 from optrack.model.run_options import RunOptions
-from optrack.model.runs import SIDE_PURPOSES, Run, now
+from optrack.model.runs import SIDE_PURPOSES, Run, baseline_among, now
 from optrack.model.secrets import mask, mask_values
 from optrack.model.selection import Selection
 from optrack.model.stack import full_stack
+from optrack.model.text import listing
 from optrack.model.variant import Variant
 from optrack.store import interned
 from optrack.store.database import Db
 
+BASELINE = "baseline"
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
 
 
@@ -29,6 +31,7 @@ def check_label(label: str | None) -> None:
 def _columns(run: Run) -> dict[str, Any]:
     return {
         "label": run.label and interned.storable(run.label),
+        "note": run.note and interned.storable(run.note),
         "purpose": run.purpose,
         "engine": run.engine,
         "complete": run.complete,
@@ -83,12 +86,20 @@ def update(db: Db, run_id: int, **changes: Any) -> Run:
 
 
 def _select(db: Db, where: str, parameters: Sequence[Any] = ()) -> list[Run]:
+    found = _read(db, f"WHERE {where} ORDER BY started, id", parameters)
+    # Whether an accepted run is still the baseline depends on the others.
+    accepted = {run.id: run for run in baselines(db)} if any(run.accepted for run in found) else {}
+    return [accepted.get(run.id, run) for run in found]
+
+
+def _read(db: Db, clauses: str, parameters: Sequence[Any] = ()) -> list[Run]:
     rows = db.rows(
         f"""SELECT stack, env, config, selection, options, warnings,
             (SELECT json_group_object(outcome, total) FROM
                 (SELECT outcome, sum(n) AS total FROM counts WHERE run_id = runs.id AND n GROUP BY outcome)),
-            id, uid, label, purpose, engine, complete, started, stopped, planned, id IN (SELECT run_id FROM baselines)
-        FROM runs WHERE {where} ORDER BY started, id""",
+            runs.id, uid, label, note, purpose, engine, complete, started, stopped, planned,
+            runs.id IN (SELECT run_id FROM baselines)
+        FROM runs {clauses}""",
         parameters,
     )
     return [_run_from(row) for row in rows]
@@ -96,7 +107,7 @@ def _select(db: Db, where: str, parameters: Sequence[Any] = ()) -> list[Run]:
 
 def _run_from(row: Sequence[Any]) -> Run:
     stack, env, config, selection, options, warnings, counts = map(json.loads, row[:7])
-    run_id, uid, label, purpose, engine, complete, started, stopped, planned, accepted = row[7:]
+    run_id, uid, label, note, purpose, engine, complete, started, stopped, planned, accepted = row[7:]
     return Run(
         stack=full_stack(stack),
         engine=engine,
@@ -105,6 +116,7 @@ def _run_from(row: Sequence[Any]) -> Run:
         id=run_id,
         uid=uid,
         label=label,
+        note=note,
         purpose=purpose,
         complete=bool(complete),
         started=started,
@@ -136,8 +148,8 @@ def by_uid(db: Db, uid: str) -> Run | None:
     return next(iter(_select(db, "uid = ?", [uid])), None)
 
 
-def resolve(db: Db, name: str) -> Run:
-    """By id, by label (its newest run), `latest` or `latest~N`."""
+def resolve(db: Db, name: str, beside: Run | None = None) -> Run:
+    """By id, by label (its newest run), `latest`, `latest~N`, or `baseline`: of several, that of the run beside it."""
     if name.isdecimal() and len(name) < 18:
         return get(db, int(name))
     if latest := _LATEST.fullmatch(name):
@@ -149,8 +161,25 @@ def resolve(db: Db, name: str) -> Run:
         return get(db, ids[back][0])
     if labelled := _select(db, "label = ? AND purpose != 'bisect'", [interned.storable(name)]):
         return labelled[-1]
-    labels = [label for (label,) in db.rows("SELECT DISTINCT label FROM runs WHERE label IS NOT NULL")]
+    if name == BASELINE:
+        return _the_baseline(db, beside)
+    labels = {"latest", BASELINE, *(label for (label,) in db.rows("SELECT label FROM runs WHERE label IS NOT NULL"))}
     raise InputError(f"No run has the label {name!r}; `optrack runs` lists them.{did_you_mean(name, labels)}")
+
+
+def _the_baseline(db: Db, beside: Run | None) -> Run:
+    holding = [run for run in baselines(db) if run.is_baseline]
+    if not holding:
+        raise NoVerdict(f"There is no baseline in {db.path} yet. Make the first with `optrack check --accept`.")
+    if len(holding) == 1:
+        return holding[0]
+    beside = beside or resolve(db, "latest")
+    if found := baseline_among(holding, beside):
+        return found
+    raise InputError(
+        f"None of the baselines has the device model, variant and set of {beside.title}, so name one by its id:"
+        f" {listing([run.title for run in holding], 10)}."
+    )
 
 
 def _cases(db: Db, run_id: int, column: str) -> list[Case]:
@@ -187,21 +216,74 @@ def counts_by_suite(db: Db, run_id: int) -> dict[str, dict[str, int]]:
     return counts
 
 
+def _second_after(moment: str) -> str:
+    """In SQL. Times are kept to the second, and a decision has to rank above the one that it replaces."""
+    return f"coalesce(strftime('%Y-%m-%dT%H:%M:%SZ', ({moment}), '+1 second'), '')"
+
+
+def relabel(db: Db, run_id: int, label: str | None, note: str | None) -> Run:
+    with db.transaction():
+        when = f"max(?, {_second_after('relabelled')})"
+        db.execute(f"UPDATE runs SET relabelled = {when} WHERE id = ?", [now(), run_id])
+        return update(db, run_id, label=label, note=note)
+
+
+def relabellings(db: Db) -> list[tuple[str, str, str | None, str | None]]:
+    """For each run whose label or note was edited: its uid, when, and the two."""
+    return db.rows("SELECT uid, relabelled, label, note FROM runs WHERE relabelled != ''")
+
+
+def relabel_as_of(db: Db, run_id: int, when: str, label: str | None, note: str | None) -> bool:
+    """Carries another database's edit over. Of two in the same second, both databases choose the same."""
+    query = """UPDATE runs SET relabelled = :when, label = :label, note = :note WHERE id = :id
+        AND (relabelled, coalesce(label, ''), coalesce(note, ''))
+        < (:when, coalesce(:label, ''), coalesce(:note, ''))"""
+    return bool(db.execute(query, {"id": run_id, "when": when, "label": label, "note": note}).rowcount)
+
+
+_LAST_DECISION = """SELECT max(moment) FROM (SELECT accepted AS moment FROM baselines WHERE run_id = :id
+    UNION ALL SELECT revoked FROM revocations JOIN runs USING (uid) WHERE id = :id)"""
+
+
 def accept(db: Db, run_id: int) -> None:
     # Never before an earlier acceptance, which may have come from a host whose clock is ahead.
-    when = "max(?, coalesce((SELECT max(accepted) FROM baselines), ''))"
-    db.execute(f"INSERT OR REPLACE INTO baselines (run_id, accepted) VALUES (?, {when})", [run_id, now()])
+    when = f"max(:now, coalesce((SELECT max(accepted) FROM baselines), ''), {_second_after(_LAST_DECISION)})"
+    db.execute(
+        f"INSERT OR REPLACE INTO baselines (run_id, accepted) VALUES (:id, {when})", {"id": run_id, "now": now()}
+    )
 
 
 def accept_as_of(db: Db, run_id: int, accepted: str) -> bool:
-    """Carries another database's acceptance over. False when the run was accepted no earlier here."""
-    if (db.value("SELECT accepted FROM baselines WHERE run_id = ?", [run_id]) or "") >= accepted:
+    """Carries another database's acceptance over. False when the run was accepted or revoked no earlier here."""
+    if (db.value(_LAST_DECISION, {"id": run_id}) or "") >= accepted:
         return False
     db.execute("INSERT OR REPLACE INTO baselines (run_id, accepted) VALUES (?, ?)", [run_id, accepted])
     return True
 
 
+def revoke(db: Db, run: Run) -> None:
+    with db.transaction():
+        revoke_as_of(db, run.uid, max(now(), db.value(_LAST_DECISION, {"id": run.id}) or ""))
+
+
+def revoke_as_of(db: Db, uid: str, revoked: str) -> bool:
+    """Whether that undid an acceptance."""
+    db.execute(
+        """INSERT INTO revocations VALUES (?, ?)
+        ON CONFLICT (uid) DO UPDATE SET revoked = max(revoked, excluded.revoked)""",
+        [uid, revoked],
+    )
+    query = "DELETE FROM baselines WHERE run_id IN (SELECT id FROM runs WHERE uid = ?) AND accepted <= ?"
+    return bool(db.execute(query, [uid, revoked]).rowcount)
+
+
+def revocations(db: Db) -> list[tuple[str, str]]:
+    """Each run's uid, and when it was last revoked."""
+    return db.rows("SELECT uid, revoked FROM revocations")
+
+
 def baselines(db: Db) -> list[Run]:
-    """In the order they were accepted."""
-    accepted = {run.id: run for run in _select(db, "id IN (SELECT run_id FROM baselines)")}
-    return [accepted[run_id] for (run_id,) in db.rows("SELECT run_id FROM baselines ORDER BY accepted, id")]
+    """Every accepted run, in the order they were accepted."""
+    accepted = _read(db, "JOIN baselines ON run_id = runs.id ORDER BY baselines.accepted, baselines.id")
+    holding = {run.baseline_key: run.id for run in accepted}
+    return [replace(run, is_baseline=holding[run.baseline_key] == run.id) for run in accepted]

@@ -156,7 +156,7 @@ class Actions:
             return lambda: self.page.fetch(f"known {ticket} {selected.cases[0]}", partial(write, ticket, note), done)
 
         def done(count: int) -> None:
-            self.tui.show_message(f"Marked {plural(count, 'case')} as known.")
+            self.tui.show_message(f"Marked {plural(count, 'case')} as one known issue.")
             self.tui.poll()
 
         note = "They still run. A check lets them pass while they fail in this way."

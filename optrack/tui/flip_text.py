@@ -22,7 +22,7 @@ _HISTORY = 10
 
 def header(base: Run | None, new: Run, *verdict: Line) -> list[Line]:
     """The verdict comes before the differences, which can be too many for a small terminal."""
-    before = f"{base.title}{' baseline' * base.accepted}" if base else "no base"
+    before = f"{base.title}{' baseline' * base.is_baseline}" if base else "no base"
     runs = [(before, "bold"), (" → ", "dim"), (f"{new.title}  ", "bold"), (describe_stack(new.stack), "dim")]
     return [[*runs, ("", "")], *verdict, [(differences(base, new) if base else new.variant.describe(), "accent")]]
 

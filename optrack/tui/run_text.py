@@ -30,7 +30,7 @@ def _stack(*names: str) -> Callable[[Run], Span]:
 
 #: In the order shown: the heading, how soon the column is dropped for want of room, and its cell.
 _COLUMNS: list[tuple[str, int, Callable[[Run], Span]]] = [
-    ("run", 0, lambda run: (f"{run.id}{' ★' * run.accepted}{' ↳' * (run.purpose == 'follow-up')}", "bold")),
+    ("run", 0, lambda run: (f"{run.id}{' ★' * run.is_baseline}{' ↳' * (run.purpose == 'follow-up')}", "bold")),
     ("label", 1, lambda run: (run.label or "", "")),
     ("started", 6, lambda run: (run.started[:16].replace("T", " "), "dim")),
     ("results", 0, _status),
@@ -63,8 +63,9 @@ def table(listed: Sequence[Run], width: int) -> tuple[Line, Callable[[Run], Line
 
 
 def describe_run(db: Database, run: Run) -> list[Line]:
-    role = ", follow-up" if run.purpose == "follow-up" else ", baseline" * run.accepted
+    role = ", follow-up" if run.purpose == "follow-up" else ", baseline" * run.is_baseline
     values = {
+        "note": run.note,
         "results": run.describe_counts(),
         "variant": run.variant.describe(),
         "cases": run.selection.describe(),

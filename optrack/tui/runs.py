@@ -87,7 +87,7 @@ class RunsPage(Page):
         # One disastrous run would flatten all the others, so the lowest twentieth is left off the scale.
         low, high = sorted(rates)[len(rates) // 20], max(rates)
         low = min(rates) if low == high else low
-        bars = [bar((rate - low) / (high - low) if high > low else 1, height) for rate in rates]
+        bars = [bar((rate - low) / (high - low) if high > low else rate, height) for rate in rates]
         labels = {height - 1: "≤" * (low > min(rates)) + percent(low) if high > low else "", 0: percent(high)}
         gap = " " * (size > 2)
         lines = [

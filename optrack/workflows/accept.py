@@ -1,7 +1,11 @@
-"""Makes a run the baseline."""
+"""Makes a run the baseline, or takes that back."""
+
+from typing import NamedTuple
 
 from optrack.compare import baselines
 from optrack.compare.comparison import baseline_for, compare
+from optrack.compare.precedents import results_in
+from optrack.model.cases import Case
 from optrack.model.errors import EXIT_BAD, InputError, NoVerdict, OptrackError
 from optrack.model.flips import Flip
 from optrack.model.kernel_limits import Limits
@@ -38,6 +42,28 @@ def accept(db: Db, run: Run, force: bool, limits: Limits) -> Run:
         )
     runs.accept(db, run.id)
     return runs.get(db, run.id)
+
+
+class Revoked(NamedTuple):
+    """A run that is no longer accepted, and what checks compare with now."""
+
+    run: Run
+    baseline: Run | None
+    #: They passed in the revoked baseline and do not in the one that holds again, so their failures fail no check.
+    tolerated: list[Case]
+
+
+def check_revocable(run: Run) -> None:
+    if not run.accepted:
+        raise InputError(f"{run.title} is not accepted, so there is nothing to revoke; see `optrack baseline list`.")
+
+
+def revoke(db: Db, run: Run) -> Revoked:
+    runs.revoke(db, run)
+    baseline = baseline_for(db, run)
+    failing = [result.case for result in results.troubled(db, baseline.id)] if baseline and run.is_baseline else []
+    tolerated = [result.case for result in results_in(db, run, failing) if result.clean_pass]
+    return Revoked(runs.get(db, run.id), baseline, tolerated)
 
 
 def _refuse_past_limits(base: Run, run: Run, flips: list[Flip]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from optrack.compare.history import did_you_mean_case
 from optrack.importers.skip_entries import as_issue
 from optrack.importers.skip_lists import read_skip_list
 from optrack.model.cases import OpCase, parse_test_name
@@ -71,14 +72,46 @@ def symptoms_seen(db: Db, issue: KnownIssue) -> tuple[str, ...]:
     return ()
 
 
-def add_issue(db: Db, issue: KnownIssue, kinds: Sequence[str], progress: Progress) -> KnownIssue:
+def open_issues(db: Db, issues: Sequence[KnownIssue], owner: str | None) -> list[KnownIssue]:
+    """Adds or reopens patterns of one ticket. Without an owner, they get the one that the ticket has."""
+    with db.transaction():
+        added = [known.reopen(db, known.add(db, issue).id) for issue in issues]
+        ticket = added[0].issue
+        owners = (other.owner for other in known.listed(db) if other.issue == ticket and other.owner)
+        known.annotate(db, ticket, owner=owner or next(owners, None))
+        ids = {issue.id for issue in added}
+        return [issue for issue in known.listed(db) if issue.id in ids]
+
+
+def one_ticket(db: Db, which: str) -> list[KnownIssue]:
+    """The patterns of the ticket that has this URL, or a pattern with this id or text."""
+    issues = known.named(db, which, whole_tickets=True)
+    if len(tickets := list(dict.fromkeys(issue.issue for issue in issues))) > 1:
+        raise InputError(f"{which!r} belongs to {len(tickets)} tickets; name one of {listing(tickets, 10)}.")
+    return issues
+
+
+def edit_ticket(
+    db: Db, issues: Sequence[KnownIssue], ticket: str | None, owner: str | None, note: str | None
+) -> list[KnownIssue]:
+    """Returns all the ticket's patterns. What it covers stays as it is."""
+    with db.transaction():
+        known.annotate(db, issues[0].issue, owner, note)
+        name = [known.move(db, issue, ticket) for issue in issues][0].issue if ticket else issues[0].issue
+        known.annotate(db, name, owner)
+        return [issue for issue in known.listed(db) if issue.issue == name]
+
+
+def add_issue(db: Db, issue: KnownIssue, kinds: Sequence[str], owner: str | None, progress: Progress) -> KnownIssue:
     """Adding it again reopens it."""
     if unknown := set(kinds) - {*SYMPTOMS, "any"}:
         raise InputError(f"{min(unknown)!r} is no kind of failure. Choose from {', '.join(SYMPTOMS)} and any.")
     seen = symptoms_seen(db, issue)
     if not seen:
-        progress.warn(f"no recent run has a failure that matches {issue.pattern}.")
-    return known.reopen(db, known.add(db, replace(issue, symptoms=() if "any" in kinds else tuple(kinds) or seen)).id)
+        misspelt = issue.is_literal and not any(map(issue.names, results.case_names(db, issue.prefix)))
+        hint = did_you_mean_case(db, issue.pattern) if misspelt else ""
+        progress.warn(f"no recent run has a failure that matches {issue.pattern}.{hint}")
+    return open_issues(db, [replace(issue, symptoms=() if "any" in kinds else tuple(kinds) or seen)], owner)[0]
 
 
 @dataclass(frozen=True)

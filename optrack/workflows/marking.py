@@ -1,4 +1,4 @@
-"""Marks the cases of a cluster as known, each for the way in which it fails now."""
+"""Marks the cases of a cluster as one known issue, with a pattern each for the way in which it fails now."""
 
 import re
 
@@ -7,12 +7,16 @@ from optrack.model.cases import is_glob
 from optrack.model.errors import InputError
 from optrack.model.known import REGEX_PREFIX, KnownIssue
 from optrack.model.runs import Run
-from optrack.store import known
 from optrack.store.database import Db
+from optrack.workflows.known_issues import open_issues
 
 
-def mark_cases(db: Db, run: Run, base: Run | None, cases: list[str], ticket: str, note: str | None) -> int:
+def mark_cases(
+    db: Db, run: Run, base: Run | None, cases: list[str], ticket: str, owner: str | None, note: str | None
+) -> int:
     """How many were marked: those that are bad or flaky in the run, or that have vanished since the base."""
+    if not (ticket := ticket.strip()):
+        raise InputError("A known issue needs a ticket.")
     issues = []
     for case in cases:
         result = result_in(db, run, case)
@@ -24,7 +28,4 @@ def mark_cases(db: Db, run: Run, base: Run | None, cases: list[str], ticket: str
             issues.append(KnownIssue(pattern, ticket, (speaker.symptom,), note=note))
     if not issues:
         raise InputError(f"Nothing was marked, since none of these cases fails in {run.title}.")
-    with db.transaction():
-        for issue in issues:
-            known.reopen(db, known.add(db, issue).id)
-    return len(issues)
+    return len(open_issues(db, issues, owner))

@@ -31,6 +31,8 @@ class Merged:
     baselines: int
     known_issues: int
     warnings: Sequence[str]
+    #: The ids of the runs here that are no longer accepted, because another database had revoked them.
+    revoked: Sequence[int] = ()
 
 
 @dataclass
@@ -41,6 +43,7 @@ class _Tally:
     updated: set[int] = field(default_factory=set)
     present: set[int] = field(default_factory=set)
     pruned: set[str] = field(default_factory=set)
+    revoked: set[int] = field(default_factory=set)
     baselines: int = 0
     known_issues: int = 0
 
@@ -93,6 +96,9 @@ def merge(db: Db, sources: Sequence[Db]) -> Merged:
         # An unfinished shard of the target's own may be running now.
         local = [Part(own, run) for run in runs.listed(db) if run.options.shard and run.complete]
         _fold(own, [part for part in (*arriving, *local) if part.can_fold], merged)
+        # First, so that no source's acceptance counts which another source has revoked.
+        for copier in copiers:
+            _take_revocations(copier, merged)
         for copier in copiers:
             _take_decisions(copier, merged)
         _drop_folded(db, merged)
@@ -101,17 +107,36 @@ def merge(db: Db, sources: Sequence[Db]) -> Merged:
     warnings = list(filter(None, (shards.why_apart(*pair) for pair in pairs)))
     met = [run for run in runs.listed(db, with_bisect_steps=True) if run.id in merged.present]
     added, updated = sorted(merged.added), sorted(merged.updated)
-    return Merged(met, added, updated, len(merged.pruned), merged.baselines, merged.known_issues, warnings)
+    revoked = [run.id for run in runs.listed(db) if run.id in merged.revoked and not run.accepted]
+    return Merged(met, added, updated, len(merged.pruned), merged.baselines, merged.known_issues, warnings, revoked)
+
+
+def _counterparts(copier: Copier) -> dict[str, Run]:
+    """By uid, the same run in the target. Shards that were joined in each database have another uid in each."""
+    ours = {run.id: run for run in runs.listed(copier.target, True)}
+    homes = removal.whereabouts(copier.target)
+    joined = (run.uid for run in runs.listed(copier.source) if run.options.shards)
+    return {uid: ours[home] for uid in joined if (home := homes.get(uid))} | {run.uid: run for run in ours.values()}
+
+
+def _take_revocations(copier: Copier, merged: _Tally) -> None:
+    ours = _counterparts(copier)
+    for uid, revoked in runs.revocations(copier.source):
+        if runs.revoke_as_of(copier.target, ours[uid].uid if uid in ours else uid, revoked):
+            merged.revoked.add(ours[uid].id)
 
 
 def _take_decisions(copier: Copier, merged: _Tally) -> None:
     merged.known_issues += copier.known_issues()
     for saved in findings.listed(copier.source):
         findings.save(copier.target, saved)
-    ids = removal.whereabouts(copier.target) | {run.uid: run.id for run in runs.listed(copier.target)}
+    ours = _counterparts(copier)
     for uid, accepted in copier.baselines():
-        if run_id := ids.get(uid):
-            merged.baselines += runs.accept_as_of(copier.target, run_id, accepted)
+        if uid in ours:
+            merged.baselines += runs.accept_as_of(copier.target, ours[uid].id, accepted)
+    for uid, when, label, note in runs.relabellings(copier.source):
+        if uid in ours and runs.relabel_as_of(copier.target, ours[uid].id, when, label, note):
+            merged.note(ours[uid].id, True)
 
 
 def _drop_folded(db: Db, merged: _Tally) -> None:

@@ -30,6 +30,10 @@ class PrunePolicy:
     keep_last: int = 1
     whole_runs: bool = False
     old_baselines: bool = False
+    #: The ids of runs to drop whatever their age, and then nothing else is pruned.
+    runs: tuple[int, ...] = ()
+    #: Drops those even if they are evidence for a known issue, or may still be running.
+    force: bool = False
 
     def __post_init__(self) -> None:
         if self.days < 0 or self.keep_last < 0:
@@ -56,9 +60,12 @@ class PrunePlan:
 
 
 def _telling_runs(history: list[tuple[int, Result]]) -> set[int]:
-    """The first and the latest failure, the pass before the first and the pass after the latest."""
+    """The first and the latest failure, the pass on either side of them, and the latest return with its fix."""
     failed = [n for n, (_, result) in enumerate(history) if not result.clean_pass]
-    ends = (failed[0] - 1, failed[0], failed[-1], failed[-1] + 1) if failed else ()
+    ends = [failed[0] - 1, failed[0], failed[-1], failed[-1] + 1] if failed else []
+    # Without the fix, a failure that came back would be covered again.
+    for before, back in [pair for pair in pairwise(failed) if pair[1] > pair[0] + 1][-1:]:
+        ends += [before + 1, back - 1, back]
     return {history[n][0] for n in ends if 0 <= n < len(history)}
 
 
@@ -104,7 +111,28 @@ def _still_replayed(aged: list[Run], staying: list[Run]) -> dict[int, str]:
     return {run.id: f"the source of {users[run.uid].title}" for run in aged if run.uid in users}
 
 
+def _plan_for_named(db: Db, policy: PrunePolicy) -> PrunePlan:
+    """A run that was named and has to stay is an error, where an old one is only spared."""
+    named = [runs.get(db, run_id) for run_id in dict.fromkeys(policy.runs)]
+    staying = [run for run in runs.listed(db, with_bisect_steps=True) if run.id not in policy.runs]
+    recently = days_ago(UNFINISHED_DAYS)
+    reasons = {run_id: f"is evidence for {ticket}" for run_id, ticket in _evidence(db, runs.listed(db)).items()}
+    reasons |= {run_id: f"is {why}" for run_id, why in _still_replayed(named, staying).items()}
+    awaited = {run.options.baseline: run for run in staying if not run.complete and run.started > recently}
+    reasons |= {run.id: f"is the baseline of {awaited[run.uid].title}" for run in named if run.uid in awaited}
+    unfinished = (run for run in named if not (run.complete or run.stopped) and run.started > recently)
+    reasons |= {run.id: "may still be running" for run in unfinished}
+    for run in named:
+        if run.accepted:
+            raise InputError(f"{run.title} is accepted. Take that back first with `optrack baseline revoke {run.id}`.")
+        if run.id in reasons and not policy.force:
+            raise InputError(f"{run.title} {reasons[run.id]}; --force drops it all the same.")
+    return PrunePlan(policy, named, named, [], *removal.spare_texts(db, policy.runs, policy.runs))
+
+
 def plan(db: Db, policy: PrunePolicy) -> PrunePlan:
+    if policy.runs:
+        return _plan_for_named(db, policy)
     listed, everything = runs.listed(db), runs.listed(db, with_bisect_steps=True)
     newest = [run for run in listed if run.purpose != "follow-up"][-policy.keep_last :][:1] if policy.keep_last else []
     cutoff = days_ago(policy.days)

@@ -18,15 +18,10 @@ def test_add_list_remove(optrack, db):
     assert added.out == "Known issue 1: _chunk_cat:* (mismatch) is https://example.org/1\n"
     assert optrack("flips", "--json").json["flips"][0]["known"] == "https://example.org/1"
     assert optrack("flips").code == 0
-    assert optrack("known", "list").out.split("\n")[1].split() == [
-        "1",
-        "_chunk_cat:*",
-        "https://example.org/1",
-        "mismatch",
-        "IGC",
-    ]
+    row = " ".join(optrack("known", "list").out.split("\n")[1].split())
+    assert row == "1 _chunk_cat:* https://example.org/1 mismatch Arc B580: still failing IGC"
     assert optrack("known", "remove", "1").code == 0
-    assert (optrack("flips").code, optrack("known", "list", "--json").json) == (1, {"known": []})
+    assert (optrack("flips").code, optrack("known", "list", "--json").json["known"]) == (1, [])
     assert optrack("known", "remove", "1").code == 2
 
 

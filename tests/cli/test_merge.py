@@ -250,7 +250,7 @@ def test_removing_and_adding_a_known_issue_again_both_travel(optrack, db, lab):
         assert known.listed(there) == []
         known.add(there, issue)
     optrack("merge", lab)
-    assert known.listed(db) == [issue]
+    assert [(each.id, each.pattern, each.note) for each in known.listed(db)] == [(issue.id, "lerp", "driver")]
 
 
 def test_the_baseline_accepted_last_wins_whatever_the_order_of_merging(optrack, db, lab):

@@ -69,6 +69,7 @@ def test_markdown_leads_with_the_verdict(optrack, story):
     assert re.findall(r"(?m)^#+ (.*)", reply.out) == [
         "FAIL: 2 regressed, 1 vanished",
         *("What changed", "Regressions", "Known issues", "Fixes", "Other changes", "Standing failures"),
+        "Tickets",
     ]
     for words in ("`driver: 1.6.100 → 1.6.200`", "(float64 only)", "Follows the driver", "<https://example.org/1>"):
         assert words in reply.out

@@ -202,3 +202,22 @@ def test_a_case_that_the_base_never_ran_is_blamed_on_nothing(optrack, db):
     store_run(db, {"abs:float32:0": "pass", "exp:float32:0": "mismatch"}, {"driver": "2"})
     said = optrack("flips").out
     assert "Follows" not in said and "# on the stack of run 1" in said
+
+
+def test_a_check_of_a_toggle_asks_about_no_upgrade(db):
+    assert against_passes(db, {CASE: "pass"}, purpose="check", env=TOGGLE).notes == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "title"),
+    [
+        ("xfail", "pass", "1 case fixed, was expected to fail: boom"),
+        ("xfail", "xpass", "1 case fixed, was expected to fail: boom"),
+        ("exception", "pass", "1 case fixed, was exception: boom"),
+        ("exception", None, "1 case vanished, no longer there"),
+    ],
+)
+def test_a_failure_that_is_over_is_told_in_the_past(db, before, after, title):
+    base = store_run(db, {CASE: attempt("", before, message="boom"), "exp:float32:0": "pass"})
+    found = review(db, base, store_run(db, {"exp:float32:0": "pass", **({CASE: after} if after else {})}))
+    assert (found.clusters[0].title, found.row(found.flips[0]).summary) == (title, "was: boom")

@@ -1,8 +1,11 @@
 import fcntl
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import tomli
 
 SCRIPT = Path(__file__).parents[2] / "scripts/weekly"
 REPORTS = Path("my reports")
@@ -42,3 +45,14 @@ def test_two_jobs_do_not_overlap():
         fcntl.flock(lock, fcntl.LOCK_EX)
         done = weekly()
     assert (done.returncode, "another job" in done.stderr) == (3, True)
+
+
+def test_the_installed_job_uses_the_optrack_beside_it():
+    project = tomli.loads((SCRIPT.parents[1] / "pyproject.toml").read_text(encoding="utf-8"))
+    name = project["tool"]["hatch"]["build"]["targets"]["wheel"]["shared-scripts"]["scripts/weekly"]
+    (folder := Path("bin")).mkdir()
+    shutil.copy(SCRIPT, folder / name)
+    (folder / "optrack").symlink_to(Path(sys.executable).with_name("optrack"))
+    environment = os.environ | {"PATH": os.defpath, "OPTRACK": ""}
+    done = subprocess.run([folder / name, "--no-such-option"], env=environment, capture_output=True, text=True)
+    assert (done.returncode, "No such option" in done.stderr) == (2, True)

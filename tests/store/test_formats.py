@@ -83,4 +83,19 @@ def test_the_queries(frozen):
         [("exp:float32:0", 0.8)],
         [("_chunk_cat", 2, 3.5), ("exp", 1, 1.5)],
         [(3, "0", 1, 0)],
+        [(2, 1, "1.6.200", "flaky", 1), (2, 1, "1.6.200", "regressed", 1)],
     ]
+
+
+def test_twenty_issues_of_one_ticket_are_one_ticket(optrack, frozen):
+    with closing(sqlite3.connect(frozen)) as connection, connection:
+        connection.executemany(
+            "INSERT INTO known_issues (hash, pattern, issue, ways, created) VALUES (?, ?, 'T', '[]', '2026-01-13')",
+            [(n, f"lerp:float16:{n}") for n in range(20)],
+        )
+    listed = optrack("known", "list", "--json").json
+    assert [len(ticket["patterns"]) for ticket in listed["tickets"]] == [1, 20]
+    assert (len(listed["known"]), optrack("known", "list").out.count("\n")) == (21, 3)
+    assert optrack("known", "edit", "T", "--owner", "me").code == 0
+    with open_for_writing(frozen) as db:
+        assert db.rows("SELECT count(*), owner FROM v_known_issues WHERE issue = 'T' GROUP BY 2") == [(20, "me")]

@@ -4,6 +4,7 @@ from tui.driver import LARGE, SMALL, asynchronous, tui
 from tui.example_runs import CASE
 
 from optrack.model.results import Artifact, Attempt
+from optrack.store import runs
 
 
 def row(user, pane, start):
@@ -123,3 +124,22 @@ async def test_a_long_log_opens_at_its_last_words(db, size, keys):
     async with tui(db.path, size=size) as user:
         await user.press("j", "4", *keys)
         assert "the last words" in user.screen
+
+
+@pytest.mark.parametrize(("outcome", "full"), [("mismatch", False), ("pass", True)])
+@asynchronous
+async def test_a_steady_pass_rate_is_drawn_at_its_own_height(db, outcome, full):
+    store_run(db, {CASE: outcome}), store_run(db, {CASE: outcome})
+    async with tui(db.path) as user:
+        await user.press("5")
+        assert "Pass rate" in user.screen and ("█" in "".join(user.pane("trend"))) is full
+
+
+@asynchronous
+async def test_only_the_baseline_that_holds_has_a_star(db):
+    for run in (store_run(db, {CASE: "pass"}), store_run(db, {CASE: "pass"})):
+        runs.accept(db, run.id)
+    runs.accept(db, 1)
+    async with tui(db.path) as user:
+        await user.press("5")
+        assert ("1 ★" in user.screen, "2 ★" in user.screen) == (True, False)

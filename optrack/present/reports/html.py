@@ -12,7 +12,7 @@ from optrack.compare.grid import Cell, grid, place_of
 from optrack.model.flips import Flip
 from optrack.model.stack import FIELDS, short_value
 from optrack.model.text import plural, printable
-from optrack.present import statistics
+from optrack.present import known, statistics
 from optrack.present.markdown_syntax import is_url
 from optrack.present.reports.outline import Report, runs_of, sections, subject_of
 from optrack.present.review import Review, outcome_word, summarise
@@ -21,6 +21,7 @@ from optrack.present.review import Review, outcome_word, summarise
 MOST_ROWS = 5_000
 MOST_CLUSTERS = 200
 MOST_KERNELS = 500
+MOST_TICKETS, MOST_CASES_OF_A_TICKET = 200, 50
 #: The tone of a map's cell, and what it means.
 TONES = {
     "blocking": "regression",
@@ -127,4 +128,8 @@ def render(report: Report) -> str:
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     views = [_view(review) for review in report.worst_first]
     page = environment.get_template("page.html")
-    return page.render(report=report, views=views, style=style, script=script, script_hash=script_hash) + "\n"
+    tickets = [(ticket, known.facts(ticket, MOST_CASES_OF_A_TICKET)) for ticket in report.tickets[:MOST_TICKETS]]
+    return (
+        page.render(report=report, views=views, tickets=tickets, style=style, script=script, script_hash=script_hash)
+        + "\n"
+    )

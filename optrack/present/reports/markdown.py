@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from optrack.compare.tickets import Ticket
 from optrack.model.text import clipped, first_line, listing, plural
-from optrack.present import statistics
+from optrack.present import known, statistics
 from optrack.present.markdown_syntax import GITHUB_LIMIT, code, fenced, inline, link, table
 from optrack.present.reports.outline import ClusterDetails, Report, runs_of, sections, subject_of
 from optrack.present.review import Review, outcome_word, summarise
@@ -74,6 +75,14 @@ def _standing(review: Review, detail: Detail) -> Iterator[str]:
     yield from _more(len(rows), len(review.standing), "case")
 
 
+def _tickets(tickets: Sequence[Ticket], detail: Detail) -> Iterator[str]:
+    for ticket in tickets[: detail.clusters]:
+        yield f"**Known issue {ticket.id}** {link(ticket.issue)}"
+        facts = known.facts(ticket, detail.cases).items()
+        yield from _bullets([f"{name}: {_prose(line)}" for name, lines in facts for line in lines], 10 + detail.cases)
+    yield from _more(detail.clusters, len(tickets), "ticket")
+
+
 def _kernels(brief: statistics.Brief) -> Iterator[str]:
     yield _prose(brief.headline)
     if brief.rows:
@@ -121,6 +130,9 @@ def _blocks(report: Report, outlines: list[dict[str, list[ClusterDetails]]], det
         if several:
             yield f"### {_prose(review.verdict)}"
         yield from _review(review, clusters, detail, "####" if several else "###")
+    if report.tickets:
+        yield "### Tickets"
+        yield from _tickets(report.tickets, detail)
 
 
 def render(report: Report) -> str:

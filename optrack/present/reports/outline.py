@@ -6,12 +6,13 @@ from functools import cached_property
 
 from optrack.compare.attribution import Attribution
 from optrack.compare.clusters import Cluster
+from optrack.compare.tickets import Ticket, follow
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, worst_exit_code
 from optrack.model.repro import repro_commands
 from optrack.model.stack import describe_stack
 from optrack.model.text import plural
 from optrack.present.review import Review
-from optrack.store import interned
+from optrack.store import interned, known
 
 SECTIONS = ("Regressions", "Known issues", "Fixes", "Other changes", "Drift")
 
@@ -33,6 +34,11 @@ class Report:
     @property
     def worst_first(self) -> list[Review]:
         return sorted(self.reviews, key=lambda r: (EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK).index(r.exit_code))
+
+    @cached_property
+    def tickets(self) -> list[Ticket]:
+        """As they stand on every device when the report is written, so they are given once for all its reviews."""
+        return [ticket for review in self.reviews[:1] for ticket in follow(review.db, known.listed(review.db))]
 
     @property
     def verdict(self) -> str:

@@ -1,0 +1,156 @@
+"""One ticket is one known issue, however many cases it has."""
+
+import shutil
+
+import pytest
+from stored import STACK, attempt, dump, store_run
+
+from optrack import Case, Database, Finding, SavedFinding
+from optrack.model.results import Inputs
+from optrack.store import findings, runs
+
+TICKET = "https://example.org/1"
+CASES = [f"lerp:float16:{n}" for n in range(20)]
+A, B = CASES[:2]
+
+
+def week(db, driver, outcome, cases=CASES, model="Arc B580", **fields):
+    return store_run(db, dict.fromkeys(cases, outcome), {"driver": driver, "device_name": model}, **fields)
+
+
+def shown(optrack, which=TICKET, *more):
+    return optrack("known", "show", which, "--json", *more).json["ticket"]
+
+
+def states(optrack):
+    return [state["sentence"].partition("; last ran")[0] for state in shown(optrack)["devices"]]
+
+
+@pytest.fixture
+def marked(db):
+    runs.accept(db, week(db, "1.1", "pass").id), week(db, "1.2", "mismatch")
+    with Database(db.path) as opened:
+        assert opened.mark_known(2, CASES, TICKET, owner="compiler team", note="predicated loads") == 20
+
+
+def test_twenty_marked_cases_are_told_once(optrack, db, marked):
+    assert optrack("known", "list").out.count("\n") == 2
+    flips = optrack("flips")
+    assert (flips.code, flips.out.count(TICKET)) == (0, 1) and flips.out.count("\n") <= 16
+    week(db, "1.3", "pass", purpose="check")
+    assert [len(fixed["cases"]) for fixed in optrack("flips", 2, 3, "--json").json["mended"]] == [20]
+    week(db, "1.4", "mismatch", purpose="check")
+    flips = optrack("flips")
+    assert (flips.code, flips.out.count("optrack known reopen 1 --all")) == (1, 1)
+    assert optrack("known", "reopen", 1, "--all").code == optrack("flips").code == 0
+
+
+def test_what_the_meeting_needs(optrack, db, marked):
+    for case, question, finding, symptom, device in [
+        (A, "toggle", Finding(["X=1"], "X=1 breaks it.", workaround="X=0"), "mismatch", "xpu"),
+        (B, "commit", Finding("abc", "An earlier guess."), "mismatch", "xpu"),
+        (B, "commit", Finding("def", "Commit def is the first bad one."), "mismatch", "xpu"),
+        (B, "commit", Finding(None, "Both ends fail."), "mismatch", "xpu"),
+        (A, "pass", Finding("Other", "Another failure's."), "crash", "xpu"),
+        ("exp:float32:0", "pass", Finding("Other", "Another case's."), "mismatch", "xpu"),
+    ]:
+        findings.save(db, SavedFinding(Case(case), question, finding, symptom, ({**STACK, "device": device},)))
+    ticket = shown(optrack, 7)
+    assert (ticket["id"], ticket["cases"], ticket["workarounds"]) == (1, CASES, ["X=0"])
+    assert [found["culprit"] for found in ticket["findings"]] == ["def", ["X=1"]]
+    assert [ticket[end]["stack"]["driver"] for end in ("last_good", "first_bad")] == ["1.1", "1.2"]
+    told = ("compiler team", "predicated loads", "driver: 1.1 → 1.2", "first bad one", "X=0", "B580: still failing")
+    for command in (("known", "show", 1), ("report", "--format", "md"), ("report", "--format", "html")):
+        text = optrack(*command).out
+        assert [words for words in told if words not in text] == []
+
+
+def test_each_device_and_variant_has_its_own_state(optrack, db, marked):
+    week(db, "1.2", "mismatch", model="A770"), week(db, "1.2", "pass", model="Max 1550")
+    week(db, "1.2", "pass", env={"TRITON_X": "0"})
+    for purpose in ("bisect", "follow-up"):
+        week(db, "1.1", "pass", purpose=purpose)
+    assert states(optrack) == ["A770: still failing", "Arc B580: still failing", "Max 1550: never failed"]
+    week(db, "1.3", "pass", model="A770"), week(db, "1.3", "pass", CASES[:15])
+    assert states(optrack)[:2] == ["Arc B580: still failing, 5 of 20 cases", "A770: fixed in driver 1.3 (run 8)"]
+    week(db, "1.4", "crash", CASES[:2], model="A770")
+    assert states(optrack)[0] == "A770: came back in driver 1.4 (run 10), 2 of 20 cases"
+
+
+@pytest.mark.parametrize(
+    ("history", "state"),
+    [
+        (["mismatch", "skip"], "failing"),
+        (["mismatch", "crash"], "failing"),
+        (["mismatch", "xfail"], "failing"),
+        (["mismatch", "pass", "mismatch", "mismatch"], "came back"),
+        (["mismatch", "pass", "mismatch", "pass"], "fixed"),
+        ([["mismatch", "pass"], "pass"], "passing"),
+        ([["mismatch", "pass"], "pass", "mismatch"], "failing"),
+        ([attempt("", "mismatch", inputs=Inputs(1, "a")), attempt("", "pass", inputs=Inputs(2, "b"))], "passing"),
+        (["crash", "pass"], None),
+    ],
+)
+def test_only_a_steady_failure_that_passes_is_fixed(optrack, db, history, state):
+    optrack("known", "add", "lerp", "--issue", TICKET, "--kind", "mismatch")
+    for outcome in history:
+        week(db, "1.1", outcome, [A])
+    assert shown(optrack)["state"] == state
+
+
+def test_an_experiment_between_checks_is_no_fix(optrack, db, marked):
+    week(db, "1.1", "pass"), week(db, "1.2", "mismatch", purpose="check")
+    assert (states(optrack), optrack("flips").code) == (["Arc B580: still failing"], 0)
+
+
+def test_a_log_that_has_the_whole_test_speaks_for_its_samples(optrack, db, marked):
+    week(db, "1.3", "pass", ["lerp:float16"], engine="import")
+    assert states(optrack) == ["Arc B580: fixed in driver 1.3 (run 3)"]
+
+
+def test_editing_reopens_nothing(optrack, db, marked):
+    week(db, "1.3", "pass", purpose="check"), week(db, "1.4", "mismatch", purpose="check")
+    optrack("known", "edit", 3, "--issue", "T-2", "--owner", "runtime team", "--note", "")
+    (ticket,) = optrack("known", "list", "--json").json["tickets"]
+    assert [ticket[name] for name in ("id", "issue", "owner", "note")] == [1, "T-2", "runtime team", None]
+    assert (len(ticket["patterns"]), optrack("flips").code) == (20, 1)
+
+
+def test_edits_travel_with_a_merge_and_an_old_copy_does_not_undo_them(optrack, db, marked):
+    optrack("merge", db.path, "--db", "lab.db")
+    shutil.copy("lab.db", "old.db")
+    for edit in (["--issue", "T-2"], ["--issue", TICKET], ["--issue", "T-3", "--owner", "", "--note", "new"]):
+        optrack("known", "edit", 1, *edit)
+        optrack("merge", "old.db")
+        optrack("merge", db.path, "old.db", "--db", "lab.db")
+        for file in (db.path, "lab.db"):
+            (ticket,) = optrack("known", "list", "--json", "--db", file).json["tickets"]
+            assert (ticket["issue"], len(ticket["patterns"])) == (edit[1], 20)
+    assert (ticket["owner"], ticket["note"]) == (None, "new")
+
+
+def test_patterns_join_and_leave_a_ticket(optrack, marked):
+    assert optrack("known", "add", "exp", "--issue", TICKET, "--json").json["known"][0]["owner"] == "compiler team"
+    optrack("known", "add", A, "--issue", "duplicate")
+    assert "belongs to 2 tickets" in optrack("known", "show", A).err
+    optrack("known", "edit", "duplicate", "--issue", TICKET)
+    assert "has 20 other patterns: optrack known remove 2 --all" in optrack("known", "remove", 1).out
+    optrack("known", "remove", 2, "--all")
+    assert (optrack("known", "list", "--json").json, optrack("flips").code) == ({"known": [], "tickets": []}, 1)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["edit", 1], ["edit", 1, "--issue", " "], ["edit", 99, "--note", "x"], ["show", 99]]
+)
+def test_wrong_usage_changes_nothing(optrack, db, marked, arguments):
+    before = dump(db.path)
+    assert (optrack("known", *arguments).code, dump(db.path)) == (2, before)
+
+
+def test_a_tickets_words_stay_text(optrack, db, marked):
+    evil = "<script>x</script> [a](b) \x1b[31m"
+    optrack("known", "edit", 1, "--owner", evil, "--note", evil, "--issue", "javascript:alert(1)")
+    page, markdown = (optrack("report", "--format", format).out for format in ("html", "md"))
+    assert "<script>x" not in page and 'href="javascript' not in page
+    assert "<script>x" not in markdown and "[a](b)" not in markdown
+    assert "\x1b" not in page + markdown + optrack("known", "show", 1).out
