@@ -20,6 +20,7 @@ from optrack.store.database import Db
 #: Worst first. `passing` is no proof of a fix: the failure was flaky, or the inputs have changed.
 State = Literal["came back", "failing", "passing", "fixed", "never failed"]
 STATES: tuple[State, ...] = get_args(State)
+_MOST_LOOKED_UP = 2_000
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,21 @@ def _histories(db: Db, line: Sequence[Run], cases: Collection[Case]) -> dict[Cas
     return histories
 
 
+def _candidates(db: Db, issues: Sequence[KnownIssue]) -> list[Case] | None:
+    """The stored cases that the patterns could name. None when reading each run's failures is quicker."""
+    # Without the sample, since a whole test goes by the sample that it stopped at.
+    prefixes = {":".join(issue.prefix.split(":")[:2]) for issue in issues}
+    if "" in prefixes:
+        return None
+    cases = list({case for prefix in prefixes for case in results.case_names(db, prefix)})
+    return cases if len(cases) <= _MOST_LOOKED_UP else None
+
+
+def _went_wrong(db: Db, run: Run, cases: list[Case] | None) -> list[Result]:
+    found = results.not_passing(db, run.id) if cases is None else results.of_cases(db, run.id, cases)
+    return [result for result in found if not result.clean_pass and result.outcome != "skip"]
+
+
 def _covers(issue: KnownIssue, symptom: str) -> bool:
     return not issue.symptoms or symptom in issue.symptoms
 
@@ -171,7 +187,7 @@ def _findings(db: Db, index: KnownIndex) -> dict[str, list[SavedFinding]]:
 def follow(db: Db, issues: Sequence[KnownIssue]) -> list[Ticket]:
     """The tickets that these patterns make up, worst first."""
     index = KnownIndex(issues)
-    naming = cache(index.naming)
+    naming, candidates = cache(index.naming), _candidates(db, issues)
     lines: dict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs.listed(db) if issues else ():
         if run.purpose not in SIDE_PURPOSES:
@@ -180,7 +196,7 @@ def follow(db: Db, issues: Sequence[KnownIssue]) -> list[Ticket]:
     first_bad: dict[str, dict[object, dict[Case, Run]]] = defaultdict(lambda: defaultdict(dict))
     for key, line in lines.items():
         for run in line:
-            for result in results.not_passing(db, run.id):
+            for result in _went_wrong(db, run, candidates):
                 for issue in naming(result.where):
                     if _covers(issue, result.symptom) and issue.holds_on(run.stack):
                         first_bad[issue.issue][key].setdefault(result.case, run)

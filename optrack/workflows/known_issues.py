@@ -77,8 +77,8 @@ def open_issues(db: Db, issues: Sequence[KnownIssue], owner: str | None) -> list
     with db.transaction():
         added = [known.reopen(db, known.add(db, issue).id) for issue in issues]
         ticket = added[0].issue
-        owners = (other.owner for other in known.listed(db) if other.issue == ticket and other.owner)
-        known.annotate(db, ticket, owner=owner or next(owners, None))
+        owners = {other.owner for other in known.listed(db) if other.issue == ticket and other.owner}
+        known.annotate(db, ticket, owner=owner or (owners.pop() if len(owners) == 1 else None))
         ids = {issue.id for issue in added}
         return [issue for issue in known.listed(db) if issue.id in ids]
 

@@ -89,10 +89,11 @@ def test_each_device_and_variant_has_its_own_state(optrack, db, marked):
         ([["mismatch", "pass"], "pass", "mismatch"], "failing"),
         ([attempt("", "mismatch", inputs=Inputs(1, "a")), attempt("", "pass", inputs=Inputs(2, "b"))], "passing"),
         (["crash", "pass"], None),
+        ([attempt("", "skip", flaky=True)], None),
     ],
 )
 def test_only_a_steady_failure_that_passes_is_fixed(optrack, db, history, state):
-    optrack("known", "add", "lerp", "--issue", TICKET, "--kind", "mismatch")
+    optrack("known", "add", "lerp", "--issue", TICKET, "--kind", "mismatch" if "crash" in history else "any")
     for outcome in history:
         week(db, "1.1", outcome, [A])
     assert shown(optrack)["state"] == state
@@ -154,3 +155,10 @@ def test_a_tickets_words_stay_text(optrack, db, marked):
     assert "<script>x" not in page and 'href="javascript' not in page
     assert "<script>x" not in markdown and "[a](b)" not in markdown
     assert "\x1b" not in page + markdown + optrack("known", "show", 1).out
+
+
+@pytest.mark.parametrize("pattern", [A, "lerp", "*:0", "re:lerp.*"])
+def test_a_whole_test_goes_by_the_sample_that_it_stopped_at(optrack, db, pattern):
+    week(db, "1.1", attempt("", "mismatch", sample=0), ["lerp:float16"], engine="import")
+    optrack("known", "add", pattern, "--issue", TICKET)
+    assert (shown(optrack)["cases"], shown(optrack)["state"]) == (["lerp:float16"], "failing")
