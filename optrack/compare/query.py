@@ -27,7 +27,7 @@ def _stack(*names: str) -> Callable[[Run], str]:
 RUN_FIELDS: Fields[Run] = {
     "run": lambda run: str(run.id),
     "label": lambda run: run.label or "",
-    "status": lambda run: run.status + " baseline" * run.accepted,
+    "status": lambda run: run.status + " baseline" * run.is_baseline,
     "device": _stack("device", "device_name"),
     "commit": _stack("triton_commit", "triton", "torch_commit", "torch"),
     "driver": _stack("driver", "agama"),

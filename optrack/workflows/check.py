@@ -122,7 +122,9 @@ def finish(session: Session) -> None:
 
 def conclude(db: Db, run: Run, limits: Limits) -> Check:
     """The verdict on a check that has run, after accepting it where that was asked for and is allowed."""
-    base = runs.by_uid(db, run.options.baseline or "") or baseline_of_check(db, run)
+    recorded = runs.by_uid(db, run.options.baseline or "")
+    # It may have been revoked since the check began.
+    base = recorded if recorded and recorded.accepted else baseline_of_check(db, run)
     comparison = base and compare(db, base, run, limits=limits)
     code = comparison.exit_code if comparison else EXIT_NO_VERDICT
     sequel = None if run.complete else f"Finish it with `optrack run --resume {run.id}`."

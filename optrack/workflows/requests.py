@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from optrack.config.settings import NamedStack, Settings
-from optrack.model.errors import InputError
+from optrack.model.errors import InputError, NoVerdict
 from optrack.model.launches import OPENCL
 from optrack.model.options import Options
 from optrack.model.pasted import parse_pasted, parse_pasted_words
@@ -89,9 +89,11 @@ def _run_or_folder(engine: Engine, name: str, options: Options, settings: Settin
     with open_for_reading(Path(str(settings.db))) as db:
         try:
             run = runs.by_uid(db, name) or runs.resolve(db, name)
-        except InputError as error:
+        except (InputError, NoVerdict) as error:
             if name and os.path.exists(path):
                 return path
+            if isinstance(error, NoVerdict):
+                raise
             raise InputError(f"--{engine} takes a run or a folder, and there is no folder {name!r}. {error}") from error
     if os.path.exists(path):
         raise InputError(

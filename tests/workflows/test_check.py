@@ -1,6 +1,12 @@
 """`optrack check` on real pytest suites, which start far faster than torch."""
 
 from real import results_of, suite, write
+from stored import store_run
+
+from optrack.model.kernel_limits import NO_LIMITS
+from optrack.model.run_options import RunOptions
+from optrack.store import runs
+from optrack.workflows.check import conclude
 
 
 def flips_of(reply):
@@ -76,3 +82,12 @@ def test_the_weekly_job_checks_each_named_variant(optrack, tmp_path):
     assert reply.code == 1 and reply.json["new"]["env"] == {"FAST": "1"}
     assert [(one["base"]["id"], len(one["flips"])) for one in reply.json["checks"]] == [(1, 0), (2, 1)]
     assert "test_a" in (tmp_path / "week.html").read_text()
+
+
+def test_a_baseline_that_was_revoked_meanwhile_gives_no_green(optrack, db):
+    for outcome in ("pass", "mismatch"):
+        runs.accept(db, (base := store_run(db, {"exp:float32:0": outcome})).id)
+    run = store_run(db, {"exp:float32:0": "mismatch"}, purpose="check", options=RunOptions(baseline=base.uid))
+    assert conclude(db, run, NO_LIMITS).exit_code == 0
+    optrack("baseline", "revoke", base.id)
+    assert conclude(db, run, NO_LIMITS).exit_code == 1
