@@ -1,8 +1,11 @@
+import platform
+
 import click
 
 from optrack import Database
 from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, heading, say, table, warn
+from optrack.cli.progress import Reporter
 from optrack.compare.statistics import KernelComparison, KernelListing
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, NoVerdict
 from optrack.model.runs import describe_change, run_changes
@@ -17,14 +20,21 @@ MOST_KERNELS = 40
 @click.argument("first", metavar="[RUN | BASE NEW]", default="latest")
 @click.argument("second", metavar="", required=False)
 @click.option("--all", "everything", is_flag=True, help="List every kernel that differs instead of folding the list.")
+@click.option(
+    "--measure/--no-measure", default=None, help="Time launches again to confirm a change [on if NEW ran on this host]."
+)
 @db_option
 @json_option
-def kernels_command(first: str, second: str | None, everything: bool, db: Database, as_json: bool) -> int:
+def kernels_command(
+    first: str, second: str | None, everything: bool, measure: bool | None, db: Database, as_json: bool
+) -> int:
     """List the kernels of RUN with their statistics, or show which were hurt and helped between BASE and NEW."""
     named = {"base": first, "new": second} if second else {"run": first}
     runs = {name: db.get_run(run) for name, run in named.items()}
     document = {name: run_document(run) for name, run in runs.items()}
     try:
+        if second and (runs["new"].stack["host"] == platform.node() if measure is None else measure):
+            db.measure_kernels(runs["base"], runs["new"], progress=Reporter())
         found = db.compare_kernels(runs["base"], runs["new"]) if second else db.kernels(runs["run"])
     except NoVerdict:
         if as_json:
@@ -41,7 +51,7 @@ def kernels_command(first: str, second: str | None, everything: bool, db: Databa
 
 
 def _print_listing(found: KernelListing) -> None:
-    table(statistics.LISTING_HEADER, statistics.listing_rows(found))
+    table(statistics.listing_header(found), statistics.listing_rows(found))
     heading(statistics.listing_summary(found))
 
 

@@ -86,6 +86,7 @@ run_options = _together(
     click.option("--budget", metavar="10m", help="Cover the most ops and kernels in this time."),
     click.option("--reuse/--no-reuse", default=None, help="Reuse Inductor's generated code [on for GPUs]."),
     click.option("--record/--no-record", default=None, help="Save Triton launches [on for GPU checks and scripts]."),
+    click.option("--time", is_flag=True, help="Time each launch of a replay, for `optrack kernels`."),
 )
 
 

@@ -5,16 +5,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
+from optrack.compare.speed import time_changes
 from optrack.model.cases import Case
 from optrack.model.errors import NoVerdict
-from optrack.model.kernel_changes import EVENTS, FIGURES, KERNEL_CHANGES, Difference, Event, Measure, difference
+from optrack.model.kernel_changes import (
+    EVENTS,
+    FIGURES,
+    KERNEL_CHANGES,
+    Difference,
+    Event,
+    Measure,
+    difference,
+    with_speed,
+)
 from optrack.model.kernel_limits import NO_LIMITS, Built, Excess, Limits, excesses
-from optrack.model.kernel_pairs import KernelUse, RunKernels, pair_up
-from optrack.model.kernels import Kernel
+from optrack.model.kernel_pairs import IdPair, KernelUse, RunKernels, pair_up
+from optrack.model.kernels import Kernel, Stats
 from optrack.model.runs import Run
-from optrack.store import kernels, runs
+from optrack.model.timings import Speed, TimeChange, Timing
+from optrack.store import kernels, runs, timings
 from optrack.store.database import Db
 
 #: How many baselines before the base a kernel's growth is measured against.
@@ -31,6 +42,8 @@ class KernelPair(NamedTuple):
     excesses: Sequence[Excess] = ()
     #: The tests that a recompiled kernel came from.
     origins: Sequence[Case] = ()
+    #: Of its launches that both runs timed, the one that fared worst.
+    time: TimeChange | None = None
 
     @property
     def served(self) -> Sequence[Case]:
@@ -69,6 +82,13 @@ class KernelComparison:
     spills_not_compared: int = 0
     #: Those of the two runs that have no statistics.
     lacking: Sequence[Run] = ()
+    #: The launches that both runs timed.
+    times: Sequence[TimeChange] = ()
+
+    @cached_property
+    def speeds(self) -> dict[Speed, int]:
+        counts = Counter(change.speed for change in self.times)
+        return {speed: counts[speed] for speed in get_args(Speed)}
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -91,7 +111,7 @@ class KernelListing:
     """A run's distinct kernels, with their statistics."""
 
     run: Run
-    #: By the kernel's id, the largest first.
+    #: By the kernel's id, the largest first, or in a timed run the slowest.
     kernels: dict[Case, KernelUse]
 
 
@@ -105,14 +125,36 @@ def no_verdict(reason: str, lacks_statistics: bool) -> NoVerdict:
     return NoVerdict(f"{reason}.{hint if lacks_statistics else ''}")
 
 
+def _taking(kernel: Kernel, timing: Timing) -> Kernel:
+    return kernel._replace(stats=(kernel.stats or Stats())._replace(microseconds=timing.median))
+
+
+def _kernels_of(db: Db, run: Run) -> RunKernels:
+    """Each with the time of its longest launch."""
+    found, timed = kernels.with_cases(db, run.id), timings.of_run(db, run.id) if run.options.timed else {}
+    uses = dict(found.uses)
+    for timing in sorted(timed.values(), key=lambda timing: timing.median):
+        if use := uses.get(Case(timing.kernel)):
+            uses[Case(timing.kernel)] = use._replace(kernel=_taking(use.kernel, timing))
+    return found._replace(uses=uses)
+
+
+def _renamed(found: RunKernels, times: Sequence[TimeChange]) -> RunKernels:
+    """A launch's id changes with its kernel's code, so the base's go by those of their counterparts."""
+    if not (names := {change.base_case: change.case for change in times if change.base_case != change.case}):
+        return found
+    uses = {key: use._replace(cases=[names.get(case, case) for case in use.cases]) for key, use in found.uses.items()}
+    return RunKernels(uses, {names.get(case, case): wrong for case, wrong in found.ran.items()})
+
+
 def list_kernels(db: Db, run: Run) -> KernelListing:
-    found = kernels.with_cases(db, run.id)
+    found = _kernels_of(db, run)
     if not found.has_statistics:
         raise no_verdict(_no_statistics([run]), lacks_statistics=True)
 
-    def largest_first(key: Case) -> tuple[int, Case]:
-        stats = found.uses[key].kernel.stats
-        return -((stats and stats.code_bytes) or 0), key
+    def largest_first(key: Case) -> tuple[float, int, Case]:
+        stats = found.uses[key].kernel.stats or Stats()
+        return -(stats.microseconds or 0), -(stats.code_bytes or 0), key
 
     origins = kernels.origins(db, run)
     uses = ((key, found.uses[key]) for key in sorted(found.uses, key=largest_first))
@@ -120,16 +162,24 @@ def list_kernels(db: Db, run: Run) -> KernelListing:
 
 
 def compare_kernels(db: Db, base: Run, new: Run, limits: Limits = NO_LIMITS) -> KernelComparison:
-    old, now = kernels.with_cases(db, base.id), kernels.with_cases(db, new.id)
+    times = time_changes(db, base, new)
+    old, now = _renamed(_kernels_of(db, base), times), _kernels_of(db, new)
     if lacking := [run for run, found in ((base, old), (new, now)) if not found.has_statistics]:
         return KernelComparison(base, new, lacking=lacking)
     same_compiler = _compiler(base) is not None and _compiler(base) == _compiler(new)
-    paired, pairs = pair_up(old, now), []
+    paired, pairs, worst = pair_up(old, now), [], _worst_times(times)
+    # Launches pair their kernels even where each of those has another counterpart too.
+    for ids, change in worst.items():
+        if ids[0] in old.uses and ids[1] in now.uses:
+            paired.setdefault(ids, [change.case])
     for (old_id, new_id), cases in paired.items():
         before, after = old.uses[old_id] if old_id else None, now.uses[new_id] if new_id else None
-        if found := _judge(old, before, now, after, same_compiler):
-            key = new_id or old_id
-            assert key is not None
+        found, key = _judge(old, before, now, after, same_compiler), new_id or old_id
+        assert key is not None
+        if before and after and (time := worst.get((old_id, new_id))):
+            sides = _taking(before.kernel, time.before), _taking(after.kernel, time.after)
+            pairs.append(KernelPair(key, *sides, cases, with_speed(found or Difference("same"), time.speed), time=time))
+        elif found:
             pairs.append(KernelPair(key, before and before.kernel, after and after.kernel, cases, found))
     differing = [pair for pair in pairs if pair.change != "same"]
     if limits and differing:
@@ -144,7 +194,15 @@ def compare_kernels(db: Db, base: Run, new: Run, limits: Limits = NO_LIMITS) -> 
         not_compared=len(paired) - len(pairs),
         totals=_totals(pairs),
         spills_not_compared=sum(pair.difference.spills_not_compared for pair in pairs),
+        times=times,
     )
+
+
+def _worst_times(times: Sequence[TimeChange]) -> dict[IdPair, TimeChange]:
+    def worst_last(change: TimeChange) -> tuple[int, float]:
+        return -get_args(Speed).index(change.speed), change.percent
+
+    return {(Case(each.before.kernel), Case(each.after.kernel)): each for each in sorted(times, key=worst_last)}
 
 
 def _compiler(run: Run) -> str | None:
@@ -186,7 +244,11 @@ def _held_to(limits: Limits, db: Db, base: Run, new: Run, now: RunKernels, pairs
         if pair.after is None or pair.before is None:
             return pair
         accepted = [*history[pair.kernel], Built(pair.before, _compiler(base), base.title)]
-        return pair._replace(excesses=excesses(accepted, Built(pair.after, _compiler(new), new.title), limits))
+        past = excesses(accepted, Built(pair.after, _compiler(new), new.title), limits)
+        time, allowed = pair.time, limits.max_slowdown
+        if time and time.speed == "slower" and allowed is not None and time.percent > allowed:
+            past.append(Excess("max_slowdown", accepted[-1], time.percent, allowed))
+        return pair._replace(excesses=past)
 
     return [held(pair) for pair in pairs]
 
@@ -203,8 +265,9 @@ def _totals(pairs: Sequence[KernelPair]) -> list[Total]:
     ]
 
 
-def _worst_first(pair: KernelPair) -> tuple[int, bool, int, float, Case]:
+def _worst_first(pair: KernelPair) -> tuple[int, bool, float, int, float, Case]:
     found = pair.difference
     event = min(map(EVENTS.index, found.events), default=len(EVENTS))
     growth = max((measure.percent for measure in found.measures if measure.percent), default=0.0)
-    return KERNEL_CHANGES.index(found.change), not pair.excesses, event, -growth, pair.kernel
+    slowdown = pair.time.percent if pair.time and pair.time.speed in ("slower", "maybe_slower") else 0.0
+    return KERNEL_CHANGES.index(found.change), not pair.excesses, -slowdown, event, -growth, pair.kernel

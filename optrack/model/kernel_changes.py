@@ -4,6 +4,7 @@ import math
 from typing import Literal, NamedTuple, get_args
 
 from optrack.model.kernels import Kernel, Stats
+from optrack.model.timings import Speed
 
 #: Worst first.
 KernelChange = Literal["lost", "hurt", "changed", "gained", "helped", "same"]
@@ -72,6 +73,16 @@ def difference(before: Kernel, after: Kernel, same_compiler: bool) -> Difference
         return None
     blind = spilling == (True, True) and not any(measure.figure in SPILL_FIGURES for measure in measures)
     return Difference(_change(old, new, events, measures), events, measures, blind)
+
+
+def with_speed(found: Difference, speed: Speed) -> Difference:
+    """A confirmed time says more than the figures that only hint at it. One that is not confirmed is only shown."""
+    if speed == "slower":
+        return found._replace(change="hurt")
+    if speed == "faster":
+        return found._replace(change="changed" if found.change == "hurt" or found.events else "helped")
+    doubted = (speed, found.change) in (("maybe_slower", "same"), ("maybe_slower", "helped"), ("maybe_faster", "same"))
+    return found._replace(change="changed") if doubted else found
 
 
 def _differ(old: int | None, new: int | None) -> bool:

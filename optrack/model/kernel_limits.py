@@ -15,6 +15,7 @@ class Limits(NamedTuple):
     max_code_growth: float | None = None
     max_spill_growth: float | None = None
     fail_on: tuple[Event, ...] = ()
+    max_slowdown: float | None = None
 
     def __bool__(self) -> bool:
         return self != NO_LIMITS
@@ -77,5 +78,5 @@ def describe_excess(excess: Excess) -> str:
     if excess.percent is None:
         return f"{excess.limit} is in fail_on"
     growth = "from nothing" if excess.percent == float("inf") else f"+{excess.percent:,.1f}%"
-    what = "code" if excess.limit == "max_code_growth" else "spills"
+    what = {"max_code_growth": "code", "max_spill_growth": "spills", "max_slowdown": "time"}[excess.limit]
     return f"{what} {growth} since {excess.since.run}, and {excess.limit} is {excess.allowed:g}"

@@ -14,6 +14,8 @@ ReplayStage = Literal["binary", "spv", "ptx", "ttir"]
 OPENCL = "opencl"
 #: The key of Triton's JSON file among a launch's contents.
 METADATA = "metadata"
+#: The keys of the binary that a timed run launched, and of its metadata, which need not be those that were recorded.
+TIMED = {"binary": "timed.binary", METADATA: "timed.json"}
 
 
 def memory_hash(content: bytes) -> int:
@@ -37,9 +39,15 @@ class Launch(NamedTuple):
     @property
     def case(self) -> Case:
         # The metadata names the cache that the kernel was in, and a binary may or may not have been kept.
-        decisive = sorted(item for item in self.contents.items() if item[0] not in (METADATA, "binary"))
+        decisive = sorted(item for item in self.contents.items() if item[0] not in (*TIMED, *TIMED.values()))
         key = digest(json.dumps([list(self.grid), self.args, decisive], sort_keys=True))
         return Case(f"{LAUNCH_PREFIX}{self.kernel}@{key & (2**48 - 1):012x}")
+
+    def work(self, contents: Mapping[str, bytes]) -> str:
+        """What stays when the kernel's code changes: not the grid, nor memory that may be uninitialised."""
+        args = [[each.get(key) for key in ("buffer", "offset", "dtype", "value")] for each in self.args]
+        sizes = [len(contents[f"{number}.before"]) for number in range(self.buffers)]
+        return f"{digest(json.dumps([self.kernel, args, sizes])) & (2**48 - 1):012x}"
 
 
 class Recording(NamedTuple):

@@ -45,6 +45,7 @@ class Options:
     #: A run's name or a folder of launches, and --from.
     replay: int | str | PathLike[str] | None = None
     from_stage: ReplayStage | None = None
+    time: bool = False
 
     device: str | None = None
     python: str | PathLike[str] | None = None

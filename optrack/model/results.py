@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from optrack.model.cases import Case
 from optrack.model.kernels import Kernel
 from optrack.model.launches import Recording
+from optrack.model.timings import Timing
 
 Outcome = Literal["pass", "fail", "crash", "timeout", "skip", "xfail", "xpass"]
 Kind = Literal["mismatch", "grad_mismatch", "metadata", "compile_error", "driver_error", "oom", "exception"]
@@ -81,6 +82,8 @@ class Attempt:
     params: Mapping[str, str] = field(default_factory=dict)
     #: None when launches were not recorded.
     recording: Recording | None = None
+    #: None unless it is a launch that was timed.
+    timing: Timing | None = None
 
 
 class Result(NamedTuple):

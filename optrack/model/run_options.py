@@ -50,8 +50,9 @@ class RunOptions:
     #: --tool and --arch.
     tool: str | None = None
     arch: str | None = None
-    #: --from.
+    #: --from and --time.
     stage: str | None = None
+    timed: bool = False
     stack_name: str | None = None
     #: It was one of several named stacks that one command ran.
     side_by_side: bool = False

@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from optrack.compare.speed import why_not_timed
 from optrack.compare.statistics import KernelComparison, KernelListing, KernelPair, Total
 from optrack.model.kernel_changes import Event, Measure, has_register_modes, spills
 from optrack.model.kernel_limits import describe_excess
 from optrack.model.kernels import NO_BINARY, Kernel, Stats
 from optrack.model.text import listing, plural
+from optrack.model.timings import SHORTEST, Speed, TimeChange
 
 #: A check or a report lists this many kernels, and past them only those that have to be named.
 BRIEF = 5
@@ -25,6 +27,14 @@ _EVENTS = {
     "register_mode": "changed register mode",
     "simd": "changed SIMD width",
     "spill_gone": "stopped spilling",
+}
+_SPEEDS: dict[Speed, str] = {
+    "slower": "slower",
+    "maybe_slower": "maybe slower",
+    "faster": "faster",
+    "maybe_faster": "maybe faster",
+    "same": "same",
+    "too_short": "too short to judge",
 }
 
 
@@ -69,14 +79,22 @@ def _served(kernel: str, cases: Sequence[str]) -> str:
     return listing([case for case in cases if case != kernel], 3)
 
 
-LISTING_HEADER = ("kernel", *STATS_HEADER, "note", "cases")
+def is_too_short(stats: Stats | None) -> bool:
+    return stats is not None and stats.microseconds is not None and stats.microseconds < SHORTEST
+
+
+def listing_header(found: KernelListing) -> tuple[str, ...]:
+    return "kernel", *(["µs"] if found.run.options.timed else []), *STATS_HEADER, "note", "cases"
 
 
 def listing_rows(found: KernelListing) -> list[tuple[str, ...]]:
-    return [
-        (key, *stats_cells(kernel.stats), retry_note(kernel), _served(key, cases))
-        for key, (kernel, cases) in found.kernels.items()
-    ]
+    rows = []
+    for key, (kernel, cases) in found.kernels.items():
+        microseconds = kernel.stats.microseconds if kernel.stats else None
+        time = ["?" if microseconds is None else f"{microseconds:,.1f}"] if found.run.options.timed else []
+        notes = [retry_note(kernel), _SPEEDS["too_short"] if is_too_short(kernel.stats) else ""]
+        rows.append((key, *time, *stats_cells(kernel.stats), "; ".join(filter(None, notes)), _served(key, cases)))
+    return rows
 
 
 def listing_summary(found: KernelListing) -> str:
@@ -118,6 +136,15 @@ def _describe_whole(kernel: Kernel) -> str:
     return ", ".join(part for part in parts if part)
 
 
+def _describe_time(time: TimeChange) -> str:
+    figures = f"{_SPEEDS[time.speed]}: {time.before.median:,.1f} → {time.after.median:,.1f} µs"
+    if time.speed == "too_short":
+        return figures
+    if time.fresh is None:
+        return f"{figures} ({time.percent:+,.1f}%, not confirmed)"
+    return f"{figures} ({time.percent:+,.1f}% when timed again{' in turns' if time.fresh.base_samples else ''})"
+
+
 def phrases(pair: KernelPair) -> list[str]:
     """What has changed, the weightiest first."""
     before, after, found = pair.before, pair.after, pair.difference
@@ -129,6 +156,7 @@ def phrases(pair: KernelPair) -> list[str]:
     spill_named = {"first_spill", "spill_gone"}.intersection(found.events)
     moved = [m for m in found.measures if m.percent and not (spill_named and m.figure.startswith("spill"))]
     return [
+        *([_describe_time(pair.time)] if pair.time and pair.time.speed != "same" else []),
         *(_describe_event(event, before, after) for event in found.events),
         *map(describe_measure, moved),
         *(["spills in both, in different units"] if found.spills_not_compared else []),
@@ -146,11 +174,15 @@ def row(pair: KernelPair) -> KernelRow:
 
 
 def foremost(comparison: KernelComparison, most: int) -> list[KernelPair]:
-    """The worst, and every other that is lost, past a limit, or has a change that is always named."""
+    """The worst, and every other that is lost, slower, past a limit, or has a change that is always named."""
     return [
         pair
         for number, pair in enumerate(comparison.kernels)
-        if number < most or pair.difference.events or pair.excesses or pair.change == "lost"
+        if number < most
+        or pair.difference.events
+        or pair.excesses
+        or pair.change == "lost"
+        or (pair.time and pair.time.speed == "slower")
     ]
 
 
@@ -169,7 +201,32 @@ def totals(comparison: KernelComparison) -> list[str]:
     lines = [f"Total {_describe_total(t)}" for t in comparison.totals if t.measure.before or t.measure.after]
     if count := comparison.spills_not_compared:
         lines.append(f"The spills of {plural(count, 'kernel')} are not compared, since the runs' units may differ")
-    return lines
+    return lines + _time_lines(comparison)
+
+
+def _how_to_confirm(comparison: KernelComparison) -> str:
+    base, new = comparison.base, comparison.new
+    return f"run `optrack kernels {base.id} {new.id} --measure` on the device and driver of {new.title}"
+
+
+def _time_lines(comparison: KernelComparison) -> list[str]:
+    base, new = comparison.base, comparison.new
+    if not (base.options.timed or new.options.timed):
+        return []
+    if not comparison.times:
+        return [f"Times are not compared: {why_not_timed(base, new) or 'no two timed launches do the same work'}"]
+    counts = ", ".join(f"{n:,} {_SPEEDS[speed]}" for speed, n in comparison.speeds.items() if n)
+    doubtful = any(change.unconfirmed for change in comparison.times)
+    return [f"Timed launches: {counts}", *([f"To confirm them, {_how_to_confirm(comparison)}"] if doubtful else [])]
+
+
+def slowdown_notes(comparison: KernelComparison) -> list[str]:
+    """Where `max_slowdown` could not be applied."""
+    if not comparison.times:
+        return [f"max_slowdown was not applied. {line}." for line in _time_lines(comparison)]
+    count = plural(doubtful := comparison.speeds["maybe_slower"], "launch", "launches")
+    note = f"max_slowdown was not applied to {count} that may be slower. To confirm, {_how_to_confirm(comparison)}."
+    return [note] if doubtful else []
 
 
 class Brief(NamedTuple):
@@ -183,7 +240,7 @@ class Brief(NamedTuple):
 
 def brief(comparison: KernelComparison, most_rows: int) -> Brief:
     shown = foremost(comparison, BRIEF)[:most_rows]
-    lines = totals(comparison) if comparison.kernels or comparison.spills_not_compared else []
+    lines = totals(comparison) if comparison.kernels or comparison.spills_not_compared else _time_lines(comparison)
     if hidden := len(comparison.kernels) - len(shown):
         command = f"optrack kernels {comparison.base.id} {comparison.new.id} --all"
         lines.insert(0, f"+{plural(hidden, 'more kernel')}, listed by {command}")

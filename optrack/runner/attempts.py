@@ -1,12 +1,17 @@
 """Turns a worker's answer into an attempt."""
 
+import base64
 import re
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from optrack.backends.failure_kinds import classify
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.failures import parse_mismatch
+from optrack.model.launches import TIMED
 from optrack.model.results import Attempt, Inputs, Kind, Outcome
+from optrack.model.timings import Timing
 from optrack.runner.process import Answer
 from optrack.runner.sent_kernels import read_sent
 from optrack.runner.sent_launches import recording_of
@@ -19,6 +24,12 @@ _DYING_WORDS = re.compile(
 def _kind(message: str, phase: str | None) -> Kind:
     kind = classify(message)
     return "grad_mismatch" if kind == "mismatch" and phase == "gradient" else kind
+
+
+def _timing(sent: Mapping[str, Any]) -> Timing:
+    samples, *others = sent["samples"]
+    built = {TIMED[key]: base64.b64decode(content) for key, content in sent["built"].items()}
+    return Timing(samples, others[0] if others else (), built=built)
 
 
 def ending_from(answer: Answer, scratch: str, cache_dir: str) -> Attempt | None:
@@ -66,4 +77,5 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
         kernels=sent.kernels,
         recording=recording_of(answer.launches, sent, fields["left_out"]) if "left_out" in fields else None,
         params=fields.get("params", {}),
+        timing=_timing(fields["timing"]) if "timing" in fields else None,
     )

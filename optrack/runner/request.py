@@ -71,6 +71,7 @@ def request_of(run: Run, settings: Settings) -> Request:
         tool=options.tool,
         arch=options.arch,
         stage=options.stage,
+        timed=options.timed,
         database=settings.db,
         stack=stack,
         given=Variant(

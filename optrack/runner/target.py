@@ -55,6 +55,8 @@ class Target:
     database: str | None = None
     #: For a replay, and for a quick check: the stage that kernels are built from.
     stage: str | None = None
+    #: For a replay: whether it times its launches.
+    timed: bool = False
     stack: NamedStack = field(default_factory=NamedStack)
     #: What the user gave: toggles, and places such as CXX.
     given: Variant = field(default_factory=Variant)
@@ -90,6 +92,7 @@ class Target:
             tool=self.tool,
             arch=self.arch,
             stage=self.stage,
+            timed=self.timed,
             stack_name=self.stack.name,
             places=mask_values({name: value for name, value in self.given.env.items() if is_place(name)}),
             overrides={name: mask(value) for name, value in self.overrides.items()},

@@ -150,6 +150,8 @@ def on_stack(target: Target, stack: NamedStack, options: Options, settings: Sett
 def _refuse_replay_flags(target: Target, options: Options, quick: bool) -> None:
     if options.from_stage and target.engine != "replay" and not quick:
         raise InputError("--from goes with --replay, or with `check --quick`.")
+    if options.time and target.engine != "replay":
+        raise InputError("--time goes with --replay. Save the launches with --record, and then replay that run.")
     if target.device.startswith(OPENCL) and target.engine != "replay":
         raise InputError(f"--device {OPENCL} goes with --replay.")
     if options.record and not target.launches_kernels:
@@ -175,6 +177,7 @@ def requests_from(options: Options, settings: Settings, quick: bool = False) -> 
         tool=_program(options.tool),
         arch=options.arch,
         stage=options.from_stage,
+        timed=options.time,
         database=settings.db,
         overrides={check_field(name): value for name, value in options.stack.items()},
     )

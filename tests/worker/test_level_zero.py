@@ -45,6 +45,8 @@ struct _ze_command_list_handle_t {} commands;
 struct _ze_module_build_log_handle_t { string text; };
 struct _ze_module_handle_t { string code, flags; };
 struct _ze_kernel_handle_t { string name, flags, kinds; std::map<uint32_t, string> values; uint32_t group; };
+struct _ze_event_pool_handle_t {} pool;
+struct _ze_event_handle_t { bool signalled; uint64_t launches; } event;
 static const uint64_t BASE = 0xff00000000200000;
 static string memory;
 static bool allocated;
@@ -68,6 +70,8 @@ ze_result_t zeDeviceGetProperties(ze_device_handle_t device, ze_device_propertie
     IS(out, DEVICE_PROPERTIES);
     out->type = device == devices ? ZE_DEVICE_TYPE_VPU : ZE_DEVICE_TYPE_GPU;
     strcpy(out->name, device->name);
+    out->timerResolution = 80;
+    out->kernelTimestampValidBits = 32;
     return OK;
 }
 ze_result_t zeDeviceGetCommandQueueGroupProperties(
@@ -115,6 +119,41 @@ ze_result_t zeModuleBuildLogGetString(ze_module_build_log_handle_t log, size_t *
     return OK;
 }
 ze_result_t zeModuleBuildLogDestroy(ze_module_build_log_handle_t log) { delete log; return OK; }
+ze_result_t zeModuleGetNativeBinary(ze_module_handle_t module, size_t *size, uint8_t *out) {
+    string binary = "\177ELF" + module->code;
+    if (out) { assert(*size == binary.size()); memcpy(out, binary.data(), *size); }
+    *size = binary.size();
+    return OK;
+}
+ze_result_t zeEventPoolCreate(ze_context_handle_t, const ze_event_pool_desc_t *desc, uint32_t count,
+                              ze_device_handle_t *on, ze_event_pool_handle_t *out) {
+    IS(desc, EVENT_POOL_DESC);
+    assert(desc->flags == (ZE_EVENT_POOL_FLAG_HOST_VISIBLE | ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP) && desc->count);
+    assert(count == 1 && *on == devices + 1);
+    *out = &pool;
+    return OK;
+}
+ze_result_t zeEventCreate(ze_event_pool_handle_t in, const ze_event_desc_t *desc, ze_event_handle_t *out) {
+    IS(desc, EVENT_DESC);
+    assert(in == &pool && desc->index == 0);
+    *out = &event;
+    return OK;
+}
+ze_result_t zeEventHostSynchronize(ze_event_handle_t e, uint64_t timeout) {
+    ENTER;
+    assert(e->signalled && timeout == UINT64_MAX);
+    return OK;
+}
+// Each launch takes 100 ticks more than the last, and the second runs over the end of the clock's 32 bits.
+ze_result_t zeEventQueryKernelTimestamp(ze_event_handle_t e, ze_kernel_timestamp_result_t *out) {
+    assert(e->signalled);
+    uint32_t start = e->launches == 2 ? UINT32_MAX - 7 : 5;
+    *out = {};
+    out->global.kernelStart = start;
+    out->global.kernelEnd = uint32_t(start + 100 * e->launches);
+    return OK;
+}
+ze_result_t zeEventHostReset(ze_event_handle_t e) { e->signalled = false; return OK; }
 ze_result_t zeModuleDestroy(ze_module_handle_t module) { SAY("destroy [%s]", module->flags.c_str()); return OK; }
 ze_result_t zeKernelDestroy(ze_kernel_handle_t kernel) { kernel->name = "destroyed"; return OK; }
 ze_result_t zeKernelCreate(ze_module_handle_t module, const ze_kernel_desc_t *desc, ze_kernel_handle_t *out) {
@@ -183,7 +222,12 @@ ze_result_t zeCommandListAppendMemoryCopy(ze_command_list_handle_t list, void *t
 ze_result_t zeCommandListAppendLaunchKernel(ze_command_list_handle_t list, ze_kernel_handle_t k,
     const ze_group_count_t *grid, ze_event_handle_t signal, uint32_t waits, ze_event_handle_t *) {
     ENTER;
-    assert(list == &commands && !signal && !waits && k->values.size() == k->kinds.size());
+    assert(list == &commands && !waits && k->values.size() == k->kinds.size());
+    if (signal) {
+        assert(!signal->signalled);
+        *signal = {true, signal->launches + 1};
+        SAY("timed on %g", *(float *)on_device(BASE, 4));
+    }
     string all;
     for (auto &value : k->values) all += " " + value.second;
     SAY("launch %s [%s] %ux%ux%u of %u:%s", k->name.c_str(), k->flags.c_str(),
@@ -198,7 +242,7 @@ ze_result_t zeCommandListAppendLaunchKernel(ze_command_list_handle_t list, ze_ke
 
 #: Imports the package on its own, in a Python with nothing installed.
 DRIVE = """
-import ast, sys
+import ast, os, sys
 sys.path.append(sys.argv[1])
 from replay.device import BuildError, DeviceError
 from replay.xpu import DEVICE
@@ -209,6 +253,8 @@ try:
     answer["name"] = device.name
     kernel = device.load(name, code, metadata)
     answer["memory"] = [device.launch(kernel, *launch) for launch in launches]
+    if "TIME" in os.environ:
+        answer["times"] = device.time(device.load(name, device.binary(kernel), metadata), *launches[0], 3)
 except (BuildError, DeviceError) as error:
     answer["error"] = f"{type(error).__name__}: {error}"
 print(answer)
@@ -337,6 +383,15 @@ def test_only_the_counts_of_the_kernels_own_triton_fit(metadata, fitting):
         else:
             with pytest.raises(DeviceError, match=f"takes {4 + extra} arguments, but the launch gives 4"):
                 appended_arguments(metadata, 4, 4 + extra)
+
+
+def test_a_kept_binary_is_timed_on_new_memory_by_the_kernels_timestamps(drive):
+    in_place = ([1, 1, 1], floats(3, 4), [0, 0, 0, TWO])
+    answer = drive(launches=[in_place], env={"TIME": "1"})
+    assert answer["times"] == [8.0, 16.0, 24.0]
+    assert [call for call in answer["calls"][2:] if "launch" not in call] == ["build native []", *["timed on 3"] * 3]
+    lost = drive(env={"TIME": "1", "LOSE_IN": "zeEventHostSynchronize"})
+    assert lost["error"] == "DeviceError: L0 runtime error: 0x70000001 in zeEventHostSynchronize"
 
 
 def test_a_missing_argument_is_not_made_up(drive):

@@ -15,17 +15,18 @@ from typing import Any
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.launch_folder import Flaw
 from optrack.model.errors import InputError
-from optrack.model.kernels import Kernel
-from optrack.model.launches import LAUNCH_PREFIX, METADATA, Launch
+from optrack.model.kernels import Kernel, Stats
+from optrack.model.launches import LAUNCH_PREFIX, METADATA, OPENCL, Launch, Recording, memory_hash
 from optrack.model.results import Artifact, Attempt
 from optrack.model.secrets import secrets_in
 from optrack.runner.commands import run_within
+from optrack.runner.detect.devices import Device
 from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache, Executed, LocalHost, Unusable
 from optrack.runner.process import Answer
 from optrack.runner.recompile.building import attempt_to_build
 from optrack.runner.replay import sources
-from optrack.runner.replay.route import Route, device_for, route_for
+from optrack.runner.replay.route import OPENCL_STAGE, Route, device_for, route_for
 from optrack.runner.target import Target
 from optrack.store.database import open_for_reading
 
@@ -35,6 +36,23 @@ _MOST_WORKERS = 16
 
 def _encoded(content: bytes) -> str:
     return base64.b64encode(content).decode()
+
+
+def details_of(launch: Launch, contents: Mapping[str, bytes], code: bytes) -> dict[str, object]:
+    """What a worker needs to make the launch."""
+    return {
+        **{"kernel": launch.kernel, "grid": launch.grid, "args": launch.args},
+        **{"code": _encoded(code), METADATA: _encoded(contents[METADATA])},
+        **{
+            side: [_encoded(contents[f"{number}.{side}"]) for number in range(launch.buffers)]
+            for side in ("before", "after")
+        },
+    }
+
+
+def setup_for(device: Device, stage: str) -> dict[str, object]:
+    # A GPU is chosen by its mask.
+    return {"stage": stage, "device_index": [] if device.backend.is_gpu else [device.index]}
 
 
 class ReplayHost(LocalHost):
@@ -58,8 +76,12 @@ class ReplayHost(LocalHost):
             self._resources = resources.pop_all()
         self.found, self._env = self.route.found, {**self._env, **self.route.env}
         device, self._compiler_caches = self.found.device, self._scratch.caches("compiler")
-        # A GPU is chosen by its mask.
-        self._setup = {"stage": self.route.stage, "device_index": [] if device.backend.is_gpu else [device.index]}
+        self._setup = setup_for(device, self.route.stage)
+        #: One for each GPU, held by the worker that has it to itself.
+        self._turns = [threading.Lock() for _ in device.masks]
+        # On a CPU, a kernel that is being built would take cores from the one that is being timed.
+        if target.timed and device.kind == OPENCL and not self.found.probe["gpus"][device.index]["gpu"]:
+            self.slots = 1
 
     def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer:
         """Only `collect` is asked of it."""
@@ -103,19 +125,38 @@ class ReplayHost(LocalHost):
             raise Unusable("The run has stopped.")
         if built.outcome != "pass" or not built.artifacts:
             return Executed(replace(built, case=case, suite=case.suite), next(self._numbers))
-        details = {
-            **{"kernel": launch.kernel, "grid": launch.grid, "args": launch.args},
-            **{"code": _encoded(built.artifacts[-1].content or b""), METADATA: _encoded(contents[METADATA])},
-            **{
-                side: [_encoded(contents[f"{number}.{side}"]) for number in range(launch.buffers)]
-                for side in ("before", "after")
-            },
-        }
-        done = super().attempt(slot, cache, {**request, **details}, timeout)
+        request = {**request, **details_of(launch, contents, built.artifacts[-1].content or b"")}
+        done = super().attempt(slot, cache, {**request, "step": "load" if self._target.timed else "replay"}, timeout)
         # From TTIR, the worker has sent what Triton made.
-        if done.attempt.artifacts:
-            return done
-        return done._replace(attempt=replace(done.attempt, artifacts=built.artifacts, kernels=built.kernels))
+        made = done.attempt if done.attempt.artifacts else built
+        if self._target.timed and done.attempt.outcome == "pass":
+            with self._turns[slot % len(self._turns)]:
+                done = super().attempt(slot, cache, {**request, "step": "time"}, timeout)
+        attempt = replace(done.attempt, artifacts=made.artifacts, kernels=made.kernels)
+        return done._replace(attempt=self._timed(attempt, launch, contents) if self._target.timed else attempt)
+
+    def _kernel_of(self, launch: Launch, contents: Mapping[str, bytes]) -> Kernel:
+        """Where no compiler that optrack called has described it."""
+        compiler = self.found.device.backend.compiler or COMPILERS[OPENCL_STAGE]
+        module = compiler.stage if compiler.stage in contents else self.route.stage
+        build = compiler.build_of(json.loads(contents[METADATA]), contents.get(compiler.stage, b""))
+        return Kernel(launch.kernel, compiler.stage, launch.contents[module], build)
+
+    def _timed(self, attempt: Attempt, launch: Launch, contents: Mapping[str, bytes]) -> Attempt:
+        """Names the kernel, and keeps the launch with the binary that ran, so that it can be timed again."""
+        kernel = next(iter(attempt.kernels), None) or self._kernel_of(launch, contents)
+        if attempt.kind != "compile_error":
+            kernel = kernel._replace(stats=kernel.stats or Stats())
+        if (timing := attempt.timing) is None:
+            return replace(attempt, kernels=(kernel,))
+        hashes = {**launch.contents, **{key: memory_hash(content) for key, content in timing.built.items()}}
+        kept = {hashes[key]: content for key, content in {**contents, **timing.built}.items()}
+        return replace(
+            attempt,
+            kernels=(kernel,),
+            recording=Recording([launch._replace(contents=hashes)], {}, kept),
+            timing=timing._replace(kernel=kernel.case, work=launch.work(contents), built={}),
+        )
 
     def close(self) -> None:
         super().close()

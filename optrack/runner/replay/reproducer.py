@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from optrack.backends.vendors import COMPILERS
@@ -51,7 +52,7 @@ def _building(host: ReplayHost, contents: Mapping[str, bytes], attempt: Attempt,
 
 def write_wrong_launch(request: Request, cases: Sequence[Case], folder: Path) -> WrongLaunch | None:
     """`request` replays a recording, and `cases` are the launches to try, in order. None if they all pass."""
-    with closing(ReplayHost(request.target, 1)) as host:
+    with closing(ReplayHost(replace(request.target, timed=False), 1)) as host:
         made = (host.attempt(0, Cache("ticket"), {"case": case}, request.timeout).attempt for case in cases)
         if (attempt := next((attempt for attempt in made if attempt.outcome in BAD), None)) is None:
             return None

@@ -15,7 +15,7 @@ from optrack.runner.replay.sources import Source
 from optrack.runner.target import Target
 
 #: All that OpenCL reads.
-_OPENCL_STAGE = "spv"
+OPENCL_STAGE = "spv"
 
 
 class Route(NamedTuple):
@@ -42,7 +42,7 @@ def device_for(target: Target, sources: Collection[Source]) -> str:
 
 def _stage(target: Target, found: Detected, sources: Collection[Source]) -> str:
     device = found.device
-    own = _OPENCL_STAGE if device.kind == OPENCL else device.backend.compiler and device.backend.compiler.stage
+    own = OPENCL_STAGE if device.kind == OPENCL else device.backend.compiler and device.backend.compiler.stage
     if not own:
         raise InputError(f"optrack cannot replay launches on {device.name}.")
     stage, choices = target.stage or own, [own, "ttir", *(["binary"] if device.backend.is_gpu else [])]

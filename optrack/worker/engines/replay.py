@@ -7,13 +7,17 @@ import importlib
 import json
 import os
 import tempfile
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from .. import private_names
 from ..channel import Channel, Message, Refusal
 from ..engine import Engine
 from ..replay.device import BuildError, Device, DeviceError, Unsupported
-from ..replay.verdict import replay
+from ..replay.memory import Layout
+from ..replay.timing import Timer, measure
+from ..replay.verdict import arguments_in, replay
 
 #: What the kernel's author chose. Triton's other options follow today's toggles.
 _OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "threads_per_warp", "grf_mode", "debug")
@@ -36,6 +40,10 @@ def _compiled(name: str, ttir: bytes, metadata: Message) -> tuple[bytes, Message
     return kernel.kernel, {**kernel.metadata._asdict(), "target": metadata["target"]}
 
 
+def _buffers(launch: Message, side: str) -> list[bytes]:
+    return [base64.b64decode(buffer) for buffer in launch[side]]
+
+
 class ReplayEngine(Engine):
     def __init__(self, channel: Channel, setup: Message) -> None:
         # torch has no say here, even if Triton imports it.
@@ -50,24 +58,57 @@ class ReplayEngine(Engine):
             raise Refusal(f"The device mask led to {self._target.name}, not to {setup['device_name']}.")
         if self._stage == "ttir":
             private_names.check("replay")
-        self._last: tuple[Any, Any] = None, None
+        self._last: tuple[Any, Any, Message] = None, None, {}
 
-    def _kernel(self, name: str, code: str, metadata: str) -> Any:
-        if self._last[0] != (name, code, metadata):
+    def _kernel(self, launch: Message) -> tuple[Any, Message]:
+        """With the metadata that it was loaded with."""
+        name, code, metadata = key = launch["kernel"], launch["code"], launch["metadata"]
+        if self._last[0] != key:
             content, described = base64.b64decode(code), json.loads(base64.b64decode(metadata))
             if self._stage == "ttir":
                 content, described = _compiled(name, content, described)
-            self._last = (name, code, metadata), self._target.load(name, content, described)
-        return self._last[1]
+            self._last = key, self._target.load(name, content, described), described
+        return self._last[1:]
 
-    def run(self, case: str, next_case: str | None = None, capture: str | None = None, **launch: Any) -> Message:
-        if self._stage == "ttir":
-            self._last = None, None
+    def _timer(self, launch: Message) -> Timer:
+        layout = Layout(_buffers(launch, "before"))
+        arguments = arguments_in(layout, launch["args"])
+        return partial(self._target.time, self._kernel(launch)[0], launch["grid"], layout.memory, arguments)
+
+    def _replay(self, launch: Message) -> Message:
+        before, after = _buffers(launch, "before"), _buffers(launch, "after")
+        return replay(self._target, self._kernel(launch)[0], launch["grid"], launch["args"], before, after)
+
+    def _load(self, launch: Message) -> Message:
+        """Comes before `_time`, so that a kernel is not built while the other workers wait for the device."""
+        self._kernel(launch)
+        return {"outcome": "pass"}
+
+    def _time(self, launch: Message) -> Message:
+        verdict = self._replay(launch)
+        if verdict["outcome"] != "pass" or 0 in launch["grid"]:
+            return verdict
+        kernel, metadata = self._kernel(launch)
+        built = {"binary": self._target.binary(kernel), "metadata": json.dumps(metadata, default=str).encode()}
+        encoded = {key: base64.b64encode(content).decode() for key, content in built.items()}
+        return {**verdict, "timing": {"samples": measure([self._timer(launch)]), "built": encoded}}
+
+    def _compare(self, launch: Message) -> Message:
+        """Times a kept binary in turns with that of its `rival`, if it has one and this driver loads that."""
+        timers = [self._timer(launch)]
+        with suppress(BuildError, Unsupported):
+            timers += [self._timer(launch["rival"])] if "rival" in launch else []
+        return {"outcome": "pass", "timing": {"samples": measure(timers), "built": {}}}
+
+    def run(
+        self, case: str, next_case: str | None = None, capture: str | None = None, step: str = "replay", **launch: Any
+    ) -> Message:
+        if self._stage == "ttir" and step != "time":
+            self._last = None, None, {}
             self.begin_case()
-        before, after = ([base64.b64decode(buffer) for buffer in launch[side]] for side in ("before", "after"))
+        steps = {"replay": self._replay, "load": self._load, "time": self._time, "compare": self._compare}
         try:
-            kernel = self._kernel(launch["kernel"], launch["code"], launch["metadata"])
-            return replay(self._target, kernel, launch["grid"], launch["args"], before, after)
+            return steps[step](launch)
         except Unsupported as error:
             return {"outcome": "skip", "message": f"{self._target.name} lacks a feature that the kernel needs. {error}"}
         except BuildError as error:

@@ -28,6 +28,13 @@ def _hash(buffers: Sequence[bytes]) -> int:
     return int.from_bytes(hashlib.blake2b(b"".join(buffers), digest_size=8).digest(), "big", signed=True)
 
 
+def arguments_in(layout: Layout, args: Sequence[Mapping[str, Any]]) -> list[Argument]:
+    return [
+        layout.starts[each["buffer"]] + each["offset"] if "buffer" in each else _scalar(each["type"], each["value"])
+        for each in args
+    ]
+
+
 def replay(
     device: Device,
     kernel: Any,
@@ -37,10 +44,7 @@ def replay(
     after: Sequence[bytes],
 ) -> dict[str, Any]:
     layout = Layout(before)
-    arguments: list[Argument] = [
-        layout.starts[each["buffer"]] + each["offset"] if "buffer" in each else _scalar(each["type"], each["value"])
-        for each in args
-    ]
+    arguments = arguments_in(layout, args)
 
     def launch() -> bytes:
         return layout.memory if 0 in grid else device.launch(kernel, grid, layout.memory, arguments)

@@ -9,8 +9,10 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from ctypes import POINTER, c_char, c_char_p, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from .device import Argument, BuildError, DeviceError, appended_arguments, group_size, triton_version
@@ -18,11 +20,12 @@ from .device import Argument, BuildError, DeviceError, appended_arguments, group
 ZE_INIT_FLAG_GPU_ONLY = ZE_DEVICE_TYPE_GPU = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE = 1
 ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS = ZE_KERNEL_FLAG_FORCE_RESIDENCY = 1
 ZE_MODULE_FORMAT_IL_SPIRV, ZE_MODULE_FORMAT_NATIVE = 0, 1
+ZE_EVENT_POOL_FLAG_HOST_VISIBLE, ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, ZE_EVENT_SCOPE_FLAG_HOST = 1, 4, 4
 ZE_RESULT_ERROR_DEVICE_LOST, ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET = 0x70000001, 0x70000006
 
 _SELECTOR = "ONEAPI_DEVICE_SELECTOR"
 _REGISTER_FLAG = re.compile(r" ?-cl-intel-(\d+-GRF-per-thread|enable-auto-large-GRF-mode)")
-_ALIGNMENT = 4096
+_ALIGNMENT, _FOREVER = 4096, 2**64 - 1
 
 
 def _structure(name: str, stype: int, fields: str, /, **wider: Any) -> Any:
@@ -48,6 +51,8 @@ QueueGroup = _structure(
     maxMemoryFillPatternSize=c_size_t)
 ContextDesc = _structure("context_desc", 0xD, "flags")
 QueueDesc = _structure("command_queue_desc", 0xE, "ordinal index flags mode priority")
+EventPoolDesc = _structure("event_pool_desc", 0x10, "flags count")
+EventDesc = _structure("event_desc", 0x11, "index signal wait")
 MemoryDesc = _structure("device_mem_alloc_desc", 0x15, "flags ordinal")
 ModuleDesc = _structure(
     "module_desc", 0x1B, "format inputSize pInputModule pBuildFlags pConstants",
@@ -73,6 +78,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "zeModuleCreate": (_HANDLE, _HANDLE, POINTER(ModuleDesc), _OUT, _OUT),
     "zeModuleBuildLogGetString": (_HANDLE, POINTER(c_size_t), c_char_p),
     "zeModuleBuildLogDestroy": (_HANDLE,),
+    "zeModuleGetNativeBinary": (_HANDLE, POINTER(c_size_t), c_char_p),
     "zeModuleDestroy": (_HANDLE,),
     "zeKernelCreate": (_HANDLE, POINTER(KernelDesc), _OUT),
     "zeKernelGetProperties": (_HANDLE, POINTER(KernelProperties)),
@@ -83,6 +89,11 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "zeMemFree": (_HANDLE, c_void_p),
     "zeCommandListAppendMemoryCopy": (_HANDLE, c_void_p, c_void_p, c_size_t, *_EVENTS),
     "zeCommandListAppendLaunchKernel": (_HANDLE, _HANDLE, POINTER(c_uint32 * 3), *_EVENTS),
+    "zeEventPoolCreate": (_HANDLE, POINTER(EventPoolDesc), c_uint32, _OUT, _OUT),
+    "zeEventCreate": (_HANDLE, POINTER(EventDesc), _OUT),
+    "zeEventHostSynchronize": (_HANDLE, c_uint64),
+    "zeEventQueryKernelTimestamp": (_HANDLE, POINTER(c_uint64 * 4)),
+    "zeEventHostReset": (_HANDLE,),
 }
 
 
@@ -135,14 +146,14 @@ class LevelZero:
             for device in self._list("zeDeviceGet", c_void_p, driver):
                 self._call("zeDeviceGetProperties", device, properties := DeviceProperties())
                 if properties.type == ZE_DEVICE_TYPE_GPU:
-                    gpus.append((driver, device, properties.name.decode(errors="replace")))
-        driver, self._device, name = gpus[_selected(len(gpus))]
-        self.name: str = name
+                    gpus.append((driver, device, properties))
+        driver, self._device, self._properties = gpus[_selected(len(gpus))]
+        self.name: str = self._properties.name.decode(errors="replace")
         self._context = self._create("zeContextCreate", driver, ContextDesc())
         groups = self._list("zeDeviceGetCommandQueueGroupProperties", QueueGroup, self._device)
         computing = [n for n, group in enumerate(groups) if group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE]
         if not computing:
-            raise DeviceError(f"{name} has no queue that runs kernels")
+            raise DeviceError(f"{self.name} has no queue that runs kernels")
         # Whatever is appended to this list has finished when the call returns.
         queue = QueueDesc(ordinal=computing[0], mode=ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS)
         self._commands = self._create("zeCommandListCreateImmediate", self._context, self._device, queue)
@@ -218,10 +229,17 @@ class LevelZero:
             self._call("zeModuleDestroy", first.module)
         return second
 
-    def launch(self, kernel: _Kernel, grid: Sequence[int], memory: bytes, arguments: Sequence[Argument]) -> bytes:
+    def binary(self, kernel: _Kernel) -> bytes:
+        self._call("zeModuleGetNativeBinary", kernel.module, size := c_size_t(), None)
+        self._call("zeModuleGetNativeBinary", kernel.module, size, code := ctypes.create_string_buffer(size.value))
+        return code.raw
+
+    @contextmanager
+    def _launcher(
+        self, kernel: _Kernel, grid: Sequence[int], memory: bytes, arguments: Sequence[Argument]
+    ) -> Iterator[tuple[Callable[[c_void_p | None], None], Callable[[], bytes]]]:
+        """What launches the kernel on a new copy of the memory and signals an event, and what reads that copy."""
         pointers, local = appended_arguments(kernel.metadata, len(arguments), kernel.properties.numKernelArgs)
-        if not all(grid):
-            return memory
         # The driver refuses an allocation of no bytes.
         host = ctypes.create_string_buffer(memory, max(len(memory), 1))
         base = self._create("zeMemAllocDevice", self._context, MemoryDesc(), len(host), _ALIGNMENT, self._device)
@@ -232,12 +250,47 @@ class LevelZero:
             self._call("zeKernelSetArgumentValue", kernel.handle, len(values) + pointers, local, None)
         self._call("zeKernelSetGroupSize", kernel.handle, group_size(kernel.metadata), 1, 1)
         groups = (c_uint32 * 3)(*[*grid, 1, 1][:3])
-        self._call("zeCommandListAppendMemoryCopy", self._commands, base, host, len(host), *_NO_EVENTS)
-        self._call("zeCommandListAppendLaunchKernel", self._commands, kernel.handle, groups, *_NO_EVENTS)
-        self._call("zeCommandListAppendMemoryCopy", self._commands, host, base, len(host), *_NO_EVENTS)
+
+        def start(event: c_void_p | None) -> None:
+            self._call("zeCommandListAppendMemoryCopy", self._commands, base, host, len(host), *_NO_EVENTS)
+            self._call("zeCommandListAppendLaunchKernel", self._commands, kernel.handle, groups, event, 0, None)
+
+        def read() -> bytes:
+            self._call("zeCommandListAppendMemoryCopy", self._commands, host, base, len(host), *_NO_EVENTS)
+            return host.raw[: len(memory)]
+
+        yield start, read
         # After a failure the memory is left to the end of the process, since the device may still be using it.
         self._call("zeMemFree", self._context, base)
-        return host.raw[: len(memory)]
+
+    def launch(self, kernel: _Kernel, grid: Sequence[int], memory: bytes, arguments: Sequence[Argument]) -> bytes:
+        with self._launcher(kernel, grid, memory, arguments) as (start, read):
+            if not all(grid):
+                return memory
+            start(None)
+            return read()
+
+    @cached_property
+    def _event(self) -> c_void_p:
+        described = EventPoolDesc(flags=ZE_EVENT_POOL_FLAG_HOST_VISIBLE | ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, count=1)
+        pool = self._create("zeEventPoolCreate", self._context, described, 1, c_void_p(self._device))
+        return self._create("zeEventCreate", pool, EventDesc(wait=ZE_EVENT_SCOPE_FLAG_HOST))
+
+    def time(
+        self, kernel: _Kernel, grid: Sequence[int], memory: bytes, arguments: Sequence[Argument], count: int
+    ) -> list[float]:
+        samples = []
+        with self._launcher(kernel, grid, memory, arguments) as (start, _read):
+            for _ in range(count):
+                start(self._event)
+                self._call("zeEventHostSynchronize", self._event, _FOREVER)
+                # The start and the end by the device's global clock come first. That clock wraps round.
+                self._call("zeEventQueryKernelTimestamp", self._event, stamps := (c_uint64 * 4)())
+                self._call("zeEventHostReset", self._event)
+                ticks = (stamps[1] - stamps[0]) % (1 << self._properties.kernelTimestampValidBits)
+                # In this version of the structure, the resolution is in nanoseconds.
+                samples.append(ticks * self._properties.timerResolution / 1000)
+        return samples
 
 
 DEVICE = LevelZero

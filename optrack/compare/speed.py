@@ -1,0 +1,21 @@
+"""Compares how long two runs' launches took."""
+
+from optrack.model.runs import Run
+from optrack.model.timings import TimeChange, pair_launches
+from optrack.store import timings
+from optrack.store.database import Db
+
+
+def why_not_timed(base: Run, new: Run) -> str | None:
+    if untimed := [run.title for run in (base, new) if not run.options.timed]:
+        return f"{' and '.join(untimed)} did not have --time"
+    return None if base.stack["device_name"] == new.stack["device_name"] else "the runs were on two device models"
+
+
+def time_changes(db: Db, base: Run, new: Run) -> list[TimeChange]:
+    """One for each launch that both runs timed."""
+    if why_not_timed(base, new):
+        return []
+    old, now, fresh = timings.of_run(db, base.id), timings.of_run(db, new.id), timings.of_run(db, new.id, base.uid)
+    pairs = pair_launches(old, now)
+    return [TimeChange(then, case, old[then], now[case], fresh.get(case)) for case, then in sorted(pairs.items())]
