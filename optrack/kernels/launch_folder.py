@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import reprlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -60,15 +61,27 @@ def _are_counts(values: object, below: int = 1 << 62) -> bool:
     return isinstance(values, list) and all(type(value) is int and 0 <= value < below for value in values)
 
 
+def _whole(value: Any) -> Any:
+    """JSON has one kind of number, and some writers spell 3 as 3.0."""
+    if isinstance(value, list):
+        return [each if isinstance(each, list) else _whole(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 1 << 53 else value
+
+
+def _shown(value: object) -> str:
+    return "missing" if value is None else reprlib.repr(value)
+
+
 def _scalar(argument: Mapping[str, Any], which: str) -> dict[str, Any]:
     kind, value = str(argument.get("type")), argument.get("value")
     if kind in _INTEGERS:
+        value = _whole(value)
         fits = isinstance(value, int) and int(value) in _INTEGERS[kind]
     else:
         _require(kind in _FLOATS, f"{which} has neither a buffer nor a known type")
         fits = isinstance(value, float) or value in ("NaN", "Infinity", "-Infinity")
         fits = fits or (isinstance(value, int) and value.bit_length() < 1024)
-    _require(fits, f"the value of {which} does not fit its type, {kind}")
+    _require(fits, f"the value of {which} does not fit its type, {kind} (it is {_shown(value)})")
     return {"value": value, "type": kind}
 
 
@@ -111,13 +124,17 @@ def _kernel_files(folder: Path, name: str) -> dict[str, bytes]:
 def read(folder: Path) -> tuple[Launch, dict[str, bytes]]:
     """The launch, and its contents under the same keys."""
     described = _object_in(_bytes_of(folder / DESCRIPTION, _MOST_JSON_BYTES), DESCRIPTION)
-    name, grid, given = (described.get(key) for key in ("kernel", "grid", "args"))
-    _require(isinstance(name, str) and re.fullmatch(r"\w[\w.$]*", name), "`kernel` is not a kernel's name")
-    _require(_are_counts(grid, 1 << 31) and len(grid or ()) == 3, "`grid` is not three counts")
+    name, grid, given = described.get("kernel"), _whole(described.get("grid")), described.get("args")
+    _require(
+        isinstance(name, str) and re.fullmatch(r"\w[\w.$]*", name),
+        f"`kernel` is not a kernel's name (it is {_shown(name)})",
+    )
+    _require(_are_counts(grid, 1 << 31) and len(grid or ()) == 3, f"`grid` is not three counts (it is {_shown(grid)})")
     _require(
         isinstance(given, list) and all(isinstance(each, dict) for each in given), "`args` is not a list of objects"
     )
-    numbers = [argument["buffer"] for argument in given or () if "buffer" in argument]
+    given = [{key: value if key == "value" else _whole(value) for key, value in each.items()} for each in given or ()]
+    numbers = [argument["buffer"] for argument in given if "buffer" in argument]
     _require(numbers, "no argument is a buffer, so there is nothing to compare")
     _require(_are_counts(numbers, len(numbers)), "its buffers are not numbered from 0")
     memory: dict[str, bytes] = {}
@@ -130,7 +147,7 @@ def read(folder: Path) -> tuple[Launch, dict[str, bytes]]:
         _pointer(argument, len(memory[f"{argument['buffer']}.before"]), f"argument {position}")
         if "buffer" in argument
         else _scalar(argument, f"argument {position}")
-        for position, argument in enumerate(given or ())
+        for position, argument in enumerate(given)
     ]
     contents = {**_kernel_files(folder, str(name)), **memory}
     hashes = {key: hash_of(key, content) for key, content in contents.items()}

@@ -11,6 +11,8 @@ import pytest
 from launches import add_launch, launch_folder, subtracting
 from real import results_of
 
+from optrack.kernels.launch_folder import read
+
 REPLAY = ("run", "--replay", "launches", "--device", "opencl", "-j", 1)
 
 
@@ -82,6 +84,13 @@ def test_from_ttir_the_recorded_module_is_not_used(optrack, opencl, intel_kernel
     assert {"llir", "spv"} <= {kernel["stage"] for kernel in kernels}
 
 
+def test_a_whole_number_may_be_written_with_a_point(tmp_path, intel_kernels):
+    folder = add_launch(tmp_path / "launch", intel_kernels)
+    plain, _ = read(folder)
+    (folder / "launch.json").write_text(json.dumps(json.loads((folder / "launch.json").read_bytes(), parse_int=float)))
+    assert read(folder)[0].case == plain.case
+
+
 def argument(position, **changes):
     return lambda folder: edit(folder, lambda launch: launch["args"][position].update(changes))
 
@@ -106,6 +115,7 @@ def cut(name, size):
         (argument(1, shape=[29, 100]), "the shape of argument 1 reaches past its buffer"),
         (argument(1, buffer=7), "not numbered from 0"),
         (argument(1, dtype="object"), "unknown dtype"),
+        (argument(3, value=2.5), "does not fit its type, i32 (it is 2.5)"),
         (argument(3, value=2**31), "does not fit its type, i32"),
         (lambda folder: edit(folder, lambda launch: launch.update(kernel="../add")), "not a kernel's name"),
         (lambda folder: edit(folder, lambda launch: launch.update(grid=[3, 1])), "not three counts"),
