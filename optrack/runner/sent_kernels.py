@@ -53,7 +53,8 @@ def read_sent(files: Iterable[Mapping[str, str]], cache_dir: str) -> Sent:
     metadata: dict[tuple[str, str], Mapping[str, Any]] = {}
     for sent in files:
         name, stage, content = sent["kernel"], sent["stage"], base64.b64decode(sent["content"])
-        key = sent["folder"], name
+        # Triton 3.6 names the files of a kernel that it compiles from IR after its symbol, @ and all.
+        key, name = (sent["folder"], name), name.removeprefix("@")
         if stage == "metadata":
             metadata[key] = _metadata(content)
             continue

@@ -1,5 +1,6 @@
 """An ordinary run records each kernel's build and statistics, from a real Triton."""
 
+import base64
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from real import fetched, outcomes_of, suite
 
 from optrack.backends.ocloc import OCLOC
 from optrack.backends.ptxas import PTXAS
+from optrack.runner.sent_kernels import read_sent
 from optrack.store import interned, kernels
 
 SUITE = """
@@ -61,3 +63,9 @@ def test_native_code_in_the_spv_file_is_recorded_as_both_stages(recorded, db, mo
     assert kernel.build.flags == "" and kernel.stats.registers == 256
     module, binary = (interned.text(db, key) for key in (kernel.input_hash, kernel.binary_hash))
     assert OCLOC.flaw(module) is None and OCLOC.unpack(binary) == (module, binary)
+
+
+def test_a_kernel_that_is_compiled_from_ir_keeps_its_name(nvidia_kernels):
+    content = base64.b64encode(next(nvidia_kernels.glob("*/add.ptx")).read_bytes()).decode()
+    sent = read_sent([{"folder": "f", "kernel": "@add", "stage": "ptx", "content": content}], "/cache")
+    assert (sent.kernels[0].name, sent.artifacts[0].kernel) == ("add", "add")
