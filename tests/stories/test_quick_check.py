@@ -87,6 +87,7 @@ def test_a_quick_check_runs_only_the_case_whose_bits_moved(optrack, opencl, inte
     assert (incomplete.code, "parts of launch/" in incomplete.err) == (2, True)
 
 
+#: The two names fall into different shards.
 ONE_LAUNCH = """
     import torch, opencl_driver
     from sample_kernels import add
@@ -98,7 +99,7 @@ ONE_LAUNCH = """
     def test_a():
         launch(30)
 
-    def test_b():
+    def test_d():
         launch(31)
 """
 #: Each is a driver that goes wrong in a way that moves no bits.
