@@ -215,6 +215,16 @@ CREATE TABLE launches (
     PRIMARY KEY (run_id, case_id)
 );
 INSERT INTO launches VALUES(1,1,'[{"kernel":"triton_poi_fused_cat_0","grid":[1,1,1],"args":[{"buffer":0,"offset":0,"dtype":"float64"}],"contents":{"metadata":-6907721428760851808,"0.before":-7731027794273209950,"0.after":-5044979586955177786}}]','{"with over 32 MiB of memory": 1}');
+CREATE TABLE timings (
+    run_id INTEGER NOT NULL REFERENCES runs(id),
+    case_id INTEGER NOT NULL REFERENCES cases(id),
+    -- Empty for the run's own measurement. For a fresh one, the uid of the base that it was made for.
+    against TEXT NOT NULL,
+    -- JSON: the samples in microseconds, and those of the base's binary if the two took turns.
+    timing TEXT NOT NULL,
+    PRIMARY KEY (run_id, case_id, against)
+);
+INSERT INTO timings VALUES(1,1,'','{"samples":[51.2,51.3],"base_samples":[],"kernel":"kernel/triton_poi_fused_cat_0@29b882d1b14a","work":"5d1c0e7a93b4"}');
 CREATE TABLE findings (
     id INTEGER PRIMARY KEY,
     hash INTEGER NOT NULL UNIQUE,

@@ -13,7 +13,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optrack.compare import baselines, history, statistics, tickets
+from optrack.compare import baselines, history, speed, statistics, tickets
 from optrack.compare.comparison import compare, default_base
 from optrack.config import settings
 from optrack.model.errors import InputError
@@ -239,6 +239,15 @@ class Database:
         if reason := found.why_nothing_compared():
             raise statistics.no_verdict(reason, bool(found.lacking))
         return found
+
+    def measure_kernels(self, base: RunName, new: RunName = "latest", *, progress: Progress = _SILENT) -> None:
+        """Times again the launches that seem slower or faster, and stores that, for `compare_kernels` to judge by."""
+        base, new = self.get_run(base), self.get_run(new)
+        if changes := speed.time_changes(self.store, base, new):
+            from optrack.runner.request import request_of
+            from optrack.workflows.remeasuring import remeasure
+
+            remeasure(base, new, changes, self._writing, lambda: request_of(new, self.settings).target, progress)
 
     def report(self, review: Review, file: FilePath | None = None, *, format: str | None = None) -> str:
         """The text, which is also written to `file` if one is given. Its suffix is the default format."""

@@ -41,7 +41,8 @@ def match_the_rest(db: Db, base: Run, new: Run, precedents: Precedents | None) -
     for result in lone_base:
         if (result.bad or result.flaky) and (passed := implied_pass(db, new, result.case)):
             pairs.append((result, passed))
-        elif gone_from_new(result.case):
+        # A worker's exit is no case that a run could find, so it cannot vanish.
+        elif result.case != EXIT_CASE and gone_from_new(result.case):
             pairs.append((result, None))
         else:
             left_base.append(result.case)
@@ -71,7 +72,7 @@ def match_the_rest(db: Db, base: Run, new: Run, precedents: Precedents | None) -
     reached |= {side.case for pair in pairs for side in pair if side} if unfinished else set()
     unreached = {case for run in unfinished for case in runs.plan(db, run.id)} - reached
     count = len({*left_base, *(result.case for result in left_new), *unreached})
-    dropped = [case for case in left_base if case not in found_new]
+    dropped = [case for case in left_base if case not in found_new and case != EXIT_CASE]
     return Unmatched(pairs, count, [result for result in left_new if result.bad], added, dropped)
 
 

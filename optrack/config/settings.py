@@ -115,7 +115,10 @@ def _settings(top: Table) -> Settings:
 
 def _limits(table: Table) -> Limits:
     limits = Limits(
-        table.percent("max_code_growth"), table.percent("max_spill_growth"), table.choices("fail_on", FAILING_EVENTS)
+        table.percent("max_code_growth"),
+        table.percent("max_spill_growth"),
+        table.choices("fail_on", FAILING_EVENTS),
+        table.percent("max_slowdown"),
     )
     table.refuse_other_keys()
     return limits

@@ -187,6 +187,7 @@ def kernel_listing_document(listing: KernelListing) -> Document:
             "name": kernel.name,
             "cases": cases,
             "stats": _stats(kernel.stats or Stats()),
+            "too_short": statistics.is_too_short(kernel.stats),
             "has_binary": kernel.stats is not None,
             "stats_before_retry": _stats(kernel.first_try),
         }
@@ -200,6 +201,7 @@ def kernel_comparison_document(comparison: KernelComparison) -> Document:
         "same": comparison.same,
         "not_compared": comparison.not_compared,
         "spills_not_compared": comparison.spills_not_compared,
+        "timed_launches": comparison.speeds,
         "totals": {
             measure.figure: {"before": measure.before, "after": measure.after, "kernels": count}
             for measure, count in comparison.totals
@@ -214,6 +216,8 @@ def kernel_comparison_document(comparison: KernelComparison) -> Document:
                 "base_kernel": pair.before and pair.before.case,
                 "first_try": [_stats(side and side.first_try) for side in (pair.before, pair.after)],
                 "cases": list(pair.served),
+                "speed": pair.time and pair.time.speed,
+                "time_percent": pair.time and pair.time.percent,
                 "events": list(pair.difference.events),
                 "past_limits": [excess.limit for excess in pair.excesses],
                 "summary": statistics.row(pair).summary,

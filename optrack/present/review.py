@@ -18,6 +18,7 @@ from optrack.model.runs import Run, describe_change
 from optrack.model.stack import COMPARED_FIELDS, stack_changes
 from optrack.model.text import first_line, listing, plural
 from optrack.present.launches import quick_notes, recording_note
+from optrack.present.statistics import slowdown_notes
 from optrack.store import interned, results, runs
 from optrack.store.database import Db
 
@@ -171,10 +172,11 @@ class Review:
             return []
         if reason := kernels.why_nothing_compared():
             return [f"The limits on kernels were not applied: {reason}."]
+        notes = slowdown_notes(kernels) if self.comparison.limits.max_slowdown is not None else []
         if kernels.spills_not_compared and self.comparison.limits.max_spill_growth is not None:
             count = plural(kernels.spills_not_compared, "kernel")
-            return [f"max_spill_growth was not applied to {count}, whose spills may be in different units."]
-        return []
+            notes.append(f"max_spill_growth was not applied to {count}, whose spills may be in different units.")
+        return notes
 
     def _selection_notes(self) -> list[str]:
         comparison, base, new = self.comparison, self.base, self.new

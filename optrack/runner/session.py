@@ -49,6 +49,7 @@ class Session:
 
     def __init__(self, db: Db, run: Run, request: Request, hosts: Sequence[Host], progress: Progress) -> None:
         self.db, self.run, self._request, self._progress = db, run, request, progress
+        self.target, self.progress = request.target, progress
         everything = request.keep == "all" or (
             request.keep == "auto" and (run.purpose != "run" or run.planned <= SMALL_RUN or run.engine == "recompile")
         )

@@ -12,6 +12,7 @@ _COLUMNS = {
     "results": ("case_id", "suite_id", *RESULT_FIELDS),
     "attempts": ("case_id", "number", "role", *ATTEMPT_FIELDS),
     "launches": ("case_id", "launches", "left_out"),
+    "timings": ("case_id", "against", "timing"),
     "journal": ("case_id", "starts"),
 }
 _OF_CASES = "AND case_id IN (SELECT value FROM json_each(?))"
@@ -68,7 +69,7 @@ class Copier:
                 f"DELETE FROM {table} WHERE run_id = ? AND case_id IN (SELECT value FROM json_each(?))",
                 [target_run, json.dumps([cases[case_id] for case_id in taken])],
             )
-        for table in ("results", "attempts", "launches"):
+        for table in ("results", "attempts", "launches", "timings"):
             self._rows(table, source_run, target_run, _OF_CASES, taken)
         recorded = f"{launches.CONTENTS} WHERE run_id = ? {_OF_CASES} GROUP BY 1"
         for (key,) in self.source.rows(recorded, [source_run, json.dumps(taken)]):

@@ -30,6 +30,17 @@ CREATE TABLE launches (
     PRIMARY KEY (run_id, case_id)
 );
 
+-- How long each launch of a timed replay took. Its binary and its memory are in launches.
+CREATE TABLE timings (
+    run_id INTEGER NOT NULL REFERENCES runs(id),
+    case_id INTEGER NOT NULL REFERENCES cases(id),
+    -- Empty for the run's own measurement. For a fresh one, the uid of the base that it was made for.
+    against TEXT NOT NULL,
+    -- JSON: the samples in microseconds, and those of the base's binary if the two took turns.
+    timing TEXT NOT NULL,
+    PRIMARY KEY (run_id, case_id, against)
+);
+
 -- The answer of a search that has ended, such as the pass that exposes a failure.
 CREATE TABLE findings (
     id INTEGER PRIMARY KEY,

@@ -12,7 +12,7 @@ from optrack.model.cases import Case
 from optrack.model.failures import cause_of
 from optrack.model.results import BAD, Attempt, Result, Role, derive
 from optrack.model.text import printable
-from optrack.store import interned, launches, results
+from optrack.store import interned, launches, results, timings
 from optrack.store.database import Db
 
 _BATCH = 5_000
@@ -72,6 +72,8 @@ def record(db: Db, run_id: int, attempt: Attempt, keep_texts: bool = False) -> R
         db.execute(_INSERT_RESULT, (*key, interned.phrase_id(db, attempt.suite), *result[1:]))
         if attempt.recording:
             launches.save(db, *key, attempt.recording)
+        if attempt.timing:
+            timings.save(db, run_id, attempt.case, attempt.timing)
         db.execute("DELETE FROM journal WHERE run_id = ? AND case_id = ?", key)
     return result
 

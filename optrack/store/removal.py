@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from optrack.store import launches
 from optrack.store.database import Db, StoreError
 
-_TABLES_BY_RUN = ("results", "attempts", "launches", "journal", "counts", "baselines")
+_TABLES_BY_RUN = ("results", "attempts", "launches", "timings", "journal", "counts", "baselines")
 _LISTED = "(SELECT value FROM json_each(:runs))"
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from optrack.compare.baselines import near_matches
 from optrack.compare.comparison import baseline_of_check, compare
+from optrack.compare.speed import time_changes
 from optrack.compare.standing import Standing, standing_failures
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict, OptrackError, worst_exit_code
 from optrack.model.kernel_limits import Limits
@@ -23,6 +24,7 @@ from optrack.store.database import Db
 from optrack.workflows.accept import accept
 from optrack.workflows.confirmation import DEFAULT_CONFIRMATIONS, confirm
 from optrack.workflows.quick import perform_quick
+from optrack.workflows.remeasuring import remeasure
 from optrack.workflows.run import perform, perform_each
 
 
@@ -117,7 +119,11 @@ def finish(session: Session) -> None:
     if base := baseline_of_check(db, session.run):
         # Written down, so that `prune` spares it.
         session.update(options=replace(options, baseline=base.uid))
-    session.update(complete=session.run_plan() and confirm(session, base, options.confirm or DEFAULT_CONFIRMATIONS))
+    finished = session.run_plan() and confirm(session, base, options.confirm or DEFAULT_CONFIRMATIONS)
+    if finished and base and not options.scheduler:
+        changes = time_changes(db, base, session.run)
+        remeasure(base, session.run, changes, lambda: db, lambda: session.target, session.progress)
+    session.update(complete=finished)
 
 
 def conclude(db: Db, run: Run, limits: Limits) -> Check:
