@@ -28,11 +28,13 @@ if TYPE_CHECKING:
     from optrack.workflows.bisection.commits import Commits
     from optrack.workflows.bisection.inductor import Inductor
     from optrack.workflows.bisection.ordered import Range, Stacks
+    from optrack.workflows.bisection.passes import Passes
     from optrack.workflows.bisection.probe import Step
     from optrack.workflows.bisection.search import Axis, Bisection, Search
     from optrack.workflows.bisection.toggles import Toggles
     from optrack.workflows.bundle import Bundle
     from optrack.workflows.check import Check, CheckSummary
+    from optrack.workflows.diagnosis import Diagnosis
     from optrack.workflows.importing import Imported
     from optrack.workflows.known_issues import ImportedIssues
     from optrack.workflows.merging import Merged
@@ -42,20 +44,29 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Attempt", "Attribution", "Axis", "Bisection", "Bundle", "Case", "Check", "CheckSummary", "Cluster", "Commits",
-    "Database", "DeviceState", "Discovery", "Explanation", "Finding", "FixedIssue", "Flip", "FlipRow", "Health",
-    "Imported", "ImportedIssues", "Inductor", "InputError", "KernelComparison", "KernelListing", "KnownIssue", "Merged",
-    "NoVerdict", "OpCase", "Options", "OptrackError", "Progress", "PrunePlan", "PrunePolicy", "Pruned", "Range",
-    "Result", "ResultDetails", "Review", "Revoked", "Run", "RunSummary", "SavedFinding", "Search", "SkipList", "Stacks",
-    "Standing", "Step", "Ticket", "Toggles", "UncoveredRegressions",
+    "Database", "DeviceState", "Diagnosis", "Discovery", "Explanation", "Finding", "FixedIssue", "Flip", "FlipRow",
+    "Health", "Imported", "ImportedIssues", "Inductor", "InputError", "KernelComparison", "KernelListing", "KnownIssue",
+    "Merged", "NoVerdict", "OpCase", "Options", "OptrackError", "Passes", "Progress", "PrunePlan", "PrunePolicy",
+    "Pruned", "Range", "Result", "ResultDetails", "Review", "Revoked", "Run", "RunSummary", "SavedFinding", "Search",
+    "SkipList", "Stacks", "Standing", "Step", "Ticket", "Toggles", "UncoveredRegressions",
 ]  # fmt: skip
 
 #: Searched in order, the lightest first, when a name is first used: `optrack --help` must not wait for any of them.
 _MODULES = (
     *(f"model.{name}" for name in ("errors", "cases", "results", "options", "progress", "runs", "known", "flips")),
-    *("compare.statistics", "compare.tickets", "present.review", "api", "compare.history", "compare.explain"),
+    "model.findings",
+    *(
+        "model.findings",
+        "compare.statistics",
+        "compare.tickets",
+        "present.review",
+        "api",
+        "compare.history",
+        "compare.explain",
+    ),
     *(f"workflows.{name}" for name in ("accept", "pruning", "run", "check", "importing", "bundle")),
-    *(f"workflows.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor")),
-    *(f"workflows.{name}" for name in ("known_issues", "skip_list", "merging")),
+    *(f"workflows.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor", "passes")),
+    *(f"workflows.{name}" for name in ("known_issues", "skip_list", "merging", "diagnosis")),
     *("runner.discovery", "runner.doctor"),
 )
 

@@ -15,8 +15,10 @@ from typing import TYPE_CHECKING
 
 from optrack.compare import baselines, history, speed, statistics, tickets
 from optrack.compare.comparison import compare, default_base
+from optrack.compare.last_check import last_check
 from optrack.config import settings
 from optrack.model.errors import InputError
+from optrack.model.findings import SavedFinding
 from optrack.model.known import KnownIssue
 from optrack.model.options import Options, as_words
 from optrack.model.progress import Progress
@@ -24,7 +26,7 @@ from optrack.model.results import Result
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run
 from optrack.present.review import Review
-from optrack.store import known, results, runs
+from optrack.store import findings, known, results, runs
 from optrack.store.database import Db, check_writable, open_for_reading, open_for_writing
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from optrack.workflows.bisection.search import Axis, Bisection
     from optrack.workflows.bundle import Bundle
     from optrack.workflows.check import Check, CheckSummary
+    from optrack.workflows.diagnosis import Diagnosis
     from optrack.workflows.importing import Imported
     from optrack.workflows.known_issues import ImportedIssues
     from optrack.workflows.merging import Merged
@@ -116,6 +119,9 @@ class Database:
         force: bool = False,
         confirm: int | None = None,
         quick: bool = False,
+        diagnose: bool = False,
+        diagnose_budget: str | None = None,
+        tickets: FilePath | None = None,
         reports: Sequence[FilePath] = (),
         progress: Progress = _SILENT,
         on_check: Callable[[Check], None] = lambda check: None,
@@ -126,6 +132,12 @@ class Database:
 
         if force and not accept:
             raise InputError("--force goes with --accept.")
+        if diagnose:
+            from optrack.workflows.diagnosis import limits
+
+            limits(tickets, diagnose_budget)
+        elif tickets is not None or diagnose_budget is not None:
+            raise InputError("--tickets and --diagnose-budget go with --diagnose.")
         if confirm is not None and confirm < 1:
             raise InputError(f"confirm must be at least 1, not {confirm}.")
         requests, files = self._requests(options, quick), [Path(name).absolute() for name in _names(reports)]
@@ -152,6 +164,11 @@ class Database:
 
         summary = check_each(self.path, requests, asked, progress, concluded, quick)
         summary.write_reports(asked.reports, progress)
+        if diagnose and (reviews := [check.review for check in summary.checks if check.review and check.run.complete]):
+            made = self.diagnose(reviews, tickets=tickets, budget=diagnose_budget, progress=progress)
+            summary = replace(summary, diagnoses=tuple(made))
+            # Once more, with the findings. The first were for a job that is killed before it gets here.
+            summary.write_reports(asked.reports, progress)
         return summary
 
     def _conclude(self, run: Run) -> Check:
@@ -202,9 +219,9 @@ class Database:
     def _beside(self, run: RunName, other: Run | None) -> Run:
         return runs.resolve(self.store, str(run.id if isinstance(run, Run) else run), other)
 
-    def _pair(self, base: RunName, new: RunName) -> tuple[Run, Run]:
+    def _pair(self, base: RunName | None, new: RunName) -> tuple[Run, Run]:
         new = self.get_run(new)
-        return self._beside(base, new), new
+        return default_base(self.store, new) if base is None else self._beside(base, new), new
 
     def results(self, run: RunName = "latest", case: str | None = None) -> list[Result]:
         """All of a run's, or those that a case's name or a pasted test name stands for."""
@@ -225,9 +242,7 @@ class Database:
 
     def compare(self, base: RunName | None = None, new: RunName = "latest", *, drift: bool = False) -> Review:
         """Without a base: the new run's baseline, else the last earlier run that shares a case with it."""
-        new = self.get_run(new)
-        base = default_base(self.store, new) if base is None else self._beside(base, new)
-        return Review(self.store, compare(self.store, base, new, drift, limits=self.settings.kernels))
+        return Review(self.store, compare(self.store, *self._pair(base, new), drift, limits=self.settings.kernels))
 
     def kernels(self, run: RunName = "latest") -> statistics.KernelListing:
         """The run's distinct kernels, each with its statistics and the cases that it serves."""
@@ -259,11 +274,55 @@ class Database:
 
     # Finding the cause
 
-    def explain(self, base: RunName, new: RunName, case: str, *, stage: str | None = None) -> Explanation:
-        """Where the two runs of a case first differ. The diff is of `stage`, or else of that first stage."""
+    def last_check(self, case: str) -> Run:
+        """The last check that ran the case, or else its last run."""
+        return last_check(self.store, history.stored_case(self.store, case))
+
+    def findings(self, case: str) -> list[SavedFinding]:
+        """What searches have found out about the case's failures, on any stack. Oldest first."""
+        return findings.listed(self.store, history.stored_cases(self.store, case))
+
+    def explain(
+        self,
+        base: RunName | None,
+        new: RunName,
+        case: str,
+        *,
+        stage: str | None = None,
+        cross: bool = False,
+        second_opinion: bool = False,
+    ) -> Explanation:
+        """Where the two runs of a case first differ. `cross` and `second_opinion` replay its launches first."""
         from optrack.compare.explain import explain
 
-        return explain(self.store, *self._pair(base, new), history.stored_case(self.store, case), stage)
+        (base, new), case = self._pair(base, new), history.stored_case(self.store, case)
+        if not (cross or second_opinion):
+            return explain(self.store, base, new, case, stage)
+        from optrack.compare.evidence import gather
+        from optrack.workflows.diagnosis import Examination
+
+        examination = Examination(self._writing(), gather(self.store, new, case, base), self.settings, _SILENT)
+        if cross:
+            examination.cross()
+        if second_opinion:
+            examination.ask_cpu()
+        return replace(explain(self.store, base, new, case, stage), unanswered=examination.unanswered)
+
+    def diagnose(
+        self,
+        reviews: Sequence[Review],
+        cases: Sequence[str] = (),
+        *,
+        tickets: FilePath | None = None,
+        budget: str | None = None,
+        progress: Progress = _SILENT,
+    ) -> list[Diagnosis]:
+        """Takes these cases, or the first of each cluster of new failures, through every search, to a ticket."""
+        from optrack.workflows.diagnosis import diagnose, limits
+
+        folder, seconds = limits(tickets, budget)
+        names = [history.stored_case(self.store, case) for case in as_words(cases)]
+        return diagnose(self._writing(), reviews, names, self.settings, folder, seconds, progress)
 
     def bisect(
         self,

@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from optrack import Axis, Commits, Database, Inductor, Range, Stacks, Step, Toggles
+from optrack import Axis, Commits, Database, Inductor, Passes, Range, Stacks, Step, Toggles
 from optrack.cli.common import db_option, json_option
+from optrack.cli.findings import print_diff
 from optrack.cli.out import emit_json, say
 from optrack.cli.progress import Reporter
 from optrack.cli.run_options import SuiteCommand, options_from, pace_options, target_options
@@ -12,7 +13,10 @@ from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError
 from optrack.model.text import plural
 from optrack.model.variant import parse_assignment
 
-_AXES = {"toggles": "--toggle", "git": "--git", "stack_list": "--stacks", "span": "--range", "inductor": "--inductor"}
+_AXES = {
+    **{"toggles": "--toggle", "git": "--git", "stack_list": "--stacks", "span": "--range"},
+    **{"inductor": "--inductor", "passes": "--passes"},
+}
 _GIT_OPTIONS = ("good", "bad", "build", "patches")
 
 
@@ -30,7 +34,7 @@ def _axis(given: dict[str, Any]) -> Axis:
         return Range(*parse_assignment(assignment, "--range"), low, high)
     if given["stack_list"]:
         return Stacks([name.strip() for name in given["stack_list"].split(",")])
-    return Toggles(given["toggles"]) if given["toggles"] else Inductor()
+    return Toggles(given["toggles"]) if given["toggles"] else Passes() if given["passes"] else Inductor()
 
 
 def _print_step(step: Step) -> None:
@@ -56,6 +60,7 @@ def _print_step(step: Step) -> None:
 @click.option("--stacks", "stack_list", metavar="NAME,NAME,...", help="Named stacks, oldest first.")
 @click.option("--range", "span", type=(str, int, int), metavar="K=TEMPLATE LOW HIGH", help="An integer, at {n}.")
 @click.option("--inductor", is_flag=True, help="PyTorch's backends, subsystems and lowerings.")
+@click.option("--passes", is_flag=True, help="The LLVM passes of the Triton under test.")
 @target_options
 @pace_options
 @db_option
@@ -67,7 +72,9 @@ def bisect_command(case: str, db: Database, as_json: bool, **flags: Any) -> int:
     finding = db.bisect(axis, options, progress=Reporter(quiet=True), on_step=_print_step)
     if as_json:
         steps = [vars(step) for step in finding.steps]
-        emit_json({"culprit": finding.culprit, "sentence": finding.sentence, "steps": steps})
+        said = {name: getattr(finding, name) for name in ("culprit", "sentence", "workaround", "diff")}
+        emit_json({**said, "steps": steps})
     else:
         say(finding.sentence, "yellow" if finding.culprit is None else None, bold=True)
+        print_diff(f"LLVM IR across {finding.culprit}", finding.diff.splitlines(), "--json")
     return EXIT_NO_VERDICT if finding.culprit is None else EXIT_OK

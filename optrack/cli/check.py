@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -5,6 +6,7 @@ import click
 from optrack import Database
 from optrack.cli.check_text import check_document, print_check
 from optrack.cli.common import db_option, json_option
+from optrack.cli.diagnose import diagnosis_document, print_diagnoses, tickets_option
 from optrack.cli.flips import all_flips_option
 from optrack.cli.out import emit_json
 from optrack.cli.progress import Reporter
@@ -17,6 +19,9 @@ from optrack.cli.run_text import print_matrix
 @click.option("--accept", is_flag=True, help="Make this run the baseline, if there is none or the check passes.")
 @click.option("--force", is_flag=True, help="With --accept: accept it although the check fails or nothing passes.")
 @click.option("--quick", is_flag=True, help="Replay the baseline's launches, and run only the cases whose bits moved.")
+@click.option("--diagnose", is_flag=True, help="Take the first case of each new cluster to its pass and a ticket.")
+@click.option("--diagnose-budget", metavar="30m", help="The time for all diagnoses together [30m].")
+@tickets_option
 @click.option("--confirm", type=click.IntRange(1, 1000), metavar="N", help="Fresh attempts for each flip [5].")
 @click.option("--report", "reports", metavar="FILE", multiple=True, help="Also write .md, .html, .xml or .csv.")
 @run_options
@@ -28,6 +33,9 @@ def check_command(
     accept: bool,
     force: bool,
     quick: bool,
+    diagnose: bool,
+    diagnose_budget: str | None,
+    tickets: Path | None,
     confirm: int | None,
     reports: tuple[str, ...],
     all_flips: bool,
@@ -42,6 +50,9 @@ def check_command(
         accept=accept,
         force=force,
         quick=quick,
+        diagnose=diagnose,
+        diagnose_budget=diagnose_budget,
+        tickets=tickets,
         confirm=confirm,
         reports=reports,
         progress=Reporter(),
@@ -52,7 +63,11 @@ def check_command(
         documents = list(map(check_document, checks))
         # The top level is the check that decided the exit code.
         deciding = next((n for n, check in enumerate(checks) if check.exit_code == code), 0)
-        emit_json({**documents[deciding], **({"checks": documents} if checks[1:] or summary.missing else {})})
-    elif checks[1:]:
+        more = {"checks": documents} if checks[1:] or summary.missing else {}
+        more |= {"diagnoses": list(map(diagnosis_document, summary.diagnoses))} if diagnose else {}
+        emit_json({**documents[deciding], **more})
+        return code
+    if checks[1:]:
         print_matrix(db, [check.run for check in checks])
+    print_diagnoses(summary.diagnoses)
     return code

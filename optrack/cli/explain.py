@@ -1,30 +1,43 @@
 import click
 
-from optrack import Database
+from optrack import Database, InputError
 from optrack.cli.common import db_option, json_option
-from optrack.cli.out import emit_json, heading, say, say_command
+from optrack.cli.findings import print_diff
+from optrack.cli.out import emit_json, say, say_command
 from optrack.cli.show import print_elements
 from optrack.kernels.hashing import STAGES
+from optrack.model.repro import command_line
 from optrack.model.runs import run_changes
 from optrack.present import elements
 from optrack.present.documents import run_document
+from optrack.present.findings import finding_documents, finding_lines
 from optrack.present.review import outcome_word
-
-_MOST_DIFF_LINES = 120
 
 
 @click.command()
-@click.argument("base")
-@click.argument("new")
-@click.argument("case")
+@click.argument("names", nargs=-1, required=True, metavar="[BASE NEW] CASE")
 @click.option("--stage", type=click.Choice(STAGES), help="Show this stage's diff instead of the first that differs.")
 @click.option("--full", is_flag=True, help="Show all of a long diff.")
+@click.option("--cross", is_flag=True, help="Find the wrong launch, and try each side with the other's compiler.")
+@click.option("--second-opinion", is_flag=True, help="Replay the wrong launch's SPIR-V on an OpenCL CPU device.")
 @db_option
 @json_option
-def explain_command(base: str, new: str, case: str, stage: str | None, full: bool, db: Database, as_json: bool) -> None:
-    """Say where CASE first differs between the runs BASE and NEW, and which elements are wrong."""
-    base_run, new_run = db.get_run(base), db.get_run(new)
-    found = db.explain(base_run, new_run, case, stage=stage)
+def explain_command(
+    names: tuple[str, ...],
+    stage: str | None,
+    full: bool,
+    cross: bool,
+    second_opinion: bool,
+    db: Database,
+    as_json: bool,
+) -> None:
+    """Say where CASE first differs between two runs, and how it is wrong. Default: the last check and its baseline."""
+    *runs, case = names
+    if len(runs) not in (0, 2):
+        raise InputError("Name a case, or two runs and a case.")
+    base, new = (runs[0], db.get_run(runs[1])) if runs else (None, db.last_check(case))
+    found = db.explain(base, new, case, stage=stage, cross=cross, second_opinion=second_opinion)
+    base_run, new_run = found.base, found.new
     record, attribution = found.elements, found.attribution
     if as_json:
         document = {
@@ -44,6 +57,8 @@ def explain_command(base: str, new: str, case: str, stage: str | None, full: boo
             "elements": record,
             "pattern": elements.describe(record) if record else None,
             "float64": elements.blame(record) if record else None,
+            "findings": finding_documents(found.findings),
+            "unanswered": found.unanswered,
         }
         emit_json(document)
         return
@@ -52,15 +67,22 @@ def explain_command(base: str, new: str, case: str, stage: str | None, full: boo
     say("\n".join(filter(None, [found.sentence, found.reach, attribution.sentence if attribution else None])))
     if attribution and attribution.next_run:
         say_command("settle:", attribution.next_run)
+    for line in finding_lines(found.findings):
+        say(line)
+    for line in found.unanswered:
+        say(line, "yellow")
+    crossed = cross or any(saved.question == "layer" for saved in found.findings)
+    if found.after.bad and base_run.options.record and not crossed:
+        say_command(
+            "find the launch:",
+            command_line(["optrack", "explain", str(base_run.id), str(new_run.id), found.case, "--cross"]),
+        )
     for kernel, word in found.validation.items():
         say(f"spirv-val on {kernel}: {word}")
     if record:
         print_elements(record)
-    if found.diff:
-        heading(f"Diff of {stage or found.first_diff}")
-        for line in found.diff if full else found.diff[:_MOST_DIFF_LINES]:
-            say(line, {"-": "red", "+": "green", "@": "cyan"}.get(line[:1]))
-        if not full and len(found.diff) > _MOST_DIFF_LINES:
-            say(f"… {len(found.diff) - _MOST_DIFF_LINES:,} more lines (--full shows them)")
-    elif stage:
+    for finding in (saved.finding for saved in found.findings):
+        print_diff(f"LLVM IR across {finding.culprit}", finding.diff.splitlines(), None if full else "--full")
+    print_diff(f"Diff of {stage or found.first_diff}", found.diff, None if full else "--full")
+    if stage and not found.diff:
         say(f"No recorded kernel differs at {stage}.")

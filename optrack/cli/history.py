@@ -8,6 +8,7 @@ from optrack.model.runs import describe_change, run_changes
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing
 from optrack.present.documents import result_documents, run_document
+from optrack.present.findings import finding_documents, finding_lines
 from optrack.present.review import outcome_word, summarise
 
 
@@ -19,10 +20,12 @@ from optrack.present.review import outcome_word, summarise
 def history_command(case: str, bisect_steps: bool, db: Database, as_json: bool) -> None:
     """Show CASE in every run that has it, oldest first, with what changed from each run to the next."""
     case, entries = stored_case(db.store, case), db.history(case, bisect_steps=bisect_steps)
+    found = db.findings(case)
     if as_json:
         documents = result_documents(db.store, [result for _, result in entries])
         pairs = zip(entries, documents, strict=True)
-        emit_json({"case": case, "history": [{"run": run_document(run), "result": r} for (run, _), r in pairs]})
+        history = [{"run": run_document(run), "result": r} for (run, _), r in pairs]
+        emit_json({"case": case, "history": history, "findings": finding_documents(found)})
         return
     rows = []
     for n, (run, result) in enumerate(entries):
@@ -37,3 +40,5 @@ def history_command(case: str, bisect_steps: bool, db: Database, as_json: bool) 
         )
     say(case, bold=True)
     table(("run", "label", "date", "outcome", "error/tol", "detail", "what changed"), rows)
+    for saved, line in zip(found, finding_lines(found), strict=True):
+        say(f"{saved.created[:10]}, {saved.symptom} on {describe_stack(saved.stacks[0])}. {line}")

@@ -24,6 +24,7 @@ COMMANDS = {
     "history": ("history", "Show one case across all runs."),
     "explain": ("explain", "Say where a case's two runs first differ, and how it is wrong."),
     "bisect": ("bisect", "Find the toggle, commit, stack or pass that flips a case."),
+    "diagnose": ("diagnose", "Take new failures to their launch, side, pass and ticket."),
     "bundle": ("bundle", "Write a ticket, the IR and a reproducer for a case."),
     "report": ("report", "Write a comparison as Markdown, HTML, JUnit or CSV."),
     "baseline": ("baseline", "List, accept or revoke baselines."),

@@ -79,6 +79,8 @@ def _print_cluster(review: Review, group: Cluster, everything: bool) -> None:
         say(attribution.sentence, indent=2)
         if attribution.next_run:
             say_command("settle:", attribution.next_run, 2)
+    for line in review.finding_lines(*group.flips):
+        say(line, indent=2)
     if first.lapsed:
         whole = " --all" * any(flip.lapsed != first.lapsed for flip in group.flips)
         say(f"If this is still that issue, reopen it: optrack known reopen {first.lapsed.id}{whole}", indent=2)

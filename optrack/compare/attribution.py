@@ -3,9 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast, get_args
 
+from optrack.backends.variables import is_read_below_triton
+from optrack.compare.findings import findings_on
 from optrack.compare.history import result_in
 from optrack.model.cases import Case
+from optrack.model.crossing import Part
 from optrack.model.flips import Flip, inputs_differ
 from optrack.model.repro import optrack_command
 from optrack.model.results import Result
@@ -136,8 +140,38 @@ def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRu
         idle_changes = run_changes(base, new) != possible_causes(base, new)
         only = "the only change that affects a run on the CPU" if idle_changes else "the only thing that changed"
         return Attribution(left, f"Follows {name_of(left[0])} ({only if len(factors) == 1 else evidence}).")
+    if crossed := _after_crossing(db, base, new, flips, left):
+        return crossed
     sentence = f"Could be {_joined(left, 'or')}; the stored runs cannot tell."
     return Attribution(left, sentence, _settling_run(base, new, flips[0].case, left))
+
+
+def _parts_of(factor: str, factors: Sequence[str]) -> set[Part]:
+    """Where in the stack it can act."""
+    if factor.startswith("env."):
+        return {"compiler", "runtime"} if is_read_below_triton(factor[4:]) else set(get_args(Part))
+    if factor == "driver" and not {"igc", "ptxas"}.intersection(factors):
+        # With no compiler of its own on record, the driver is what builds a kernel.
+        return {"compiler", "runtime"}
+    if factor in ("igc", "ptxas"):
+        return {"compiler"}
+    return {"runtime"} if factor in ("driver", "oneapi", "os", "device") else {"triton"}
+
+
+def _after_crossing(db: Db, base: Run, new: Run, flips: Sequence[Flip], left: tuple[str, ...]) -> Attribution | None:
+    found = findings_on(db, new, [flip.after for flip in flips if flip.after], base)
+    crossed = [saved for saved in found if saved.question == "layer" and isinstance(saved.finding.culprit, list)]
+    parts = {part for saved in crossed for part in cast(list[str], saved.finding.culprit)}
+    narrowed = tuple(factor for factor in left if _parts_of(factor, factors_between(base, new)) & parts)
+    evidence = f"see the crossed launch of {listing([saved.case for saved in crossed], 2)}"
+    if len(narrowed) == 1:
+        return Attribution(narrowed, f"Follows {name_of(narrowed[0])} ({evidence}).")
+    if parts == {"triton", "compiler"} and len(crossed) == 1 and len(narrowed) == 2:
+        return Attribution(narrowed, f"Follows {_joined(narrowed, 'and')} together ({evidence}).")
+    if narrowed and narrowed != left:
+        settle = _settling_run(base, new, flips[0].case, narrowed)
+        return Attribution(narrowed, f"Could be {_joined(narrowed, 'or')} ({evidence}).", settle)
+    return None
 
 
 def _joined(factors: list[str] | tuple[str, ...], word: str) -> str:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from optrack.compare.explain import Explanation, explain
+from optrack.compare.findings import findings_on
 from optrack.compare.history import case_history, result_in
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
+from optrack.model.findings import SavedFinding
 from optrack.model.results import PASSING, Result
 from optrack.model.runs import Run, run_changes
 from optrack.model.stack import compiler_version, version_key
@@ -25,6 +27,7 @@ class Evidence:
     #: Attempts on this very stack and variant, over all runs.
     bad_attempts: int
     attempts: int
+    findings: Sequence[SavedFinding]
 
 
 def _passes(result: Result) -> bool:
@@ -66,8 +69,8 @@ def gather(db: Db, run: Run, case: Case, good: Run | None) -> Evidence:
             last_good = other
             break
         first_bad = other if found.bad or (about_code and _passes(found)) else first_bad
-    if good is None and run.engine == "recompile":
-        good = last_good
+    # A run that passes under a workaround says less about what broke it.
+    good = good or last_good
     if good is None:
         # The nearest: the same device model, then the fewest differences, then the newest.
         passing = [other for other, found in reversed(history) if is_good(found)]
@@ -75,4 +78,4 @@ def gather(db: Db, run: Run, case: Case, good: Run | None) -> Evidence:
         good = min(passing, key=lambda o: (o.stack["device_name"] != model, len(run_changes(o, run))), default=None)
     explanation = explain(db, good, run, case) if good else None
     counts = sum(found.bad_attempts for found in same), sum(found.attempts for found in same)
-    return Evidence(run, result, good, explanation, last_good, first_bad, *counts)
+    return Evidence(run, result, good, explanation, last_good, first_bad, *counts, findings_on(db, run, [result], good))

@@ -9,6 +9,7 @@ from optrack.backends.pipeline import PIPELINE
 from optrack.backends.spirv import gist_of, too_old
 from optrack.compare import stages
 from optrack.compare.attribution import Attribution, attribute, mixed_runs
+from optrack.compare.findings import findings_on
 from optrack.compare.history import result_in
 from optrack.compare.precedents import observe
 from optrack.config import settings
@@ -16,6 +17,7 @@ from optrack.kernels import ir
 from optrack.kernels.hashing import STAGES
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
+from optrack.model.findings import SavedFinding
 from optrack.model.policy import decide
 from optrack.model.results import BAD, Artifact, Result
 from optrack.model.runs import Run, describe_change, possible_causes
@@ -52,6 +54,8 @@ _OPENINGS = {
 class Explanation:
     """Where two runs of a case first differ, and how its output is wrong."""
 
+    base: Run
+    new: Run
     case: Case
     before: Result
     after: Result
@@ -67,6 +71,10 @@ class Explanation:
     elements: Mapping[str, Any] | None
     #: None when the case did not flip.
     attribution: Attribution | None
+    #: What searches have found out about the side that fails.
+    findings: Sequence[SavedFinding] = ()
+    #: Why each search that was asked for just now has no answer.
+    unanswered: Sequence[str] = ()
 
     @property
     def reach(self) -> str | None:
@@ -165,6 +173,8 @@ def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -
     spread = stages.spread(db, base, new)
     flip = decide([observe(db, base, [before])[case]], observe(db, new, [after])[case])
     return Explanation(
+        base=base,
+        new=new,
         case=case,
         before=before,
         after=after,
@@ -178,4 +188,5 @@ def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -
             *stages.reached_by_both(before, after, old, now), stage or first or "", tool_folders(new, base)
         ),
         validation=_validation(old, now, fixed=before.outcome in BAD and after.outcome not in BAD),
+        findings=findings_on(db, new, [after], base) if after.bad else findings_on(db, base, [before]),
     )

@@ -8,6 +8,7 @@ from optrack.compare.whole_tests import fold
 from optrack.model.cases import Case, parse_case, parse_test_name
 from optrack.model.errors import InputError, did_you_mean
 from optrack.model.kernels import KERNEL_PREFIX
+from optrack.model.launches import LAUNCH_PREFIX
 from optrack.model.pasted import parse_pasted, resolve_op
 from optrack.model.results import Artifact, Inputs, Mismatch, Result, Role
 from optrack.model.runs import Run
@@ -58,6 +59,9 @@ def stored_cases(db: Db, text: str) -> list[Case]:
 def stored_case(db: Db, text: str) -> Case:
     """One case; the samples of one test stand for the whole test."""
     cases = stored_cases(db, text)
+    if cases[1:] and cases[0].startswith((KERNEL_PREFIX, LAUNCH_PREFIX)):
+        # Each step of a search through the passes leaves another of that name.
+        cases = [case for case in cases if case_history(db, case)] or cases
     tests = {case.test for case in cases}
     if len(tests) > 1:
         raise InputError(f"{text!r} means {len(cases)} cases; name one, such as {cases[0]}.")

@@ -9,7 +9,7 @@ from optrack.model.stack import Stack
 
 #: What was asked, in the order in which a ticket gives the answers. `layer` is the answer of crossing a launch's two
 #: sides, and `opinion` that of replaying it on a CPU.
-Question = Literal["stack", "commit", "number", "inductor", "layer", "pass", "opinion", "toggle"]
+Question = Literal["stack", "commit", "number", "inductor", "pass", "layer", "opinion", "toggle"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Finding:
     diff: str = field(default="", kw_only=True)
     #: The settings under which the case was seen to pass, as `K=V` or `K=@unset`.
     workaround: str | None = field(default=None, kw_only=True)
+    #: The uid of the good run, for an answer that holds only against that run.
+    base: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,11 @@ class Variant:
         kept = {key: old for key, old in self.config.items() if key not in toggle(name, "").config}
         return Variant(self.env, kept).overlaid(toggle(name, value))
 
+    def value_of(self, name: str) -> str:
+        """As `with_toggle` takes it."""
+        value = self.config.get(name.removeprefix("config.")) if "." in name else self.env.get(name)
+        return UNSET if value is None else value
+
     def describe(self) -> str:
         toggles = sorted(self.toggles().items())
         return " ".join(f"{name.partition('.')[2]}={show_value(value)}" for name, value in toggles) or "no toggles"

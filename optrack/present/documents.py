@@ -1,5 +1,6 @@
 """The JSON forms of runs, results and comparisons. Fields are added, never renamed."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -17,6 +18,7 @@ from optrack.model.results import OUTCOMES, Mismatch, Result
 from optrack.model.runs import Run
 from optrack.model.text import hex_digest
 from optrack.present import statistics
+from optrack.present.findings import finding_documents
 from optrack.present.known import state_line
 from optrack.present.review import Review
 from optrack.store import interned
@@ -126,7 +128,9 @@ def ticket_document(ticket: Ticket) -> Document:
 
 
 def review_document(review: Review) -> Document:
-    comparison = review.comparison
+    comparison, found = review.comparison, defaultdict(list)
+    for saved in review.findings(*comparison.flips):
+        found[saved.case].append(saved)
     return {
         "base": run_document(comparison.base),
         "new": run_document(comparison.new),
@@ -156,6 +160,7 @@ def review_document(review: Review) -> Document:
                 "bad_attempts": flip.after.bad_attempts if flip.after else 0,
                 "order_dependent": bool(flip.after and flip.after.order_dependent),
                 "error_ratio": [side and side.error_ratio for side in (flip.before, flip.after)],
+                "findings": finding_documents(found.get(flip.subject.where, ())) if found else [],
             }
             for flip in comparison.flips
         ],

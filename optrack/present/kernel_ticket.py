@@ -6,11 +6,11 @@ from optrack.compare.evidence import Evidence
 from optrack.model.kernels import Kernel
 from optrack.model.repro import optrack_command, with_environment
 from optrack.model.reproduction import Rebuild
-from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.runs import Run, describe_change
 from optrack.model.stack import compiler_version, stack_changes
 from optrack.model.text import clipped
 from optrack.present.markdown_syntax import code, fenced, inline, table
-from optrack.present.ticket import diff_section
+from optrack.present.ticket import diff_sections, lead
 
 _FIGURES = {
     **{"code_bytes": "Code bytes", "registers": "Registers", "spill_bytes": "Spilled bytes"},
@@ -41,12 +41,10 @@ def _version(run: Run | None) -> str:
 def _sections(
     evidence: Evidence, sides: tuple[Kernel, Kernel | None], message: str, made: Rebuild, sentence: str
 ) -> Iterator[str]:
-    run, result, good = evidence.run, evidence.result, evidence.good
+    run, result = evidence.run, evidence.result
     symptom = result.symptom if result.bad else "other code"
     yield f"# {code(result.case)}: {inline(symptom)} on {inline(str(sides[0].build.arch))}"
-    if good:
-        changes = "; ".join(describe_change(name, *values) for name, values in run_changes(good, run).items())
-        yield f"From the good run to the bad one: {inline(changes or 'nothing recorded')}. The module is the same."
+    yield from lead(evidence, sentence)
     yield (
         f"- Last good: {_version(evidence.last_good)}\n- First bad: {_version(evidence.first_bad)}\n"
         f"- Made by Triton: {inline(sides[0].build.triton or 'unknown')}\n- Toggles: {code(run.variant.describe())}"
@@ -55,7 +53,6 @@ def _sections(
     retry = " The second line is Triton's retry with more registers." if len(made.lines) > 1 else ""
     yield f"No GPU is needed. Run this in the folder that holds {code(made.file)}.{retry}"
     yield fenced(commands(made, run), "sh")
-    yield inline(sentence)
     yield "With optrack:"
     yield fenced(optrack_command(run, result.case), "sh")
     if result.bad:
@@ -67,7 +64,7 @@ def _sections(
         figures = {title: [getattr(stats, name) for stats in known.values()] for name, title in _FIGURES.items()}
         rows = [[title, *("unknown" if n is None else f"{n:,}" for n in row)] for title, row in figures.items()]
         yield table(["", *known], rows)
-    yield from diff_section(evidence.explanation)
+    yield from diff_sections(evidence)
 
 
 def kernel_ticket(

@@ -10,13 +10,16 @@ from optrack.compare import stages
 from optrack.compare.attribution import Attribution, MixedRuns, attribute, mixed_runs
 from optrack.compare.clusters import Cluster, cluster, traits
 from optrack.compare.comparison import Comparison, default_base, failed_checks
+from optrack.compare.findings import findings_on
 from optrack.compare.standing import FixedIssue, Standing, fixed_issues, standing_failures
 from optrack.compare.statistics import KernelComparison, compare_kernels
+from optrack.model.findings import SavedFinding
 from optrack.model.flips import Flip
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change
 from optrack.model.stack import COMPARED_FIELDS, stack_changes
 from optrack.model.text import first_line, listing, plural
+from optrack.present.findings import finding_lines
 from optrack.present.launches import quick_notes, recording_note
 from optrack.present.statistics import slowdown_notes
 from optrack.store import interned, results, runs
@@ -220,6 +223,16 @@ class Review:
         if newest not in self._mixed_runs:
             self._mixed_runs[newest] = mixed_runs(self.db, *pair)
         return attribute(self.db, *pair, flips, self._mixed_runs[newest])
+
+    def findings(self, *flips: Flip) -> list[SavedFinding]:
+        """What searches have found out about the side of these flips that fails."""
+        failing = [flip.after for flip in flips if flip.after and flip.after.bad]
+        fixed = [flip.before for flip in flips if flip.before and flip.change == "fixed"]
+        return findings_on(self.db, self.new, failing, self.base) + findings_on(self.db, self.base, fixed)
+
+    def finding_lines(self, *flips: Flip) -> list[str]:
+        """The same in words. Of several flips, each line names its case."""
+        return finding_lines(self.findings(*flips), with_case=len(flips) > 1)[:_MOST_NAMED]
 
     def row(self, flip: Flip) -> FlipRow:
         """The flip in words, as a row of a table."""

@@ -1,16 +1,16 @@
 """The Markdown ticket, with the fields that a driver team asks for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from optrack.backends.vendors import backend_of
 from optrack.compare.evidence import Evidence
-from optrack.compare.explain import Explanation
 from optrack.model.repro import environment_of, native_command, optrack_command, with_environment
 from optrack.model.reproduction import Reproduction, WrongLaunch
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import describe_stack, stack_changes
 from optrack.model.text import clipped
 from optrack.present import elements
+from optrack.present.findings import TITLES, finding_text
 from optrack.present.markdown_syntax import code, fenced, inline, table
 from optrack.store import interned
 from optrack.store.database import Db
@@ -27,7 +27,7 @@ _MOST_DIFF_LINES = 80
 
 def reproducer_sentence(made: Reproduction | str, run: Run) -> str:
     if isinstance(made, str):
-        return f"There is no repro.py, because the case cannot run here: {made}"
+        return f"There is no repro.py, because {made}"
     changes = "; ".join(describe_change(name, *values) for name, values in stack_changes(run.stack, made.stack).items())
     where = f" The stack here is not that of {run.title} ({changes})." if changes else ""
     if made.trial is None:
@@ -59,24 +59,39 @@ def _named(run: Run | None) -> str:
     return inline(f"{describe_stack(run.stack)}, on {run.started[:10]}") if run else "none recorded"
 
 
-def diff_section(explanation: Explanation | None) -> Iterator[str]:
-    if explanation and explanation.diff:
-        yield f"## Diff of {explanation.first_diff}, good to bad"
-        cut = ["(cut short; both sides are in ir/)"] if len(explanation.diff) > _MOST_DIFF_LINES else []
-        yield fenced("\n".join([*(line[:200] for line in explanation.diff[:_MOST_DIFF_LINES]), *cut]), "diff")
+def lead(evidence: Evidence, reproducer: str) -> Iterator[str]:
+    """What broke it, then the pass, the side, the workaround and the reproducer."""
+    good, explanation = evidence.good, evidence.explanation
+    if good and explanation:
+        changes = "; ".join(describe_change(name, *values) for name, values in run_changes(good, evidence.run).items())
+        follows = f" {inline(explanation.attribution.sentence)}" if explanation.attribution else ""
+        yield f"From the good run to the bad one: {inline(changes or 'nothing recorded')}.{follows}"
+        yield inline(" ".join(filter(None, [explanation.sentence, explanation.reach])))
+    points = [(TITLES[each.question], finding_text(each)) for each in evidence.findings]
+    yield "\n".join(f"- **{title}:** {inline(text)}" for title, text in [*points, ("Reproducer", reproducer)])
+
+
+def _diff(title: str, lines: Sequence[str], rest: str) -> Iterator[str]:
+    cut = [f"(cut short; {rest})"] if len(lines) > _MOST_DIFF_LINES else []
+    yield from (title, fenced("\n".join([*(line[:200] for line in lines[:_MOST_DIFF_LINES]), *cut]), "diff"))
+
+
+def diff_sections(evidence: Evidence) -> Iterator[str]:
+    for finding in (each.finding for each in evidence.findings if each.finding.diff):
+        title = f"## LLVM IR across {inline(str(finding.culprit))}"
+        yield from _diff(title, finding.diff.splitlines(), "all of it is in pass.diff")
+    if (explanation := evidence.explanation) and explanation.diff:
+        yield from _diff(f"## Diff of {explanation.first_diff}, good to bad", explanation.diff, "both sides are in ir/")
 
 
 def _sections(
-    db: Db, evidence: Evidence, made: Reproduction | str | None, wrong: WrongLaunch | str | None
+    db: Db, evidence: Evidence, made: Reproduction | str | None, wrong: WrongLaunch | str | None, sentence: str
 ) -> Iterator[str]:
     run, result, good, explanation = evidence.run, evidence.result, evidence.good, evidence.explanation
     detail = interned.detail(db, result)
     device = run.stack["device_name"] or "an unknown device"
     yield f"# {code(result.case)}: {inline(result.symptom)} on {inline(device)}"
-    if good and explanation:
-        changes = "; ".join(describe_change(name, *values) for name, values in run_changes(good, run).items())
-        yield f"From the good run to the bad one: {inline(changes or 'nothing recorded')}."
-        yield inline(" ".join(filter(None, [explanation.sentence, explanation.reach])))
+    yield from lead(evidence, sentence)
     yield "## Stack"
     sides = [run, *([good] if good else [])]
     rows = [[title, *(inline(side.stack[name] or "unknown") for side in sides)] for name, title in _FIELDS.items()]
@@ -86,14 +101,12 @@ def _sections(
     yield "## Steps"
     if isinstance(wrong, WrongLaunch):
         yield fenced(with_environment(environment_of(run), ["sh", "replay.sh"]), "sh")
-    yield from [inline(launch_sentence(wrong))] if wrong else []
     if isinstance(made, Reproduction) and made.trial:
         yield fenced(with_environment(environment_of(run), ["python", "repro.py"]), "sh")
     if made is None:
         yield from ("With optrack:", fenced(optrack_command(run, result.case), "sh"))
         yield from ("## Expected", "The kernel leaves its memory as it was recorded.")
     else:
-        yield inline(reproducer_sentence(made, run))
         yield "In the test's own suite, or with optrack:"
         yield fenced(f"{native_command(run, result.case, result.sample)}\n{optrack_command(run, result.case)}", "sh")
         yield from ("## Expected", "The compiled op agrees with eager." if result.inputs_id else "The test passes.")
@@ -108,7 +121,7 @@ def _sections(
     yield f"{evidence.bad_attempts:,} of {evidence.attempts:,} recorded attempts on this stack failed."
     if result.order_dependent:
         yield "It passes alone, and fails after other cases in the same process."
-    yield from diff_section(explanation)
+    yield from diff_sections(evidence)
     for kernel, word in explanation.validation.items() if explanation else ():
         yield f"spirv-val on {code(kernel)}: {inline(word)}"
     dumps = backend_of(run.stack["device"], run.stack["device_name"]).dumps
@@ -116,6 +129,8 @@ def _sections(
         yield f"{dumps.title} were asked for; dumps/ got: {', '.join(made.dumps) or 'none'}."
 
 
-def ticket(db: Db, evidence: Evidence, made: Reproduction | str | None, wrong: WrongLaunch | str | None) -> str:
+def ticket(
+    db: Db, evidence: Evidence, made: Reproduction | str | None, wrong: WrongLaunch | str | None, sentence: str
+) -> str:
     """Text in place of the reproduction or the launch says why there is none. None is one that does not apply."""
-    return "\n\n".join(_sections(db, evidence, made, wrong)) + "\n"
+    return "\n\n".join(_sections(db, evidence, made, wrong, sentence)) + "\n"

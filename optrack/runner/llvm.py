@@ -38,12 +38,8 @@ class Triton:
     def _call(self, command: str, source: Path, metadata: Mapping[str, Any], output: Path) -> None:
         with tempfile.TemporaryDirectory() as folder:
             (described := Path(folder, "metadata.json")).write_text(json.dumps(metadata), encoding="utf-8")
-            words = [
-                self.python,
-                str(_SCRIPT),
-                command,
-                *(str(path.absolute()) for path in (source, described, output)),
-            ]
+            files = [str(path.absolute()) for path in (source, described, output)]
+            words = [self.python, str(_SCRIPT), command, *files]
             env = {**self._env, "TRITON_CACHE_DIR": folder}
             code, log = run_supervised(words, env, Path.cwd(), _MOST_SECONDS)
         last_words = log.rpartition("\n")[2] or f"it ended with status {code}"

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from . import llvm_swap
 from .channel import Channel
 from .hooks import around
 from .imports import after_each_import
@@ -122,5 +123,6 @@ class KernelRecorder:
         around("triton.runtime.cache.FileCacheManager.put", stage_written)
         around("triton.compiler.compiler.CompiledKernel.__init__", loaded)
         around("triton.compiler.compiler.CompiledKernel.launch_metadata", launched)
+        llvm_swap.install()
         if self._launches:
             self._launches.watch_triton()

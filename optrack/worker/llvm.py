@@ -64,7 +64,7 @@ def _pipeline(given: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any
 
 
 def _dumped(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
-    name, body = "", []
+    name, body = "", list[str]()
     for line in lines:
         if header := _HEADER.match(line):
             yield name, "".join(body)

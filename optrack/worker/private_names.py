@@ -93,6 +93,7 @@ TABLE: dict[str, dict[str, str]] = {
     },
     "launches": {
         "triton.compiler.compiler.CompiledKernel._init_handles": "launches are not recorded",
+        **_each("launches are not recorded", "torch._C", "_DisableTorchDispatch DisableTorchFunction"),
         f"{_TUNER}.CachingAutotuner._build_fast_launcher": OPTIONAL,
         **{f"{owner}.{name}": OPTIONAL for owner in STATIC_LAUNCHERS for name in ("__init__", "run")},
     },

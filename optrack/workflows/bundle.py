@@ -1,8 +1,10 @@
 """Puts a bundle together."""
 
+import math
 import re
 import shutil
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +12,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optrack.backends.pipeline import file_suffix
-from optrack.backends.vendors import COMPILERS, backend_of
+from optrack.backends.vendors import backend_of
 from optrack.compare import stages
 from optrack.compare.evidence import Evidence
 from optrack.config.settings import Settings
-from optrack.model.errors import InputError, OptrackError
+from optrack.model.errors import InputError, NoVerdict, OptrackError
 from optrack.model.kernels import NO_BINARY, Kernel
-from optrack.model.launches import OPENCL
 from optrack.model.progress import Progress
 from optrack.model.repro import environment_of
 from optrack.model.reproduction import Reproduction, WrongLaunch
@@ -31,10 +32,10 @@ from optrack.runner.recompile.reproducer import rebuild
 from optrack.runner.replay.reproducer import write_wrong_launch
 from optrack.runner.reproducer import reproduce
 from optrack.runner.request import request_of
-from optrack.store import interned, launches
+from optrack.store import interned
 from optrack.store.database import Db
-
-_MADE_BY_TRITON = ("ttgir", "llir", *COMPILERS)
+from optrack.workflows.crossing import pairs_of
+from optrack.workflows.replayer import Replayer
 
 
 def _write_ir(folder: Path, artifacts: list[Artifact], stack: Stack) -> None:
@@ -67,7 +68,7 @@ def _reproduction(evidence: Evidence, settings: Settings, folder: Path) -> Repro
         request = request_of(replace(run, engine="builtin") if parsed and run.engine == "import" else run, settings)
         return reproduce(request, case, folder, prefer_direct, good_toggles if good_toggles != Variant() else None)
     except OptrackError as error:
-        return str(error)
+        return f"the case cannot run here: {error}"
 
 
 class _Filled(NamedTuple):
@@ -80,29 +81,28 @@ class _Filled(NamedTuple):
 
 
 def _wrong_launch(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> WrongLaunch | str | None:
-    """A test's launches are those of the good run, which knows what their memory should hold."""
-    run, good, cases = evidence.run, evidence.good, [evidence.result.case]
-    if run.engine != "replay":
-        recording = good and launches.of_run(db, good.id).get(cases[0])
-        if not (recording and recording.launches and good and run.stack["device"] == good.stack["device"]):
-            return None
-        cases = [launch.case for launch in recording.launches]
+    """A test's launches get the memory of the good run, which knows what they should leave there."""
     try:
-        request = request_of(run, settings)
-        if good and run.engine != "replay":
-            from_ttir = evidence.explanation and evidence.explanation.first_diff in _MADE_BY_TRITON
-            device = OPENCL if request.target.device == "cpu" else request.target.device
-            target = replace(request.target, engine="replay", path=good.uid, args=(), device=device)
-            given = Variant(target.given.env)
-            request = request.aimed_at(replace(target, stage="ttir" if from_ttir else None, given=given))
-        return write_wrong_launch(request, cases, folder) or "every recorded launch of the case passes when replayed."
+        pairs = pairs_of(db, evidence)
+    except NoVerdict:
+        return None
+    except OptrackError as error:
+        return f"the recording cannot be replayed here: {error}"
+    try:
+        replayer = Replayer(request_of(evidence.run, settings))
+        pair = (wrong := replayer.first_wrong(pairs)) and wrong[0] if pairs[1:] else pairs[0]
+        if pair:
+            with replayer.request_for(pair.bad, pair.stage) as request:
+                if written := write_wrong_launch(request, [pair.bad.launch.case], folder):
+                    return written
+        return "every recorded launch of the case passes when replayed."
     except OptrackError as error:
         return f"the recording cannot be replayed here: {error}"
 
 
 def _for_launch(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
     wrong = _wrong_launch(db, evidence, settings, folder) or ""
-    text, sentence = ticket(db, evidence, None, wrong), launch_sentence(wrong)
+    text = ticket(db, evidence, None, wrong, sentence := launch_sentence(wrong))
     if isinstance(wrong, str):
         return _Filled(text, None, None, sentence)
     return _Filled(text, wrong.reproduced, "replay", sentence, wrong.attempt.artifacts or ())
@@ -110,8 +110,8 @@ def _for_launch(db: Db, evidence: Evidence, settings: Settings, folder: Path) ->
 
 def _for_test(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
     made, wrong = _reproduction(evidence, settings, folder), _wrong_launch(db, evidence, settings, folder)
-    text, sentence = ticket(db, evidence, made, wrong), reproducer_sentence(made, evidence.run)
-    sentence += f" {launch_sentence(wrong)}" if wrong else ""
+    sentence = reproducer_sentence(made, evidence.run) + (f" {launch_sentence(wrong)}" if wrong else "")
+    text = ticket(db, evidence, made, wrong, sentence)
     if isinstance(made, str):
         return _Filled(text, None, None, sentence)
     if made.trial:
@@ -146,16 +146,24 @@ def _for_kernel(db: Db, evidence: Evidence, settings: Settings, folder: Path) ->
     return _Filled(kernel_ticket(evidence, (kernel, good), message, made, sentence), reproduced, "compiler", sentence)
 
 
-def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
-    made = {"recompile": _for_kernel, "replay": _for_launch}.get(evidence.run.engine, _for_test)(
-        db, evidence, settings, folder
-    )
+def _untried(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
+    sentence = "None was made, because the time budget ran out. `optrack bundle` makes one."
+    made = None if evidence.run.engine == "replay" else sentence
+    return _Filled(ticket(db, evidence, made, None, sentence), None, None, sentence)
+
+
+def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path, deadline: float) -> _Filled:
+    fill = {"recompile": _for_kernel, "replay": _for_launch}.get(evidence.run.engine, _for_test)
+    # A kernel is built again in a moment.
+    made = (fill if time.monotonic() < deadline or fill is _for_kernel else _untried)(db, evidence, settings, folder)
     fresh = {artifact.hash: artifact.content for artifact in made.fresh}
     bad = [a._replace(content=a.content or fresh.get(a.hash)) for a in stages.artifacts_of(db, evidence.result)]
     _write_ir(folder / "ir" / "bad", bad, evidence.run.stack)
     if evidence.good and evidence.explanation:
         _write_ir(folder / "ir" / "good", stages.artifacts_of(db, evidence.explanation.before), evidence.good.stack)
-    for name, text in {"ticket.md": made.ticket, "log.txt": interned.log(db, evidence.result)}.items():
+    across = "".join(f"{each.finding.diff}\n" for each in evidence.findings if each.finding.diff)
+    texts = {"ticket.md": made.ticket, "log.txt": interned.log(db, evidence.result), "pass.diff": across}
+    for name, text in texts.items():
         if text:
             (folder / name).write_text(mask(text, shell_secrets()), encoding="utf-8")
     return made
@@ -175,8 +183,10 @@ class Bundle:
     sentence: str
 
 
-def write_bundle(db: Db, evidence: Evidence, settings: Settings, folder: Path, progress: Progress) -> Bundle:
-    """The folder appears whole or not at all."""
+def write_bundle(
+    db: Db, evidence: Evidence, settings: Settings, folder: Path, progress: Progress, deadline: float = math.inf
+) -> Bundle:
+    """The folder appears whole or not at all. Past the deadline, the case is not run again."""
     place = folder.resolve()
     if place.exists() and (not place.is_dir() or any(place.iterdir())):
         raise InputError(f"{folder} is already there and is not an empty folder; choose another with -o.")
@@ -184,7 +194,7 @@ def write_bundle(db: Db, evidence: Evidence, settings: Settings, folder: Path, p
     place.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".optrack-", dir=place.parent) as draft:
         Path(draft, "bundle").mkdir()
-        made = _fill(db, evidence, settings, Path(draft, "bundle"))
+        made = _fill(db, evidence, settings, Path(draft, "bundle"), deadline)
         place.mkdir(exist_ok=True)
         for part in Path(draft, "bundle").iterdir():
             part.rename(place / part.name)

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from optrack.compare.baselines import near_matches
 from optrack.compare.comparison import baseline_of_check, compare
@@ -26,6 +27,9 @@ from optrack.workflows.confirmation import DEFAULT_CONFIRMATIONS, confirm
 from optrack.workflows.quick import perform_quick
 from optrack.workflows.remeasuring import remeasure
 from optrack.workflows.run import perform, perform_each
+
+if TYPE_CHECKING:
+    from optrack.workflows.diagnosis import Diagnosis
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class CheckSummary:
     checks: tuple[Check, ...]
     #: Why each of the others could not be made.
     missing: tuple[str, ...] = ()
+    #: With `diagnose`: one for each cluster of new failures.
+    diagnoses: tuple["Diagnosis", ...] = ()
 
     @property
     def exit_code(self) -> int:

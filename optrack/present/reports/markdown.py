@@ -53,6 +53,7 @@ def _cluster(details: ClusterDetails, detail: Detail) -> Iterator[str]:
         yield _prose(details.attribution.sentence)
         if details.attribution.next_run:
             yield "This run would settle it:\n\n" + fenced(details.attribution.next_run, "sh")
+    yield from _bullets(list(map(_prose, details.findings)), detail.cases)
     if group.blocking and details.message and detail.message_length:
         yield fenced(clipped(details.message, detail.message_length), "text")
     if group.blocking and details.commands:

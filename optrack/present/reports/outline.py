@@ -67,6 +67,10 @@ class ClusterDetails:
         return self.review.attribution(*self.group.flips)
 
     @cached_property
+    def findings(self) -> list[str]:
+        return self.review.finding_lines(*self.group.flips)
+
+    @cached_property
     def message(self) -> str:
         after = self.group.flips[0].after
         return interned.detail(self.review.db, after).message if after and after.outcome != "pass" else ""

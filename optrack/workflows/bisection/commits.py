@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import ClassVar
 
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.findings import Finding
+from optrack.model.findings import Finding, Question
 from optrack.model.text import listing
 from optrack.runner.commands import run_supervised
 from optrack.runner.target import environment
@@ -59,6 +60,7 @@ def _search(search: Search, history: "Commits", checkout: Checkout, old: str, ne
 class Commits:
     """The commits of a git checkout, between two revisions."""
 
+    question: ClassVar[Question] = "commit"
     folder: str | PathLike[str]
     good: str
     bad: str

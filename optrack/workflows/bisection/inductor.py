@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from typing import ClassVar
 
 from optrack.model.errors import InputError
-from optrack.model.findings import Finding
+from optrack.model.findings import Finding, Question
 from optrack.model.variant import Variant
 from optrack.runner.host import Cache
 from optrack.runner.opening import open_hosts
@@ -47,6 +48,8 @@ def _guilty_call(search: Search, backend: str, subsystem: str) -> tuple[int, str
 @dataclass(frozen=True)
 class Inductor:
     """PyTorch's backends, then the subsystems of the first that fails, then that subsystem's single calls."""
+
+    question: ClassVar[Question] = "inductor"
 
     def find(self, search: Search) -> Finding:
         if not search.target.opinfo:

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from optrack.config import settings
 from optrack.model.errors import InputError
-from optrack.model.findings import Finding
+from optrack.model.findings import Finding, Question
 from optrack.model.text import listing
 from optrack.model.variant import Variant, toggle
 from optrack.runner.target import Target
@@ -44,6 +45,7 @@ def _along(search: Search, low: int, high: int, point: Callable[[int], tuple[str
 class Stacks:
     """Named stacks of optrack.toml, oldest first."""
 
+    question: ClassVar[Question] = "stack"
     names: Sequence[str]
 
     def find(self, search: Search) -> Finding:
@@ -68,6 +70,7 @@ class Stacks:
 class Range:
     """The whole numbers from `low` to `high`, each put in place of {n} in a toggle's value."""
 
+    question: ClassVar[Question] = "number"
     name: str
     template: str
     low: int

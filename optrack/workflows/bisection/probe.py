@@ -1,5 +1,6 @@
 """A probe says how the case fares at one point of a search. An axis says which points to try."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -7,13 +8,17 @@ from typing import Protocol
 from optrack.model.cases import EXIT_CASE
 from optrack.model.errors import NoVerdict
 from optrack.model.progress import Progress
-from optrack.model.results import PASSING
+from optrack.model.results import PASSING, Result
+from optrack.model.runs import Run
 from optrack.model.stack import stack_changes
+from optrack.runner.detect.stack import Detected
 from optrack.runner.opening import open_hosts
+from optrack.runner.replay.host import ReplayHost
 from optrack.runner.request import Request
+from optrack.runner.session import session_on
 from optrack.store import interned, results, runs
-from optrack.store.database import open_for_reading
-from optrack.workflows.run import perform
+from optrack.store.database import Db, open_for_reading
+from optrack.workflows.run import perform, run_plan
 
 PASS, UNTESTABLE = "pass", "untestable"
 
@@ -32,6 +37,9 @@ class Step:
 
 
 class Probe(Protocol):
+    #: An axis sets it once it knows that no further point changes the stack.
+    one_stack: bool
+
     def measure(self, name: str, request: Request) -> Step:
         """Makes `request.repeat` attempts. Raises InputError where the point cannot be tried."""
 
@@ -41,25 +49,44 @@ class Probe(Protocol):
     def log_of(self, step: Step) -> str: ...
 
 
-@dataclass(frozen=True)
+def failures_of(db: Db, run_id: int | None) -> list[Result]:
+    """The search is for its case, and a worker that ends badly at every step would hide the answer."""
+    found = results.of_run(db, run_id or 0)
+    return [result for result in found if result.case != EXIT_CASE and result.outcome not in (*PASSING, "skip")]
+
+
+@dataclass
 class RunProbe:
     """Measures a point by an ordinary stored run, with whichever engine the request has."""
 
     db_path: Path
     progress: Progress
+    one_stack: bool = False
+    #: A replay then looks at the stack only once, since that takes longer than the launch.
+    found: Detected | None = None
+
+    def _perform(self, request: Request) -> Run:
+        if not (self.one_stack and request.target.engine == "replay"):
+            return perform(self.db_path, request, self.progress)
+        with (
+            closing(ReplayHost(request.target, request.jobs, self.found)) as host,
+            session_on([host], self.db_path, request, self.progress) as session,
+        ):
+            self.found = host.found
+            run_plan(session)
+            return session.run
 
     def measure(self, name: str, request: Request) -> Step:
-        run = perform(self.db_path, replace(request, purpose="bisect", reuse=False), self.progress)
+        run = self._perform(replace(request, purpose="bisect", reuse=False))
         if run.stopped == "interrupted":
             raise KeyboardInterrupt
         if not run.complete:
             raise NoVerdict(f"The search stopped at {name}: {run.stopped}")
         with open_for_reading(self.db_path) as db:
-            # The search is for this case, and a worker that ends badly at every step would hide its answer.
-            found = [result for result in results.of_run(db, run.id) if result.case != EXIT_CASE]
-        failing = [result for result in found if result.outcome not in (*PASSING, "skip")]
+            failing = failures_of(db, run.id)
+            passed = any(each.outcome in PASSING and each.case != EXIT_CASE for each in results.of_run(db, run.id))
         if not failing:
-            state = PASS if any(result.outcome in PASSING for result in found) else UNTESTABLE
+            state = PASS if passed else UNTESTABLE
             return Step(name, state, run.id, request.repeat, note="" if state == PASS else "skipped")
         worst = max(failing, key=lambda result: result.bad_attempts)
         return Step(name, worst.symptom, run.id, worst.attempts, worst.bad_attempts or worst.attempts)

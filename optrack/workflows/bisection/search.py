@@ -5,20 +5,22 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.findings import Finding
+from optrack.model.findings import Finding, Question, SavedFinding
 from optrack.model.options import Options
 from optrack.model.progress import Progress
 from optrack.model.run_options import RunOptions
+from optrack.model.selection import Selection
+from optrack.model.stack import stack_identity
 from optrack.model.text import digest, hex_digest
 from optrack.runner.process import Killed
 from optrack.runner.request import Request
 from optrack.runner.target import Target
-from optrack.store import bisections
+from optrack.store import bisections, findings, runs
 from optrack.store.database import open_for_reading, open_for_writing
-from optrack.workflows.bisection.probe import PASS, UNTESTABLE, Probe, Step
+from optrack.workflows.bisection.probe import PASS, UNTESTABLE, Probe, Step, failures_of
 
 END_ATTEMPTS, STEP_ATTEMPTS, MOST_ATTEMPTS = 3, 2, 20
 #: The chance that is accepted of a flaky failure hiding through all of a step's attempts.
@@ -35,6 +37,9 @@ class Bisection(Finding):
 
 class Axis(Protocol):
     """A frozen dataclass, since its repr is part of what names a search that is resumed."""
+
+    #: What its answer is stored as.
+    question: ClassVar[Question]
 
     def find(self, search: "Search") -> Finding:
         """Has the search measure points along this axis until it can name the culprit."""
@@ -84,6 +89,9 @@ class Search:
             #: What an interrupted search left: its steps, and whatever its axis has to undo.
             self.state: dict[str, Any] = {"steps": {}, **bisections.load(db, self._key)}
         self.steps: dict[str, Step] = {}
+        #: Whether the axis came to an answer, even one without a culprit, and what cut it short if anything did.
+        self.answered = False
+        self.stopped_by: BaseException | None = None
 
     def save(self) -> None:
         with open_for_writing(self.db_path) as db:
@@ -109,13 +117,22 @@ class Search:
             return None
         return self.record(replace(step, note=step.note or "from the interrupted search"))
 
-    def measure(self, name: str, target: Target, is_end: bool = False) -> Step:
-        """An end has to run; any other point that cannot is untestable."""
+    def measure(
+        self,
+        name: str,
+        target: Target,
+        is_end: bool = False,
+        selection: Selection | None = None,
+        checked: Callable[[Step], Step] = lambda step: step,
+    ) -> Step:
+        """An end has to run; any other point that cannot is untestable. `checked` may overrule the probe."""
         try:
             if step := self.remembered(name, target):
                 return step
             repeat = self._end_attempts if is_end else self._attempts
-            step = self.probe.measure(name, replace(self.request, target=target, repeat=repeat))
+            selection = self.request.selection if selection is None else selection
+            request = replace(self.request, target=target, selection=selection, repeat=repeat)
+            step = checked(self.probe.measure(name, request))
         except (InputError, Killed) as error:
             if is_end:
                 raise
@@ -139,16 +156,32 @@ class Search:
                 self._attempts = max(self._attempts, min(needed, MOST_ATTEMPTS))
         return Ends(old, new)
 
-    def conclude(self) -> Bisection:
+    def _keep(self, finding: Finding) -> None:
+        """With each case that failed at the last failing step, which is the one nearest to the culprit."""
+        with open_for_writing(self.db_path) as db:
+            by_id = {run.id: run for run in runs.listed(db, with_bisect_steps=True)}
+            failed = [step for step in self.steps.values() if step.state not in (PASS, UNTESTABLE)]
+            bad = [by_id[step.run] for step in failed if step.state == failed[0].state and step.run in by_id]
+            # A step with another module in a kernel's place is about another case.
+            bad = [run for run in bad if run.options.path == bad[0].options.path]
+            stacks = tuple({stack_identity(run.stack): run.stack for run in bad}.values())
+            for result in failures_of(db, bad[-1].id) if bad else ():
+                findings.save(db, SavedFinding(result.where, self._axis.question, finding, result.symptom, stacks))
+
+    def conclude(self, keep: bool = True) -> Bisection:
         try:
             finding = self._axis.find(self)
+            self.answered = True
+            if keep:
+                self._keep(finding)
             self.forget()
         except EndsAlike as alike:
             finding = Finding(None, str(alike))
             self.forget()
         except (KeyboardInterrupt, NoVerdict) as stop:
+            self.stopped_by = stop
             finding = Finding(None, f"{str(stop) or 'Interrupted.'} The same command again resumes the search.")
-        return Bisection(finding.culprit, finding.sentence, tuple(self.steps.values()))
+        return Bisection(steps=tuple(self.steps.values()), **vars(finding))
 
 
 class EndsAlike(Exception):

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import ClassVar
 
 from optrack.model.errors import InputError
-from optrack.model.findings import Finding
+from optrack.model.findings import Finding, Question
 from optrack.model.options import as_words
 from optrack.model.variant import UNSET, Variant, parse_assignment
 from optrack.runner.target import Target
@@ -57,6 +58,7 @@ def _without(target: Target, assignments: Iterable[tuple[str, str]]) -> Target:
 class Toggles:
     """Suspects, each as K=V or config.NAME=V. The value @unset takes one away."""
 
+    question: ClassVar[Question] = "toggle"
     suspects: Sequence[str]
 
     def find(self, search: Search) -> Finding:
@@ -79,4 +81,8 @@ class Toggles:
             if len(found) == 1
             else f"It takes {' and '.join(found)} together: that {ends.verb}"
         )
-        return Finding(found, f"{subject} the case ({ends.change}).")
+        present = Variant(base.inherited).overlaid(base.given)
+        # Of the suspects that break it, only taking all away was seen to pass.
+        workarounds = {"fixes": found, "breaks": [f"{name}={present.value_of(name)}" for name, _ in assignments]}
+        workaround = " ".join(workarounds.get(ends.verb, ())) or None
+        return Finding(found, f"{subject} the case ({ends.change}).", workaround=workaround)

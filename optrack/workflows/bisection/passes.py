@@ -1,0 +1,144 @@
+"""Finds the LLVM pass after which a case goes wrong, by finishing the compile from the module after each."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+from optrack.kernels import ir
+from optrack.kernels.hashing import normalize
+from optrack.model.errors import InputError
+from optrack.model.findings import Finding, Question
+from optrack.model.selection import Selection
+from optrack.model.text import listing, plural
+from optrack.runner.llvm import Triton, Untranslatable
+from optrack.store.database import open_for_reading
+from optrack.workflows.bisection import pass_subjects
+from optrack.workflows.bisection.ordered import first_new
+from optrack.workflows.bisection.pass_subjects import Subject, Swap
+from optrack.workflows.bisection.probe import PASS, UNTESTABLE, Step, failures_of
+from optrack.workflows.bisection.search import Search
+
+AS_IT_IS = "as it is"
+#: The first few modules may be too raw for the vendor's compiler.
+_MOST_RAW = 8
+
+
+class _Pipeline:
+    """All the passes of the case's first kernel, then those of the next. Point 0 is before any of them."""
+
+    def __init__(self, search: Search, subject: Subject, failing: Step) -> None:
+        self._search, self._subject, self._failing = search, subject, failing
+        triton = Triton(search.target)
+        self._made = [triton.modules(each.file, each.metadata, each.file.parent) for each in subject.kernels]
+        #: For each point, the kernel and the module that it adds.
+        self.points = [(0, 0), *((k, n) for k, (modules, _) in enumerate(self._made) for n in range(1, len(modules)))]
+
+    def pass_at(self, point: int) -> str:
+        kernel, module = self.points[point]
+        return self._made[kernel][0][module].made_by
+
+    def kernel_at(self, point: int) -> str:
+        return self._subject.kernels[self.points[point][0]].name
+
+    def _swaps(self, point: int) -> list[Swap]:
+        current, number = self.points[point]
+        return [
+            Swap(kernel, modules[-1 if k < current else number if k == current else 0].file, metadata)
+            for k, (kernel, (modules, metadata)) in enumerate(zip(self._subject.kernels, self._made, strict=True))
+        ]
+
+    def step(self, point: int, is_end: bool = False) -> Step:
+        search, swaps = self._search, self._swaps(point)
+        name = f"after {self.pass_at(point)} on {self.kernel_at(point)} ({point})" if point else "with no pass"
+        if step := search.steps.get(name):
+            return step
+        try:
+            target = self._subject.with_modules(swaps)
+        except Untranslatable as error:
+            return search.record(Step(name, UNTESTABLE, note=str(error)))
+        # A kernel or a launch with another module has another id.
+        selection = None if target.path == search.target.path else Selection()
+        return search.measure(name, target, is_end, selection, lambda step: self._checked(step, swaps))
+
+    def _checked(self, step: Step, swaps: Sequence[Swap]) -> Step:
+        if not self._subject.took_effect(swaps):
+            return replace(step, state=UNTESTABLE, note="the test compiled none of the same kernels")
+        if step.state == self._failing.state == "compile_error":
+            with open_for_reading(self._search.db_path) as db:
+                ours, theirs = ({each.cause_id for each in failures_of(db, s.run)} for s in (step, self._failing))
+            if not ours & theirs:
+                return replace(step, state=UNTESTABLE, note="the module does not build, for another reason")
+        return step
+
+    def diff_at(self, point: int) -> str:
+        kernel, number = self.points[point]
+        modules = self._made[kernel][0]
+        before, after = (normalize("llir", modules[n].file.read_bytes()).decode() for n in (number - 1, number))
+        return "\n".join(ir.unified_diff("llir", before, after))
+
+
+def _subject(search: Search, failing: Step, folder: Path) -> Subject:
+    if search.target.launches_kernels:
+        return pass_subjects.TestKernels(search.target, folder)
+    with open_for_reading(search.db_path) as db:
+        result, *others = failures_of(db, failing.run)
+        if others:
+            raise InputError(f"{plural(1 + len(others), 'failing case')} have that name. Name one, as {result.case}.")
+        of_case = pass_subjects.of_launch if search.target.engine == "replay" else pass_subjects.of_kernel
+        return of_case(db, search.target, result, folder)
+
+
+def _search(search: Search, pipeline: _Pipeline, failing: Step) -> Finding:
+    if not (last := len(pipeline.points) - 1):
+        return Finding(None, "It fails although no LLVM pass changes its kernels, so no pass is to blame.")
+    if (new := pipeline.step(last, is_end=True)).state != failing.state:
+        fate = ": ".join(filter(None, [new.state, new.note]))
+        return Finding(
+            None,
+            f"Compiled again by the Triton here, with every pass, the case does not fail as it did ({fate})."
+            " Use the Triton and the toggles that made the kernel.",
+        )
+    raw = (n for n in range(min(last, _MOST_RAW)) if pipeline.step(n, is_end=True).state in (PASS, new.state))
+    if (low := next(raw, None)) is None:
+        return Finding(None, "None of the first modules passes or fails as the case does, so there is no good end.")
+    if (old := pipeline.step(low)).state != PASS:
+        when = f"{old.name}, the first module that can be tested" if low else "with no LLVM pass run"
+        return Finding(None, f"It already fails ({old.state}) {when}, so no {'later ' * bool(low)}pass is to blame.")
+    ends = search.differing(old, new)
+    *earlier, point = first_new(low, last, lambda n: ends.side_of(pipeline.step(n)))
+    if earlier:
+        names = listing([pipeline.pass_at(n) for n in (*earlier, point)], 12)
+        return Finding(None, f"One of {names} exposes the failure. The modules between them cannot be tested.")
+    return Finding(
+        pipeline.pass_at(point),
+        f"{pipeline.pass_at(point)} exposes the failure in {pipeline.kernel_at(point)}: the case passes with the module"
+        f" before that pass, and fails ({new.state}) with the module after it. The pass need not contain the bug, since"
+        " its output may be valid IR that a later compiler gets wrong.",
+        diff=pipeline.diff_at(point),
+    )
+
+
+@dataclass(frozen=True)
+class Passes:
+    """The LLVM passes of a stock Triton, over the kernels of a test, a launch or a recompile."""
+
+    question: ClassVar[Question] = "pass"
+
+    def find(self, search: Search) -> Finding:
+        target = search.target
+        if target.engine == "lit" or search.request.scheduler:
+            raise InputError("--passes needs a case whose kernels Triton compiles on this machine.")
+        with tempfile.TemporaryDirectory(prefix="optrack-") as name:
+            # A search that is resumed needs its kernels again.
+            search.state["steps"].pop(AS_IT_IS, None)
+            first = pass_subjects.watched(target, Path(name)) if target.launches_kernels else target
+            failing = search.measure(AS_IT_IS, first, is_end=True)
+            if failing.state in (PASS, UNTESTABLE):
+                return Finding(None, "The case does not fail, so no pass is to blame.")
+            subject = _subject(search, failing, Path(name))
+            if not subject.kernels:
+                return Finding(None, "The case takes no Triton kernel as far as LLVM, so no pass is to blame.")
+            search.probe.one_stack = True
+            return _search(search, _Pipeline(search, subject, failing), failing)

@@ -1,0 +1,231 @@
+"""Takes a failure through every search that applies to it, within a time budget, and leaves a ticket."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+from optrack.compare.evidence import Evidence, gather
+from optrack.compare.findings import findings_on
+from optrack.config.settings import Settings
+from optrack.model.cases import Case
+from optrack.model.errors import EXIT_FAULT, InputError, NoVerdict, OptrackError
+from optrack.model.findings import Finding, Question, SavedFinding
+from optrack.model.flips import Flip
+from optrack.model.options import Options
+from optrack.model.progress import Progress
+from optrack.model.selection import Selection, Selector
+from optrack.present.findings import TITLES
+from optrack.present.review import Review
+from optrack.runner.request import Request, request_of
+from optrack.runner.schedule import parse_duration
+from optrack.store import findings
+from optrack.store.database import Db
+from optrack.workflows.bisection.passes import Passes
+from optrack.workflows.bisection.probe import RunProbe, Step
+from optrack.workflows.bisection.search import Axis, Search
+from optrack.workflows.bisection.toggles import Toggles
+from optrack.workflows.bundle import write_bundle
+from optrack.workflows.crossing import WrongPair, cross, find_wrong_launch, pairs_of
+from optrack.workflows.second_opinion import require_spirv, second_opinion
+
+_TICKETS, _BUDGET = "optrack-tickets", "30m"
+_NO_TIME = "The time budget ran out."
+_NO_OPTIMIZING = "DISABLE_LLVM_OPT=1"
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What is known of one failure."""
+
+    case: Case
+    findings: Sequence[SavedFinding]
+    #: Each step that gave no answer, with the reason.
+    unanswered: Sequence[str]
+    #: None where none was asked for, or none could be written.
+    ticket: Path | None = None
+
+
+class Examination:
+    """One failure, and the steps that can be taken on it. Each stores what it finds."""
+
+    def __init__(
+        self, db: Db, evidence: Evidence, settings: Settings, progress: Progress, deadline: float = float("inf")
+    ) -> None:
+        self._db, self._evidence, self._settings, self._progress = db, evidence, settings, progress
+        self._deadline, self._wrong = deadline, list[WrongPair | OptrackError]()
+        self.unanswered: list[str] = []
+        self._found: dict[Question, Finding] = {}
+
+    def _keep_time(self, _: Step | None = None) -> None:
+        if time.monotonic() >= self._deadline:
+            raise NoVerdict(_NO_TIME)
+
+    @contextmanager
+    def _step(self, title: str) -> Iterator[None]:
+        try:
+            yield
+        except OptrackError as error:
+            if error.exit_code == EXIT_FAULT:
+                raise
+            self.unanswered.append(f"{title}: {error}")
+
+    def _ask(self, question: Question, answer: Callable[[], Finding]) -> None:
+        run, result = self._evidence.run, self._evidence.result
+        with self._step(TITLES[question]):
+            self._keep_time()
+            finding = self._found[question] = answer()
+            findings.save(self._db, SavedFinding(result.where, question, finding, result.symptom, (run.stack,)))
+            self._progress.note(f"{TITLES[question]}: {finding.sentence}")
+
+    def _wrong_launch(self) -> WrongPair:
+        if not self._wrong:
+            try:
+                self._wrong.append(find_wrong_launch(self._db, self._evidence, self._settings))
+            except OptrackError as error:
+                self._wrong.append(error)
+        if isinstance(self._wrong[0], OptrackError):
+            raise self._wrong[0]
+        return self._wrong[0]
+
+    def cross(self) -> None:
+        run, good = self._evidence.run, self._evidence.good
+
+        def answer() -> Finding:
+            if good is None:
+                raise NoVerdict("There is no run in which the case passed.")
+            return cross(good, run, self._wrong_launch(), self._settings)
+
+        self._ask("layer", answer)
+
+    def ask_cpu(self) -> None:
+        def answer() -> Finding:
+            run, pairs = self._evidence.run, pairs_of(self._db, self._evidence)
+            require_spirv(pairs[0])
+            if run.engine == "replay":
+                return second_opinion(run, pairs[0], self._settings)
+            try:
+                pair = self._wrong_launch().pair
+            except InputError as error:
+                # The run's GPU or driver is not here, but its recording may show where it went wrong.
+                if not (apart := [pair for pair in pairs if pair.recorded_apart]):
+                    raise InputError(f"The wrong launch cannot be found on this machine. {error}") from error
+                pair = apart[0]
+                finding = second_opinion(run, pair, self._settings)
+                which = "The launch is the first whose memory differs between the two recordings."
+                return replace(finding, sentence=f"{finding.sentence} {which}")
+            return second_opinion(run, pair, self._settings)
+
+        self._ask("opinion", answer)
+
+    def _search(self, axis: Axis, request: Request) -> Finding:
+        path = Path(str(self._settings.db))
+        search = Search(path, request, Options(), RunProbe(path, Progress()), axis, self._progress, self._keep_time)
+        bisection = search.conclude(keep=False)
+        search.forget()
+        if search.stopped_by:
+            raise search.stopped_by
+        if not search.answered:
+            raise NoVerdict(bisection.sentence)
+        return Finding(**{name: value for name, value in vars(bisection).items() if name != "steps"})
+
+    def _alone(self) -> Request:
+        request, case = request_of(self._evidence.run, self._settings), self._evidence.result.where
+        if (op := case.opinfo) and request.target.opinfo:
+            samples = () if op.sample is None else ((op.sample, op.sample),)
+            selection = Selection((Selector(op.op, (op.dtype,), samples),))
+        else:
+            selection = Selection(patterns=(case,))
+        return Request(request.target, selection, jobs=request.jobs, timeout=request.timeout)
+
+    def find_pass(self) -> None:
+        def answer() -> Finding:
+            # A launch takes a second, where its test takes a cold start of torch.
+            if self._wrong and isinstance(wrong := self._wrong[0], WrongPair):
+                with wrong.today.request_for(wrong.pair.bad, wrong.pair.stage) as request:
+                    return self._search(Passes(), request)
+            return self._search(Passes(), self._alone())
+
+        self._ask("pass", answer)
+
+    def find_workaround(self) -> None:
+        """Tries the good run's toggles, or else going without the pass that was found."""
+        run, good = self._evidence.run, self._evidence.good
+        changed = [name.removeprefix("env.") for name in run.variant.changes_to(good.variant)] if good else []
+        suspects = [f"{name}={good.variant.value_of(name)}" for name in changed] if good else []
+        if run.engine not in ("recompile", "replay") and (found := self._found.get("pass")) and found.culprit:
+            suspects = suspects or [_NO_OPTIMIZING]
+        if suspects:
+            self._ask("toggle", lambda: self._search(Toggles(suspects), self._alone()))
+
+    def write_ticket(self, folder: Path) -> Path | None:
+        with self._step("Ticket"):
+            # Again, for what has been found since.
+            evidence = gather(self._db, self._evidence.run, self._evidence.result.case, self._evidence.good)
+            write_bundle(self._db, evidence, self._settings, folder, self._progress, self._deadline)
+            return folder / "ticket.md"
+        return None
+
+    def diagnosis(self, ticket: Path | None = None) -> Diagnosis:
+        run, result, good = self._evidence.run, self._evidence.result, self._evidence.good
+        return Diagnosis(result.case, findings_on(self._db, run, [result], good), self.unanswered, ticket)
+
+
+def _new_failures(review: Review, cases: Sequence[str]) -> list[Flip]:
+    failing = [flip for flip in review.flips if flip.after and flip.after.bad]
+    if not cases:
+        firsts = (cluster.flips[0] for cluster in review.clusters if cluster.blocking)
+        return [flip for flip in firsts if flip.after and flip.after.bad]
+    if others := set(cases) - {flip.case for flip in failing}:
+        raise InputError(f"{min(others)} is not among the failures that flipped in {review.new.title}.")
+    return [flip for flip in failing if flip.case in cases]
+
+
+def _free_folder(parent: Path, run_id: int, case: str) -> Path:
+    name = f"{run_id}-{re.sub(r'[^A-Za-z0-9_]+', '-', case).strip('-')[-100:]}"
+    numbered = (parent / (name if n == 1 else f"{name}.{n}") for n in range(1, 1_000_000))
+    return next(folder for folder in numbered if not folder.exists())
+
+
+def limits(tickets: str | PathLike[str] | None, budget: str | None) -> tuple[Path, float]:
+    """The folder and the seconds. A check asks before it runs, so that a night is not lost to a typing mistake."""
+    folder = Path(_TICKETS if tickets is None else tickets)
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"Tickets cannot go into {folder}, since {nearest} is not a folder that can be written.")
+    return folder, parse_duration(_BUDGET if budget is None else str(budget))
+
+
+def diagnose(
+    db: Db,
+    reviews: Sequence[Review],
+    cases: Sequence[str],
+    settings: Settings,
+    folder: Path,
+    seconds: float,
+    progress: Progress,
+) -> list[Diagnosis]:
+    """Of these cases, or else of the first case of each cluster that fails the comparison."""
+    failures = [(review, flip) for review in reviews for flip in _new_failures(review, cases)]
+    end, made = time.monotonic() + seconds, []
+    for number, (review, flip) in enumerate(failures):
+        progress.note(f"Diagnosing {flip.case} ({number + 1} of {len(failures)}).")
+        # What one does not use is left for the others.
+        deadline = time.monotonic() + (end - time.monotonic()) / (len(failures) - number)
+        evidence = gather(db, review.new, flip.case, review.base if flip.before and flip.before.clean_pass else None)
+        examination = Examination(db, evidence, settings, progress, deadline)
+        engine, on_gpu = review.new.engine, review.new.stack["device"] != "cpu"
+        if engine not in ("import", "lit") and flip.case.is_test:
+            if engine != "recompile" and (on_gpu or review.base.options.record):
+                examination.cross()
+                if review.new.stack["device"] != "cuda":
+                    examination.ask_cpu()
+            if on_gpu or engine in ("pytest", "script"):
+                examination.find_pass()
+            examination.find_workaround()
+        made.append(examination.diagnosis(examination.write_ticket(_free_folder(folder, review.new.id, flip.case))))
+    return made

@@ -1,0 +1,106 @@
+"""Pairs the launches of a case's good run with its bad run's kernels, so that both get the good run's inputs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from optrack.backends.vendors import COMPILERS
+from optrack.compare import stages
+from optrack.model.cases import Case
+from optrack.model.errors import InputError, NoVerdict
+from optrack.model.flips import inputs_differ
+from optrack.model.launches import Launch
+from optrack.model.results import Artifact, Result
+from optrack.model.runs import Run
+from optrack.runner.replay import sources
+from optrack.runner.replay.sources import Source
+from optrack.store import launches
+from optrack.store.database import Db
+
+
+class LaunchPair(NamedTuple):
+    good: Source
+    #: With the good launch's memory.
+    bad: Source
+    #: `ttir` where the bad run's module was not recorded and has to be made again. None is the usual stage.
+    stage: str | None = None
+    #: Whether the bad run's own recording of this launch ends with other memory.
+    recorded_apart: bool = False
+
+    @property
+    def same_module(self) -> bool:
+        return self.stage != "ttir" and _module(self.good.launch) == _module(self.bad.launch)
+
+
+def _module(launch: Launch) -> list[tuple[str, int]]:
+    return [item for item in launch.contents.items() if item[0] in COMPILERS]
+
+
+def _memory(launch: Launch, side: str = "") -> dict[str, int]:
+    return {key: value for key, value in launch.contents.items() if key[0].isdigit() and key.endswith(side)}
+
+
+def replayed_source(db: Db, path: str, case: Case) -> Source:
+    found = sources.in_folder(Path(path)) if os.path.isabs(path) else sources.of_run(db, path)
+    if case not in found.by_case:
+        raise InputError(f"{case} is no longer among the launches.")
+    return found.by_case[case]
+
+
+def _made(launch: Launch, artifacts: Sequence[Artifact], stage_names: Mapping[str, object]) -> bool:
+    """Whether a run made the very same kernel at one of these stages."""
+    ours = {(launch.kernel, stage, launch.contents.get(stage)) for stage in stage_names}
+    return any(artifact[:3] in ours for artifact in artifacts)
+
+
+def _of_replay(db: Db, run: Run, before: Result | None, after: Result) -> LaunchPair:
+    good = source = replayed_source(db, str(run.options.path), after.case)
+    old = stages.artifacts_of(db, before)
+    if _made(source.launch, old, COMPILERS) and (binary := next((a for a in old if a.stage == "binary"), None)):
+        launch = source.launch._replace(contents={**source.launch.contents, "binary": binary.hash})
+        if content := binary.content:
+            good = Source(launch, source.origin, lambda: {**source.read(), "binary": content})
+    same = run.options.stage == "ttir" and _made(source.launch, stages.artifacts_of(db, after), COMPILERS)
+    return LaunchPair(good, source, None if same else run.options.stage, recorded_apart=True)
+
+
+def _pair(db: Db, good: Launch, recorded: Sequence[Launch], artifacts: Sequence[Artifact]) -> LaunchPair | None:
+    def stored(launch: Launch) -> Source:
+        return Source(launch, launch.case, partial(sources.stored_contents, db, launch))
+
+    def likeness(other: Launch) -> tuple[object, ...]:
+        same_inputs = len(_memory(good, ".before").items() & _memory(other, ".before").items())
+        return _module(other) == _module(good), other.contents.get("ttir") == good.contents.get("ttir"), same_inputs
+
+    # Autotuning launches several kernels of one name.
+    if alike := [other for other in recorded if (other.kernel, other.args) == (good.kernel, good.args)]:
+        bad = max(alike, key=likeness)
+        code = {key: value for key, value in bad.contents.items() if not key[0].isdigit()}
+        apart = _memory(bad, ".after") != _memory(good, ".after")
+        return LaunchPair(stored(good), stored(bad._replace(contents=code | _memory(good))), recorded_apart=apart)
+    if _made(good, artifacts, COMPILERS):
+        return LaunchPair(stored(good), stored(good))
+    return LaunchPair(stored(good), stored(good), "ttir") if _made(good, artifacts, {"ttir": None}) else None
+
+
+def launch_pairs(db: Db, good: Run | None, bad: Run, before: Result | None, after: Result) -> list[LaunchPair]:
+    """In the order of their launching. Raises NoVerdict, with the reason, where there is none."""
+    if bad.engine == "replay":
+        return [_of_replay(db, bad, before, after)]
+    if bad.engine == "recompile":
+        raise NoVerdict("A recompile launches nothing.")
+    if good is None or before is None or not before.clean_pass:
+        raise NoVerdict("There is no run in which the case passed, to say what its launches should give.")
+    if good.stack["device"] != bad.stack["device"] or inputs_differ(before, after):
+        raise NoVerdict(f"The case had other inputs or another kind of device in {good.title}.")
+    right, wrong = (launches.of_run(db, run.id).get(after.case) for run in (good, bad))
+    if not right or not right.launches:
+        how = "" if right else " --record saves them."
+        raise NoVerdict(f"{good.title} holds no launch of this case.{how}")
+    artifacts = stages.artifacts_of(db, after)
+    pairs = [_pair(db, launch, wrong.launches if wrong else (), artifacts) for launch in right.launches]
+    if not any(pairs):
+        raise NoVerdict(f"None of the case's kernels in {good.title} has a counterpart in {bad.title}.")
+    return list(filter(None, pairs))

@@ -1,0 +1,64 @@
+"""Makes single launches on a run's stack, and stores nothing."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from optrack.kernels import launch_folder
+from optrack.kernels.launch_folder import Flaw
+from optrack.model.errors import InputError
+from optrack.model.launches import OPENCL
+from optrack.model.results import BAD, Attempt
+from optrack.model.selection import Selection
+from optrack.model.variant import Variant
+from optrack.runner.detect.stack import Detected
+from optrack.runner.host import Cache
+from optrack.runner.replay.host import ReplayHost
+from optrack.runner.replay.sources import Source
+from optrack.runner.request import Request
+from optrack.workflows.launch_pairs import LaunchPair
+
+
+class Replayer:
+    def __init__(self, request: Request) -> None:
+        """`request` is that of a test or of a replay."""
+        target = request.target
+        if target.engine != "replay":
+            # A stack's `tool` is not the compiler that its tests use.
+            target = replace(target, stack=replace(target.stack, tool=None), stage=None)
+        # A suite that launches SPIR-V with no GPU does so through OpenCL.
+        device = OPENCL if target.device == "cpu" else target.device
+        target = replace(target, engine="replay", args=(), device=device, given=Variant(target.given.env), overrides={})
+        self._request = Request(target, Selection(), jobs=request.jobs, timeout=request.timeout)
+        #: The stack, once a launch has been made. Looking at it takes longer than the launch.
+        self.found: Detected | None = None
+
+    @contextmanager
+    def request_for(self, source: Source, stage: str | None = None) -> Iterator[Request]:
+        """One that replays this launch alone."""
+        with tempfile.TemporaryDirectory(prefix="optrack-") as name:
+            try:
+                launch_folder.write(Path(name, "launch"), source.launch, source.read())
+            except Flaw as error:
+                raise InputError(f"Cannot replay {source.origin}: {error}.") from error
+            target = replace(self._request.target, path=str(Path(name, "launch")), stage=stage)
+            yield self._request.aimed_at(replace(target, tool=None) if stage == "binary" else target)
+
+    def attempt(self, source: Source, stage: str | None = None) -> Attempt:
+        with self.request_for(source, stage) as request, closing(ReplayHost(request.target, 1, self.found)) as host:
+            self.found = self.found or host.found
+            if host.found.problems:
+                raise InputError("\n".join(host.found.problems))
+            return host.attempt(0, Cache("single"), {"case": next(iter(host.sources))}, request.timeout).attempt
+
+    def first_wrong(self, pairs: Sequence[LaunchPair]) -> tuple[LaunchPair, Attempt] | None:
+        """A launch whose threads race may fail on any stack, so it counts only if no other fails."""
+        racing = None
+        for pair in pairs:
+            if (attempt := self.attempt(pair.bad, pair.stage)).outcome in BAD:
+                if not attempt.output_varies:
+                    return pair, attempt
+                racing = racing or (pair, attempt)
+        return racing
