@@ -15,5 +15,6 @@ BACKEND = Backend(
     toggles=(r"(AMDGCN|HSA)_\w+",),
     below_inductor=(r"AMDGCN(_\w+)?",),
     errors={"driver_error": "HIP(?: driver)? error"},
+    kernel_log=r"\b(?:amdgpu|kfd)\b",
     stages=(Stage("amdgcn", "AMDGCN", _AMDGCN_NOISE, lexer="gas"),),
 )

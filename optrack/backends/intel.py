@@ -46,6 +46,7 @@ BACKEND = Backend(
         "driver_error": r"\b(?:UR|ZE)_RESULT_ERROR_\w+|\bPI_ERROR_\w+|Native API failed|level_zero backend failed"
         f"|{_LEVEL_ZERO_ERROR}",
     },
+    kernel_log=r"\b(?:i915|xe)\b|\bGuC\b|GPU HANG|Fence expiration",
     stages=(SPIRV,),
     # A zebin also embeds the SPIR-V and the build options that it was made from.
     skipped_sections=(".spv", ".misc", ".visaasm"),

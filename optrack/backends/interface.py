@@ -72,6 +72,8 @@ class Compiler(NamedTuple):
     retry: Callable[[Build, Stats, str], Build | None] = lambda build, stats, log: None
     #: From the file that Triton names after `stage`: the module, and the binary if the file is one that embeds it.
     unpack: Callable[[bytes], tuple[bytes, bytes | None]] = lambda content: (content, None)
+    #: A pattern for the parts of its errors that say where in the module they arose, if not as `line N`.
+    places_in_errors: str = "(?!)"
 
 
 class Installation(NamedTuple):
@@ -123,6 +125,8 @@ class Backend(NamedTuple):
     other_toggles: Callable[[Mapping[str, str]], list[str]] = lambda env: []
     #: What its tools say in a failure of each kind.
     errors: Mapping[Kind, str] = {}
+    #: A pattern for the lines that its kernel driver logs.
+    kernel_log: str | None = None
 
     #: Its stages between LLVM IR and the binary.
     stages: tuple[Stage, ...] = ()

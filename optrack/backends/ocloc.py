@@ -177,4 +177,5 @@ OCLOC = Compiler(
     statistics=zebin.statistics,
     retry=_retry,
     unpack=_unpack,
+    places_in_errors=r" ?\(in file: .*\)|(?<=%)[\w.]+|, !dbg !\d+",
 )

@@ -85,4 +85,5 @@ PTXAS = Compiler(
     statistics=cubin.statistics,
     # A copy that has been through Windows is the same kernel.
     unpack=lambda content: (content.replace(b"\r\n", b"\n"), None),
+    places_in_errors=r"(?<=%)[a-z]+\d+",
 )

@@ -14,7 +14,9 @@ from optrack.model.errors import InputError, NoVerdict
 from optrack.model.results import Attempt
 from optrack.model.secrets import secrets_in
 from optrack.runner import reuse
+from optrack.runner.aftermath import kernel_clock, with_aftermath
 from optrack.runner.attempts import attempt_from, ending_from
+from optrack.runner.backtrace import handler_library
 from optrack.runner.detect.stack import Detected, detect
 from optrack.runner.names import Names
 from optrack.runner.process import START_SECONDS, Answer, Killed, Worker
@@ -122,6 +124,7 @@ class LocalHost:
             **{"engine": target.engine, "path": target.path, "args": target.args, "config": dict(target.given.config)},
             **{"device": device.kind, "device_name": device.name, "reuse": cache.reuse, "brief": cache.brief},
             **{"record": cache.record, "probes": str(self._scratch.probes), **self._setup},
+            "backtrace": handler_library(),
             # A suite puts its own tools on these paths.
             "forward": sorted(forward - {"PATH", "LD_LIBRARY_PATH"}),
         }
@@ -199,6 +202,7 @@ class LocalHost:
         live = self._workers[slot]
         names, live.timeout = self._names, timeout
         real = {key: names.real(request[key]) for key in ("case", "next_case") if names and request.get(key)}
+        began = kernel_clock()
         answer = live.worker.ask({"do": "run", **request, **real}, timeout, self._secrets)
         if self._closed:
             raise Unusable("The run has stopped.")
@@ -206,7 +210,7 @@ class LocalHost:
         live.first_memory = live.first_memory or memory
         if answer.end != "reply" or answer.fields.get("poisoned"):
             self._kill_worker(slot)
-        attempt = attempt_from(request["case"], answer, *self._places(live))
+        attempt = with_aftermath(attempt_from(request["case"], answer, *self._places(live)), answer, began, self._env)
         return Executed(attempt, live.number, memory - live.first_memory > _MOST_GROWTH)
 
     @property
@@ -222,12 +226,14 @@ class LocalHost:
         if live is None or not live.started:
             self._kill_worker(slot)
             return None
+        began = kernel_clock()
         # It keeps its slot meanwhile, so that `close` finds it.
         answer = live.worker.finish(max(live.timeout or 0, _LEAST_EXIT_SECONDS), self._secrets)
         self._kill_worker(slot)
         if self._closed:
             raise Unusable("The run has stopped.")
-        return None if live.timeout is None else ending_from(answer, *self._places(live))
+        ending = None if live.timeout is None else ending_from(answer, *self._places(live))
+        return with_aftermath(ending, answer, began, self._env) if ending and ending.outcome != "fail" else ending
 
     def warnings(self) -> list[str]:
         """What its workers have been unable to record so far, and why."""

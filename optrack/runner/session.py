@@ -62,6 +62,9 @@ class Session:
         self._done_before = set(results.attempt_counts(db, run.id))
         rules = Rules(request.timeout, keeps, journal=run.engine != "recompile")
         self.executor = Executor(db, run.id, hosts, rules, progress.advance)
+        machines = {host.found.stack["host"] or host.name: host.found.hardware for host in hosts}
+        # The results that a resumed run already has came from the machine as it was then.
+        self.update(options=replace(run.options, machines={**machines, **run.options.machines}))
 
     def update(self, **changes: object) -> None:
         self.run = runs.update(self.db, self.run.id, **changes)

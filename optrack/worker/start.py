@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import traceback
+from contextlib import suppress
 
 from . import faults
 from .channel import Channel, Message, Refusal
@@ -25,14 +26,29 @@ def _start(channel: Channel, setup: Message) -> int | None:
     return status
 
 
-def main(descriptor: int) -> None:
+def _print_stacks_on_signals(library: str | None) -> None:
+    """faulthandler prints the Python stack, and then calls the handler that was there before it."""
+    native = False
+    if library:
+        with suppress(ImportError, OSError):
+            import ctypes
+
+            handler = ctypes.CDLL(library)
+            # PYTHONFAULTHANDLER may have put it first.
+            faulthandler.disable()
+            handler.install()
+            native = True
     faulthandler.enable()
     # Before the supervisor kills a hung worker, it asks where the worker stands.
-    faulthandler.register(signal.SIGUSR1)
+    faulthandler.register(signal.SIGUSR1, chain=native)
+
+
+def main(descriptor: int) -> None:
     channel = Channel(descriptor)
     faults.send_to(channel)
     setup = channel.receive()
     assert setup is not None
+    _print_stacks_on_signals(setup.get("backtrace"))
     # Importing torch makes a million objects that never die; `Engine.serve` turns collection back on.
     gc.disable()
     status = None

@@ -16,6 +16,7 @@ from optrack.model.stack import Stack, full_stack, version_key
 from optrack.model.variant import Variant
 from optrack.runner.detect.builds import identify, unread_toggles
 from optrack.runner.detect.devices import Device, choose_device
+from optrack.runner.detect.hardware import hardware
 from optrack.runner.detect.suite import suite_hash
 from optrack.runner.process import START_SECONDS, Worker
 from optrack.runner.scratch import RESERVED, Scratch
@@ -42,6 +43,8 @@ class Detected:
     problems: tuple[str, ...]
     #: What worker/probe.py found.
     probe: Mapping[str, Any] = field(default_factory=dict)
+    #: Of the machine that made this record.
+    hardware: Mapping[str, str] = field(default_factory=hardware)
 
 
 def _probe(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> dict[str, Any]:
