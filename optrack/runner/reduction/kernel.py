@@ -1,0 +1,245 @@
+"""Shrinks the LLVM IR of a kernel that does not build. Each candidate goes through Triton and the real compiler."""
+
+import re
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from optrack.backends.vendors import COMPILERS
+from optrack.kernels.hashing import stage_hash
+from optrack.model.errors import InputError, NoVerdict
+from optrack.model.failures import cause_of
+from optrack.model.kernels import Kernel
+from optrack.model.progress import Progress
+from optrack.model.reduction import Reduction, Stop
+from optrack.model.repro import with_environment
+from optrack.model.secrets import secrets_in
+from optrack.model.stack import compiler_version
+from optrack.model.text import first_line, plural
+from optrack.runner.commands import run_within
+from optrack.runner.llvm import Untranslatable
+from optrack.runner.process import START_SECONDS, Worker
+from optrack.runner.recompile.building import Built, build_as_triton, file_name
+from optrack.runner.recompile.tool import choose_tool
+from optrack.runner.reduction.clock import Clock, OutOfTime
+from optrack.runner.reduction.llvm_reduce import choose_reducer, portable, run_reducer
+from optrack.runner.scratch import Scratch
+from optrack.runner.target import Target, environment, python_of, variant_of
+
+SCRIPT = "repro.sh"
+_INSTRUCTION = re.compile(r"(?m)^  [%a-z]")
+_SECONDS_BETWEEN_NOTES = 2
+
+
+class Source(NamedTuple):
+    """LLVM IR that a kernel may have been made from."""
+
+    ir: str
+    metadata: Mapping[str, Any]
+
+
+class Builder:
+    """One vendor's compiler, under one run's variables."""
+
+    def __init__(self, target: Target, stage: str, timeout: float, scratch: Scratch) -> None:
+        self._env, self._scratch, self._arch, self.timeout = environment(target), scratch, target.arch, timeout
+        self.tool, self.variant = choose_tool(target, [stage], self._env), variant_of(target, self._env)
+        self._env |= scratch.caches("compiler")
+        self._secrets = secrets_in(self._env)
+
+    def title(self, kernel: Kernel) -> str:
+        toggles = f" under {self.variant.describe()}" if self.variant.env else ""
+        compiler = compiler_version(self.tool.versions) or self.tool.path
+        return f"{compiler} for {self._arch or kernel.build.arch}{toggles}"
+
+    def build(self, kernel: Kernel, module: bytes, clock: Clock | None = None) -> Built:
+        """The call that gives the verdict."""
+        if not (arch := self._arch or kernel.build.arch):
+            raise InputError(
+                f"The architecture of {kernel.name} is not recorded. Give it with --arch, as in --arch pvc."
+            )
+
+        def call(arguments: Sequence[str], folder: Path) -> tuple[int | None, str]:
+            seconds = clock.allow(self.timeout) if clock else self.timeout
+            ended = run_within(self._scratch, [self.tool.path, *arguments], self._env, folder, seconds, self._secrets)
+            if ended[0] is None and seconds < self.timeout:
+                raise OutOfTime
+            return ended
+
+        with tempfile.TemporaryDirectory(dir=self._scratch.root) as folder:
+            Path(folder, file_name(kernel)).write_bytes(module)
+            return build_as_triton(kernel._replace(build=kernel.build._replace(arch=arch)), Path(folder), call)[-1]
+
+
+def error_of(stage: str, outcome: str, message: str) -> tuple[str, str]:
+    """What stays the same of a failure as its module shrinks."""
+    return outcome, cause_of("compile_error", re.sub(COMPILERS[stage].places_in_errors, "", message))
+
+
+class _Translator:
+    """As `runner.llvm.Triton.translate`, for hundreds of modules."""
+
+    def __init__(self, target: Target, metadata: Mapping[str, Any], scratch: Scratch) -> None:
+        env, self._folder = {**environment(target), **scratch.caches("triton")}, scratch.root
+        self._python = python_of(target, env)
+        self._worker = Worker(self._python, env, target.cwd, {"engine": "translate", "metadata": metadata}, scratch)
+        if (answer := self._worker.answer(START_SECONDS)).end != "reply":
+            self.close()
+            raise InputError(
+                f"{self._python} cannot compile LLVM IR. {answer.trouble}\n"
+                "Name the Python that made the kernel with --python."
+            )
+
+    def translate(self, ir: str, seconds: float) -> bytes:
+        module, output = self._folder / "candidate.ll", self._folder / "candidate.out"
+        module.write_text(ir, encoding="utf-8")
+        answer = self._worker.ask({"do": "translate", "module": str(module), "output": str(output)}, seconds)
+        if answer.end == "timeout":
+            raise OutOfTime
+        if answer.end != "reply":
+            raise NoVerdict(f"The Triton of {self._python} has gone. {answer.trouble}")
+        if not answer.fields["made"]:
+            said = re.findall(r"(?m)^.*(?:LLVM ERROR|Error\b).*", answer.log) or ["it crashed"]
+            raise Untranslatable(f"The Triton of {self._python} cannot compile it: {first_line(said[-1])}")
+        return output.read_bytes()
+
+    def close(self) -> None:
+        self._worker.close()
+
+
+class _Candidate(NamedTuple):
+    ir: str
+    module: bytes
+    built: Built
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return len(_INSTRUCTION.findall(self.ir)), len(self.ir)
+
+
+@dataclass
+class KernelSearch:
+    kernel: Kernel
+    #: How the module that the run built fails today.
+    failure: Built
+    bad: Builder
+    good: Builder | None
+    folder: Path
+    clock: Clock
+    progress: Progress
+    _verdicts: dict[int, bool] = field(default_factory=dict)
+    _builds: dict[int, Built | None] = field(default_factory=dict)
+    _best: _Candidate = field(init=False)
+    _last_note: float = 0.0
+    _noted: int = 0
+
+    def _fails_alike(self, module: bytes, clock: Clock | None) -> Built | None:
+        # Many changes of the IR do not reach the module.
+        if (key := hash(module)) not in self._builds:
+            stage, built = self.kernel.stage, None
+            if not COMPILERS[stage].flaw(module):
+                built = self.bad.build(self.kernel, module, clock)
+                now, wanted = (error_of(stage, each.outcome, each.message) for each in (built, self.failure))
+                if now != wanted or (self.good and self.good.build(self.kernel, module, clock).outcome != "pass"):
+                    built = None
+            self._builds[key] = built
+        return self._builds[key]
+
+    def _write(self, best: _Candidate) -> None:
+        file, program = file_name(self.kernel), self.bad.tool.compiler.program
+        line = with_environment(dict(self.bad.variant.env), [program, *best.built.arguments])
+        script = f'#!/bin/sh\ncd "$(dirname "$0")"\n{line}\n'
+        self.folder.mkdir(parents=True, exist_ok=True)
+        files = {file: best.module, f"{Path(file).stem}.llir": best.ir.encode(), SCRIPT: script.encode()}
+        for name, content in {**files, "error.txt": f"{best.built.message}\n".encode()}.items():
+            # Each file is whole at every moment, whatever ends optrack.
+            (draft := self.folder / ".draft").write_bytes(content)
+            draft.chmod(0o755 if name == SCRIPT else 0o644)
+            draft.replace(self.folder / name)
+
+    def _start(self, sources: Sequence[Source], target: Target, resources: ExitStack) -> _Candidate:
+        """Autotuning leaves several modules of one name. The one that gives this very kernel is best."""
+        scratch, why, alike = resources.enter_context(closing(Scratch())), "", []
+        for source in sources:
+            with closing(_Translator(target, source.metadata, scratch)) as triton:
+                try:
+                    module = triton.translate(ir := portable(source.ir), START_SECONDS)
+                except Untranslatable as error:
+                    why = str(error)
+                    continue
+            if built := self._fails_alike(module, None):
+                alike.append((source, _Candidate(ir, module, built)))
+                if stage_hash(self.kernel.stage, module) == self.kernel.input_hash:
+                    break
+        if not alike:
+            why = why or f"The {self.kernel.stage} that Triton makes of it does not fail in the same way."
+            raise NoVerdict(
+                f"The LLVM IR of {self.kernel.name} cannot be reduced. {why}"
+                " Name the Python that made the kernel with --python."
+            )
+        source, first = alike[-1]
+        self._triton = resources.enter_context(closing(_Translator(target, source.metadata, scratch)))
+        return first
+
+    def _is_wanted(self, ir: str) -> bool:
+        seconds = self.clock.allow(float("inf"))
+        if (key := hash(ir)) not in self._verdicts:
+            try:
+                module = self._triton.translate(ir, seconds)
+                built = self._fails_alike(module, self.clock)
+            except Untranslatable:
+                built = None
+            self._verdicts[key] = built is not None
+            if built and (candidate := _Candidate(ir, module, built)).size < self._best.size:
+                self._best = candidate
+                self._write(candidate)
+        if time.monotonic() - self._last_note > _SECONDS_BETWEEN_NOTES and self._best.size[0] != self._noted:
+            self._last_note, self._noted = time.monotonic(), self._best.size[0]
+            self.progress.note(
+                f"{plural(self._noted, 'instruction')} after {plural(len(self._verdicts), 'try', 'tries')}"
+            )
+        return self._verdicts[key]
+
+    def run(self, sources: Sequence[Source], target: Target, llvm_reduce: str | None) -> Reduction:
+        """`target` holds the Triton."""
+        stopped: Stop | None = None
+        with ExitStack() as resources:
+            self._best = first = self._start(sources, target, resources)
+            self._noted, env = first.size[0], environment(target)
+            reducer = choose_reducer(
+                first.ir, llvm_reduce, env, Path(resources.enter_context(tempfile.TemporaryDirectory()))
+            )
+            self._write(first)
+            try:
+                self.progress.note(
+                    f"Reducing {self.kernel.name} from {plural(self._noted, 'instruction')},"
+                    f" with the llvm-reduce of LLVM {reducer.version}."
+                )
+                if trouble := run_reducer(reducer, first.ir, env, self._is_wanted):
+                    stopped = "llvm-reduce failed"
+                    self.progress.warn(
+                        f"llvm-reduce stopped early; one nearer to Triton's own LLVM may get further. {trouble}"
+                    )
+            except OutOfTime:
+                stopped = "budget"
+            except KeyboardInterrupt:
+                stopped = "interrupted"
+        # It may have been stopped between two files.
+        self._write(best := self._best)
+        return Reduction(
+            self.folder,
+            self.kernel.name,
+            "instruction",
+            first.size[0],
+            best.size[0],
+            best.built.message,
+            SCRIPT,
+            self.good.title(self.kernel) if self.good else None,
+            len(self._verdicts),
+            stopped,
+            llvm=reducer.version,
+        )

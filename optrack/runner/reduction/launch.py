@@ -1,0 +1,124 @@
+"""Shrinks a launch that gives wrong values to the smallest grid that still gives some."""
+
+import math
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from optrack.kernels import launch_folder
+from optrack.model.errors import NoVerdict
+from optrack.model.launches import memory_hash
+from optrack.model.progress import Progress
+from optrack.model.reduction import Reduction, Stop
+from optrack.model.results import Attempt
+from optrack.model.stack import describe_stack
+from optrack.runner.host import Cache
+from optrack.runner.reduction.clock import Clock, OutOfTime
+from optrack.runner.replay.host import ReplayHost
+from optrack.runner.replay.reproducer import SCRIPT, write_wrong_launch
+from optrack.runner.replay.sources import Source
+from optrack.runner.request import Request
+
+
+class Side(ReplayHost):
+    """A device with a way to build for it, which can be given launches that no recording holds."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request.target, 1)
+        self.request, self._setup = request, {**self._setup, "engine": "regrid"}
+
+    @property
+    def title(self) -> str:
+        variant = self.found.variant
+        toggles = f" under {variant.describe()}" if variant.env else ""
+        return f"{describe_stack(self.found.stack)}, from {self.route.stage}{toggles}"
+
+    def replay(self, source: Source, **more: Any) -> Attempt:
+        self.sources[case := source.launch.case] = source
+        return self.attempt(0, Cache("reduce"), {"case": case, **more}, self.request.timeout).attempt
+
+
+@dataclass
+class LaunchSearch:
+    whole: Source
+    bad: Side
+    #: It passes the whole launch, so what it leaves after a part of it is right.
+    good: Side | None
+    folder: Path
+    clock: Clock
+    progress: Progress
+    _tries: int = 0
+    _unknown: bool = False
+
+    def _part(self, grid: Sequence[int]) -> Source | None:
+        """The recording also holds the writes of the programs that are dropped, so the memory after is made anew."""
+        launch = self.whole.launch
+        with tempfile.TemporaryDirectory() as folder:
+            side = self.good or self.bad
+            if side.replay(self.whole, part=grid, trusted=side is self.good, capture=folder).outcome != "pass":
+                self._unknown = True
+                return None
+            after = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        hashes = {**launch.contents, **{key: memory_hash(content) for key, content in after.items()}}
+        contents: Mapping[str, bytes] = {**self.whole.read(), **after}
+        return Source(launch._replace(grid=list(grid), contents=hashes), self.whole.origin, lambda: contents)
+
+    def _shows_it(self, grid: Sequence[int]) -> bool:
+        self.clock.allow(self.bad.request.timeout)
+        self._tries += 1
+        part = self._part(grid)
+        shown = bool(part and self.bad.replay(part).kind == "mismatch")
+        # Or a launch that merely disagrees with itself would pass for a result.
+        if part and shown and (shown := not self.good or self.good.replay(part).outcome == "pass"):
+            self._best = part
+        self.progress.note(f"The grid {tuple(grid)} {'shows' if shown else 'does not show'} wrong values.")
+        return shown
+
+    def _shrink(self) -> None:
+        """Programs are numbered from 0, so only the last ones of each dimension can go."""
+        for dim in (2, 1, 0):
+            grid, too_few = list(self._best.launch.grid), 0
+            while (enough := self._best.launch.grid[dim]) - too_few > 1:
+                # Most faults show in the very first program.
+                grid[dim] = (too_few + enough) // 2 if too_few else 1
+                too_few = too_few if self._shows_it(grid) else grid[dim]
+
+    def run(self) -> Reduction:
+        stopped: Stop | None = None
+        self._best = self.whole
+        try:
+            self._shrink()
+        except OutOfTime:
+            stopped = "budget"
+        except KeyboardInterrupt:
+            stopped = "interrupted"
+        if self._unknown and not self.good:
+            self.progress.warn(
+                "What some smaller grids should leave is unknown, since programs share elements or miss some."
+                " A good side would show it: see --good, --good-device and --good-tool."
+            )
+        launch, request = self._best.launch, self.bad.request
+        with tempfile.TemporaryDirectory() as place:
+            launch_folder.write(Path(place, "launch"), launch, self._best.read())
+            request = request.aimed_at(replace(request.target, path=place))
+            wrong = write_wrong_launch(request, [launch_folder.read(Path(place, "launch"))[0].case], self.folder)
+        if wrong is None:
+            raise NoVerdict(f"{self.whole.launch.case} gives wrong values only now and then, so it cannot be reduced.")
+        if not wrong.reproduced:
+            self.progress.warn(f"{SCRIPT} does NOT fail as the launch does: {wrong.output[-300:]}")
+        sizes = math.prod(self.whole.launch.grid), math.prod(launch.grid)
+        good = self.good.title if self.good else None
+        return Reduction(
+            self.folder,
+            launch.kernel,
+            "program",
+            *sizes,
+            wrong.attempt.message,
+            SCRIPT,
+            good,
+            self._tries,
+            stopped,
+            grid=tuple(launch.grid),
+        )
