@@ -1,7 +1,7 @@
 """Decides how a failing case can be made small, and which good side the result is held to."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,21 +19,22 @@ from optrack.model.progress import Progress
 from optrack.model.reduction import DEFAULT_BUDGET, Reduction
 from optrack.model.runs import Run
 from optrack.model.text import first_line
-from optrack.model.variant import Variant
 from optrack.present.reduction import reduction_sentence
 from optrack.runner.detect.devices import check_device
+from optrack.runner.folders import require_empty
 from optrack.runner.host import LocalHost
 from optrack.runner.reduction.clock import Clock
 from optrack.runner.reduction.kernel import Builder, KernelSearch, error_of
 from optrack.runner.reduction.launch import LaunchSearch, Side
 from optrack.runner.reduction.sources import kernels_of, llvm_sources
-from optrack.runner.replay import sources
 from optrack.runner.request import Request, request_of
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target
 from optrack.store import interned, results
 from optrack.store.database import Db
-from optrack.workflows.bundle import launches_to_replay, require_empty
+from optrack.workflows.crossing import pairs_of
+from optrack.workflows.launch_pairs import LaunchPair, replayed_source
+from optrack.workflows.replayer import Replayer
 
 _WRONG_VALUES = ("mismatch", "grad_mismatch")
 
@@ -75,10 +76,7 @@ class _Reducing:
         if (found := kernels_of(self._db, result)) or run.engine != "replay":
             return found
         # The driver built it, so only its launch says how.
-        path = Path(run.options.path or "")
-        recording = sources.in_folder(path) if path.is_absolute() else sources.of_run(self._db, str(path))
-        if (source := recording.by_case.get(result.case)) is None:
-            raise InputError(f"{result.case} is no longer among the launches in {path}.")
+        source = replayed_source(self._db, str(run.options.path), result.case)
         launch, contents = source.launch, source.read()
         return [
             (Kernel(launch.kernel, stage, launch.contents[stage], build), contents[stage])
@@ -154,26 +152,29 @@ class _Reducing:
         search = KernelSearch(kernel, failure, bad, good, self._folder, self._clock, self._progress)
         return search.run(irs, target, self._asked.llvm_reduce)
 
-    def _good_targets(self, bad: Side, source: sources.Source) -> Iterator[Target]:
-        asked, good, target = self._asked, self._evidence.good, bad.request.target
+    def _good_targets(self, target: Target, pair: LaunchPair, bad: Side) -> Generator[Target, None, None]:
+        """`target` replays the good run's kernel on the bad run's stack."""
+        asked, good = self._asked, self._evidence.good
         if asked.good_device or asked.good_tool:
-            device = check_device(asked.good_device or target.device)
-            yield replace(target, device=device, tool=asked.good_tool, stage=None)
+            yield replace(target, device=check_device(asked.good_device or target.device), tool=asked.good_tool)
             return
         if good and good.engine != "import":
-            theirs = request_of(good, self._settings).target
-            target = replace(target, stack=theirs.stack, python=theirs.python, tool=theirs.tool, stage=theirs.stage)
-            target = replace(target, given=Variant(theirs.given.env), inherited=theirs.inherited)
-            yield replace(target, device=theirs.device) if good.engine == "replay" else target
+            with Replayer(request_of(good, self._settings)).request_for(pair.good) as theirs:
+                yield theirs.target
+        if not pair.same_module:
+            yield target
         # The recording holds the old compiler's code, even when that compiler has been replaced.
-        if "binary" in source.launch.contents and bad.found.device.backend.is_gpu:
+        if "binary" in pair.good.launch.contents and bad.found.device.backend.is_gpu:
             yield replace(target, stage="binary", tool=None)
 
-    def _good_side(self, bad: Side, source: sources.Source) -> Side | None:
-        for target in self._good_targets(bad, source):
+    def _good_side(self, replayer: Replayer, pair: LaunchPair, bad: Side) -> Side | None:
+        request = self.resources.enter_context(replayer.request_for(pair.good))
+        # It stays open, since a side reads its launch from the folder that came with its target.
+        targets = self.resources.enter_context(closing(self._good_targets(request.target, pair, bad)))
+        for target in targets:
             try:
-                side = self.resources.enter_context(closing(Side(bad.request.aimed_at(target))))
-                if (attempt := side.replay(source)).outcome == "pass":
+                side = self.resources.enter_context(closing(Side(request.aimed_at(target), not pair.same_module)))
+                if (attempt := side.replay(side.whole)).outcome == "pass":
                     return side
                 side.close()
                 raise InputError(f"The launch does not pass on {side.title} either: {first_line(attempt.message)}")
@@ -184,20 +185,20 @@ class _Reducing:
         return None
 
     def launch(self) -> Reduction:
-        case = self._evidence.result.case
-        if (recorded := launches_to_replay(self._db, self._evidence, self._settings)) is None:
+        try:
+            pairs = pairs_of(self._db, self._evidence)
+        except NoVerdict as error:
             raise NoVerdict(
-                f"Wrong values are reduced by their launch, and no run in which {case} passed on this device has"
-                " recorded one. Record it on the good stack with --record."
-            )
-        request, cases = recorded
-        bad = self.resources.enter_context(closing(Side(self._as_asked(request))))
-        if gone := [each for each in cases if each not in bad.sources]:
-            raise InputError(f"{gone[0]} is no longer among the launches in {request.target.path}.")
-        launches = [bad.sources[each] for each in cases]
-        if (wrong := next((each for each in launches if bad.replay(each).kind == "mismatch"), None)) is None:
+                f"Wrong values are reduced by a launch that --record saved in a good run. {error}"
+            ) from error
+        replayer = Replayer(self._as_asked(request_of(self._evidence.run, self._settings)))
+        if (wrong := replayer.first_wrong(pairs)) is None or wrong[1].kind != "mismatch":
+            case = self._evidence.result.case
             raise NoVerdict(f"No recorded launch of {case} gives wrong values when it is replayed here.")
-        return LaunchSearch(wrong, bad, self._good_side(bad, wrong), self._folder, self._clock, self._progress).run()
+        pair = wrong[0]
+        request = self.resources.enter_context(replayer.request_for(pair.bad, pair.stage))
+        bad = self.resources.enter_context(closing(Side(request)))
+        return LaunchSearch(bad, self._good_side(replayer, pair, bad), self._folder, self._clock, self._progress).run()
 
 
 def case_named(db: Db, run: Run, name: str) -> Case:

@@ -195,6 +195,17 @@ def test_without_a_good_side_the_expected_memory_is_inferred(optrack, opencl, in
     assert optrack("run", "--replay", "small/launch", "--device", "opencl").code == 0
 
 
+def test_where_triton_makes_another_kernel_the_recorded_one_is_the_good_side(
+    optrack, opencl, intel_kernels, intel_triton
+):
+    ttir = add_launch("launches", intel_kernels) / "add.ttir"
+    ttir.write_text(ttir.read_text().replace("arith.addf", "arith.subf"))
+    write("sitecustomize.py", "import sample_kernels\nsample_kernels.target()")
+    assert optrack(*REPLAY, "--from", "ttir").code == 1
+    made = optrack("reduce", 1, "add", "-o", "small", "--json").json
+    assert made["grid"] == [1, 1, 1] and made["good"].endswith("from spv, with the good run's kernel")
+
+
 def test_a_tests_wrong_launch_comes_from_the_good_runs_recording(optrack, opencl, intel_triton):
     cases = suite("""
         import torch, opencl_driver

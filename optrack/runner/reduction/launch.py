@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,56 +23,56 @@ from optrack.runner.request import Request
 
 
 class Side(ReplayHost):
-    """A device with a way to build for it, which can be given launches that no recording holds."""
+    """One launch's kernel on one device, which can be given other grids."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, other_kernel: bool = False) -> None:
+        """`request` replays that launch alone."""
         super().__init__(request.target, 1)
         self.request, self._setup = request, {**self._setup, "engine": "regrid"}
-
-    @property
-    def title(self) -> str:
+        (self.whole,) = self.sources.values()
         variant = self.found.variant
-        toggles = f" under {variant.describe()}" if variant.env else ""
-        return f"{describe_stack(self.found.stack)}, from {self.route.stage}{toggles}"
+        self.title = f"{describe_stack(self.found.stack)}, from {self.route.stage}"
+        self.title += f" under {variant.describe()}" * bool(variant.env) + ", with the good run's kernel" * other_kernel
+
+    def part(self, grid: Sequence[int], after: Mapping[str, bytes]) -> Source:
+        launch, contents = self.whole.launch, {**self.whole.read(), **after}
+        hashes = {**launch.contents, **{key: memory_hash(content) for key, content in after.items()}}
+        return Source(launch._replace(grid=list(grid), contents=hashes), self.whole.origin, lambda: contents)
 
     def replay(self, source: Source, **more: Any) -> Attempt:
-        self.sources[case := source.launch.case] = source
-        return self.attempt(0, Cache("reduce"), {"case": case, **more}, self.request.timeout).attempt
+        self.sources = {source.launch.case: source}
+        return self.attempt(0, Cache("reduce"), {"case": source.launch.case, **more}, self.request.timeout).attempt
 
 
 @dataclass
 class LaunchSearch:
-    whole: Source
     bad: Side
     #: It passes the whole launch, so what it leaves after a part of it is right.
     good: Side | None
     folder: Path
     clock: Clock
     progress: Progress
+    _best: Source = field(init=False)
     _tries: int = 0
     _unknown: bool = False
 
-    def _part(self, grid: Sequence[int]) -> Source | None:
+    def _after(self, grid: Sequence[int]) -> dict[str, bytes] | None:
         """The recording also holds the writes of the programs that are dropped, so the memory after is made anew."""
-        launch = self.whole.launch
+        side = self.good or self.bad
         with tempfile.TemporaryDirectory() as folder:
-            side = self.good or self.bad
-            if side.replay(self.whole, part=grid, trusted=side is self.good, capture=folder).outcome != "pass":
+            if side.replay(side.whole, part=grid, trusted=side is self.good, capture=folder).outcome != "pass":
                 self._unknown = True
                 return None
-            after = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
-        hashes = {**launch.contents, **{key: memory_hash(content) for key, content in after.items()}}
-        contents: Mapping[str, bytes] = {**self.whole.read(), **after}
-        return Source(launch._replace(grid=list(grid), contents=hashes), self.whole.origin, lambda: contents)
+            return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
     def _shows_it(self, grid: Sequence[int]) -> bool:
         self.clock.allow(self.bad.request.timeout)
         self._tries += 1
-        part = self._part(grid)
-        shown = bool(part and self.bad.replay(part).kind == "mismatch")
-        # Or a launch that merely disagrees with itself would pass for a result.
-        if part and shown and (shown := not self.good or self.good.replay(part).outcome == "pass"):
-            self._best = part
+        shown, good = False, self.good
+        if (after := self._after(grid)) and self.bad.replay(part := self.bad.part(grid, after)).kind == "mismatch":
+            # Or a launch that merely disagrees with itself would pass for a result.
+            shown = good is None or good.replay(good.part(grid, after)).outcome == "pass"
+            self._best = part if shown else self._best
         self.progress.note(f"The grid {tuple(grid)} {'shows' if shown else 'does not show'} wrong values.")
         return shown
 
@@ -87,7 +87,7 @@ class LaunchSearch:
 
     def run(self) -> Reduction:
         stopped: Stop | None = None
-        self._best = self.whole
+        self._best = self.bad.whole
         try:
             self._shrink()
         except OutOfTime:
@@ -105,10 +105,10 @@ class LaunchSearch:
             request = request.aimed_at(replace(request.target, path=place))
             wrong = write_wrong_launch(request, [launch_folder.read(Path(place, "launch"))[0].case], self.folder)
         if wrong is None:
-            raise NoVerdict(f"{self.whole.launch.case} gives wrong values only now and then, so it cannot be reduced.")
+            raise NoVerdict(f"{launch.kernel} gives wrong values only now and then, so it cannot be reduced.")
         if not wrong.reproduced:
             self.progress.warn(f"{SCRIPT} does NOT fail as the launch does: {wrong.output[-300:]}")
-        sizes = math.prod(self.whole.launch.grid), math.prod(launch.grid)
+        sizes = math.prod(self.bad.whole.launch.grid), math.prod(launch.grid)
         good = self.good.title if self.good else None
         return Reduction(
             self.folder,
