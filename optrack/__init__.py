@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from optrack.model.known import KnownIssue
     from optrack.model.options import Options
     from optrack.model.progress import Progress
+    from optrack.model.reduction import Reduction
     from optrack.model.results import Attempt, Result
     from optrack.model.runs import Run
     from optrack.present.review import FlipRow, Review
@@ -47,23 +48,15 @@ __all__ = [
     "Database", "DeviceState", "Diagnosis", "Discovery", "Explanation", "Finding", "FixedIssue", "Flip", "FlipRow",
     "Health", "Imported", "ImportedIssues", "Inductor", "InputError", "KernelComparison", "KernelListing", "KnownIssue",
     "Merged", "NoVerdict", "OpCase", "Options", "OptrackError", "Passes", "Progress", "PrunePlan", "PrunePolicy",
-    "Pruned", "Range", "Result", "ResultDetails", "Review", "Revoked", "Run", "RunSummary", "SavedFinding", "Search",
-    "SkipList", "Stacks", "Standing", "Step", "Ticket", "Toggles", "UncoveredRegressions",
+    "Pruned", "Range", "Reduction", "Result", "ResultDetails", "Review", "Revoked", "Run", "RunSummary", "SavedFinding",
+    "Search", "SkipList", "Stacks", "Standing", "Step", "Ticket", "Toggles", "UncoveredRegressions",
 ]  # fmt: skip
 
 #: Searched in order, the lightest first, when a name is first used: `optrack --help` must not wait for any of them.
 _MODULES = (
     *(f"model.{name}" for name in ("errors", "cases", "results", "options", "progress", "runs", "known", "flips")),
-    "model.findings",
-    *(
-        "model.findings",
-        "compare.statistics",
-        "compare.tickets",
-        "present.review",
-        "api",
-        "compare.history",
-        "compare.explain",
-    ),
+    *("model.findings", "model.reduction", "compare.statistics", "compare.tickets"),
+    *("present.review", "api", "compare.history", "compare.explain"),
     *(f"workflows.{name}" for name in ("accept", "pruning", "run", "check", "importing", "bundle")),
     *(f"workflows.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor", "passes")),
     *(f"workflows.{name}" for name in ("known_issues", "skip_list", "merging", "diagnosis")),

@@ -22,6 +22,7 @@ from optrack.model.findings import SavedFinding
 from optrack.model.known import KnownIssue
 from optrack.model.options import Options, as_words
 from optrack.model.progress import Progress
+from optrack.model.reduction import DEFAULT_BUDGET, Reduction
 from optrack.model.results import Result
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run
@@ -354,6 +355,34 @@ class Database:
         good_run = None if good is None else self._pair(good, run)[0]
         evidence = gather(self.store, self.get_run(run), history.stored_case(self.store, case), good_run)
         return write_bundle(self.store, evidence, self.settings, Path(folder), progress)
+
+    def reduce(
+        self,
+        run: RunName,
+        case: str,
+        folder: FilePath,
+        *,
+        budget: float | str = DEFAULT_BUDGET,
+        good: RunName | None = None,
+        good_tool: str | None = None,
+        good_device: str | None = None,
+        tool: str | None = None,
+        arch: str | None = None,
+        python: str | None = None,
+        llir: str | None = None,
+        llvm_reduce: str | None = None,
+        progress: Progress = _SILENT,
+    ) -> Reduction:
+        """Shrinks a kernel that does not build, or a launch with wrong values. `budget` is seconds, or as "10m"."""
+        from optrack.compare.evidence import gather
+        from optrack.runner.schedule import parse_duration
+        from optrack.workflows.reduction import Asked, case_named, reduce_case
+
+        seconds = parse_duration(budget) if isinstance(budget, str) else budget
+        asked = Asked(seconds, tool, arch, python, llir, llvm_reduce, good_tool, good_device)
+        run, good_run = self.get_run(run), None if good is None else self.get_run(good)
+        evidence = gather(self.store, run, case_named(self.store, run, case), good_run)
+        return reduce_case(self.store, evidence, self.settings, Path(folder), asked, progress)
 
     # Baselines and known issues
 

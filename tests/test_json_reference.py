@@ -8,14 +8,17 @@ another table, after any number of `list of` and `map of`. A closing `or null` a
 "also has the fields of", followed by a link, take in another table.
 """
 
+import os
 import re
 import sqlite3
+import subprocess
+import sys
 from collections import defaultdict
 from contextlib import closing
 
 import torch
 from kernel_runs import an_upgrade
-from real import suite, write
+from real import fetched, suite, tool, write
 from reports import junit
 from stored import attempt, store_run
 from test_project import ROOT, commands
@@ -142,9 +145,11 @@ def a_real_suite(call, db):
     call("list", *tests)
     call("run", *tests, "--matrix", "BREAK=0,1")
     call("check", *tests, "--matrix", "BREAK=1,2", "--baseline", "2", "--confirm", "1")
-    call("check", *tests)
+    call("check", *tests, "--diagnose")
     call("bisect", case, *tests, "--toggle", "BREAK=1", "--repeat", "1")
     call("bundle", "2", case, "-o", "ticket")
+    call("diagnose", "--base", "1", "--run", "2", "--budget", "0.001s")
+    call("history", case)
 
 
 def a_failure_that_once_passed(call, db):
@@ -161,7 +166,17 @@ def kernel_statistics(call, db):
     call("flips")
 
 
+def a_reduction(call, db):
+    triton = str(fetched("triton-intel"))
+    env = {**os.environ, "PYTHONPATH": triton}
+    subprocess.run([sys.executable, ROOT / "scripts/sample_kernels.py", "cache"], env=env, check=True)
+    compiler = "--tool", fetched("igc-new/ocloc"), "--arch", "dg2", "--env", f"PYTHONPATH={triton}"
+    call("run", "chunk_f64", "--recompile", "cache", *compiler)
+    call("reduce", "1", "chunk_f64", "-o", "small", "--budget", "0.1s", "--llvm-reduce", tool("llvm-reduce-22"))
+
+
 SCENES = the_frozen_dump, kernel_statistics, wrong_elements, known_issues, a_real_suite, a_failure_that_once_passed
+SCENES += (a_reduction,)
 
 
 def test_the_reference_has_every_field_that_is_printed_and_no_other(optrack, tmp_path, monkeypatch):

@@ -26,6 +26,7 @@ COMMANDS = {
     "bisect": ("bisect", "Find the toggle, commit, stack or pass that flips a case."),
     "diagnose": ("diagnose", "Take new failures to their launch, side, pass and ticket."),
     "bundle": ("bundle", "Write a ticket, the IR and a reproducer for a case."),
+    "reduce": ("reduce", "Shrink a kernel that does not build, or a launch with wrong values."),
     "report": ("report", "Write a comparison as Markdown, HTML, JUnit or CSV."),
     "baseline": ("baseline", "List, accept or revoke baselines."),
     "label": ("label", "Change a run's label or note."),

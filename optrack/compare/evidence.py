@@ -9,6 +9,7 @@ from optrack.compare.history import case_history, result_in
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.findings import SavedFinding
+from optrack.model.reduction import Reduction
 from optrack.model.results import PASSING, Result
 from optrack.model.runs import Run, run_changes
 from optrack.model.stack import compiler_version, version_key
@@ -28,6 +29,8 @@ class Evidence:
     bad_attempts: int
     attempts: int
     findings: Sequence[SavedFinding]
+    #: A smaller reproducer, which the bundle takes in.
+    reduction: Reduction | None = None
 
 
 def _passes(result: Result) -> bool:

@@ -71,7 +71,7 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
     )
 
 
-def arguments_of(options: Options) -> list[str]:
+def arguments_in(options: Options) -> list[str]:
     """The command line's spelling of what `rerun_options` gives."""
     words = list(options.cases)
     for name in ("pytorch_dir", "pytest", "lit", "script", "recompile", "replay", "tool", "arch", "device"):
@@ -87,7 +87,7 @@ def arguments_of(options: Options) -> list[str]:
 
 
 def optrack_command(run: Run, case: str, variant: Variant | None = None) -> str:
-    return command_line(["optrack", "run", *arguments_of(rerun_options(run, [case], variant))])
+    return command_line(["optrack", "run", *arguments_in(rerun_options(run, [case], variant))])
 
 
 def with_environment(env: dict[str, str | None], words: list[str]) -> str:

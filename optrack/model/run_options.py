@@ -62,6 +62,8 @@ class RunOptions:
     ambient: tuple[str, ...] = ()
     #: Fields of the stack that were stated with --stack.
     overrides: Mapping[str, str] = field(default_factory=dict)
+    #: By host: its PCI ids, kernel drivers, /dev/dri and boot parameters, for tickets.
+    machines: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     jobs: int | None = None
     timeout: float = DEFAULT_TIMEOUT

@@ -11,6 +11,7 @@ from optrack.model.stack import describe_stack, stack_changes
 from optrack.model.text import clipped
 from optrack.present import elements
 from optrack.present.findings import TITLES, finding_text
+from optrack.present.machine import machine_sections
 from optrack.present.markdown_syntax import code, fenced, inline, table
 from optrack.store import interned
 from optrack.store.database import Db
@@ -23,6 +24,7 @@ _FIELDS = {
     **{"os": "Distribution", "kernel": "Kernel"},
 }
 _MOST_DIFF_LINES = 80
+REDUCED = "reduced"
 
 
 def reproducer_sentence(made: Reproduction | str, run: Run) -> str:
@@ -68,7 +70,10 @@ def lead(evidence: Evidence, reproducer: str) -> Iterator[str]:
         yield f"From the good run to the bad one: {inline(changes or 'nothing recorded')}.{follows}"
         yield inline(" ".join(filter(None, [explanation.sentence, explanation.reach])))
     points = [(TITLES[each.question], finding_text(each)) for each in evidence.findings]
-    yield "\n".join(f"- **{title}:** {inline(text)}" for title, text in [*points, ("Reproducer", reproducer)])
+    points.append(("Reproducer", reproducer))
+    if reduction := evidence.reduction:
+        points.append(("Smaller reproducer", f"It is in {REDUCED}/. {reduction.sentence}"))
+    yield "\n".join(f"- **{title}:** {inline(text)}" for title, text in points)
 
 
 def _diff(title: str, lines: Sequence[str], rest: str) -> Iterator[str]:
@@ -117,6 +122,7 @@ def _sections(
     if record := detail.elements:
         yield inline("; ".join(elements.describe(record)) + ". " + (elements.blame(record) or ""))
         yield fenced("\n".join([*elements.examples(record), "", *elements.draw(record)]))
+    yield from machine_sections(run, interned.log(db, result))
     yield "## How often"
     yield f"{evidence.bad_attempts:,} of {evidence.attempts:,} recorded attempts on this stack failed."
     if result.order_dependent:

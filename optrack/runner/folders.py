@@ -22,3 +22,8 @@ def files_under(folder: Path, sought: str) -> Iterator[Path]:
         folders.sort()
         # macOS leaves a `._` file beside each file that it copies to another system.
         yield from (Path(at, name) for name in sorted(names) if not name.startswith("._"))
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is already there and is not an empty folder; choose another with -o.")

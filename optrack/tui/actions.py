@@ -10,7 +10,7 @@ from pathlib import Path
 from optrack import Database, Options
 from optrack.compare.history import result_in
 from optrack.model.errors import EXIT_BAD, InputError
-from optrack.model.repro import arguments_of, command_line, native_command, rerun_options
+from optrack.model.repro import arguments_in, command_line, native_command, rerun_options
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.text import plural
@@ -81,7 +81,7 @@ class Actions:
         return partial(self.tui.start_job, title, task, _command(*words))
 
     def _rerun_job(self, title: str, options: Options) -> AfterClose:
-        return self._job(title, partial(tasks.rerun, options), "run", *arguments_of(options))
+        return self._job(title, partial(tasks.rerun, options), "run", *arguments_in(options))
 
     def rerun(self, selected: SelectedCases) -> None:
         self._rerun_job(f"Rerun {_named(selected)} as in {selected.run.title}", _rerun_options(selected))()
@@ -104,7 +104,7 @@ class Actions:
         def submit(text: str) -> AfterClose:
             toggles = ["=".join(pair) for pair in _assignments(text)]
             options = replace(rerun_options(run, [case], start), follow_up=False)
-            words = [*(f"--toggle={word}" for word in toggles), *arguments_of(options)]
+            words = [*(f"--toggle={word}" for word in toggles), *arguments_in(options)]
             return self._job(f"Bisect toggles on {case}", partial(tasks.bisect, toggles, options), "bisect", *words)
 
         note = f"Finds which of these flip it, starting from {start.describe()}.\nEach is {_TOGGLE_FORMS}"
@@ -163,7 +163,7 @@ class Actions:
         self._ask(f"Mark {_named(selected)} as known", note, {"Ticket": "", "Note": ""}, "Mark", submit)
 
     def copy(self, selected: SelectedCases) -> None:
-        self.tui.copy(_command("run", *arguments_of(_rerun_options(selected))))
+        self.tui.copy(_command("run", *arguments_in(_rerun_options(selected))))
 
     def copy_native(self, selected: SelectedCases) -> None:
         def command() -> str:

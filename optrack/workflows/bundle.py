@@ -27,7 +27,8 @@ from optrack.model.secrets import mask, shell_secrets
 from optrack.model.stack import Stack, stack_changes
 from optrack.model.variant import Variant
 from optrack.present.kernel_ticket import commands, kernel_ticket, rebuild_sentence
-from optrack.present.ticket import launch_sentence, reproducer_sentence, ticket
+from optrack.present.ticket import REDUCED, launch_sentence, reproducer_sentence, ticket
+from optrack.runner.folders import require_empty
 from optrack.runner.recompile.reproducer import rebuild
 from optrack.runner.replay.reproducer import write_wrong_launch
 from optrack.runner.reproducer import reproduce
@@ -161,6 +162,8 @@ def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path, deadline
     _write_ir(folder / "ir" / "bad", bad, evidence.run.stack)
     if evidence.good and evidence.explanation:
         _write_ir(folder / "ir" / "good", stages.artifacts_of(db, evidence.explanation.before), evidence.good.stack)
+    if evidence.reduction:
+        shutil.copytree(evidence.reduction.folder, folder / REDUCED)
     across = "".join(f"{each.finding.diff}\n" for each in evidence.findings if each.finding.diff)
     texts = {"ticket.md": made.ticket, "log.txt": interned.log(db, evidence.result), "pass.diff": across}
     for name, text in texts.items():
@@ -187,9 +190,8 @@ def write_bundle(
     db: Db, evidence: Evidence, settings: Settings, folder: Path, progress: Progress, deadline: float = math.inf
 ) -> Bundle:
     """The folder appears whole or not at all. Past the deadline, the case is not run again."""
+    require_empty(folder)
     place = folder.resolve()
-    if place.exists() and (not place.is_dir() or any(place.iterdir())):
-        raise InputError(f"{folder} is already there and is not an empty folder; choose another with -o.")
     progress.note(f"Running {evidence.result.case} again, to try its reproducer.")
     place.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".optrack-", dir=place.parent) as draft:

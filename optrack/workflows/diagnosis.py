@@ -1,7 +1,9 @@
 """Takes a failure through every search that applies to it, within a time budget, and leaves a ticket."""
 
+import math
 import os
 import re
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,9 +20,11 @@ from optrack.model.findings import Finding, Question, SavedFinding
 from optrack.model.flips import Flip
 from optrack.model.options import Options
 from optrack.model.progress import Progress
+from optrack.model.reduction import DEFAULT_BUDGET, Reduction
 from optrack.model.selection import Selection, Selector
 from optrack.present.findings import TITLES
 from optrack.present.review import Review
+from optrack.present.ticket import REDUCED
 from optrack.runner.request import Request, request_of
 from optrack.runner.schedule import parse_duration
 from optrack.store import findings
@@ -31,6 +35,7 @@ from optrack.workflows.bisection.search import Axis, Search
 from optrack.workflows.bisection.toggles import Toggles
 from optrack.workflows.bundle import write_bundle
 from optrack.workflows.crossing import WrongPair, cross, find_wrong_launch, pairs_of
+from optrack.workflows.reduction import Asked, reduce_case
 from optrack.workflows.second_opinion import require_spirv, second_opinion
 
 _TICKETS, _BUDGET = "optrack-tickets", "30m"
@@ -54,7 +59,7 @@ class Examination:
     """One failure, and the steps that can be taken on it. Each stores what it finds."""
 
     def __init__(
-        self, db: Db, evidence: Evidence, settings: Settings, progress: Progress, deadline: float = float("inf")
+        self, db: Db, evidence: Evidence, settings: Settings, progress: Progress, deadline: float = math.inf
     ) -> None:
         self._db, self._evidence, self._settings, self._progress = db, evidence, settings, progress
         self._deadline, self._wrong = deadline, list[WrongPair | OptrackError]()
@@ -162,10 +167,27 @@ class Examination:
         if suspects:
             self._ask("toggle", lambda: self._search(Toggles(suspects), self._alone()))
 
+    def _reduction(self, folder: Path) -> Reduction | None:
+        wrong = next((each.pair.bad.launch for each in self._wrong if isinstance(each, WrongPair)), None)
+        run, result = self._evidence.run, self._evidence.result
+        unbuilt = run.engine == "recompile" or (result.kind == "compile_error" and run.stack["device"] != "cpu")
+        if unbuilt or (wrong and math.prod(wrong.grid) > 1 and result.kind in ("mismatch", "grad_mismatch")):
+            with self._step("Smaller reproducer"):
+                self._keep_time()
+                # The other half is for trying the ticket's reproducer.
+                asked = Asked(min(DEFAULT_BUDGET, (self._deadline - time.monotonic()) / 2))
+                made = reduce_case(self._db, self._evidence, self._settings, folder, asked, self._progress)
+                if made.stopped == "interrupted":
+                    raise KeyboardInterrupt
+                return made
+        return None
+
     def write_ticket(self, folder: Path) -> Path | None:
-        with self._step("Ticket"):
+        with self._step("Ticket"), tempfile.TemporaryDirectory(prefix="optrack-") as name:
+            reduction = self._reduction(Path(name, REDUCED))
             # Again, for what has been found since.
             evidence = gather(self._db, self._evidence.run, self._evidence.result.case, self._evidence.good)
+            evidence = replace(evidence, reduction=reduction)
             write_bundle(self._db, evidence, self._settings, folder, self._progress, self._deadline)
             return folder / "ticket.md"
         return None

@@ -67,6 +67,7 @@ def with_shards_of(merged: Run, part: Run) -> Run:
         confirmation=_joined((shard.confirmation for shard in shards), " "),
         reuse=merged.options.reuse or part.options.reuse,
         record=merged.options.record or part.options.record,
+        machines={**merged.options.machines, **part.options.machines},
         quick=_quick_in_all(shards),
     )
     return replace(

@@ -23,6 +23,8 @@ def test_one_command_goes_from_wrong_values_to_the_pass_and_a_ticket(optrack):
     assert answers == {"pass": "SimplifyCFGPass", "layer": ["compiler"], "toggle": ["DISABLE_LLVM_OPT=1"]}
     ticket = Path(diagnosis["ticket"]).read_text()
     assert "Follows ptxas" in ticket and "failed as the case does" in ticket and "failed in the same way" in ticket
+    reduced = optrack("reduce", "latest", CASE, "-o", "reduced", "--json")
+    assert (reduced.code, bool(reduced.json["good"])) == (0, True), reduced.err
 
 
 def test_the_passes_of_an_opinfo_sample_that_was_never_recorded(optrack):

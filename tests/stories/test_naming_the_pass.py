@@ -25,6 +25,8 @@ def test_one_command_goes_from_a_new_igc_to_the_pass_and_a_ticket(optrack, intel
         ticket.index(part) for part in ("igc: 1.0.12504", "**Pass:** DivRemPairsPass", "**Reproducer:**", "## Steps")
     ]
     assert lead == sorted(lead)
+    assert diagnosis["unanswered"] == [] and "It is in reduced/" in ticket
+    assert any(Path(diagnosis["ticket"]).with_name("reduced").glob("*.spv"))
     assert night.json["flips"][0]["findings"] == optrack("flips", "--json").json["flips"][0]["findings"] == [found]
     optrack("merge", "results.db", "--db", "merged.db")
     commands = (["flips"], ["explain", "chunk_f64"], ["history", "chunk_f64"], ["report", 1, 2, "--format", "html"])

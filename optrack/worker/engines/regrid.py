@@ -12,7 +12,7 @@ import numpy as np
 from ..channel import Message
 from ..replay.device import BuildError, DeviceError, Unsupported
 from ..replay.memory import Layout
-from ..replay.verdict import arguments_of
+from ..replay.verdict import arguments_in
 from .replay import ReplayEngine
 
 
@@ -46,7 +46,7 @@ class RegridEngine(ReplayEngine):
 
         def left_by(grid: Sequence[int]) -> list[bytes]:
             kernel = self._kernel(launch["kernel"], launch["code"], launch["metadata"])
-            return layout.buffers(self._target.launch(kernel, grid, layout.memory, arguments_of(layout, args)))
+            return layout.buffers(self._target.launch(kernel, grid, layout.memory, arguments_in(layout, args)))
 
         try:
             part = left_by(launch["part"])
