@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,28 +21,33 @@ FAILURE = (
     "Greatest absolute difference: 0.{0} at index (0, 1, 7) (up to 1e-07 allowed)\n"
 )
 FRAMES = '  File "/ci/site-packages/triton/runtime/jit.py", line 419, in run\n    kernel.run(grid)\n' * 20
+BARE_PARSE = "from xml.etree.ElementTree import parse; parse('base.xml'); parse('new.xml'); print(2)"
 STAMP = "2026-05-08T13:46:10.1769910Z "
 NOISE = "ZE ---> zeCommandListAppendLaunchKernel(0x55d0c0a1b2c0, 0x55d0c0a1f000, groups=(16, 1, 1), nullptr, 0)\n"
 
 
 class Measured(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_mb: float
     document: Any
 
 
-def optrack(folder: Path, *arguments: str) -> Measured:
-    command = [sys.executable, "-m", "optrack", *arguments, "--db", "results.db", "--json"]
+def python(folder: Path, *arguments: str) -> Measured:
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, stdout=output)
+        process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=output)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode > 1:
             sys.exit(f"{' '.join(arguments)} ended with {process.returncode}")
         output.seek(0)
-        return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, json.load(output))
+        return Measured(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, json.load(output))
+
+
+def optrack(folder: Path, *arguments: str) -> Measured:
+    return python(folder, "-m", "optrack", *arguments, "--db", "results.db", "--json")
 
 
 def file_and_name(number: int) -> tuple[str, str]:
@@ -88,8 +94,9 @@ def junit_pair(folder: Path, tests: int) -> None:
     write(folder / "base.xml", junit_lines(tests, 500))
     write(folder / "new.xml", junit_lines(tests, 100))
     expected = len(range(0, tests, 100)) - len(range(0, tests, 500))
-    rounds = []
+    rounds, parses = [], []
     for _ in range(5):
+        parses.append(python(folder, "-c", BARE_PARSE))
         steps = [
             optrack(folder, *words) for words in (["import", "base.xml"], ["import", "new.xml"], ["flips", "1", "2"])
         ]
@@ -102,11 +109,15 @@ def junit_pair(folder: Path, tests: int) -> None:
     peak = max(step.peak_mb for steps in rounds for step in steps)
     print(f"two JUnit files of {tests:,} tests and their {expected:,} flips, median of 5: {total:.2f} s, {peak:.0f} MB")
     print(f"  import {first:.2f} s, import {second:.2f} s, flips {flips:.2f} s")
+    for clock, read in (("wall", attrgetter("seconds")), ("CPU", attrgetter("cpu_seconds"))):
+        bare = statistics.median(map(read, parses))
+        ratio = statistics.median(sum(map(read, steps)) for steps in rounds) / bare
+        print(f"  {clock} time: {ratio:.1f} times a bare ElementTree.parse of both ({bare:.2f} s); the target is 6")
 
 
 def large_log(folder: Path, tests: int, size: int) -> None:
     write(folder / "job.log", log_lines(tests, size))
-    seconds, peak, document = optrack(folder, "import", "job.log")
+    seconds, _, peak, document = optrack(folder, "import", "job.log")
     counts = document["runs"][0]["counts"]
     if (counts["pass"] + counts["fail"], counts["fail"]) != (tests, len(range(0, tests, 20))):
         sys.exit(f"wrong counts: {counts}")

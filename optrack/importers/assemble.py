@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
@@ -10,13 +11,13 @@ from optrack.backends.vendors import device_of
 from optrack.importers import limits
 from optrack.importers.coverage import selection_of
 from optrack.importers.gather import Gathered
-from optrack.importers.identities import mask_ids, name_opinfo_tests, unify_spellings
+from optrack.importers.identities import StoredCases, mask_ids, name_opinfo_tests, unify_spellings
 from optrack.importers.messages import attempt_of
 from optrack.importers.parsed import ParsedFile
 from optrack.importers.texts import Texts
 from optrack.model.cases import OPINFO_SUITE, parse_case
 from optrack.model.errors import InputError
-from optrack.model.results import Attempt
+from optrack.model.results import Outcome
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run, now
 from optrack.model.secrets import mask_values
@@ -43,7 +44,7 @@ class Given:
 
 
 def uid_of(gathered: Gathered, given: Given) -> str:
-    facts = [given.stack, mask_values(given.env), given.date, given.covers, bool(gathered.broken)]
+    facts = [given.stack, mask_values(given.env), given.date, given.covers, bool(gathered.broken or gathered.cut_short)]
     said = json.dumps(facts, sort_keys=True, default=str)
     return hashlib.sha256(b"".join([said.encode(), *sorted(gathered.digests)])).hexdigest()[:32]
 
@@ -77,12 +78,12 @@ def _started(date: datetime | None) -> tuple[str, list[str]]:
 
 
 def _warnings(gathered: Gathered) -> list[str]:
-    warnings = [f"Skipped {problem}" for problem in (*gathered.broken, *gathered.empty)]
+    warnings = [f"Skipped {problem}" for problem in (*gathered.broken, *gathered.empty, *gathered.harmless)]
     more = [f"+{len(warnings) - _MOST_WARNINGS:,} more warnings"] if len(warnings) > _MOST_WARNINGS else []
     return [*warnings[:_MOST_WARNINGS], *more]
 
 
-def assemble(gathered: Gathered, given: Given, stored_cases: Sequence[str]) -> tuple[Run, ParsedFile]:
+def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tuple[Run, ParsedFile]:
     # A retry is told from a first attempt by its time, and without one by the order of the files.
     reports = sorted(gathered.reports, key=lambda report: (not report.is_log, report.started or _UNDATED))
     mask_ids(reports)
@@ -98,6 +99,7 @@ def assemble(gathered: Gathered, given: Given, stored_cases: Sequence[str]) -> t
     stops = [f"{listing(sorted(unfinished), 3)} started and never reported"] if unfinished else []
     stops += [f"{report.name}: {stop}" for report in reports for stop in dict.fromkeys(report.stops)]
     stops += [f"{plural(len(gathered.broken), 'file')} could not be read"] if gathered.broken else []
+    stops += [f"{plural(gathered.cut_short, 'JUnit file')} had no content"] if gathered.cut_short else []
     # What an import that stopped short lacks was not reached; it has not vanished.
     covers = "listed" if stops else given.covers
     coverage = None
@@ -126,11 +128,17 @@ def assemble(gathered: Gathered, given: Given, stored_cases: Sequence[str]) -> t
     return run, everything
 
 
-def _attempts(report: ParsedFile, texts: Texts) -> Iterator[Attempt]:
-    for case, seen in report.results.items():
-        is_whole_test = parse_case(case) is not None
-        suite = OPINFO_SUITE if is_whole_test else seen.suite or place_of(case)
-        yield attempt_of(case, seen, texts.get(seen.text), suite, is_whole_test)
+def _alike(report: ParsedFile, texts: Texts) -> Iterator[recording.Alike]:
+    """Most tests differ only in name and time, so what they have in common is worked out once."""
+    groups: dict[tuple[Outcome, str, bool, int, bool], dict[str, float]] = defaultdict(dict)
+    for case, (outcome, seconds, suite, flaky, text) in report.results.items():
+        if "::" not in case and parse_case(case):
+            groups[outcome, OPINFO_SUITE, flaky, text, True][case] = seconds
+        else:
+            groups[outcome, suite or place_of(case), flaky, text, False][case] = seconds
+    for (_, suite, _, text, is_whole_test), times in groups.items():
+        first = next(iter(times))
+        yield recording.Alike(attempt_of(first, report.results[first], texts.get(text), suite, is_whole_test), times)
 
 
 def _undated_uid(db: Db, run: Run) -> str:
@@ -151,5 +159,5 @@ def store(db: Db, run: Run, report: ParsedFile, texts: Texts, is_dated: bool) ->
             return earlier, False
         plan = [*report.results, *sorted(report.unfinished)] if report.unfinished else None
         run_id = runs.create(db, run, plan).id
-        recording.record_many(db, run_id, _attempts(report, texts))
+        recording.record_alike(db, run_id, report.results, _alike(report, texts))
     return runs.get(db, run_id), True

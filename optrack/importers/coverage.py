@@ -36,9 +36,10 @@ def selection_of(reports: list[ParsedFile], covers: Covers) -> Selection:
     partial: set[str] = set()
     for report in reports:
         if covers == "files" and report.lists_all:
-            ops, others = _split(report.results)
+            ops, others = _split(test for test in report.results if "::" not in test)
             dtypes.update(op.dtype for op in ops)
             neighbours = {place_of(test): test for test in others}
+            neighbours |= {test.partition("::")[0]: test for test in report.results if "::" in test}
             patterns.update(_covering(place, test) for place, test in neighbours.items() if not is_glob(place))
         elif len(partial) <= _MOST_LISTED:
             partial.update(report.results)

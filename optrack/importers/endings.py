@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from optrack.importers import limits
-from optrack.importers.messages import short_line
+from optrack.importers.deaths import death_in
 from optrack.importers.parsed import ParsedFile, Reported
-from optrack.importers.runners import Runner, death_in
-from optrack.importers.texts import Text, Texts
+from optrack.importers.runners import Runner
+from optrack.importers.texts import Text, Texts, short_line
 from optrack.model.cases import EXIT_CASE
 from optrack.model.results import BAD, Outcome
 from optrack.model.spellings import place_of

@@ -25,8 +25,12 @@ class Gathered:
     #: Each of these two is a file's name and what is wrong with it.
     empty: list[str] = field(default_factory=list)
     broken: list[str] = field(default_factory=list)
+    #: As `empty`, but no reason to refuse the rest: a suite may select nothing, and an artifact holds other logs too.
+    harmless: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
     digests: set[bytes] = field(default_factory=set)
+    #: JUnit files of no bytes, which a runner that was killed leaves behind.
+    cut_short: int = 0
     results: int = 0
     name_bytes: int = 0
 
@@ -63,8 +67,11 @@ def _read(gathered: Gathered, source: Source) -> bool:
         return True
     if report.stops:
         gathered.broken.append(f"{source.name}: {_why_empty(source, report)}")
-    elif source.must_hold_results:
+    elif source.is_named and (report.is_log or "<testsuite" not in source.head):
         gathered.empty.append(f"{source.name}: {_why_empty(source, report)}")
+    elif source.is_named or source.name.lower().endswith((".xml", ".log")):
+        gathered.harmless.append(f"{source.name}: {_why_empty(source, report)}")
+        gathered.cut_short += not (report.is_log or source.head.strip())
     else:
         gathered.passed_over.append(source.name)
     return False
@@ -78,8 +85,8 @@ def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:
         walker.walk(path)
         if _files_read(gathered) == before:
             gathered.empty.append(f"{path}: no JUnit file or log with test results in it")
-    problems = gathered.broken + gathered.empty
     usable = any(report.results or report.unfinished for report in gathered.reports)
+    problems = gathered.broken + gathered.empty + ([] if usable else gathered.harmless)
     if not usable and not problems:
         stops = [f"{report.name}: no test results in it; {report.stops[0]}" for report in gathered.reports]
         problems = stops or [f"{listing(paths)}: no JUnit file or log with test results"]
@@ -92,4 +99,4 @@ def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:
 
 
 def _files_read(gathered: Gathered) -> int:
-    return len(gathered.reports) + len(gathered.environments) + len(gathered.empty) + len(gathered.broken)
+    return sum(map(len, (gathered.reports, gathered.environments, gathered.empty, gathered.harmless, gathered.broken)))

@@ -1,15 +1,17 @@
 """Gives each test of an import the one name that it has in every run."""
 
-from collections.abc import Collection, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from optrack.importers.parsed import ParsedFile
 from optrack.model.cases import parse_test_name
 from optrack.model.errors import InputError
-from optrack.model.secrets import mask_id, shell_secrets
-from optrack.model.spellings import fuller_places, place_of, respell
+from optrack.model.secrets import mask_id, may_hold_secrets, shell_secrets
+from optrack.model.spellings import fuller_places, place_of, places_of, respell
 from optrack.model.text import plural
+
+#: The cases in the database that start with none of these prefixes.
+StoredCases = Callable[[Iterable[str]], list[str]]
 
 
 class Devices(NamedTuple):
@@ -21,12 +23,14 @@ def mask_ids(reports: list[ParsedFile]) -> None:
     """As a local run does, so that the two name a test alike."""
     known = shell_secrets()
     for report in reports:
-        report.rename(lambda test: mask_id(test, known))
+        suspects = may_hold_secrets([*report.results, *report.unfinished], known)
+        if masked := {test: name for test in suspects if (name := mask_id(test, known)) != test}:
+            report.rename(masked)
 
 
 def _opinfo(test: str) -> tuple[str, str] | None:
     """The whole test and its device."""
-    named = parse_test_name(test) if "test_comprehensive_" in test and "[" not in test else None
+    named = None if "[" in test else parse_test_name(test)
     return (named[0].test, named[1]) if named else None
 
 
@@ -45,7 +49,8 @@ def name_opinfo_tests(reports: list[ParsedFile], preferred: str | None) -> Devic
     present, ran = set(), set()
     named_by_report = []
     for report in reports:
-        named = {test: name for test in (*report.results, *report.unfinished) if (name := _opinfo(test))}
+        tests = (*report.results, *report.unfinished)
+        named = {test: name for test in tests if "test_comprehensive_" in test and (name := _opinfo(test))}
         named_by_report.append(named)
         for test, (_, device) in named.items():
             present.add(device)
@@ -75,17 +80,17 @@ def _respell(reports: list[ParsedFile], others: Iterable[str]) -> None:
     places = fuller_places(reports[0].results if len(reports) == 1 else _tests(reports), others)
     for report in reports if places else ():
         # Two files that one report names side by side are two files.
-        own = set(map(place_of, report.results))
+        own = places_of(report.results)
         fuller = {short: full for short, full in places.items() if full not in own}
-        report.rename(partial(respell, places=fuller))
+        report.rename({test: respell(test, fuller) for test in _tests([report]) if place_of(test) in fuller})
 
 
-def unify_spellings(reports: list[ParsedFile], stored: Collection[str]) -> None:
+def unify_spellings(reports: list[ParsedFile], stored: StoredCases) -> None:
     """Gives each test the fullest path that the import's other files know, and then the stored cases."""
     if len(reports) > 1 and (logs := [report for report in reports if report.is_log]):
         _respell(logs, _tests(reports))
         # JUnit files all start at pytest's rootdir, so between two of them a shorter path is another file.
         _respell([report for report in reports if not report.is_log], _tests(logs))
-    if stored:
-        own = {place_of(test) for report in reports for test in report.results}
-        _respell(reports, (case for case in stored if place_of(case) not in own))
+    own = set().union(*(places_of(report.results) for report in reports))
+    if elsewhere := [case for case in stored(f"{place}::" for place in own) if place_of(case) not in own]:
+        _respell(reports, elsewhere)

@@ -7,24 +7,25 @@ from xml.parsers import expat
 
 from optrack.importers import limits
 from optrack.importers.dates import parse_date
-from optrack.importers.junit_cases import CaseElement, add_case
-from optrack.importers.messages import short_line
+from optrack.importers.junit_cases import CaseElement, Children, add_case, add_plain_cases
 from optrack.importers.parsed import BrokenFile, ParsedFile
-from optrack.importers.texts import Clip, Texts
+from optrack.importers.texts import Clip, Texts, short_line
 from optrack.model.text import clipped, printable
 
 #: Drivers print characters that XML forbids, and some writers pass them on, raw or as references.
-_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_FORBIDDEN = [chr(code) for code in (*range(32), 0xFFFE, 0xFFFF) if chr(code) not in "\t\n\r"]
 _FORBIDDEN_REFERENCE = re.compile(r"&#(?:x0{0,3}(?:[0-8bcef]|1[0-9a-f])|0{0,3}(?:[0-8]|1[124-9]|2[0-9]|3[01]));", re.I)
 #: Near the end of a chunk, this may start a reference or a colour code that the next chunk ends.
 _UNFINISHED_END = re.compile(r"[&\x1b].*", re.DOTALL)
 _CHUNK = 1 << 20
+_BATCH = 100
 _OF_SUITE = ("name", "tests", "hostname")
 _OF_CASE = ("name", "classname", "file", "status", "result")
 
 
 @dataclass
 class _Suite:
+    name: str
     attributes: dict[str, str]
     elements: int = 0
     last_bare: str | None = None
@@ -35,7 +36,7 @@ class _Suite:
     def retried(self) -> list[str]:
         """pytest-rerunfailures leaves an empty element for a failed try, and pytest leaves that out of its count."""
         counted = self.attributes.get("tests", "")
-        by_pytest = "hostname" in self.attributes and self.attributes.get("name") == "pytest"
+        by_pytest = "hostname" in self.attributes and self.name == "pytest"
         fewer = counted.isdecimal() and len(counted) < 10 and int(counted) < self.elements
         return self.repeated if by_pytest and fewer else []
 
@@ -44,9 +45,11 @@ class _Reader:
     def __init__(self, report: ParsedFile, texts: Texts) -> None:
         self._report, self._texts = report, texts
         self._depth = 0
-        self._suites = [_Suite({})]
-        self._case: CaseElement | None = None
+        self._suites = [_Suite("", {})]
+        #: The depth of the open <testcase>, or 0.
         self._case_depth = 0
+        #: The <testcase> elements since the last `flush`.
+        self._cases: list[tuple[dict[str, str], Children]] = []
         self.parser = expat.ParserCreate(intern=None)
         self.parser.buffer_text = True
         self.parser.StartElementHandler = self._start
@@ -61,45 +64,60 @@ class _Reader:
             limits.check(longest, limits.NAME, self._report.name, "characters in one name")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._depth += 1
-        if self._depth > limits.XML_DEPTH:
-            limits.check(self._depth, limits.XML_DEPTH, self._report.name, "levels of XML")
-        if len(tag) > limits.NAME:
+        self._depth = depth = self._depth + 1
+        if tag == "testcase" and not self._case_depth:
+            self._case_depth = depth
+            self._cases.append((attributes, {}))
+            return
+        if depth > limits.XML_DEPTH or len(tag) > limits.NAME:
+            limits.check(depth, limits.XML_DEPTH, self._report.name, "levels of XML")
             self._check_names(tag)
-        if self._case is None:
-            if tag == "testcase":
-                self._check_names(*[attributes.get(name, "") for name in _OF_CASE])
-                self._case = CaseElement(attributes, self._suites[-1].attributes.get("name", ""), {})
-                self._case_depth = self._depth
-            elif tag == "testsuite":
-                kept = {name: attributes[name] for name in _OF_SUITE if name in attributes}
-                self._check_names(tag, *kept.values())
-                self._report.count_name(kept.get("name", ""))
-                self._suites.append(_Suite(kept))
-                if started := parse_date(attributes.get("timestamp", "")):
-                    self._report.started = min(started, self._report.started or started)
-            elif tag in ("failure", "error"):
-                self._report.note_stop(f"it holds a failure of no test: {short_line(attributes.get('message', tag))}")
-        elif self._depth == self._case_depth + 1 and tag not in self._case.children and len(self._case.children) < 20:
-            body = Clip()
-            message = clipped(attributes.get("message", ""), limits.TEXT)
-            self._case.children[tag] = attributes.get("type", "")[: limits.NAME], message, body
-            self.parser.CharacterDataHandler = lambda data: body.add(clipped(data, limits.TEXT))
+        if self._case_depth:
+            children = self._cases[-1][1]
+            if depth == self._case_depth + 1 and tag not in children and len(children) < 20:
+                body = Clip()
+                message = clipped(attributes.get("message", ""), limits.TEXT)
+                children[tag] = attributes.get("type", "")[: limits.NAME], message, body
+                self.parser.CharacterDataHandler = lambda data: body.add(clipped(data, limits.TEXT))
+        elif tag == "testsuite":
+            self.flush()
+            kept = {name: attributes[name] for name in _OF_SUITE if name in attributes}
+            self._check_names(tag, *kept.values())
+            self._report.count_name(kept.get("name", ""))
+            self._suites.append(_Suite(kept.get("name", ""), kept))
+            if started := parse_date(attributes.get("timestamp", "")):
+                self._report.started = min(started, self._report.started or started)
+        elif tag in ("failure", "error"):
+            self._report.note_stop(f"it holds a failure of no test: {short_line(attributes.get('message', tag))}")
 
     def _end(self, tag: str) -> None:
-        if self._case is None:
+        depth = self._depth
+        self._depth = depth - 1
+        if depth == self._case_depth:
+            self._case_depth = 0
+        elif not self._case_depth:
             if tag == "testsuite":
+                self.flush()
                 self._mark_flaky(self._suites.pop().retried)
-        elif self._depth == self._case_depth:
-            test, suite = add_case(self._report, self._texts, self._case), self._suites[-1]
-            if test and test == suite.last_bare:
-                suite.repeated.append(test)
-            suite.last_bare = None if self._case.children else test
-            suite.elements += 1
-            self._case = None
-        elif self._depth == self._case_depth + 1:
+        elif depth == self._case_depth + 1:
             self.parser.CharacterDataHandler = None
-        self._depth -= 1
+
+    def flush(self) -> None:
+        """Takes the elements that have ended."""
+        ended, suite = len(self._cases) - bool(self._case_depth), self._suites[-1]
+        cases, self._cases = self._cases[:ended], self._cases[ended:]
+        suite.elements += ended
+        for start in range(0, ended, _BATCH):
+            batch = cases[start : start + _BATCH]
+            if last := add_plain_cases(self._report, self._texts, batch, suite.name):
+                suite.last_bare = None if batch[-1][1] else last
+                continue
+            for attributes, children in batch:
+                self._check_names(*[attributes.get(name, "") for name in _OF_CASE])
+                test = add_case(self._report, self._texts, CaseElement(attributes, suite.name, children))
+                if test and test == suite.last_bare:
+                    suite.repeated.append(test)
+                suite.last_bare = None if children else test
 
     def _mark_flaky(self, tests: list[str]) -> None:
         for test in tests:
@@ -108,13 +126,16 @@ class _Reader:
 
 
 def _allowed(text: str) -> str:
-    text = _FORBIDDEN_REFERENCE.sub("\ufffd", text.replace("&#27;[", "\x1b[").replace("&#x1B;[", "\x1b["))
-    return printable(text) if _FORBIDDEN.search(text) else text
+    if "&#" in text:
+        text = _FORBIDDEN_REFERENCE.sub("\ufffd", text.replace("&#27;[", "\x1b[").replace("&#x1B;[", "\x1b["))
+    # A search for each is several times as quick as one regular expression.
+    return printable(text) if any(character in text for character in _FORBIDDEN) else text
 
 
 def read_junit(name: str, stream: IO[str], texts: Texts) -> ParsedFile:
     report = ParsedFile(name)
-    parser = _Reader(report, texts).parser
+    reader = _Reader(report, texts)
+    parser = reader.parser
     fed, held = 0, ""
     try:
         while chunk := stream.read(_CHUNK):
@@ -123,9 +144,11 @@ def read_junit(name: str, stream: IO[str], texts: Texts) -> ParsedFile:
             held = unfinished[0] if unfinished else ""
             allowed = _allowed(chunk[: len(chunk) - len(held)])
             parser.Parse(allowed, False)
+            reader.flush()
             fed += len(allowed.encode())
             limits.check(fed - parser.CurrentByteIndex, limits.XML_TAG_BYTES, name, "bytes in one XML tag")
         parser.Parse(held, True)
+        reader.flush()
     except expat.ExpatError as error:
         raise BrokenFile(f"broken or cut-off XML ({error})") from error
     return report

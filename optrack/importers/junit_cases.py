@@ -1,16 +1,18 @@
 """What one <testcase> element means."""
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from optrack.importers import limits
+from optrack.importers.deaths import lit_failure
 from optrack.importers.junit_status import stated_outcome
-from optrack.importers.messages import exception_in, short_line
+from optrack.importers.messages import exception_in
 from optrack.importers.names import FIXTURES, clean_path, lit_id, node_id, split_node_id
 from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.runners import note_fixture_error
-from optrack.importers.texts import Clip, Text, Texts
+from optrack.importers.texts import Clip, Text, Texts, short_line
 from optrack.model.results import BAD, Outcome
 from optrack.model.text import printable
 
@@ -20,15 +22,17 @@ _SUBTEST = re.compile(r"(test\w*) [(\[].*[)\]]", re.DOTALL)
 #: PyTorch and unittest-xml-reporting end a name in a random number or the time.
 _MADE_UP = re.compile(r"-(?:[0-9a-f]{16}|[0-9]{14})$")
 _PLAIN_PASS: tuple[Outcome, bool, Text] = "pass", False, Text()
-_LIT_TIMEOUT = re.compile(r"Reached timeout of \d+ seconds")
 _LIT_PASSED = re.compile(r"^Exit Code: 0$", re.M)
+#: Without the keywords and defaults that a call of the class goes through.
+_reported = partial(tuple.__new__, Reported)
+#: The type, message and text of the first child with each tag.
+Children = dict[str, tuple[str, str, Clip]]
 
 
 class CaseElement(NamedTuple):
     attributes: dict[str, str]
     suite: str
-    #: The type, message and text of the first child with each tag.
-    children: dict[str, tuple[str, str, Clip]]
+    children: Children
 
 
 @lru_cache(maxsize=256)
@@ -73,11 +77,10 @@ def _python_test(case: CaseElement, classname: str, name: str) -> str:
     return node_id(classname, name, file)
 
 
-def _verdict(case: CaseElement, is_lit: bool) -> tuple[Outcome, bool, Text]:
-    children = case.children
+def _verdict(children: Children, is_lit: bool) -> tuple[Outcome, bool, Text]:
     if not children:
         return _PLAIN_PASS
-    retry = next((children[tag] for tag in _RETRIES if tag in children), None)
+    retry = next(filter(None, map(children.get, _RETRIES)), None)
     failure = children.get("failure") or children.get("error")
     if failure or (retry and "skipped" not in children):
         kind, message, body = failure or retry or ("", "", Clip())
@@ -85,10 +88,10 @@ def _verdict(case: CaseElement, is_lit: bool) -> tuple[Outcome, bool, Text]:
         text = Text(message, str(body), output)
         if not failure:
             return "pass", True, text
-        if is_lit and (timeout := _LIT_TIMEOUT.search(text.traceback)):
-            return "timeout", False, text._replace(summary=timeout[0])
-        unexpected = kind == "UnexpectedSuccess" or (is_lit and _LIT_PASSED.search(text.traceback))
-        return "xpass" if unexpected else "fail", False, text
+        if kind == "UnexpectedSuccess" or (is_lit and _LIT_PASSED.search(text.traceback)):
+            return "xpass", False, text
+        outcome, text = lit_failure(text.traceback or message) if is_lit else ("fail", text)
+        return outcome, False, text
     if "skipped" in children:
         kind, message, body = children["skipped"]
         if message == "xfail-marked test passes unexpectedly":
@@ -105,7 +108,42 @@ def _outranks(stated: Outcome, of_children: Outcome) -> bool:
 
 def _without_colours(text: Text) -> Text:
     """pytest spells the escape character `#x1B`. Left in, the same failure in a log would look like another."""
+    if "#x1B[" not in "".join(text):
+        return text
     return Text(*(printable(part.replace("#x1B[", "\x1b[")) if "#x1B[" in part else part for part in text))
+
+
+@lru_cache(maxsize=4096)
+def _start_of_ids(classname: str | None, file: str | None, has_line: bool, suite: str) -> str | None:
+    """What the ids of a class's tests start with. None where it depends on the test's name."""
+    if not classname or classname.startswith(f"{suite}.") or len(file or "") > limits.NAME:
+        return None
+    attributes = {"file": file or "", **({"line": ""} if has_line else {})}
+    return _python_test(CaseElement(attributes, suite, {}), classname, "")
+
+
+def add_plain_cases(
+    report: ParsedFile, texts: Texts, elements: list[tuple[dict[str, str], Children]], suite_name: str
+) -> str | None:
+    """The short way for many Python tests at once. Returns the last of them.
+
+    If one needs more thought, or names a test again, it returns None and leaves them all to `add_case`.
+    """
+    suite, found = _suite(suite_name, report.name), {}
+    for element, children in elements:
+        name = element.get("name", "")
+        start = _start_of_ids(element.get("classname"), element.get("file"), "line" in element, suite_name)
+        if start is None or name[:4] != "test" or "status" in element or "result" in element:
+            return None
+        if " " in name and _SUBTEST.match(name):
+            return None
+        outcome, flaky, number = "pass", False, 0
+        if children:
+            outcome, flaky, text = _verdict(children, is_lit=False)
+            number = texts.put(_without_colours(text))
+        found[test := start + name] = _reported((outcome, _seconds(element.get("time", "")), suite, flaky, number))
+    is_plain = len(found) == len(elements) and max(map(len, found)) <= limits.NAME
+    return test if is_plain and report.add_new(found) else None
 
 
 def add_case(report: ParsedFile, texts: Texts, case: CaseElement) -> str | None:
@@ -116,7 +154,7 @@ def add_case(report: ParsedFile, texts: Texts, case: CaseElement) -> str | None:
         report.note_stop("the runner was interrupted in a test that it does not name")
         return None
     lit_test = _lit_test(case, classname, name)
-    outcome, flaky, text = _verdict(case, lit_test is not None)
+    outcome, flaky, text = _verdict(case.children, lit_test is not None)
     if case.children:
         text = _without_colours(text)
     if "status" in attributes or "result" in attributes:

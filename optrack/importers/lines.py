@@ -9,11 +9,15 @@ from optrack.model.text import printable
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 STAMP = rf"\d{{4}}-\d\d-\d\d[T ]{_TIME}(?:Z|[-+]\d\d:?\d\d)?"
+#: Nix's package, BuildKit's step and seconds, and Compose's service.
+_JOB = r"[\w.+-]{1,100}(?<!-)>|#\d{1,4} \d{1,6}\.\d{1,3}|[A-Za-z][\w.-]{0,100}[-_]\d{1,3} {1,40}\|"
 #: Starts with the newline, not ^, which lets the search skip from line to line.
 _PREFIX = re.compile(
-    r"\n(?=[ >\d\[#\ufeff\ufffd]|[^\t\n]{1,200}\t)[\ufeff\ufffd]{0,20}(?: {0,3}> ?){0,8}"
+    r"\n(?=[ >\d\[#\ufeff\ufffd]|[^\t\n>|]{1,200}[\t>|])[\ufeff\ufffd]{0,20}(?: {0,8}> ?){0,8}"
+    rf"(?:(?:{_JOB})(?: |(?=\n)))?"
     # `gh run view --log` names the job and the step before each time stamp.
     rf"(?:(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t\ufeff?)?(?:{STAMP}|{_TIME}|\[(?:{STAMP}|{_TIME})\])(?:[ \t]|(?=\n)))?"
+    rf"(?:(?:{_JOB})(?: |(?=\n)))?"
     r"(?:##\[(?:error|warning)\])?"
 )
 _CHUNK = 1 << 20

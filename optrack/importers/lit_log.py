@@ -1,7 +1,9 @@
 """Follows LLVM's lit through a log."""
 
 import re
+import textwrap
 
+from optrack.importers.deaths import lit_failure
 from optrack.importers.names import lit_id
 from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.runners import Runner, Section
@@ -77,8 +79,11 @@ class LitLog(Runner):
 
     def _close_section(self) -> None:
         section, self.section = self.section, None
-        if section and self.session.results.get(section.title, _REPORTED_AS["FAIL"]).outcome in BAD:
-            self.record_failure(section.title, section.text())
+        seen = section and self.session.results.get(section.title, _REPORTED_AS["FAIL"])
+        if section and seen and seen.outcome in BAD:
+            # The whole log may have been indented.
+            outcome, text = lit_failure(textwrap.dedent(section.text().traceback), seen.outcome == "timeout")
+            self.record_failure(section.title, text, outcome)
 
     def close(self) -> None:
         self._close_section()

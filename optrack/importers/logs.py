@@ -5,6 +5,7 @@ from typing import IO
 
 from optrack.importers.dates import parse_date
 from optrack.importers.endings import Endings
+from optrack.importers.excerpts import Excerpts
 from optrack.importers.lines import STAMP, clean_lines
 from optrack.importers.lit_log import LitLog
 from optrack.importers.parsed import ParsedFile
@@ -21,27 +22,34 @@ _FIRST_STAMP = re.compile(rf"^(?:[> \[]{{0,20}}|[^\t\n]{{1,200}}\t[^\t\n]{{1,200
 def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> ParsedFile:
     stamp = _FIRST_STAMP.search(head)
     report = ParsedFile(name, is_log=True, started=parse_date(stamp[1]) if stamp else None)
+    excerpts = Excerpts(report, texts)
     runners: list[Runner] = [runner(report, texts) for runner in _RUNNERS]
     active, endings = runners[0], Endings(report, texts)
-    for line in clean_lines(stream):
-        text = line.strip()
+    for line in map(str.rstrip, clean_lines(stream)):
+        text = line.lstrip()
         endings.add_output(text, active)
-        if "::" in text or _OPENING.match(text):
+        if "::" in text or "] node down: " in text or _OPENING.match(text):
             if text.startswith(("`", "- ", "* ")) and "::" in text:
                 text = text.removeprefix("- ").removeprefix("* ").strip("`")
-            if active.claim(text):
-                endings.note_progress(active.TOTALS.match(text) is not None)
-                continue
-            others = () if active.quoting else runners
-            if claimant := next((other for other in others if other is not active and other.claim(text)), None):
-                active.settle(went_on=False)
+            claimant: Runner | None = active
+            if not active.claim(text):
+                others = () if active.quoting else runners
+                if claimant := next((other for other in others if other is not active and other.claim(text)), None):
+                    active.settle(went_on=False)
+            if claimant:
                 active = claimant
                 endings.note_progress(active.TOTALS.match(text) is not None)
+                excerpts.restart(active.summary)
+                active.summary = None
                 continue
         elif text.startswith("```"):
+            excerpts.end_message()
             continue
+        if active.idle:
+            excerpts.add(line)
         active.add_output(line)
     for runner in runners:
         runner.close()
+    excerpts.close()
     endings.close()
     return report

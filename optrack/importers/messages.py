@@ -4,37 +4,27 @@ import re
 import textwrap
 
 from optrack.backends.failure_kinds import classify
+from optrack.importers.deaths import death_reported
 from optrack.importers.parsed import Reported
 from optrack.importers.texts import Text
 from optrack.model.failures import parse_mismatch, parse_sample_index
-from optrack.model.results import BAD, Attempt, Outcome
-from optrack.model.secrets import mask, shell_secrets
-from optrack.model.text import first_line
+from optrack.model.results import BAD, Attempt
 
+#: How an exception's line starts. Triton's and Dynamo's have other endings, but come with their module.
+EXCEPTION = r"(?:[\w.]{0,200}(?:Error|Exception|Failed|Failure)(?::|$)|(?:\w{1,50}\.){2,9}[A-Z]\w{1,80}:)"
 _CHAIN = re.compile(r"^ *(?:The above exception was the direct cause|During handling of the above exception).*", re.M)
 _MARKED = re.compile(r"^ {0,8}E(?:   (.*)| *)$", re.M)
 _TRACEBACK = re.compile(r"^( *)Traceback \(most recent call last\):$", re.M)
-_RAISED = re.compile(r"^ *[\w.]{0,200}(?:Error|Exception|Failed|Failure)(?::|$)", re.M)
+_RAISED = re.compile(rf"^ *{EXCEPTION}", re.M)
 _DIAGNOSTIC = re.compile(r"^.{0,500}?\b(?:error|LLVM ERROR): .*", re.M)
-_PRINTED = re.compile(r"^# \| (.*)", re.M)
 _PHASE = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
 _SAMPLE_NOTE = re.compile(r"Caused by sample input at index|To execute this test, run")
-#: Runners report these as plain failures.
-_NOT_A_FAIL: tuple[tuple[Outcome, re.Pattern[str]], ...] = (
-    ("crash", re.compile(r"[Ww]orker '?gw\d+'? crashed while running|.{0,200}running the test CRASHED with signal")),
-    ("timeout", re.compile(r"Failed: Timeout [(>]|Reached timeout of \d+ seconds")),
-    ("xpass", re.compile(r"\[XPASS\(strict\)\]|(?:Failed: )?Unexpected success")),
-)
-
-
-def short_line(text: str) -> str:
-    """Masked before it is cut, since half a secret is not recognised as one."""
-    return first_line(mask(text, shell_secrets()))
+_UNEXPECTED_PASS = re.compile(r"\[XPASS\(strict\)\]|(?:Failed: )?Unexpected success")
 
 
 def _raised(traceback: str) -> str:
     """The exception that one traceback ends in, in pytest's style or Python's own."""
-    if marked := _MARKED.findall(traceback):
+    if "E   " in traceback and (marked := _MARKED.findall(traceback)):
         return textwrap.dedent("\n".join(marked)).strip()
     header = _TRACEBACK.search(traceback)
     after_frames = re.compile(rf"^{header[1]}(?!File \")\w", re.M).search(traceback, header.end()) if header else None
@@ -43,11 +33,22 @@ def _raised(traceback: str) -> str:
 
 
 def exception_in(traceback: str) -> str:
-    chain = [raised for part in _CHAIN.split(traceback) if (raised := _raised(part))]
+    parts = _CHAIN.split(traceback) if " above exception" in traceback else [traceback]
+    chain = [raised for part in parts if (raised := _raised(part))]
     # PyTorch wraps the real error in a bare Exception that names the sample.
     if len(chain) > 1 and chain[-1].startswith("Exception: ") and (note := _SAMPLE_NOTE.search(chain[-1])):
         return f"{chain[-2]}\n\n{chain[-1][note.start() :]}"
     return chain[-1] if chain else ""
+
+
+def last_traceback(output: str) -> str:
+    """With those that it is chained to, and without what was printed before."""
+    start = end_of_last = 0
+    for header in _TRACEBACK.finditer(output):
+        if not _CHAIN.search(output, end_of_last, header.start()):
+            start = header.start()
+        end_of_last = header.end()
+    return output[start:]
 
 
 def _message(text: Text, summary: str) -> str:
@@ -55,8 +56,7 @@ def _message(text: Text, summary: str) -> str:
         return raised
     # xdist starts a traceback with a line on its worker.
     body = re.sub(r"\A\[gw\d+\] .*\n?", "", text.traceback.strip()).strip()
-    # lit marks what the commands printed; the commands themselves may hold the word `error` too.
-    if not summary and (diagnostic := _DIAGNOSTIC.search("\n".join(_PRINTED.findall(body)) or body)):
+    if not summary and (diagnostic := _DIAGNOSTIC.search(body)):
         return diagnostic[0].strip()
     return body if summary in body else f"{summary}\n{body}".strip()
 
@@ -71,11 +71,10 @@ def attempt_of(case: str, seen: Reported, text: Text, suite: str, is_whole_test:
     summary = phase[1] if (phase := _PHASE.fullmatch(text.summary)) else text.summary.strip()
     message = _message(text, summary) if outcome not in ("crash", "timeout") or not summary else summary
     if outcome == "fail":
-        outcome = next(
-            (symptom for symptom, words in _NOT_A_FAIL if words.match(message) or words.match(summary)), outcome
-        )
+        unexpected = _UNEXPECTED_PASS.match(message) or _UNEXPECTED_PASS.match(summary)
+        outcome = death_reported(message, summary) or ("xpass" if unexpected else "fail")
     # Source lines and captured output may speak of other errors, so they have no say in the kind.
-    evidence = f"{message}\n{summary}"
+    evidence = message if summary in message else f"{message}\n{summary}"
     sample = parse_sample_index(f"{evidence}\n{text.traceback}") if is_whole_test and outcome in BAD else None
     log = "\n".join(filter(None, [text.traceback, text.output]))
     return Attempt(

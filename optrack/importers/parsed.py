@@ -1,6 +1,6 @@
 """What one file says, and how two things said of one test add up."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -37,6 +37,9 @@ def merged(old: Reported, new: Reported, ran_again: bool) -> Reported:
     if old.outcome in BAD and new.outcome in BAD:
         # The first error is the cause; a teardown or a retry on a lost device only follows from it.
         first = old if old.text and not ran_again else new if new.text else old
+        # But no failure hides that the process died.
+        if (old.outcome == "fail") != (new.outcome == "fail"):
+            first = new if old.outcome == "fail" else old
         return Reported(first.outcome, seconds, suite, flaky, first.text)
     if old.outcome in BAD:
         return Reported(new.outcome, seconds, suite, True, old.text or new.text)
@@ -81,6 +84,16 @@ class ParsedFile:
         if len(self.results) > self.most_tests:
             self._check_size()
 
+    def add_new(self, results: Mapping[str, Reported]) -> bool:
+        """All at once, or none if one has been named before."""
+        if self.unfinished or not self.results.keys().isdisjoint(results):
+            return False
+        self.results.update(results)
+        self.count_name("".join(results))
+        if len(self.results) > self.most_tests:
+            self._check_size()
+        return True
+
     def leave_unfinished(self, test: str) -> None:
         """An earlier failure still stands; an earlier pass does not."""
         if test not in self.results or self.results[test].outcome not in BAD:
@@ -102,8 +115,8 @@ class ParsedFile:
             self.name_bytes += later.name_bytes
         later.results = {}
 
-    def rename(self, new_name: Callable[[str], str]) -> None:
-        if renamed := {test: name for test in (*self.results, *self.unfinished) if (name := new_name(test)) != test}:
+    def rename(self, renamed: Mapping[str, str]) -> None:
+        if renamed:
             results, self.results, self.name_bytes = self.results, {}, 0
             for test, seen in results.items():
                 self.add(renamed.get(test, test), seen, ran_again=True)

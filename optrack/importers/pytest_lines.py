@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from optrack.importers.deaths import WORKER_CRASHED
+from optrack.importers.messages import EXCEPTION
 from optrack.importers.names import split_node_id
 from optrack.model.results import Outcome
 
@@ -23,6 +25,11 @@ _REPORTED = re.compile(
     rf"(?:\[(?P<worker>gw\d+)\] (?:\[[ \d/%]+\] |[\d.]+[mu]?s )?)?"
     rf"(?:{_STATUS}|(?:[(\[].{{0,200}}?[)\]] )?SUBFAIL(?:ED)?(?:[(\[].{{0,200}}?[)\]])?) +"
 )
+#: Before a message. Editors turn it into a longer one.
+_DASH = re.compile(" +[-\u2013\u2014] +")
+_LEADING_SECONDS = re.compile(r"\[(\d{1,9}\.\d{1,9})s\] +")
+#: pytest cuts a message to the terminal's width, even within the exception's name.
+_ERROR = re.compile(rf"{_DASH.pattern}(?={EXCEPTION}|assert |[\w.]{{1,200}}\.\.\.$|{WORKER_CRASHED.pattern})")
 _DEFINED_IN = re.compile(r" <- \S+")
 _COUNT = re.compile(r"(\d{1,9}) (failed|passed|skipped|deselected|xfailed|xpassed|error)")
 TOTALS = re.compile(
@@ -76,10 +83,21 @@ def parse_reported(line: str) -> tuple[str, Status, str | None] | None:
     if not match or not named or (named[1] and named[1][0] != " "):
         return None
     test, rest = named
-    if "::" not in test and (match["word"] != "ERROR" or (rest and not rest.startswith(" - "))):
+    dash = _DASH.match(rest)
+    if "::" not in test and (match["word"] != "ERROR" or (rest and not dash)):
         return None
-    reason = rest.strip().removeprefix("- ") if rest.startswith(" - ") else ""
+    reason = rest[dash.end() :].strip() if dash else ""
     return test, Status(OUTCOMES[match["word"] or "SUBFAIL"], float(match["seconds"] or 0), reason), match["worker"]
+
+
+def parse_unworded(line: str) -> tuple[str, Status] | None:
+    """`path::test - error`: a failure's line of the short summary, copied without its first word."""
+    seconds = _LEADING_SECONDS.match(line)
+    named = split_node_id(line[seconds.end() if seconds else 0 :])
+    if not named or "::" not in named[0] or " " in named[0].partition("::")[0]:
+        return None
+    error = _ERROR.match(named[1])
+    return (named[0], Status("fail", float(seconds[1]) if seconds else 0, named[1][error.end() :])) if error else None
 
 
 def parse_totals(line: str) -> dict[str, int]:

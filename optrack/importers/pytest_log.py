@@ -1,9 +1,10 @@
 """Follows pytest's sessions through a log: verbose or not, under xdist, or in a pasted excerpt."""
 
 import re
+from itertools import chain
 from typing import Literal
 
-from optrack.importers.messages import short_line
+from optrack.importers.deaths import WORKER_CRASHED, WORKER_DOWN
 from optrack.importers.names import split_node_id
 from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.pytest_lines import (
@@ -14,11 +15,13 @@ from optrack.importers.pytest_lines import (
     parse_reported,
     parse_start,
     parse_totals,
+    parse_unworded,
 )
 from optrack.importers.pytest_sections import TITLE, match_sections
 from optrack.importers.runners import Runner, Section, Started
-from optrack.importers.texts import Clip, Text, Texts
+from optrack.importers.texts import Clip, Text, Texts, short_line
 from optrack.model.results import BAD
+from optrack.model.spellings import known_names
 
 #: `loose` is outside any session: an excerpt, or the output of `pytest -q`.
 Phase = Literal["loose", "running", "failures", "reruns", "summary", "other"]
@@ -30,7 +33,6 @@ _PHASES: dict[str, Phase] = {
 _BANNER = re.compile(r"=+ (.+?) =+")
 _STOP = re.compile(r"!+ (.*(?:stopping after|Interrupt|Exit).*?) !+|(INTERNALERROR)>.*")
 _COLLECTED = re.compile(r"(?:collecting \.\.\. )?collected (\d{1,9}) item|\d+ workers? \[(\d{1,9}) item")
-_CRASHED = re.compile(r"[Ww]orker '?gw\d+'? crashed while running ['\"](.*)['\"]")
 _CAPTURED = re.compile(r"-+ (?:Captured |generated xml)")
 
 
@@ -50,11 +52,18 @@ class PytestLog(Runner):
         self._collected: int | None = None
         #: One test can fail several times over: in its subtests, and in its teardown.
         self._failures_listed = 0
+        #: What xdist has said of each worker that died, and of each test that killed one.
+        self._workers_down: dict[str, str] = {}
+        self._crashes: dict[str, str] = {}
         self._sections: dict[bool, list[tuple[str, int]]] = {False: [], True: []}
 
     @property
     def quoting(self) -> bool:
         return self.section is not None and self._open
+
+    @property
+    def idle(self) -> bool:
+        return self._phase != "other" and super().idle
 
     def claim(self, line: str) -> bool:
         if TOTALS.match(line):
@@ -71,10 +80,14 @@ class PytestLog(Runner):
         elif self.section and _CAPTURED.match(line):
             self.section.output = self.section.output or Clip()
             return False
-        elif (crashed := _CRASHED.fullmatch(line)) and (named := split_node_id(crashed[1])):
-            self.record_failure(named[0], Text(line))
+        elif (crashed := WORKER_CRASHED.fullmatch(line)) and (named := split_node_id(crashed["test"] or "")):
+            self.report.count_name(line)
+            self._crashes[named[0]] = line
         elif self.quoting or self._phase == "other":
             return False
+        elif down := WORKER_DOWN.search(line):
+            self.report.count_name(line)
+            self._workers_down[down["worker"]] = short_line(down[0])
         elif self._phase == "running" and self._collected is None and (collected := _COLLECTED.match(line)):
             self._collected = int(collected[1] or collected[2])
         else:
@@ -84,6 +97,8 @@ class PytestLog(Runner):
     def _claim_test(self, line: str) -> bool:
         if reported := parse_reported(line):
             return self._take_reported(*reported)
+        if self._phase != "running" and (failure := parse_unworded(line)):
+            return self._take_reported(*failure, None)
         start = self._phase in ("running", "loose") and parse_start(line)
         if not start:
             return False
@@ -109,11 +124,14 @@ class PytestLog(Runner):
             self.started = None
         self.settle(went_on=True)
         self._close_section()
-        if worker or (status.outcome not in BAD and self._phase != "summary"):
+        if worker in self._workers_down and status.outcome in BAD:
+            self.session.add(test, Reported("crash", text=self.texts.put(Text(self._workers_down.pop(worker)))))
+        elif worker or (status.outcome not in BAD and self._phase != "summary"):
             self.session.add(test, self._reported(status))
         elif status.outcome in BAD:
             self._failures_listed += 1
             self.record_failure(test, Text(status.reason))
+            self.summary = test, status.reason
         elif test not in self.session.results:
             self.session.add(test, self._reported(status))
         return True
@@ -145,6 +163,15 @@ class PytestLog(Runner):
             self.report.count_name(section.title)
             self._sections[self._phase == "reruns"].append((section.title, self.texts.put(section.text())))
 
+    def _attach_crashes(self) -> None:
+        results = self.session.results
+        suspects = (test for test, seen in results.items() if seen.outcome in BAD or seen.flaky)
+        names = known_names(self._crashes, chain(suspects, self.session.unfinished))
+        for mention, words in self._crashes.items():
+            test = names.get(mention, mention)
+            if test not in results or results[test].outcome in BAD or not results[test].flaky:
+                self.record_failure(test, Text(words), "crash")
+
     def _attach_sections(self) -> None:
         results = self.session.results
         failed = [test for test, seen in results.items() if seen.outcome in BAD]
@@ -158,6 +185,7 @@ class PytestLog(Runner):
     def _finish(self, totals: dict[str, int] | None) -> None:
         self.settle(went_on=totals is not None)
         self._close_section()
+        self._attach_crashes()
         self._attach_sections()
         results = self.session.results
         named_all = totals is not None and len(results) >= (self._collected or len(results) + 1)

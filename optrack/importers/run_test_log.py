@@ -7,7 +7,7 @@ from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.pytest_log import PytestLog
 from optrack.importers.texts import Text, Texts
 from optrack.model.results import BAD
-from optrack.model.spellings import may_be_same_file, place_of
+from optrack.model.spellings import known_names
 
 _VERDICT = re.compile(r"FAILED CONSISTENTLY: |The following tests failed (?:consistently|(?P<retried>and then succ))")
 _QUOTED = re.compile(r"'([^']+)'|\"([^\"]+)\"")
@@ -49,11 +49,9 @@ class RunTestLog(PytestLog):
         super().close()
         results = self.report.results
         # The summaries start their paths at the checkout, and pytest's lines at its test folder.
-        places = {place_of(test) for test in (*results, *self.report.unfinished)} if self._verdicts else set()
-        for test, passed in self._verdicts.items():
-            file = place_of(test)
-            spellings = (place + test[len(file) :] for place in sorted(places) if may_be_same_file(place, file))
-            test = next((name for name in spellings if name in results or name in self.report.unfinished), test)
+        names = known_names(self._verdicts, [*results, *self.report.unfinished])
+        for mention, passed in self._verdicts.items():
+            test = names.get(mention, mention)
             if passed:
                 self.report.lists_all &= test in results
                 self.report.add(test, Reported("pass", flaky=True))

@@ -5,35 +5,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from optrack.importers.messages import exception_in, short_line
+from optrack.importers.deaths import death_in
+from optrack.importers.messages import exception_in
 from optrack.importers.names import owner_of
 from optrack.importers.parsed import ParsedFile, Reported
-from optrack.importers.texts import Clip, Text, Texts
+from optrack.importers.texts import Clip, Text, Texts, short_line
 from optrack.model.cases import EXIT_CASE
 from optrack.model.results import BAD, Outcome
 from optrack.model.spellings import place_of
-
-#: Cheap to look for in every line, unlike the patterns that then decide.
-_LAST_WORD_HINT = re.compile(
-    "ault|atal|bort|dumped|Bus e|llegal|Killed|exit code|Timeout|Command took|returning 124|d signal"
-)
-_TIMEOUT = re.compile(
-    r"Command took >\d+min, re|\+{3} Timeout \+{3}|Timeout \(\d+:\d\d:\d\d\)!|returning 124\b|exit code:? 124\b"
-)
-_CRASH = re.compile(
-    r"Fatal Python error|Windows fatal exception|Segmentation fault|core dumped|\b(?:Aborted|Killed)(?:$| {2})"
-    r"|Bus error|Illegal instruction|Abort was called at|exit code:? (?:-(?:[4678]|9|11)|13[245679]|-?[13]\d{9})\b"
-    r"|Got exit code -[1-9]|failed! Received signal"
-)
-
-
-def death_in(line: str) -> tuple[Outcome, str] | None:
-    """The outcome and the last words, if the line tells of a process that died or ran out of time."""
-    if not _LAST_WORD_HINT.search(line):
-        return None
-    if _TIMEOUT.search(line):
-        return "timeout", short_line(line.strip("+ "))
-    return ("crash", short_line(line)) if _CRASH.search(line) else None
 
 
 def note_fixture_error(report: ParsedFile, texts: Texts, fixture: str, text: Text, file: str = "") -> None:
@@ -95,6 +74,8 @@ class Runner(ABC):
         self.session = ParsedFile(report.name)
         self.started: Started | None = None
         self.section: Section | None = None
+        #: The test and the message on the line just claimed, if the message may go on below it.
+        self.summary: tuple[str, str] | None = None
 
     @abstractmethod
     def claim(self, line: str) -> bool:
@@ -108,6 +89,11 @@ class Runner(ABC):
     def quoting(self) -> bool:
         """It is showing a test's output, where no other runner's words are to be believed."""
         return False
+
+    @property
+    def idle(self) -> bool:
+        """It has no use for a line that it does not claim."""
+        return not (self.section or self.started)
 
     def add_output(self, line: str) -> None:
         """Takes a line that no runner claimed."""
@@ -137,9 +123,10 @@ class Runner(ABC):
         old = self.session.results.get(test)
         if old is None or old.outcome not in BAD:
             self.session.add(test, Reported(outcome, text=self.texts.put(text)))
+        elif outcome != "fail":
+            self.session.results[test] = old._replace(outcome=outcome, text=self.texts.put(text))
         else:
-            both = Text(*(known or new for known, new in zip(self.texts.get(old.text), text, strict=True)))
-            self.session.results[test] = old._replace(text=self.texts.put(both))
+            self.session.results[test] = old._replace(text=self.texts.put(self.texts.get(old.text).filled_from(text)))
 
     def end_session(self, lists_all: bool) -> None:
         session, self.session = self.session, ParsedFile(self.report.name)

@@ -15,9 +15,11 @@ SIZE_LIMIT = 16 << 20
 
 _NODE_ID = re.compile(r"(?P<file>[^#:\[]+\.py)(?P<rest>(?:::\w+)+(?:\[.*\])?(?:@regexp)?|)|(?P<bare>test\w*(?:\[.*)?)")
 _TRAILING_COMMENT = re.compile(r"(?<!\s)\s+#[^\]]*$")
-_XPU_OPS = re.compile(
-    r"(?:[-*>] )?(?P<struck>~~)?`?[\w-]+, ?(?P<owner>[\w.-]*), ?(?P<name>test\w*(?:\[.*\])?)`?(?:~~|\s|$)"
-)
+_XPU_OPS_LINE = r"(?:[-*>] )?(?P<struck>~~)?`?[\w-]+, ?(?P<owner>{}), ?(?P<name>{})`?(?:~~|\s|$)"
+_XPU_OPS = re.compile(_XPU_OPS_LINE.format(r"[\w.-]*", r"test\w*(?:\[.*\])?"))
+#: JUnit gives a module that could not be collected no class, and its dotted path as the name.
+_XPU_OPS_MODULE = re.compile(_XPU_OPS_LINE.format("", r"[\w./-]+"))
+_XPU_OPS_OTHER = re.compile(_XPU_OPS_LINE.format(r"[\w.-]+", r"\w+"))
 _MISTYPED_CASE = re.compile(r"[\w-]+[,;\t] ?[\w.-]*[,;\t] ?test")
 _FENCE = re.compile(r"^```\w* *$", re.M)
 _CASES_HEADING = re.compile(r"\W{0,8}Cases:\W{0,8}")
@@ -57,11 +59,16 @@ def _xpu_ops(lines: list[str]) -> Iterator[Entry]:
             in_list = False
         elif line.startswith("# "):
             ticket = next(iter(urls_in(line)), None)
+        elif in_list and (match := _XPU_OPS_MODULE.match(line)):
+            file = match["name"].removesuffix(".py").replace(".", "/") + ".py"
+            yield Entry(file, line, number, ticket, void="struck out" if match["struck"] else None)
         elif in_list and (match := _XPU_OPS.match(line)):
             void = "struck out" if match["struck"] else None
             yield Entry(node_id(match["owner"], match["name"]), line, number, ticket, void=void)
         elif in_list and _MISTYPED_CASE.match(line):
             raise InputError(f"line {number}: {first_line(line, 80)!r} is not of the form op_ut,dotted.Class,test_name")
+        elif in_list and (match := _XPU_OPS_OTHER.match(line)):
+            yield Entry(node_id(match["owner"], match["name"]), line, number, ticket, void="not a test")
 
 
 def _disabled(name: re.Match[str], line: int | None, ticket: str | None, platforms: list[str]) -> Iterator[Entry]:
@@ -106,7 +113,7 @@ def parse_skip_list(text: str) -> list[Entry]:
     if text.lstrip().startswith("{"):
         return list(_pytorch_json(text))
     lines = [line.strip() for line in printable(text).split("\n")]
-    if any(_CASES_HEADING.fullmatch(line) or _XPU_OPS.match(line) for line in lines):
+    if any(_CASES_HEADING.fullmatch(line) or _XPU_OPS.match(line) or _XPU_OPS_MODULE.match(line) for line in lines):
         return list(_xpu_ops(lines))
     # A Triton list may quote one of PyTorch's titles in a comment.
     if any(map(_PYTORCH_TITLE.search, lines)) and not any(map(_NODE_ID.fullmatch, lines)):

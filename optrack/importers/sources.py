@@ -21,9 +21,8 @@ from typing import IO, Any
 from optrack.importers import limits
 from optrack.importers.parsed import BrokenFile
 
-#: In a folder or archive only these are opened, and only the strict ones have to hold results.
+#: In a folder or archive only these are opened.
 _READ = re.compile(r"\.(xml|log|txt|out|md|env|zip|tar|tgz|gz)$", re.IGNORECASE)
-_STRICT = re.compile(r"\.(xml|log)$", re.IGNORECASE)
 _DAMAGE = (
     *(OSError, EOFError, UnicodeDecodeError, NotImplementedError),
     *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError),
@@ -36,7 +35,8 @@ class Source:
     text: IO[str]
     #: Its first characters, without taking them from `text`.
     head: str
-    must_hold_results: bool
+    #: The user gave it, and not a folder or archive that holds it.
+    is_named: bool
 
 
 class _Metered(io.RawIOBase):
@@ -152,7 +152,7 @@ class Walker:
             return
         text = io.TextIOWrapper(buffered, encoding="utf-8-sig", errors="replace")
         start = head[:4096].decode("utf-8-sig", "replace")
-        if self._read(Source(name, text, start, named or _STRICT.search(name) is not None)):
+        if self._read(Source(name, text, start, named)):
             self.digests.add(digest.digest())
 
     def _gzip(self, name: str, stream: IO[bytes], depth: int, named: bool) -> None:

@@ -6,6 +6,13 @@ from functools import lru_cache
 from typing import IO, NamedTuple
 
 from optrack.importers import limits
+from optrack.model.secrets import mask, shell_secrets
+from optrack.model.text import first_line
+
+
+def short_line(text: str) -> str:
+    """Masked before it is cut, since half a secret is not recognised as one."""
+    return first_line(mask(text, shell_secrets()))
 
 
 class Clip:
@@ -29,8 +36,11 @@ class Clip:
             self._tail_size -= len(self._tail.popleft())
             self._dropped = True
 
+    def whole(self) -> str:
+        return "".join([*self._head, "\n[…]\n" if self._dropped else "", *self._tail])
+
     def __str__(self) -> str:
-        return "".join([*self._head, "\n[…]\n" if self._dropped else "", *self._tail]).strip("\n")
+        return self.whole().strip("\n")
 
 
 class Text(NamedTuple):
@@ -38,6 +48,11 @@ class Text(NamedTuple):
     summary: str = ""
     traceback: str = ""
     output: str = ""
+
+    def filled_from(self, other: "Text") -> "Text":
+        """Two accounts of one failure. The other's summary wins only where it is this one's, and goes on."""
+        summary = other.summary if other.summary.startswith(self.summary) else self.summary
+        return Text(summary, self.traceback or other.traceback, self.output or other.output)
 
 
 class Texts:

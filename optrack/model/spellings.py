@@ -11,6 +11,10 @@ def place_of(case: str) -> str:
     return head if colons or head.endswith(".py") or "/" not in head else head.rpartition("/")[0]
 
 
+def places_of(cases: Iterable[str]) -> set[str]:
+    return {case[:end] if (end := case.find("::")) >= 0 else place_of(case) for case in cases}
+
+
 def dotted(path: str) -> str:
     """As JUnit writes a Python file: `a/b.c/d.py` and `a/b/c/d.py` cannot be told apart in it."""
     return path.removesuffix(".py").replace("/", ".")
@@ -23,6 +27,32 @@ def _key(place: str) -> str:
 
 def may_be_same_file(one: str, other: str) -> bool:
     return not one or not other or _key(one).endswith(_key(other)) or _key(other).endswith(_key(one))
+
+
+def _file_and_rest(case: str) -> tuple[str, str]:
+    file, _, rest = case.partition("::")
+    return (file, rest) if file.endswith(".py") else ("", case)
+
+
+def known_names(mentions: Collection[str], cases: Iterable[str], in_any_file: bool = False) -> dict[str, str]:
+    """For each test that a log mentions in another tool's spelling, the case that it is.
+
+    With `in_any_file`, a mention's file only chooses among the cases that fit, and its class may be left out.
+    """
+    by_function: dict[str, list[str]] = {mention.rpartition("::")[2]: [] for mention in mentions}
+    for case in cases if mentions else ():
+        if (namesakes := by_function.get(case.rpartition("::")[2])) is not None:
+            namesakes.append(case)
+    names = {}
+    for mention in mentions:
+        file, rest = _file_and_rest(mention)
+        namesakes = by_function[mention.rpartition("::")[2]]
+        fitting = [case for case in namesakes if _file_and_rest(case)[1] == rest or (in_any_file and "::" not in rest)]
+        in_file = [case for case in fitting if may_be_same_file(_file_and_rest(case)[0], file)]
+        if found := in_file or (fitting if in_any_file else []):
+            # Of `test_x.py` and `a/test_x.py`, the second is the likelier meaning of `test/a/test_x.py`.
+            names[mention] = mention if mention in found else max(found, key=len)
+    return names
 
 
 def _shorter_places(place: str, by_key: Mapping[str, list[str]]) -> list[str]:

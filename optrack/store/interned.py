@@ -19,9 +19,9 @@ MESSAGE_LIMIT = 4_000
 LOG_LIMIT = 32_000
 
 
-def storable(text: str, limit: int | None = None) -> str:
+def storable(text: str, limit: int | None = None, secrets: frozenset[str] | None = None) -> str:
     """All free text is stored through this. It is masked before it is cut, since half a secret has no form."""
-    masked = mask(printable(text), shell_secrets())
+    masked = mask(printable(text), shell_secrets() if secrets is None else secrets)
     return masked if limit is None else clipped(masked, limit)
 
 
@@ -38,20 +38,28 @@ def phrase_id(db: Db, text: str) -> int:
     return intern(db, "phrases", {"text": storable(text)})
 
 
+def add_cases(db: Db, cases: Sequence[str]) -> dict[str, int]:
+    """Their ids. None of them may be there yet."""
+    if odd := [case for case in cases if "\0" in case]:
+        raise InputError(f"The case name {odd[0][:200]!r} holds a NUL character.")
+    with db.transaction():
+        first = db.value("SELECT coalesce(max(id), 0) + 1 FROM cases")
+        db.execute("INSERT INTO cases (id, name) SELECT ? + key, value FROM json_each(?)", [first, json.dumps(cases)])
+        ids = dict(zip(cases, range(first, first + len(cases)), strict=True))
+        rows = [(*parsed, ids[case]) for case in cases if "::" not in case and (parsed := parse_case(case))]
+        db.execute_many("UPDATE cases SET op = ?, dtype = ?, sample = ? WHERE id = ?", rows)
+    return ids
+
+
+def all_case_ids(db: Db) -> dict[str, int]:
+    return dict(db.execute("SELECT name, id FROM cases"))
+
+
 def case_ids(db: Db, params_by_case: Mapping[str, Mapping[str, str]]) -> dict[str, int]:
     query = "SELECT name, id FROM cases WHERE name IN (SELECT value FROM json_each(?))"
     ids = dict(db.rows(query, [json.dumps(list(params_by_case))]))
     if missing := [case for case in params_by_case if case not in ids]:
-        if odd := [case for case in missing if "\0" in case]:
-            raise InputError(f"The case name {odd[0][:200]!r} holds a NUL character.")
-        with db.transaction():
-            first = db.value("SELECT coalesce(max(id), 0) + 1 FROM cases")
-            db.execute(
-                "INSERT INTO cases (id, name) SELECT ? + key, value FROM json_each(?)", [first, json.dumps(missing)]
-            )
-            ids.update((case, number) for number, case in enumerate(missing, first))
-            rows = [(*parsed, ids[case]) for case in missing if (parsed := parse_case(case))]
-            db.execute_many("UPDATE cases SET op = ?, dtype = ?, sample = ? WHERE id = ?", rows)
+        ids |= add_cases(db, missing)
     with_params = [(json.dumps(params), ids[case]) for case, params in params_by_case.items() if params]
     db.execute_many("UPDATE cases SET params = ? WHERE id = ?", with_params)
     return ids
@@ -77,17 +85,17 @@ def text(db: Db, key: int | None) -> bytes | None:
     return None if content is None else zlib.decompress(content)
 
 
-def detail_id(db: Db, attempt: Attempt) -> int | None:
+def detail_id(db: Db, attempt: Attempt, secrets: frozenset[str]) -> int | None:
     if not (attempt.message or attempt.log or attempt.mismatch or attempt.elements):
         return None
     log_hash = None
     if attempt.log:
-        log_text = storable(attempt.log, LOG_LIMIT).encode()
+        log_text = storable(attempt.log, LOG_LIMIT, secrets).encode()
         log_hash = digest(log_text)
         keep_text(db, log_hash, log_text)
     figures = ["nan" if isinstance(n, float) and math.isnan(n) else n for n in attempt.mismatch or [None] * 4]
     row = {
-        "message": storable(attempt.message, MESSAGE_LIMIT),
+        "message": storable(attempt.message, MESSAGE_LIMIT, secrets),
         "log_hash": log_hash,
         **dict(zip(("mismatch_count", "mismatch_total", "max_abs", "max_rel"), figures, strict=True)),
         "elements": json.dumps(attempt.elements) if attempt.elements else None,

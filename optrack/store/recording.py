@@ -2,15 +2,18 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache, partial
-from itertools import islice
+from itertools import filterfalse
 from operator import attrgetter
+from typing import NamedTuple
 
 from optrack.model.cases import Case
 from optrack.model.failures import cause_of
 from optrack.model.results import BAD, Attempt, Result, Role, derive
+from optrack.model.secrets import shell_secrets
 from optrack.model.text import printable
 from optrack.store import interned, launches, results
 from optrack.store.database import Db
@@ -24,6 +27,10 @@ _INSERT_ALIKE = (
     f"INSERT INTO results (run_id, case_id, suite_id, {', '.join(results.RESULT_FIELDS)}) SELECT :run, key, :suite,"
     f" {', '.join('value' if name == 'ms' else f':{name}' for name in results.RESULT_FIELDS)} FROM json_each(:times)"
 )
+#: For a whole group, what the trigger `count_insert` does for each row at more than the row's own cost.
+_COUNT = (
+    "INSERT INTO counts VALUES (?, ?, ?, ?) ON CONFLICT (run_id, suite_id, outcome) DO UPDATE SET n = n + excluded.n"
+)
 _ALL_BUT_CASE_AND_TIME = attrgetter(*(f.name for f in fields(Attempt) if f.name not in ("case", "seconds", "params")))
 _INSERT_ATTEMPT = (
     f"INSERT OR IGNORE INTO attempts (run_id, case_id, number, role, {', '.join(results.ATTEMPT_FIELDS)})"
@@ -31,9 +38,13 @@ _INSERT_ATTEMPT = (
 )
 
 
-def _as_result(db: Db, attempt: Attempt, phrase_id: Callable[[str], int], keep_texts: bool) -> Result:
+def _as_result(
+    db: Db, attempt: Attempt, phrase_id: Callable[[str], int], keep_texts: bool, secrets: frozenset[str]
+) -> Result:
     inputs, artifacts = attempt.inputs, attempt.artifacts
     failed = attempt.outcome in BAD or attempt.outcome == "xfail"
+    # A log may name a failure and give no message, and then its cause is unknown.
+    cause = failed and cause_of(attempt.kind, interned.storable(attempt.message, secrets=secrets))
     return Result(
         case=Case(attempt.case),
         outcome=attempt.outcome,
@@ -50,8 +61,8 @@ def _as_result(db: Db, attempt: Attempt, phrase_id: Callable[[str], int], keep_t
         output_varies=attempt.output_varies,
         reference_hash=attempt.reference_hash,
         kernels_id=None if artifacts is None else interned.kernels_id(db, artifacts, attempt.kernels, keep_texts),
-        cause_id=phrase_id(cause_of(attempt.kind, interned.storable(attempt.message))) if failed else None,
-        detail_id=interned.detail_id(db, attempt),
+        cause_id=phrase_id(cause) if cause else None,
+        detail_id=interned.detail_id(db, attempt, secrets),
     )
 
 
@@ -59,7 +70,7 @@ def record(db: Db, run_id: int, attempt: Attempt, keep_texts: bool = False) -> R
     """Adds one attempt durably, and returns the case's result as it now stands."""
     with db.transaction():
         key = run_id, interned.case_ids(db, {attempt.case: attempt.params})[attempt.case]
-        result = _as_result(db, attempt, partial(interned.phrase_id, db), keep_texts)
+        result = _as_result(db, attempt, partial(interned.phrase_id, db), keep_texts, shell_secrets())
         if earlier := results.attempts(db, run_id, attempt.case):
             attempts: list[tuple[Role, Result]] = [*earlier, (attempt.role, result)]
             rows = [
@@ -76,28 +87,56 @@ def record(db: Db, run_id: int, attempt: Attempt, keep_texts: bool = False) -> R
     return result
 
 
-def record_many(db: Db, run_id: int, attempts: Iterable[Attempt]) -> None:
+class Alike(NamedTuple):
+    """Cases whose attempts differ from this one only in their times."""
+
+    attempt: Attempt
+    seconds: Mapping[str, float]
+
+
+@contextmanager
+def _without_trigger(db: Db, name: str) -> Iterator[None]:
+    """Within a transaction, so that no one else sees it gone, and a failure brings it back."""
+    definition = db.value("SELECT sql FROM sqlite_master WHERE type = 'trigger' AND name = ?", [name])
+    db.execute(f"DROP TRIGGER {name}")
+    yield
+    db.execute(definition)
+
+
+def record_alike(db: Db, run_id: int, cases: Iterable[str], groups: Iterable[Alike]) -> None:
     """The quick way for cases that have one attempt each and no result yet, all or nothing."""
-    phrase_id = cache(partial(interned.phrase_id, db))
-    remaining = iter(attempts)
+    phrase_id, secrets = cache(partial(interned.phrase_id, db)), shell_secrets()
     # With SQLite's 2 MB, the index of names would be written out and read back for every batch.
     db.execute("PRAGMA cache_size = -16384")
+    with db.transaction(), _without_trigger(db, "count_insert"):
+        ids = interned.all_case_ids(db)
+        # In order, the names fill their index from one end, which takes half the time.
+        new = sorted(filterfalse(ids.__contains__, cases))
+        for start in range(0, len(new), _BATCH):
+            ids |= interned.add_cases(db, new[start : start + _BATCH])
+        for attempt, seconds in groups:
+            result, suite_id = _as_result(db, attempt, phrase_id, True, secrets), phrase_id(attempt.suite)
+            db.execute(_COUNT, (run_id, suite_id, result.outcome, len(seconds)))
+            if len(seconds) == 1:
+                db.execute(_INSERT_RESULT, (run_id, ids[attempt.case], suite_id, *result[1:]))
+                continue
+            # A statement for each row costs more than the row.
+            times = {ids[name]: round(each * 1000) for name, each in seconds.items()}
+            shared = {**result._asdict(), "run": run_id, "suite": suite_id}
+            db.execute(_INSERT_ALIKE, {**shared, "times": json.dumps(times)})
+
+
+def record_many(db: Db, run_id: int, attempts: Iterable[Attempt]) -> None:
+    """As `record_alike`, for attempts that have not been grouped."""
+    groups: dict[object, list[Attempt]] = defaultdict(list)
+    params = {}
+    for attempt in attempts:
+        groups[_ALL_BUT_CASE_AND_TIME(attempt) if attempt.elements is None else attempt.case].append(attempt)
+        params[attempt.case] = attempt.params
     with db.transaction():
-        while batch := list(islice(remaining, _BATCH)):
-            ids = interned.case_ids(db, {attempt.case: attempt.params for attempt in batch})
-            # A statement for each row costs more than the row, and most rows of an import are alike.
-            groups: dict[object, list[Attempt]] = defaultdict(list)
-            for attempt in batch:
-                groups[_ALL_BUT_CASE_AND_TIME(attempt) if attempt.elements is None else attempt.case].append(attempt)
-            rows = []
-            for first, *others in groups.values():
-                result, suite_id = _as_result(db, first, phrase_id, True), phrase_id(first.suite)
-                if others:
-                    times = json.dumps({ids[each.case]: round(each.seconds * 1000) for each in (first, *others)})
-                    db.execute(_INSERT_ALIKE, {**result._asdict(), "run": run_id, "suite": suite_id, "times": times})
-                else:
-                    rows.append((run_id, ids[first.case], suite_id, *result[1:]))
-            db.execute_many(_INSERT_RESULT, rows)
+        interned.case_ids(db, params)
+        alike = (Alike(same[0], {each.case: each.seconds for each in same}) for same in groups.values())
+        record_alike(db, run_id, params, alike)
 
 
 def mark_unexpected_passes(db: Db, run_id: int, cases: Sequence[str]) -> None:

@@ -128,6 +128,15 @@ def case_names(db: Db, prefix: str = "") -> list[Case]:
     return sorted((Case(name) for (name,) in rows), key=sort_key)
 
 
+def case_names_outside(db: Db, prefixes: Iterable[str]) -> list[str]:
+    """Those that start with none of these, found without reading those that do."""
+    starts = sorted(prefixes)
+    gaps = zip(["", *(start + _LAST_CHARACTER for start in starts)], [*starts, _LAST_CHARACTER], strict=True)
+    query = """SELECT name FROM json_each(?) CROSS JOIN cases
+        WHERE name >= json_extract(value, '$[0]') AND name < json_extract(value, '$[1]')"""
+    return [name for (name,) in db.rows(query, [_json(gaps)])]
+
+
 def op_names(db: Db) -> list[str]:
     return [op for (op,) in db.rows("SELECT DISTINCT op FROM cases WHERE op IS NOT NULL")]
 
@@ -183,7 +192,9 @@ def outputs_compared(db: Db, base_id: int, new_id: int) -> bool:
 
 
 def cases_with_other_inputs(db: Db, base_id: int, new_id: int) -> int:
-    query = f"SELECT count(*) FROM {_PAIRED} WHERE a.run_id = :base AND a.inputs_id != b.inputs_id"
+    query = f"SELECT count(*) FROM {_PAIRED} WHERE a.run_id = :base"
+    # The first test spares an import, which has no inputs, the join.
+    query += " AND a.inputs_id IS NOT NULL AND a.inputs_id != b.inputs_id"
     return int(db.value(query, {"base": base_id, "new": new_id}))
 
 

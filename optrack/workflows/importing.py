@@ -1,9 +1,12 @@
 """Stores results that were made elsewhere as one run."""
 
+import gc
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
+from functools import partial
 from typing import get_args
 
 from optrack.importers.assemble import Given, assemble, date_of, store
@@ -50,13 +53,24 @@ def checked(
     return Given(label, fields, as_text(env), None if date is None else _given_date(date), covers)
 
 
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """An import keeps nearly all that it allocates, so looking for cycles among it finds few."""
+    usual = gc.get_threshold()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def import_files(
     reading: Db, writing: Callable[[], Db], paths: Sequence[str], given: Given, skip_bad: bool, progress: Progress
 ) -> Imported:
     """The database is opened for writing, and so created, only once the files have proved good."""
-    with tempfile.TemporaryFile() as spool:
+    with _collecting_rarely(), tempfile.TemporaryFile() as spool:
         gathered = gather(list(paths), Texts(spool), skip_bad)
-        run, parsed = assemble(gathered, given, results.case_names(reading))
+        run, parsed = assemble(gathered, given, partial(results.case_names_outside, reading))
         is_dated = date_of(gathered, given) is not None
         run, is_new = store(writing(), run, parsed, gathered.texts, is_dated)
     if gathered.passed_over:

@@ -182,3 +182,12 @@ def test_status_attributes(optrack, attributes, children, outcome):
 def test_an_error_outside_any_test_makes_the_run_incomplete(optrack):
     report = write("a.xml", '<testsuite><testcase name="t"/><error message="device lost"/></testsuite>')
     assert "device lost" in Imported(optrack, report).run["stopped"]
+
+
+def test_many_tests_keep_their_own_times_counts_and_retries(optrack):
+    tests = [(f"t.py::test_a[{n}]", "xfail" if n % 7 == 0 else "pass") for n in range(350)]
+    text = junit([("t.py::test_a[300]", "fail"), *tests]).replace('[20]" time="0.5"', '[20]" time="2.25"')
+    imported = Imported(optrack, write("a.xml", text))
+    assert imported.outcomes == dict(tests) | {"t.py::test_a[300]": "pass flaky"}
+    assert [imported.results[f"t.py::test_a[{n}]"]["seconds"] for n in (19, 20)] == [0.5, 2.25]
+    assert (imported.run["counts"]["pass"], imported.run["counts"]["xfail"]) == (300, 50)

@@ -16,6 +16,12 @@ WRAPPERS = {
     "indented": lambda line: f"    {line}",
     "colours": lambda line: f"\x1b[1m{line.replace('FAILED', chr(27) + '[31mFAILED')}\x1b[0m",
     "no-break spaces": lambda line: line.replace(" ", "\xa0"),
+    "nix": lambda line: f"python3.12-triton> {line}".rstrip(),
+    "nix under github": lambda line: f"{STAMP}torch-2.9.0+xpu> {line}",
+    "nix's last lines": lambda line: f"       > {line}",
+    "buildkit": lambda line: f"#14 203.7 {line}",
+    "compose": lambda line: f"tests-1  | {line}",
+    "trailing spaces": lambda line: line + "  ",
     "crlf": lambda line: line + "\r",
 }
 

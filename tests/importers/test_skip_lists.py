@@ -146,3 +146,11 @@ def test_any_text_is_read_or_refused(text):
         assert "line" in str(error) or "JSON" in str(error)
     else:
         assert all(as_issue(entry, "T").pattern for entry in entries)
+
+
+@pytest.mark.parametrize("module", ["ops-x.test.test_view_xpu", "ops-x/test/test_view_xpu.py"])
+def test_an_entry_with_no_class_is_a_whole_file(optrack, module):
+    text = f"Cases:\nop_ut,,{module}\n~~op_ut,,a.test_fixed~~\nop_ut,a.TestA,setUpClass\n"
+    reply = optrack("known", "import", write("issue.md", text), "--issue", "https://example.org/1")
+    assert "Added 1 known issue" in reply.out
+    assert all(name in reply.out + reply.err for name in ("ops-x/test/test_view_xpu.py", "test_fixed", "setUpClass"))

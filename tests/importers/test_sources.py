@@ -66,7 +66,6 @@ BAD_FILES = {
     "cut.log.gz": (gzip.compress(b"t.py::test_c PASSED\n" * 99)[:-12], "damaged", "incomplete"),
     "cut.zip": (zipped({"a.xml": GOOD})[:-30], "damaged", "incomplete"),
     "died.log": ("=== test session starts ===\nt.py ..Fatal Python error", "without its totals", "incomplete"),
-    "none.xml": ('<testsuite tests="3"/>', "no test results", "complete"),
     "page.xml": ("<html><body>Sign in</body></html>", "no test results", "complete"),
     "empty.xml": ("", "empty", "complete"),
     "build.log": ("gcc: done\n", "no test results", "complete"),
@@ -87,6 +86,30 @@ def test_a_bad_file_is_named_and_nothing_is_stored_unless_it_is_skipped(optrack,
     assert (imported.outcomes, imported.run["status"]) == (OUTCOMES, status)
     assert cause in imported.run["warnings"][0]
     assert Imported(optrack, "good.xml").reply.json["added"] == (status == "incomplete")
+
+
+@pytest.mark.parametrize("given", [["good.xml", "none.xml"], ["."], ["all.zip"]])
+def test_a_report_with_no_tests_is_a_warning(optrack, given):
+    files = {"good.xml": GOOD, "none.xml": '<testsuites><testsuite name="pytest" tests="0"/></testsuites>'}
+    for name, content in {"all.zip": zipped(files)}.items() if given == ["all.zip"] else files.items():
+        write(name, content)
+    imported = Imported(optrack, *given)
+    assert (imported.outcomes, imported.run["status"]) == (OUTCOMES, "complete")
+    assert "none.xml: no test results" in imported.reply.err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status"),
+    [("build.log", "gcc: done", "complete"), ("coverage.xml", "<coverage/>", "complete"), ("a.xml", "", "incomplete")],
+)
+def test_an_artifact_may_hold_files_without_results(optrack, name, content, status):
+    imported = Imported(optrack, write("all.zip", zipped({"good.xml": GOOD, name: content})))
+    assert (imported.outcomes, imported.run["status"]) == (OUTCOMES, status)
+    assert name in imported.run["warnings"][0]
+
+
+def test_reports_with_no_tests_make_no_run_by_themselves(optrack):
+    assert "none.xml: no test results" in refused(optrack, write("none.xml", '<testsuite tests="0"/>'))
 
 
 def test_a_damaged_archive_is_refused_or_read_right(optrack):

@@ -1,4 +1,11 @@
+import sys
+from pathlib import Path
+
+import pytest
 from real import outcomes_of, results_of, tool, without_optrack, write
+from reports import flips, python
+
+from optrack.model.lit_failures import explain_failure
 
 MODULE = """
 OpCapability Addresses
@@ -81,3 +88,41 @@ def test_tests_that_share_an_id_all_run_and_the_ending_counts(optrack):
     write("twin/same.ll", "; RUN: true")
     optrack("run", *arguments, "-j", 1, "--", "twin", "--order", "lexical")
     assert outcomes_of(optrack) == {"IGC/same.ll": "fail", "@exit": "crash"}
+
+
+def test_a_run_agrees_with_its_own_log_and_junit_file(optrack):
+    tests = {
+        "good": "; RUN: true",
+        "silent": "; RUN: false",
+        "mismatch": "; RUN: echo add | FileCheck %s\n; CHECK: mul",
+        "shouts": "; RUN: sh -c 'echo LLVM ERROR: out of registers; exit 1'",
+        "unresolved": "; no RUN line",
+        "segfault": "; RUN: sh -c 'kill -SEGV $$' | FileCheck %s\n; CHECK: mul",
+    }
+    optrack("run", *lit_suite(tests), "--label", "local")
+    lit = Path(sys.executable).with_name("lit")
+    write("lit.log", python(lit, "-v", "-j1", "--xunit-xml-output=lit.xml", "suite").decode())
+    write("terse.log", python(lit, "-j1", "--filter-out", "segfault", "suite").decode())
+    for file in ("lit.log", "lit.xml", "terse.log"):
+        optrack("import", file, "--label", file)
+        assert flips(optrack, file, "local")[0].keys() <= ({"IGC/segfault.ll"} if file == "terse.log" else set())
+        assert flips(optrack, "local", file)[0] == {}
+    hint = optrack("show", "lit.log", "IGC/mismatch.ll").out
+    assert "optrack run IGC/mismatch.ll --lit . " in hint and "--pytest" not in hint
+
+
+@pytest.mark.parametrize(
+    ("output", "outcome"),
+    [
+        ("Exit Code: 2\n# error: command failed with exit status: -6", "crash"),
+        ("Exit Code: 134 \nCommand Output:", "crash"),
+        ("# error: command failed with exit status: 0xc0000005", "crash"),
+        ("Exit Code: 2\na.script: line 2:  4127 Aborted   (core dumped) opt a.ll", "crash"),
+        ("Exit Code: 2\n+ opt a.ll\nStack dump:\n0. Program arguments: opt", "crash"),
+        ("Exit Code: 1\n+ not --crash opt a.ll\nStack dump:\na.ll:3:1: error: CHECK", "fail"),
+        ("Exit Code: -9\nTimeout: Reached timeout of 5 seconds", "timeout"),
+        ("Exit Code: 1", "fail"),
+    ],
+)
+def test_how_a_test_failed(output, outcome):
+    assert explain_failure(output)[0] == outcome

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -23,13 +22,6 @@ _OUTCOMES = {
     **dict.fromkeys(("UNSUPPORTED", "SKIPPED", "EXCLUDED"), "skip"),
     **{"XFAIL": "xfail", "XPASS": "xpass", "TIMEOUT": "timeout"},
 }
-# lit's own shell reports a signal as a negative status, and bash as 128 plus the signal.
-_SIGNALLED = re.compile(
-    r"(?:^Exit Code:|command failed with exit status:) (-(?:4|6|7|8|9|11)|13[24-79])$", re.MULTILINE
-)
-_DIAGNOSTIC = re.compile(
-    r"^(?:# \| )?((?!# error: command failed)(?!# RUN).*\berror: .*)$", re.MULTILINE | re.IGNORECASE
-)
 
 
 class _Served(BaseException):
@@ -46,11 +38,9 @@ def _verdict(result: Any) -> Message:
     outcome = _OUTCOMES.get(code.name, "fail" if code.isFailure else "pass")
     if outcome in ("pass", "xpass"):
         return {"outcome": outcome, "flaky": code.name == "FLAKYPASS"}
-    if outcome == "fail" and (signalled := _SIGNALLED.search(output)):
-        return {"outcome": "crash", "message": f"A RUN line died with status {signalled[1]}.", "log": output}
-    diagnostic = _DIAGNOSTIC.search(output)
-    message = diagnostic[1] if diagnostic else output.strip().partition("\n")[0] or code.label
-    return {"outcome": outcome, "message": message, "log": "" if outcome == "skip" else output}
+    if outcome == "skip":
+        return {"outcome": outcome, "message": output.strip().partition("\n")[0] or code.label, "log": ""}
+    return {"outcome": outcome, "message": code.label, "log": output, "from_lit": True}
 
 
 class LitEngine(Engine):

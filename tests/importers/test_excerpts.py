@@ -1,0 +1,101 @@
+"""Failures as people paste them: summary lines with the rest of their messages, and errors with no summary line."""
+
+import pytest
+from reports import Imported, opinfo, write
+
+FIGURES = "\nMismatched elements: 6 / 80 (7.5%)\nGreatest absolute difference: 2.0 at index (1,) (up to 0 allowed)\n"
+HEADLINE = "Exception: Tensor-likes are not close!"
+TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    g()\n'
+
+
+def command(op):
+    return (
+        "\nTo execute this test, run the following from the base repo dir:\n"
+        "    SLOW=1 PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=4 python test/inductor/test_torchinductor_opinfo.py"
+        f" TestInductorOpInfoXPU.test_comprehensive_{op}_xpu_float32\n\nThis message can be suppressed by setting X=0\n"
+    )
+
+
+def read(optrack, text):
+    results = Imported(optrack, write("pasted.md", text)).results
+    return {case: (r["kind"], r["sample"], r["mismatch"] and r["mismatch"]["count"]) for case, r in results.items()}
+
+
+REST, EXP = FIGURES + command("exp"), opinfo("exp")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"FAILED [1.2000s] {EXP} - {HEADLINE}\n{REST}",
+        f"=== short test summary info ===\nFAILED {EXP} - {HEADLINE}\n{REST}=== 1 failed in 2s ===",
+        f"{EXP} - {HEADLINE}\n{REST}",
+        f"FAILED {EXP} \u2013 {HEADLINE}\n{REST}",
+        f"{EXP} \u2014 {HEADLINE}\n{REST}",
+        f"[1.2000s] {EXP} - {HEADLINE}\n{REST}",
+        f"FAILED {EXP}\n\n```\n{TRACEBACK}{HEADLINE}\n{REST}```",
+        f"FAILED {EXP} - Exce...\nThe log:\n{HEADLINE}\n{REST}",
+        f"{HEADLINE}\n{REST}\nFAILED {EXP} - {HEADLINE}",
+        f"{EXP} FAILED [ 5%]\n{HEADLINE}\n{REST}",
+        f"Since Monday:\n```\n{HEADLINE}\n{REST}```\nIt is not out of memory.",
+        f"{TRACEBACK}MemoryError: in the build\n{TRACEBACK}{HEADLINE}\n{REST}",
+        "".join(f"E   {line}\n" for line in f"{HEADLINE}\n{REST}".split("\n")),
+        f"{TRACEBACK}AssertionError: Tensor-likes are not close!\n{FIGURES}\n"
+        f"The above exception was the direct cause\n\n"
+        f"{TRACEBACK}Exception: Caused by sample input at index 4: x\n{command('exp')}",
+    ],
+)
+def test_one_failure_in_every_form(optrack, text):
+    assert read(optrack, text) == {"exp:float32": ("mismatch", 4, 6)}
+
+
+def test_each_message_goes_to_its_own_test(optrack):
+    text = (
+        f"FAILED t.py::test_a - AssertionError: \nArrays are not equal\n{FIGURES}"
+        "ERROR t.py::test_b - torch._inductor.exc.InductorError: RuntimeError:\nUR_RESULT_ERROR_DEVICE_LOST\n"
+        f"FAILED {EXP} - ValueError: no\n\n{HEADLINE}\n{FIGURES}{command('sin')}"
+        f"RuntimeError: CUDA error: out of memory\n{command('cos')}"
+        "```\nFAILED t.py::test_c - ValueError: no\n```\nOthers run out of memory."
+    )
+    assert read(optrack, text) == {
+        **{"t.py::test_a": ("mismatch", None, 6), "t.py::test_b": ("driver_error", None, None)},
+        **{"exp:float32": ("exception", None, None), "sin:float32": ("mismatch", 4, 6)},
+        **{"cos:float32": ("oom", 4, None), "t.py::test_c": ("exception", None, None)},
+    }
+
+
+@pytest.mark.parametrize(
+    ("before", "words", "test"),
+    [
+        ("", "TestX.test_a_xpu", "test/test_x.py::TestX::test_a_xpu"),
+        ("", "-k test_a_xpu", "test/test_x.py::test_a_xpu"),
+        ("xpu/test_x_xpu.py::TestX::test_a_xpu FAILED\n", "TestX.test_a_xpu", "xpu/test_x_xpu.py::TestX::test_a_xpu"),
+        ("test_x.py::TestX::test_a_xpu FAILED\n", "-k test_a_xpu", "test_x.py::TestX::test_a_xpu"),
+    ],
+)
+def test_the_command_names_no_second_test(optrack, before, words, test):
+    text = f"{before}RuntimeError: UR error\nTo execute this test, run the following:\n python test/test_x.py {words}"
+    assert read(optrack, text) == {test: ("driver_error", None, None)}
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ("triton.runtime.errors.OutOfResources: shared memory", "compile_error"),
+        ("assert 1 == 2", "exception"),
+        ("Asser...", "exception"),
+        ("NotImplementedError", "exception"),
+    ],
+)
+def test_a_summary_line_without_its_first_word(optrack, message, kind):
+    assert read(optrack, f"- `t.py::test_a[x - y] - {message}`") == {"t.py::test_a[x - y]": (kind, None, None)}
+
+
+@pytest.mark.parametrize("text", ["t.py::test_a - works now", "Try:\n    python test/test_x.py TestX.test_a"])
+def test_a_mention_is_no_failure(optrack, text):
+    assert optrack("import", write("pasted.md", text)).code == 2
+
+
+def test_the_error_of_an_expected_failure_changes_nothing(optrack):
+    imported = Imported(optrack, write("job.log", f"{EXP} XFAIL [ 5%]\n{HEADLINE}\n{REST}"))
+    assert imported.outcomes == {"exp:float32": "xfail"}
