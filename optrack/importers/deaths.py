@@ -7,9 +7,9 @@ from optrack.model.lit_failures import explain_failure
 from optrack.model.results import Outcome
 
 #: Cheap to look for in every line, unlike the patterns that then decide.
-_HINT = re.compile(
-    "ault|atal|bort|dumped|Bus e|llegal|Killed|exit code|Timeout|Command took|returning 124|[dt] signal"
-    "|terminate called|point exception|free|corrupt|GPU Hang"
+_HINTS = (
+    *("ault", "atal", "bort", "dumped", "Bus e", "llegal", "Killed", "exit code", "Timeout", "Command took"),
+    *("returning 124", " signal", "terminate called", "point exception", "free(", "corrupt", "GPU Hang"),
 )
 _TIMEOUT = re.compile(
     r"Command took >\d+min, re|\+{3} Timeout \+{3}|Timeout \(\d+:\d\d:\d\d\)!|returning 124\b|exit code:? 124\b"
@@ -35,7 +35,7 @@ _MESSAGES: tuple[tuple[Outcome, re.Pattern[str]], ...] = (
 
 def death_in(line: str) -> tuple[Outcome, str] | None:
     """The outcome and the last words, if a line of output tells of a process that died or ran out of time."""
-    if not _HINT.search(line):
+    if not any(map(line.__contains__, _HINTS)):
         return None
     if _TIMEOUT.search(line):
         return "timeout", short_line(line.strip("+ "))

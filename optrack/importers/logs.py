@@ -45,7 +45,7 @@ def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> Parsed
         elif text.startswith("```"):
             excerpts.end_message()
             continue
-        if active.idle:
+        if not (active.started or active.section or active.digressing):
             excerpts.add(line)
         active.add_output(line)
     for runner in runners:

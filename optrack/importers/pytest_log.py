@@ -62,8 +62,8 @@ class PytestLog(Runner):
         return self.section is not None and self._open
 
     @property
-    def idle(self) -> bool:
-        return self._phase != "other" and super().idle
+    def digressing(self) -> bool:
+        return self._phase == "other"
 
     def claim(self, line: str) -> bool:
         if TOTALS.match(line):

@@ -91,9 +91,9 @@ class Runner(ABC):
         return False
 
     @property
-    def idle(self) -> bool:
-        """It has no use for a line that it does not claim."""
-        return not (self.section or self.started)
+    def digressing(self) -> bool:
+        """It is showing what is no failure, such as warnings or the tracebacks of expected failures."""
+        return False
 
     def add_output(self, line: str) -> None:
         """Takes a line that no runner claimed."""
