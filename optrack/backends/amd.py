@@ -14,7 +14,10 @@ BACKEND = Backend(
     cache_folders=("MIOPEN_CUSTOM_CACHE_DIR",),
     toggles=(r"(AMDGCN|HSA)_\w+",),
     below_inductor=(r"AMDGCN(_\w+)?",),
-    errors={"driver_error": "HIP(?: driver)? error"},
+    errors={
+        "driver_error": r"HIP(?: driver)? error|\b(?:miopenStatus|hipError)[A-Z]|MIOpen Error|\bHSA_STATUS_ERROR"
+        r"|\b(?:HIP(?:BLAS|SOLVER|SPARSE)|roc(?:blas|sparse))_(?:STATUS|status)_\w+|hipFFT error"
+    },
     kernel_log=r"\b(?:amdgpu|kfd)\b",
     stages=(Stage("amdgcn", "AMDGCN", _AMDGCN_NOISE, lexer="gas"),),
 )

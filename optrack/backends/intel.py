@@ -42,9 +42,10 @@ BACKEND = Backend(
     errors={
         "oom": rf"OUT_OF_\w+_MEMORY|{_result_codes(0x70000002, 0x70000003)}",
         "compile_error": "(?:MODULE|PROGRAM)_(?:BUILD|LINK)_FAILURE|ocloc`? failed|IGC: Internal Compiler Error"
-        f"|{_result_codes(0x70000004, 0x70000005)}",
+        # Only in torch's words: in Triton's, a number with no build log has always been a driver_error.
+        f"|(?=L0 runtime){_result_codes(0x70000004, 0x70000005)}",
         "driver_error": r"\b(?:UR|ZE)_RESULT_ERROR_\w+|\bPI_ERROR_\w+|Native API failed|level_zero backend failed"
-        f"|{_LEVEL_ZERO_ERROR}",
+        rf"|\bUR (?:error|backend failed)\b|{_LEVEL_ZERO_ERROR}",
     },
     kernel_log=r"\b(?:i915|xe)\b|\bGuC\b|GPU HANG|Fence expiration",
     stages=(SPIRV,),

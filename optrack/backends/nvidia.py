@@ -37,7 +37,10 @@ BACKEND = Backend(
     toggles=(r"(PTXAS|CUBLAS|DISABLE_(PTXAS|MMA))_\w+", "CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE"),
     below_inductor=(r"PTXAS(_\w+)?", "DISABLE_PTXAS_OPT", "CUDA_LAUNCH_BLOCKING"),
     places=("TRITON_PTXAS(_BLACKWELL)?_PATH",),
-    errors={"compile_error": "PTXASError", "driver_error": r"CUDA(?: driver)? error|CUBLAS_STATUS_\w+"},
+    errors={
+        "compile_error": "PTXASError",
+        "driver_error": r"(?:CUDA(?: driver)?|cuDNN|cuFFT) error|CU(?:BLAS|DNN|SOLVER|SPARSE)_STATUS_\w+",
+    },
     kernel_log=r"\bNVRM\b|\bnvidia",
     stages=(Stage("ptx", "PTX", _PTX_NOISE, numbered=r"(%[a-z]+|\$L__BB\d+_)\d+", lexer="ptx"),),
     disassemblers=(Disassembler(("nvdisasm", "-c"), r"/\*[0-9a-f]{4,}\*/ *", least_lines=6),),

@@ -85,7 +85,8 @@ def change_between(before: Result | None, after: Result | None) -> tuple[Change,
             return ("appeared" if inputs_differ(before, after) else "fixed"), False
     if before.outcome == "xfail":
         return ("regressed", True) if after.bad else None
-    other_cause = before.cause_id != after.cause_id or before.order_dependent != after.order_dependent
+    causes = {before.cause_id, after.cause_id} - {None}
+    other_cause = len(causes) > 1 or before.order_dependent != after.order_dependent
     return ("changed", False) if other_cause or not after.bad else None
 
 

@@ -45,14 +45,19 @@ def environment_of(run: Run, variant: Variant | None = None) -> dict[str, str | 
     return {**run.options.places, **(variant or run.variant).env}
 
 
+def _is_python_test(case: str) -> bool:
+    return "::" in case or case.endswith(".py")
+
+
 def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None) -> Options:
     """These cases as the run had them, or under another variant. The new run will not take the old one's place."""
     stored, tests = run.options, [case for case in cases if case != EXIT_CASE]
     paths: dict[str, Any] = {}
     if run.engine != "import":
         paths = {"pytorch_dir" if run.engine == "pytorch" else run.engine: stored.path} if stored.path else {}
-    elif not all(map(parse_case, tests)):
-        paths = {"pytest": tests[0].partition("::")[0]}
+    elif others := [test for test in tests if not parse_case(test)]:
+        # An import does not say where a lit suite is, so as in `native_command` it is taken to be here.
+        paths = {"pytest": others[0].partition("::")[0]} if _is_python_test(others[0]) else {"lit": "."}
     return Options(
         # A worker's exit belongs to no test, so all of them run again.
         cases=tests or list(map(str, run.selection.selectors)),
@@ -113,7 +118,7 @@ def native_command(run: Run, case: str, failed_sample: int | None = None) -> str
         words = [*tool, run.options.path or ".", *run.options.args] if tool else ["python", PYTORCH_TEST_FILE]
         return with_environment(env, words)
     if parsed is None:
-        if "::" in case or case.endswith(".py"):
+        if _is_python_test(case):
             test = posixpath.join(run.options.root or "", case)
             return with_environment(env, ["python", "-m", "pytest", test, *run.options.args])
         only = f" {re.escape(case.partition('/')[2])}$"

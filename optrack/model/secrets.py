@@ -77,6 +77,19 @@ def mask_id(case: str, known: Iterable[str] = ()) -> str:
     return _replace(case, known, _tagged)
 
 
+def _without_digits(text: str) -> bytes:
+    return text.lower().encode(errors="replace").translate(None, b"0123456789")
+
+
+def may_hold_secrets(texts: Sequence[str], known: Iterable[str] = ()) -> set[str]:
+    """The texts that masking could change. One search through all of them is far quicker than one for each."""
+    # Without their digits, most of a suite's names are the same.
+    batches = ("\n".join(texts[start : start + 2_000]) for start in range(0, len(texts), 2_000))
+    words = b"\n".join({word for batch in batches for word in set(_without_digits(batch).split(b"\n"))})
+    hints = [hint for hint in (*_HINTS, *map(str.lower, known)) if _without_digits(hint.partition("\n")[0]) in words]
+    return {text for hint in hints for text in texts if hint in text.lower()}
+
+
 def is_masked(text: str) -> bool:
     return _MASKED.search(text) is not None
 

@@ -10,6 +10,7 @@ from optrack.backends.failure_kinds import classify
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.failures import parse_mismatch
 from optrack.model.launches import TIMED
+from optrack.model.lit_failures import explain_failure
 from optrack.model.results import Attempt, Inputs, Kind, Outcome
 from optrack.model.timings import Timing
 from optrack.runner.process import Answer
@@ -46,6 +47,9 @@ def ending_from(answer: Answer, scratch: str, cache_dir: str) -> Attempt | None:
 def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Attempt:
     fields = answer.fields
     outcome: Outcome = fields["outcome"] if answer.end == "reply" else "timeout" if answer.end == "timeout" else "crash"
+    if fields.get("from_lit"):
+        how, words = explain_failure(fields["log"], outcome == "timeout")
+        outcome, fields = how if outcome == "fail" else outcome, {**fields, "message": words or fields["message"]}
     # The same failure reads the same in every run, and is stored once.
     message, log = (
         text.replace(cache_dir, "<cache>").replace(scratch, "<scratch>")

@@ -147,5 +147,7 @@ def import_skip_lists(
         stored = {added.id: added for added in (known.add(db, issue) for issue in issues)}
     if not ticket and (bare := sum(not entry.ticket and not entry.void for _, entry in listed)):
         progress.warn(f"no ticket link for {plural(bare, 'entry', 'entries')}; --issue URL gives one.")
+    if files := [issue.pattern for issue in issues if issue.pattern.endswith(".py")]:
+        progress.note(f"Known as a whole file, with every test in it: {listing(files)}")
     left_out = [(entry.test, entry.text, entry.void) for _, entry in listed if entry.void]
     return ImportedIssues(list(stored.values()), len(stored.keys() - before), left_out)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from ..channel import Message
 from ..replay.device import BuildError, DeviceError, Unsupported
 from ..replay.memory import Layout
 from ..replay.verdict import arguments_in
-from .replay import ReplayEngine
+from .replay import ReplayEngine, buffers_of
 
 
 def _item_bytes(number: int, args: Sequence[Message]) -> int:
@@ -37,15 +36,17 @@ def inferred(before: bytes, after: bytes, part: bytes, whole: bytes, item_bytes:
 
 
 class RegridEngine(ReplayEngine):
-    def run(self, case: str, next_case: str | None = None, capture: str | None = None, **launch: Any) -> Message:
+    def run(
+        self, case: str, next_case: str | None = None, capture: str | None = None, step: str = "replay", **launch: Any
+    ) -> Message:
         """With `part`, a smaller grid, it writes each buffer's N.after into `capture`. `trusted` is a good device."""
         if "part" not in launch:
-            return super().run(case, next_case, capture, **launch)
-        before, after = ([base64.b64decode(buffer) for buffer in launch[side]] for side in ("before", "after"))
+            return super().run(case, next_case, capture, step, **launch)
+        before, after = buffers_of(launch, "before"), buffers_of(launch, "after")
         layout, args = Layout(before), launch["args"]
 
         def left_by(grid: Sequence[int]) -> list[bytes]:
-            kernel = self._kernel(launch["kernel"], launch["code"], launch["metadata"])
+            kernel = self._kernel(launch)[0]
             return layout.buffers(self._target.launch(kernel, grid, layout.memory, arguments_in(layout, args)))
 
         try:

@@ -40,7 +40,7 @@ def _compiled(name: str, ttir: bytes, metadata: Message) -> tuple[bytes, Message
     return kernel.kernel, {**kernel.metadata._asdict(), "target": metadata["target"]}
 
 
-def _buffers(launch: Message, side: str) -> list[bytes]:
+def buffers_of(launch: Message, side: str) -> list[bytes]:
     return [base64.b64decode(buffer) for buffer in launch[side]]
 
 
@@ -71,12 +71,12 @@ class ReplayEngine(Engine):
         return self._last[1:]
 
     def _timer(self, launch: Message) -> Timer:
-        layout = Layout(_buffers(launch, "before"))
+        layout = Layout(buffers_of(launch, "before"))
         arguments = arguments_in(layout, launch["args"])
         return partial(self._target.time, self._kernel(launch)[0], launch["grid"], layout.memory, arguments)
 
     def _replay(self, launch: Message) -> Message:
-        before, after = _buffers(launch, "before"), _buffers(launch, "after")
+        before, after = buffers_of(launch, "before"), buffers_of(launch, "after")
         return replay(self._target, self._kernel(launch)[0], launch["grid"], launch["args"], before, after)
 
     def _load(self, launch: Message) -> Message:
