@@ -281,7 +281,8 @@ class Database:
 
     def findings(self, case: str) -> list[SavedFinding]:
         """What searches have found out about the case's failures, on any stack. Oldest first."""
-        return findings.listed(self.store, history.stored_cases(self.store, case))
+        found = findings.listed(self.store, history.stored_cases(self.store, case))
+        return list({repr(replace(saved, created="")): saved for saved in found}.values())
 
     def explain(
         self,

@@ -48,6 +48,17 @@ def compiler_wrapper(path, tamper, compiler="g++"):
     return write(path, "\n".join([*lines, f'exec {compiler} "$@"\n']))
 
 
+def ptxas_wrapper(name, line):
+    """`line` may edit "$source", or add to the arguments."""
+    import torch
+    import triton
+
+    bundled = [Path(torch.__file__).parent / "bin/ptxas", Path(triton.__file__).parent / "backends/nvidia/bin/ptxas"]
+    lines = ["#!/bin/bash", 'for source in "$@"; do', "[[ $source == *.ptx ]] || continue", line, "done"]
+    wrapper = write(name, "\n".join([*lines, f'exec {next(filter(Path.exists, bundled))} "$@"\n']))
+    return "--env", f"TRITON_PTXAS_PATH={wrapper}"
+
+
 def suite(source, name="test_it.py"):
     """A pytest suite in the current folder; returns the arguments that run it."""
     write("suite/pytest.ini", "[pytest]\naddopts = --disable-plugin-autoload\n")

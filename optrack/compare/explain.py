@@ -105,6 +105,9 @@ def sentence(db: Db, base: Run, new: Run, before: Result, after: Result) -> str:
             return "The two runs hashed their kernels by different rules, so they are not compared."
         if before.kernels_id is not None and before.kernels_id == after.kernels_id and recorded:
             return "Every recorded stage is the same, but no native binary was recorded."
+        old, now = ({a[1:3] for a in sets.get(side.kernels_id, (0, []))[1]} for side in (before, after))
+        if new.engine == "recompile" and old & now and before.bad != after.bad:
+            return f"The same module builds on only one side: {_what_changed(base, new, _MAKERS['binary'])}."
         return "A stage that could differ was not recorded on both sides."
     same_output = before.output_hash is not None and before.output_hash == after.output_hash
     if stage == "none" and same_output and before.symptom == after.symptom:

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from test_cuda_replay import ptxas_wrapper
+from real import ptxas_wrapper
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from real import outcomes_of, results_of, suite, write
+from real import outcomes_of, ptxas_wrapper, results_of, suite, write
 
 from optrack import Database
 from optrack.kernels import launch_folder
@@ -71,17 +71,6 @@ def test_one_rounding(fill):
 
 def flips_of(reply):
     return {flip["case"]: flip["change"] for flip in reply.json["flips"]}
-
-
-def ptxas_wrapper(name, line):
-    """`line` may edit "$source", or add to the arguments."""
-    import torch
-    import triton
-
-    bundled = [Path(torch.__file__).parent / "bin/ptxas", Path(triton.__file__).parent / "backends/nvidia/bin/ptxas"]
-    lines = ["#!/bin/bash", 'for source in "$@"; do', "[[ $source == *.ptx ]] || continue", line, "done"]
-    wrapper = write(name, "\n".join([*lines, f'exec {next(filter(Path.exists, bundled))} "$@"\n']))
-    return "--env", f"TRITON_PTXAS_PATH={wrapper}"
 
 
 def test_recording_changes_nothing_and_every_stage_gives_the_same_bits(optrack):
