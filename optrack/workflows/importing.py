@@ -57,7 +57,7 @@ def checked(
 def _collecting_rarely() -> Iterator[None]:
     """An import keeps nearly all that it allocates, so looking for cycles among it finds few."""
     usual = gc.get_threshold()
-    gc.set_threshold(20_000)
+    gc.set_threshold(1_000_000)
     try:
         yield
     finally:
