@@ -10,6 +10,7 @@ from optrack.model.results import Outcome
 _HINTS = (
     *("ault", "atal", "bort", "dumped", "Bus e", "llegal", "Killed", "exit code", "Timeout", "Command took"),
     *("returning 124", " signal", "terminate called", "point exception", "free(", "corrupt", "GPU Hang"),
+    *("alloc(): ", "_chunk(): ", "smashing"),
 )
 _TIMEOUT = re.compile(
     r"Command took >\d+min, re|\+{3} Timeout \+{3}|Timeout \(\d+:\d\d:\d\d\)!|returning 124\b|exit code:? 124\b"
@@ -21,6 +22,8 @@ _CRASH = re.compile(
     # What the C++ library, malloc and ROCm say just before they abort.
     r"|terminate called (?:after|without|recursively)|double free or corruption|free\(\): (?:invalid|double free)"
     r"|corrupted (?:size vs|double-linked)|Memory access fault by GPU|aborting with error ?: HSA_STATUS|:GPU Hang"
+    r"|\b(?:malloc|realloc|munmap_chunk)\(\): (?:invalid|unaligned|corrupted|unsorted|mismatching)"
+    r"|stack smashing detected"
 )
 #: xdist names the test from pytest's rootdir, whatever the other lines start from.
 WORKER_CRASHED = re.compile(r"[Ww]orker '?gw\d+'? crashed while running(?: ['\"](?P<test>.*)['\"])?")

@@ -22,6 +22,11 @@ _NOT_A_MESSAGE = re.compile(
 )
 
 
+def _rules_out_error(seen: Reported) -> bool:
+    """Then an error that names the test comes from another execution of it."""
+    return seen.outcome in ("pass", "skip") and not seen.flaky
+
+
 class Excerpts:
     def __init__(self, report: ParsedFile, texts: Texts) -> None:
         self._report, self._texts = report, texts
@@ -57,7 +62,9 @@ class Excerpts:
 
     def _take_command(self, command: re.Match[str], lines: str) -> None:
         error = last_traceback(lines)
-        if self._above and (Node.parse(self._above[0]).function == command["name"] or not exception_in(error)):
+        above = self._above and Node.parse(self._above[0])
+        is_same = above and above.function == command["name"] and command["class"] in (None, *above.classes[-1:])
+        if above and (is_same or not exception_in(error)):
             self.end_message()
         # By itself, the command may be someone's advice on how to run the test.
         elif _REPRO_NOTE in error:
@@ -71,11 +78,15 @@ class Excerpts:
         self.end_message()
         report, texts = self._report, self._texts
         # The command has the file that defines the test, which need not be the file that ran it.
-        names = known_names(self._reproduced, [*report.results, *report.unfinished], in_any_file=True)
+        suspects = (
+            [test for test, seen in report.results.items() if not _rules_out_error(seen)] if self._reproduced else []
+        )
+        names = known_names(self._reproduced, report.results)
+        names |= known_names(self._reproduced, [*suspects, *report.unfinished], in_any_file=True)
         for test, text in (*self._continued.items(), *self._reproduced.items()):
             seen = report.results.get(test := names.get(test, test))
-            if seen is None:
+            if seen is None or _rules_out_error(seen):
                 report.lists_all = False
-                report.add(test, Reported("fail", text=text))
+                report.add(test, Reported("fail", text=text), ran_again=True)
             elif seen.outcome in BAD or seen.flaky:
                 report.results[test] = seen._replace(text=texts.put(texts.get(seen.text).filled_from(texts.get(text))))

@@ -10,7 +10,7 @@ from optrack.model.text import printable
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 STAMP = rf"\d{{4}}-\d\d-\d\d[T ]{_TIME}(?:Z|[-+]\d\d:?\d\d)?"
 #: Nix's package, BuildKit's step and seconds, and Compose's service.
-_JOB = r"[A-Za-z][\w.+-]{0,100}(?:(?<!-)>|(?<=[-_]\d) {1,40}\|)|#\d{1,4} \d{1,6}\.\d{1,3}"
+_JOB = r"[A-Za-z][\w.+-]{0,100}(?:(?<!-)>|(?:(?<=[-_]\d) |(?<=\w\w)  ) {0,40}\|)|#\d{1,4} \d{1,6}\.\d{1,3}"
 #: Starts with the newline, not ^, which lets the search skip from line to line.
 _PREFIX = re.compile(
     r"\n(?=[ >\d\[#\ufeff\ufffd]|[^\t\n>|]{1,200}[\t>|])[\ufeff\ufffd]{0,20}(?: {0,8}> ?){0,8}"

@@ -16,6 +16,9 @@ from optrack.importers.unittest_log import UnittestLog
 
 _RUNNERS = (RunTestLog, UnittestLog, LitLog)
 _OPENING = re.compile("|".join(runner.OPENING for runner in _RUNNERS))
+#: Markdown's bullets, numbers and check boxes.
+_LIST_ITEM = re.compile(r"(?:[-*+]|\d{1,4}[.)]) (?:\[[ xX]\] )?|(?=`)")
+_CODE_SPAN = re.compile(r"^`([^`]*::[^`]*)`(?= )")
 _FIRST_STAMP = re.compile(rf"^(?:[> \[]{{0,20}}|[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t\ufeff?)({STAMP})", re.M)
 
 
@@ -29,8 +32,8 @@ def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> Parsed
         text = line.lstrip()
         endings.add_output(text, active)
         if "::" in text or "] node down: " in text or _OPENING.match(text):
-            if text.startswith(("`", "- ", "* ")) and "::" in text:
-                text = text.removeprefix("- ").removeprefix("* ").strip("`")
+            if "::" in text and (item := _LIST_ITEM.match(text)):
+                text = _CODE_SPAN.sub(r"\1", text[item.end() :], count=1).strip("`")
             claimant: Runner | None = active
             if not active.claim(text):
                 others = () if active.quoting else runners

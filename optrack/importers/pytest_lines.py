@@ -28,8 +28,10 @@ _REPORTED = re.compile(
 #: Before a message. Editors turn it into a longer one.
 _DASH = re.compile(" +[-\u2013\u2014] +")
 _LEADING_SECONDS = re.compile(r"\[(\d{1,9}\.\d{1,9})s\] +")
+#: An exception with another ending, such as `TimeoutExpired`. A name alone could be a remark, such as `GitHub`.
+_CLASS = r"(?:\w{1,50}\.){0,9}(?:[A-Z][a-z]{1,30}){2,9}: |StopIteration$"
 #: pytest cuts a message to the terminal's width, even within the exception's name.
-_ERROR = re.compile(rf"{_DASH.pattern}(?={EXCEPTION}|assert |[\w.]{{1,200}}\.\.\.$|{WORKER_CRASHED.pattern})")
+_ERROR = re.compile(rf"{_DASH.pattern}(?={EXCEPTION}|{_CLASS}|assert |[\w.]{{1,200}}\.\.\.$|{WORKER_CRASHED.pattern})")
 _DEFINED_IN = re.compile(r" <- \S+")
 _COUNT = re.compile(r"(\d{1,9}) (failed|passed|skipped|deselected|xfailed|xpassed|error)")
 TOTALS = re.compile(

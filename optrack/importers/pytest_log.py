@@ -196,6 +196,8 @@ class PytestLog(Runner):
             del self.stops[self.sessions]
         elif self._open and totals is None:
             self.stops.setdefault(self.sessions, "a pytest session ends without its totals")
+        if totals is None and len(self._workers_down) > len(self._crashes):
+            self.report.note_stop(f"the log does not name the test behind {min(self._workers_down.values())}")
         if counted > named and not (named_all and named):
             self.report.note_stop(f"pytest counts {counted:,} failed, and the log names {named:,}")
         self.end_session(named_all)

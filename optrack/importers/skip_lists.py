@@ -17,9 +17,10 @@ _NODE_ID = re.compile(r"(?P<file>[^#:\[]+\.py)(?P<rest>(?:::\w+)+(?:\[.*\])?(?:@
 _TRAILING_COMMENT = re.compile(r"(?<!\s)\s+#[^\]]*$")
 _XPU_OPS_LINE = r"(?:[-*>] )?(?P<struck>~~)?`?[\w-]+, ?(?P<owner>{}), ?(?P<name>{})`?(?:~~|\s|$)"
 _XPU_OPS = re.compile(_XPU_OPS_LINE.format(r"[\w.-]*", r"test\w*(?:\[.*\])?"))
-#: JUnit gives a module that could not be collected no class, and its dotted path as the name.
-_XPU_OPS_MODULE = re.compile(_XPU_OPS_LINE.format("", r"[\w./-]+"))
-_XPU_OPS_OTHER = re.compile(_XPU_OPS_LINE.format(r"[\w.-]+", r"\w+"))
+#: JUnit gives a module that could not be collected no class, and its dotted path as the name. A name with no path is a
+#: test's.
+_XPU_OPS_MODULE = re.compile(_XPU_OPS_LINE.format("", r"[\w-]+(?:[./][\w-]+)+"))
+_XPU_OPS_OTHER = re.compile(_XPU_OPS_LINE.format(r"[\w.-]*", r"\w+"))
 _MISTYPED_CASE = re.compile(r"[\w-]+[,;\t] ?[\w.-]*[,;\t] ?test")
 _FENCE = re.compile(r"^```\w* *$", re.M)
 _CASES_HEADING = re.compile(r"\W{0,8}Cases:\W{0,8}")

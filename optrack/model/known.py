@@ -45,9 +45,15 @@ class KnownIssue:
         return not is_glob(self.pattern) and not self.pattern.startswith(REGEX_PREFIX)
 
     @property
+    def shorter_paths(self) -> list[str]:
+        """Of a Python file: how a log names it when it cannot be loaded, if pytest started further down."""
+        parts = self.pattern.split("/") if self.pattern.endswith(".py") and self.is_literal else []
+        return ["/".join(parts[start:]) for start in range(1, len(parts))]
+
+    @property
     def prefix(self) -> str:
         """Every case that it names starts with this."""
-        unanchored = self.pattern.startswith(REGEX_PREFIX) or parse_node_pattern(self.pattern)
+        unanchored = self.pattern.startswith(REGEX_PREFIX) or parse_node_pattern(self.pattern) or self.shorter_paths
         return "" if unanchored else re.split(r"[*?]", self.pattern)[0]
 
     def names(self, case: Case) -> bool:
@@ -55,7 +61,7 @@ class KnownIssue:
             return re.fullmatch(self.pattern.removeprefix(REGEX_PREFIX), case) is not None
         if test := parse_node_pattern(self.pattern):
             return test.names(case)
-        return any(glob_matches(self.pattern, name) for name in case.enclosing_names)
+        return any(glob_matches(self.pattern, name) for name in case.enclosing_names) or case in self.shorter_paths
 
     def holds_on_device(self, stack: Stack) -> bool:
         device = (self.device or "").lower()
@@ -84,7 +90,10 @@ class KnownIndex:
         self._wild: list[KnownIssue] = []
         #: By function and literal parameters, since the path before them has several spellings.
         self._by_test: dict[tuple[str, str], list[KnownIssue]] = {}
+        self._by_shorter_path: dict[str, list[KnownIssue]] = {}
         for issue in issues:
+            for path in issue.shorter_paths:
+                self._by_shorter_path.setdefault(path, []).append(issue)
             if not issue.pattern.startswith(REGEX_PREFIX) and (test := parse_node_pattern(issue.pattern)):
                 self._by_test.setdefault((test.node.function, test.node.parameters), []).append(issue)
             else:
@@ -98,7 +107,8 @@ class KnownIndex:
     def naming(self, case: Case) -> list[KnownIssue]:
         literal = self._literal and [i for name in case.enclosing_names for i in self._literal.get(name, ())]
         tests = [issue for issue in self._by_test_name(case) if issue.names(case)] if self._by_test else []
-        return [*tests, *literal, *(issue for issue in self._wild if issue.names(case))]
+        files = self._by_shorter_path.get(case, ())
+        return [*tests, *literal, *files, *(issue for issue in self._wild if issue.names(case))]
 
     def covering(self, result: Result) -> KnownIssue | None:
         return next(

@@ -39,6 +39,9 @@ def test_pytest(optrack, text, expected):
         ":0:rocdevice.cpp:2: Callback: Queue 0x7f aborting with error : HSA_STATUS_ERROR_MEMORY_FAULT",
         "terminate called after throwing an instance of 'sycl::_V1::exception'",
         "free(): invalid pointer",
+        "malloc(): unaligned tcache chunk detected",
+        "munmap_chunk(): invalid pointer",
+        "*** stack smashing detected ***: terminated",
         "\nRuntimeError: test_nn failed! Received signal: SIGBUS",
     ],
 )
@@ -52,3 +55,13 @@ def test_a_log_and_its_junit_file_name_the_crash_once(optrack):
     good, test = (f"deep/torch-ops/{name}" for name in (GOOD, TEST))
     imported = Imported(optrack, write("a.log", VERBOSE), write("a.xml", junit({good: "pass", test: error})))
     assert imported.outcomes == {good: "pass", test: "crash"}
+
+
+def test_a_worker_that_died_in_no_named_test_gives_no_verdict(optrack):
+    assert Imported(optrack, write("job.log", PASSES + DOWN)).run["status"] == "incomplete"
+
+
+@pytest.mark.parametrize("prefix", ["tests  | ", "tests-1  | ", "tests_1 | ", "xpu        | "])
+def test_a_crash_in_a_container(optrack, prefix):
+    text = "".join(f"{prefix}{line}\n" for line in VERBOSE.split("\n"))
+    assert Imported(optrack, write("job.log", text)).outcomes == {GOOD: "pass", TEST: "crash"}

@@ -85,6 +85,8 @@ def test_the_command_names_no_second_test(optrack, before, words, test):
         ("assert 1 == 2", "exception"),
         ("Asser...", "exception"),
         ("NotImplementedError", "exception"),
+        ("subprocess.TimeoutExpired: ocloc", "exception"),
+        ("StopIteration", "exception"),
     ],
 )
 def test_a_summary_line_without_its_first_word(optrack, message, kind):
@@ -99,3 +101,29 @@ def test_a_mention_is_no_failure(optrack, text):
 def test_the_error_of_an_expected_failure_changes_nothing(optrack):
     imported = Imported(optrack, write("job.log", f"{EXP} XFAIL [ 5%]\n{HEADLINE}\n{REST}"))
     assert imported.outcomes == {"exp:float32": "xfail"}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("test_x.py::TestX::test_a PASSED", {"test_x.py::TestX::test_a": "fail flaky"}),
+        ("test_x.py::TestX::test_a SKIPPED", {"test_x.py::TestX::test_a": "fail"}),
+        (
+            "test_y.py::TestX::test_a PASSED",
+            {"test_y.py::TestX::test_a": "pass", "test/test_x.py::TestX::test_a": "fail"},
+        ),
+        (
+            "FAILED test_x.py::TestY::test_a - assert 0",
+            {"test_x.py::TestY::test_a": "fail", "test/test_x.py::TestX::test_a": "fail"},
+        ),
+    ],
+)
+def test_no_other_result_hides_an_error(optrack, line, expected):
+    text = f"{line}\nRuntimeError: UR error\nTo execute this test, run:\n python test/test_x.py TestX.test_a"
+    assert Imported(optrack, write("pasted.md", text)).outcomes == expected
+
+
+@pytest.mark.parametrize("item", ["1. {} - {}", "12) FAILED {} - {}", "- [ ] `{}` - {}", "+ `FAILED {}` - {}"])
+def test_the_items_of_a_list(optrack, item):
+    text = item.format("t.py::test_a", "RuntimeError: UR error")
+    assert read(optrack, text) == {"t.py::test_a": ("driver_error", None, None)}

@@ -154,3 +154,15 @@ def test_an_entry_with_no_class_is_a_whole_file(optrack, module):
     reply = optrack("known", "import", write("issue.md", text), "--issue", "https://example.org/1")
     assert "Added 1 known issue" in reply.out
     assert all(name in reply.out + reply.err for name in ("ops-x/test/test_view_xpu.py", "test_fixed", "setUpClass"))
+
+
+def test_an_entry_with_no_class_and_no_path_is_a_test():
+    assert [entry.test for entry in parse_skip_list("Cases:\nop_ut,,test_flip_xpu\n")] == ["test_flip_xpu"]
+
+
+def test_a_whole_file_is_known_when_a_log_gives_it_a_shorter_path(optrack):
+    for number, line in enumerate(["", "ERROR test_view_xpu.py - ImportError: no"]):
+        optrack("import", write(f"{number}.log", f"test_a.py::test_a PASSED\n{line}"))
+    assert optrack("flips").code == 1
+    optrack("known", "import", write("issue.md", "Cases:\nop_ut,,ops-x.test.test_view_xpu\n"))
+    assert optrack("flips").code == 0 and "still failing" in optrack("known", "list").out
