@@ -112,7 +112,7 @@ WITH checks AS (
 ), pairs AS (
     SELECT run, baseline, new.case_id, old.outcome AS was, new.outcome AS now, old.kind AS old_kind, new.kind,
         old.flaky AS was_flaky, new.flaky, old.inputs_id != new.inputs_id AS other_inputs,
-        old.cause_id IS NOT new.cause_id OR old.order_dependent != new.order_dependent AS other_cause
+        old.cause_id != new.cause_id OR old.order_dependent != new.order_dependent AS other_cause
     FROM checks CROSS JOIN results new ON new.run_id = run
     LEFT JOIN results old ON old.run_id = baseline AND old.case_id = new.case_id
     WHERE old.outcome IS NOT NULL OR base_is_whole OR new.flaky OR new.outcome IN ('fail', 'crash', 'timeout')

@@ -7,6 +7,7 @@ from importlib.resources import files
 from sqlite_utils import Database, Migrations
 
 from optrack.store.masking import mask_stored_secrets
+from optrack.store.reclassifying import reclassify_stored_failures
 
 migrations = Migrations("optrack")
 
@@ -35,6 +36,7 @@ def format_1(db: Database) -> None:
 def format_2(db: Database) -> None:
     _run_script(db, "format_2.sql")
     mask_stored_secrets(db.conn)
+    reclassify_stored_failures(db.conn)
 
 
 def migrate(connection: sqlite3.Connection) -> None:

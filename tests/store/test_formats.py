@@ -99,3 +99,16 @@ def test_twenty_issues_of_one_ticket_are_one_ticket(optrack, frozen):
     assert optrack("known", "edit", "T", "--owner", "me").code == 0
     with open_for_writing(frozen) as db:
         assert db.rows("SELECT count(*), owner FROM v_known_issues WHERE issue = 'T' GROUP BY 2") == [(20, "me")]
+
+
+def test_an_error_that_format_1_did_not_know_is_no_new_way_of_failing(optrack):
+    with closing(sqlite3.connect("results.db")) as connection, connection:
+        connection.executescript((FOLDER / "format-1.sql").read_text(encoding="utf-8"))
+        mismatches = "SELECT detail_id FROM results WHERE kind = 'mismatch'"
+        connection.execute(f"UPDATE details SET message = 'RuntimeError: UR error' WHERE id IN ({mismatches})")
+        for table in ("results", "attempts"):
+            connection.execute(f"UPDATE {table} SET kind = 'exception' WHERE kind = 'mismatch'")
+        connection.execute("""UPDATE known_issues SET ways = '["exception"]'""")
+    flips = optrack("flips", "week-2", "week-3", "--json").json["flips"]
+    assert [flip["known"] for flip in flips if flip["case"] == CASE] == ["https://example.org/issues/1"]
+    assert optrack("show", "week-3", CASE, "--json").json["results"][0]["kind"] == "driver_error"

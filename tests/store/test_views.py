@@ -9,7 +9,7 @@ from optrack.model.run_options import RunOptions
 
 SIDES = [
     *(None, "pass", "xpass", "skip", "xfail", "mismatch", "crash", ["crash", "pass"], ["mismatch", "pass"]),
-    *(attempt("", "exception", message=message) for message in ("boom", "bang")),
+    *(attempt("", "exception", message=message) for message in ("boom", "bang", "")),
     *(attempt("", outcome, inputs=Inputs(n, str(n))) for n, outcome in enumerate(["mismatch", "pass"])),
 ]
 
