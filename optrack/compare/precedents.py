@@ -21,6 +21,12 @@ def issues_on(db: Db, run: Run) -> KnownIndex:
     return KnownIndex(issue for issue in known.listed(db) if issue.holds_on(run.stack))
 
 
+def shows_fix_of(issue: KnownIssue, run: Run, is_base: bool = False) -> bool:
+    """A run by hand may have been an experiment, and outside its versions an issue is expected to pass."""
+    counts = run.accepted or run.purpose == "check" or (is_base and run.engine == "import")
+    return counts and not issue.came_after(run) and issue.holds_on(run.stack)
+
+
 def implied_pass(db: Db, run: Run, case: Case) -> Result | None:
     """A worker's exit and the loading of a test file have a result only when they go wrong."""
     if case.is_test:
@@ -115,9 +121,7 @@ class Precedents:
         return [run for run in self._earlier_runs if run.id not in left_out]
 
     def _can_show_fix(self, issue: KnownIssue, run: Run) -> bool:
-        """A run by hand may have been an experiment, and outside its versions an issue is expected to pass."""
-        counts = run.accepted or run.purpose == "check" or (run.id == self._base.id and run.engine == "import")
-        return counts and not issue.came_after(run) and issue.holds_on(run.stack)
+        return shows_fix_of(issue, run, is_base=run.id == self._base.id)
 
     def claims(self, subjects: Iterable[Result]) -> dict[Case, list[Claim]]:
         """By case: the known issues that name it."""

@@ -1,13 +1,13 @@
 """Follows each ticket's cases through the stored runs, on each device."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Literal, NamedTuple, get_args
 
 from optrack.compare.history import result_in
-from optrack.compare.precedents import results_in
+from optrack.compare.precedents import results_in, shows_fix_of
 from optrack.model.cases import Case, sort_key
 from optrack.model.findings import Question, SavedFinding
 from optrack.model.flips import inputs_differ
@@ -21,6 +21,8 @@ from optrack.store.database import Db
 State = Literal["came back", "failing", "passing", "fixed", "never failed"]
 STATES: tuple[State, ...] = get_args(State)
 _MOST_LOOKED_UP = 2_000
+#: One case's results, oldest first and without its skips.
+History = Sequence[tuple[Run, Result]]
 
 
 @dataclass(frozen=True)
@@ -102,21 +104,30 @@ class _Course(NamedTuple):
     last_run: Run
 
 
-def _course(history: Sequence[tuple[Run, Result]], first_bad: Run, checked: bool) -> _Course:
+def _shows_fix(run: Run, checked: bool) -> bool:
+    """Among checks, a run by hand may have been an experiment."""
+    return not checked or run.accepted or run.purpose == "check" or run.engine == "import"
+
+
+def _course(history: History, first_bad: Run, checked: bool, patterns: Sequence[KnownIssue]) -> _Course:
+    def expected(run: Run) -> bool:
+        return any(pattern.holds_on(run.stack) for pattern in patterns)
+
     start = next(n for n, (run, _) in enumerate(history) if run.id == first_bad.id)
     last_good = next((run for run, result in reversed(history[:start]) if result.clean_pass), None)
     first = now = failing = _Turn("failing", first_bad, last_good)
-    (previous, failure), was_fixed = history[start], False
+    (previous, failure), fixes = history[start], list[Run]()
     for run, result in history[start + 1 :]:
         if not result.clean_pass:
-            now = failing = _Turn("came back", run, previous) if was_fixed else failing
-            failure, was_fixed = result, False
+            # Going back into the ticket's versions from outside them is a rollback.
+            came_back = any(expected(fix) or not expected(run) for fix in fixes)
+            now = failing = _Turn("came back", run, previous) if came_back else failing
+            failure, fixes = result, []
         else:
             if now is failing:
                 now = _Turn("passing" if failure.flaky or inputs_differ(failure, result) else "fixed", run, previous)
-            # Among checks, a run by hand may have been an experiment.
-            counts = not checked or run.accepted or run.purpose == "check" or run.engine == "import"
-            was_fixed = was_fixed or (now.state == "fixed" and counts)
+            if now.state == "fixed" and _shows_fix(run, checked):
+                fixes.append(run)
         previous = run
     return _Course(first, now, previous)
 
@@ -147,6 +158,15 @@ def _histories(db: Db, line: Sequence[Run], cases: Collection[Case]) -> dict[Cas
             if result and result.outcome != "skip":
                 histories[case].append((run, result))
     return histories
+
+
+def _lines(listed: Iterable[Run]) -> dict[object, list[Run]]:
+    """The runs that count, by device model and variant."""
+    lines: dict[object, list[Run]] = defaultdict(list)
+    for run in listed:
+        if run.purpose not in SIDE_PURPOSES:
+            lines[run.setting, run.lane].append(run)
+    return lines
 
 
 def _candidates(db: Db, issues: Sequence[KnownIssue]) -> list[Case] | None:
@@ -188,10 +208,7 @@ def follow(db: Db, issues: Sequence[KnownIssue]) -> list[Ticket]:
     """The tickets that these patterns make up, worst first."""
     index = KnownIndex(issues)
     naming, candidates = cache(index.naming), _candidates(db, issues)
-    lines: dict[tuple[object, ...], list[Run]] = defaultdict(list)
-    for run in runs.listed(db) if issues else ():
-        if run.purpose not in SIDE_PURPOSES:
-            lines[run.setting, run.lane].append(run)
+    lines = _lines(runs.listed(db) if issues else [])
     # By ticket, line and case.
     first_bad: dict[str, dict[object, dict[Case, Run]]] = defaultdict(lambda: defaultdict(dict))
     for key, line in lines.items():
@@ -208,7 +225,12 @@ def follow(db: Db, issues: Sequence[KnownIssue]) -> list[Ticket]:
         states, firsts = [], []
         for key, by_case in ((key, first_bad[name][key]) for key in lines if key in first_bad[name]):
             checked = any(run.purpose == "check" for run in lines[key])
-            courses = {case: _course(histories[key][case], run, checked) for case, run in by_case.items()}
+            courses = {
+                case: _course(
+                    histories[key][case], run, checked, [p for p in naming(case) if p.issue == name] or patterns
+                )
+                for case, run in by_case.items()
+            }
             states.append(_device_state(courses))
             firsts += [course.first for course in courses.values()]
         named = tuple(sorted(cases.get(name, ()), key=sort_key))
@@ -225,7 +247,7 @@ def follow(db: Db, issues: Sequence[KnownIssue]) -> list[Ticket]:
     return sorted(tickets, key=lambda ticket: ((*STATES, None).index(ticket.state), ticket.id))
 
 
-def _spared(lines: Iterable[Iterable[Sequence[tuple[Run, Result]]]], hit: Sequence[DeviceState]) -> list[DeviceState]:
+def _spared(lines: Iterable[Iterable[History]], hit: Sequence[DeviceState]) -> list[DeviceState]:
     """The other device models, on which the ticket's cases have run and always passed."""
     seen: dict[object, list[tuple[Run, Result]]] = defaultdict(list)
     left_out = {state.since.setting[:2] for state in hit}
@@ -238,3 +260,50 @@ def _spared(lines: Iterable[Iterable[Sequence[tuple[Run, Result]]]], hit: Sequen
         if all(result.clean_pass for _, result in history)
     )
     return [DeviceState("never failed", ran[0], None, ran[-1]) for ran in passing]
+
+
+def _fixes(history: History, counts: Callable[[Run], bool]) -> list[list[int]]:
+    """By position: each steady failure that was fixed, the pass after it, the pass that counts, and any return."""
+    failed = [n for n, (_, result) in enumerate(history) if not result.clean_pass]
+    fixes = []
+    for failure, back in zip(failed, [*failed[1:], len(history)], strict=True):
+        fix = next((n for n in range(failure + 1, back) if counts(history[n][0])), None)
+        if fix and not history[failure][1].flaky:
+            fixes.append([failure, failure + 1, fix, *([back - 1, back] if back < len(history) else [])])
+    return fixes
+
+
+def _telling_runs(history: History, issue: KnownIssue, checked: bool) -> set[int]:
+    """Without these the ticket would tell another story, or cover a failure that it has stopped covering."""
+    failed = [n for n, (_, result) in enumerate(history) if not result.clean_pass]
+    if not failed:
+        return set()
+    first = next(
+        (n for n in failed if _covers(issue, history[n][1].symptom) and issue.holds_on(history[n][0].stack)), 0
+    )
+    written_for = max((n for n in failed if issue.came_after(history[n][0])), default=failed[0])
+    kept = [first - 1, first, written_for, failed[-1], failed[-1] + 1]
+    ended_cover = _fixes(history, partial(shows_fix_of, issue))[:1]
+    for fix in (*ended_cover, *_fixes(history, partial(_shows_fix, checked=checked))[-2:]):
+        kept += fix
+    return {history[n][0].id for n in kept if 0 <= n < len(history)}
+
+
+def evidence(db: Db, issues: Sequence[KnownIssue], listed: Sequence[Run]) -> dict[int, str]:
+    """By run id, a ticket that needs the run."""
+    lines = list(_lines(listed if issues else []).values())
+    counted = [run for run in listed if run.purpose not in SIDE_PURPOSES]
+    # A check also looks back at the runs that name no stack.
+    wider = ([run for run in counted if line[-1].shares_setting(run)] for line in lines)
+    needed: dict[int, str] = {}
+    for line in {tuple(run.id for run in line): line for line in (*lines, *wider) if line}.values():
+        naming = cache(KnownIndex(issue for issue in issues if issue.holds_on_device(line[0].stack)).naming)
+        named: dict[Case, dict[KnownIssue, None]] = defaultdict(dict)
+        for result in (result for run in line for result in _went_wrong(db, run, None)):
+            for issue in naming(result.where):
+                named[result.case][issue] = None
+        checked = any(run.purpose == "check" for run in line)
+        for case, history in _histories(db, line, named).items():
+            for issue in named[case]:
+                needed |= dict.fromkeys(_telling_runs(history, issue, checked), issue.issue)
+    return needed

@@ -51,6 +51,16 @@ _RANKS = """SELECT case_id, outcome IN ('fail', 'crash', 'timeout') OR flaky, at
     FROM results WHERE run_id = ?"""
 
 
+def _settle(ours: Sequence[Any], issue: dict[str, Any]) -> bool:
+    """Whether the arriving issue changes ours. If both had as many edits, it becomes what both databases keep."""
+    revision, opened, *texts = ours
+    if revision != issue["revision"]:
+        return bool(revision < issue["revision"])
+    for name, text in zip(("owner", "note"), texts, strict=True):
+        issue[name] = max((given for given in (text, issue[name]) if given is not None), default=None)
+    return issue["opened"] > opened or [issue["owner"], issue["note"]] != texts
+
+
 class Copier:
     """Source and target may be the same database. Call it inside a transaction of the target."""
 
@@ -123,8 +133,8 @@ class Copier:
         changed = 0
         for row in self.source.rows(f"SELECT hash, {', '.join(_ISSUE_COLUMNS)} FROM known_issues ORDER BY id"):
             issue = dict(zip(_ISSUE_COLUMNS, row[1:], strict=True))
-            ours = self.target.value("SELECT revision FROM known_issues WHERE hash = ?", [row[0]])
-            if ours is None or ours < issue["revision"]:
+            ours = self.target.rows("SELECT revision, opened, owner, note FROM known_issues WHERE hash = ?", [row[0]])
+            if not ours or _settle(ours[0], issue):
                 seen = self.source.value(
                     "SELECT json_group_array(uid) FROM runs WHERE id <= ?", [issue["opened_after"]]
                 )

@@ -12,6 +12,8 @@ from optrack.store import interned, runs
 from optrack.store.database import Db
 
 _COLUMNS = "pattern, issue, ways, device, stack_field, low, high, note, created, opened, opened_after, owner"
+#: An odd revision is a removal. It skips ahead, so that in a merge no edit made elsewhere brings the pattern back.
+_REMOVED = 1023
 
 
 def _identity(issue: KnownIssue) -> dict[str, str | None]:
@@ -85,7 +87,7 @@ def move(db: Db, issue: KnownIssue, ticket: str) -> KnownIssue:
         db.execute(
             f"""INSERT INTO known_issues (hash, revision, {_COLUMNS})
             SELECT ?, ?, {_COLUMNS} FROM known_issues WHERE id = ?""",
-            [old_hash, revision | 1, issue.id],
+            [old_hash, revision | _REMOVED, issue.id],
         )
         db.execute(
             "UPDATE known_issues SET issue = ?, revision = ? WHERE id = ?",
@@ -119,4 +121,4 @@ def _select(db: Db, where: str, parameters: list[int]) -> list[KnownIssue]:
 
 
 def remove(db: Db, issue_id: int) -> None:
-    db.execute("UPDATE known_issues SET revision = revision | 1 WHERE id = ?", [issue_id])
+    db.execute("UPDATE known_issues SET revision = revision | ? WHERE id = ?", [_REMOVED, issue_id])

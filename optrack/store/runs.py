@@ -172,6 +172,13 @@ def _the_baseline(db: Db, beside: Run | None) -> Run:
     if not holding:
         raise NoVerdict(f"There is no baseline in {db.path} yet. Make the first with `optrack check --accept`.")
     if len(holding) == 1:
+        models = [run.stack["device_name"] for run in (holding[0], beside) if run]
+        # Another model's failures were never accepted on this one.
+        if beside and None not in models and models[0] != models[1]:
+            raise NoVerdict(
+                f"{models[1]} has no baseline. To compare {beside.title} with that of {models[0]}, name it by its id,"
+                f" {holding[0].id}."
+            )
         return holding[0]
     beside = beside or resolve(db, "latest")
     if found := baseline_among(holding, beside):

@@ -29,7 +29,7 @@ def _pattern(db: Db, text: str) -> str:
     if text.startswith(REGEX_PREFIX) or (test and test.regex is not None):
         try:
             re.compile(test.regex if test and test.regex is not None else text.removeprefix(REGEX_PREFIX))
-        except re.error as error:
+        except (re.error, RecursionError, OverflowError) as error:
             raise InputError(f"{text!r} is not a regular expression: {error}.") from error
         return text
     if parse_test_name(text):

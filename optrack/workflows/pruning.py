@@ -1,19 +1,15 @@
 """Decides what `optrack prune` may drop."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from optrack.compare import baselines
-from optrack.model.cases import Case
+from optrack.compare import baselines, tickets
 from optrack.model.errors import InputError
-from optrack.model.known import KnownIndex
-from optrack.model.results import Result
 from optrack.model.runs import Run, days_ago
-from optrack.store import known, removal, results, runs
+from optrack.store import known, removal, runs
 from optrack.store.database import Db, DiskFull, open_for_writing
 from optrack.store.full_disk import edited_elsewhere
 
@@ -59,34 +55,8 @@ class PrunePlan:
         return not (self.texts or self.dropped)
 
 
-def _telling_runs(history: list[tuple[int, Result]]) -> set[int]:
-    """The first and the latest failure, the pass on either side of them, and the latest return with its fix."""
-    failed = [n for n, (_, result) in enumerate(history) if not result.clean_pass]
-    ends = [failed[0] - 1, failed[0], failed[-1], failed[-1] + 1] if failed else []
-    # Without the fix, a failure that came back would be covered again.
-    for before, back in [pair for pair in pairwise(failed) if pair[1] > pair[0] + 1][-1:]:
-        ends += [before + 1, back - 1, back]
-    return {history[n][0] for n in ends if 0 <= n < len(history)}
-
-
 def _evidence(db: Db, listed: list[Run]) -> dict[int, str]:
-    """By run id, the ticket that needs it. Each device model and variant has its own history."""
-    issues = known.listed(db)
-    lines: dict[object, list[Run]] = defaultdict(list)
-    for run in listed if issues else ():
-        lines[run.setting].append(run)
-    needed: dict[int, str] = {}
-    for line in lines.values():
-        index = KnownIndex(issue for issue in issues if issue.holds_on_device(line[0].stack))
-        failed = {result.case: result for run in line for result in results.not_passing(db, run.id)}
-        tickets = {case: naming[0].issue for case, result in failed.items() if (naming := index.naming(result.where))}
-        histories: dict[Case, list[tuple[int, Result]]] = defaultdict(list)
-        for run in line:
-            for result in results.of_cases(db, run.id, tickets):
-                if result.outcome != "skip":
-                    histories[result.case].append((run.id, result))
-        needed |= {run_id: tickets[case] for case, history in histories.items() for run_id in _telling_runs(history)}
-    return needed
+    return tickets.evidence(db, known.listed(db), listed)
 
 
 def _still_compared_with(db: Db, listed: list[Run], recently: str) -> dict[int, str]:

@@ -162,3 +162,36 @@ def test_a_whole_test_goes_by_the_sample_that_it_stopped_at(optrack, db, pattern
     week(db, "1.1", attempt("", "mismatch", sample=0), ["lerp:float16"], engine="import")
     optrack("known", "add", pattern, "--issue", TICKET)
     assert (shown(optrack)["cases"], shown(optrack)["state"]) == (["lerp:float16"], "failing")
+
+
+@pytest.mark.parametrize(("driver", "state", "code"), [("1.2", "failing", 0), ("1.4", "came back", 1)])
+def test_a_rollback_into_its_versions_is_no_return(optrack, db, driver, state, code):
+    runs.accept(db, week(db, "1.1", "pass").id), week(db, "1.2", "mismatch", purpose="check")
+    optrack("known", "add", "lerp", "--issue", TICKET, "--versions", "driver=1.2")
+    week(db, "1.3", "pass", purpose="check"), week(db, driver, "mismatch", purpose="check")
+    assert (shown(optrack)["state"], optrack("flips").code) == (state, code)
+
+
+def both_ways(optrack, db):
+    optrack("merge", "lab.db"), optrack("merge", db.path, "--db", "lab.db")
+    return [optrack("known", "list", "--json", "--db", file).json["tickets"] for file in (db.path, "lab.db")]
+
+
+@pytest.mark.parametrize(("change", "left"), [(["remove", TICKET], []), (["edit", 1, "--issue", "T-2"], ["T-2"])])
+def test_a_note_elsewhere_does_not_bring_a_ticket_back(optrack, db, marked, change, left):
+    optrack("merge", db.path, "--db", "lab.db")
+    optrack("known", *change), optrack("known", "edit", 1, "--note", "asked again", "--db", "lab.db")
+    assert [[ticket["issue"] for ticket in side] for side in both_ways(optrack, db)] == [left, left]
+    optrack("known", "add", A, "--issue", TICKET, "--db", "lab.db")
+    assert [len(side) for side in both_ways(optrack, db)] == [len(left) + 1] * 2
+
+
+def test_an_owner_from_one_host_and_a_note_from_another(optrack, db):
+    optrack("known", "add", A, "--issue", TICKET), optrack("merge", db.path, "--db", "lab.db")
+    optrack("known", "edit", 1, "--owner", "IGC"), optrack("known", "edit", 1, "--note", "asked", "--db", "lab.db")
+    assert [(ticket["owner"], ticket["note"]) for (ticket,) in both_ways(optrack, db)] == [("IGC", "asked")] * 2
+    assert "0 known issues" in optrack("merge", "lab.db").out
+
+
+def test_a_regular_expression_that_is_too_large(optrack):
+    assert optrack("known", "add", "re:a{99999999999999}", "--issue", TICKET).code == 2

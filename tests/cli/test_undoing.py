@@ -107,12 +107,12 @@ def test_a_named_run_goes_only_when_agreed(optrack, db, forced):
 def test_pruning_does_not_hide_that_a_known_issue_came_back(optrack, db):
     runs.accept(db, store_run(db, {CASE: "pass"}).id), store_run(db, {CASE: "mismatch"})
     optrack("known", "add", CASE, "--issue", "T")
-    for outcome in ("mismatch", "pass", "mismatch", "mismatch"):
+    for outcome in ("mismatch", "mismatch", "pass", "mismatch", "mismatch"):
         store_run(db, {CASE: outcome}, purpose="check")
-    assert "is evidence for T" in optrack("prune", "--run", 4, "--yes").err
+    assert "is evidence for T" in optrack("prune", "--run", 5, "--yes").err
     optrack("prune", "--runs", "--keep-last", 1, "--yes")
-    assert (listed(optrack, "id"), optrack("flips").code) == ([1, 2, 4, 5, 6], 1)
-    assert optrack("prune", "--run", 4, "--force", "--yes").code == 0 and 4 not in listed(optrack, "id")
+    assert (listed(optrack, "id"), optrack("flips").code) == ([1, 2, 4, 5, 6, 7], 1)
+    assert optrack("prune", "--run", 5, "--force", "--yes").code == 0 and 5 not in listed(optrack, "id")
 
 
 def test_what_an_unfinished_run_needs_takes_force(optrack, db):
@@ -120,3 +120,32 @@ def test_what_an_unfinished_run_needs_takes_force(optrack, db):
     store_run(db, {CASE: "pass"}, complete=False, options=RunOptions(baseline=base.uid))
     store_run(db, {CASE: "pass"}, complete=False, stopped="interrupted")
     assert [optrack("prune", "--run", run, "--yes").code for run in (1, 2, 3)] == [2, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("case", "history"),
+    [
+        (CASE, [("pass", "run"), ("pass", "check"), ("pass", "run"), ("mismatch", "check")]),
+        (CASE, [("pass", "follow-up"), ("pass", "check"), ("mismatch", "follow-up")]),
+        (CASE, [(way, "check") for way in ("pass", ["mismatch", "pass"], "pass", "mismatch")]),
+        ("@exit", [(None, "check"), ("mismatch", "check")]),
+    ],
+)
+def test_pruning_keeps_the_fix_that_counts(optrack, db, case, history):
+    def store(way, purpose):
+        return store_run(db, {"exp:float32:0": "pass", **({case: way} if way else {})}, purpose=purpose)
+
+    runs.accept(db, store("pass" if case == CASE else None, "check").id), store("mismatch", "check")
+    optrack("known", "add", case, "--issue", "T")
+    for way, purpose in history:
+        store(way, purpose)
+    optrack("prune", "--runs", "--keep-last", 0, "--yes")
+    store("mismatch", "check")
+    assert optrack("flips").code == 1
+
+
+def test_another_models_baseline_does_not_stand_in_for_a_revoked_one(optrack, db):
+    for model in ("A770", "B580"):
+        runs.accept(db, store_run(db, {CASE: "mismatch"}, {"device_name": model}).id)
+    optrack("baseline", "revoke", 2)
+    assert [optrack("flips", base, "latest").code for base in ("baseline", 1)] == [3, 0]
