@@ -17,8 +17,8 @@ from optrack.importers.unittest_log import UnittestLog
 _RUNNERS = (RunTestLog, UnittestLog, LitLog)
 _OPENING = re.compile("|".join(runner.OPENING for runner in _RUNNERS))
 #: Markdown's bullets, numbers and check boxes.
-_LIST_ITEM = re.compile(r"(?:[-*+]|\d{1,4}[.)]) (?:\[[ xX]\] )?|(?=`)")
-_CODE_SPAN = re.compile(r"^`([^`]*::[^`]*)`(?= )")
+_LIST_ITEM = re.compile(r"(?:[-*]|\d{1,4}[.)]) (?:\[[ xX]\] )?|(?=`)")
+_CODE_SPAN = re.compile(r"^`(?=[^`]*::)([^`]*)`(?= )")
 _FIRST_STAMP = re.compile(rf"^(?:[> \[]{{0,20}}|[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t\ufeff?)({STAMP})", re.M)
 
 

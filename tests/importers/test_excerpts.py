@@ -123,7 +123,7 @@ def test_no_other_result_hides_an_error(optrack, line, expected):
     assert Imported(optrack, write("pasted.md", text)).outcomes == expected
 
 
-@pytest.mark.parametrize("item", ["1. {} - {}", "12) FAILED {} - {}", "- [ ] `{}` - {}", "+ `FAILED {}` - {}"])
+@pytest.mark.parametrize("item", ["1. {} - {}", "12) FAILED {} - {}", "- [ ] `{}` - {}", "* `FAILED {}` - {}"])
 def test_the_items_of_a_list(optrack, item):
     text = item.format("t.py::test_a", "RuntimeError: UR error")
     assert read(optrack, text) == {"t.py::test_a": ("driver_error", None, None)}
