@@ -61,6 +61,6 @@ def revoke(run: str, db: Database, as_json: bool) -> None:
         say(f"Revoked {revoked.title}. Its device model, variant and set have no baseline now, so no check can pass.")
     if baseline and tolerated:
         warn(
-            f"{baseline.title} was accepted with {plural(len(tolerated), 'failure')} that {revoked.title} did not have,"
-            f" which a check lets stand again: {listing(tolerated, 10)}."
+            f"{baseline.title} was accepted with {plural(len(tolerated), 'failure')} that a check lets stand:"
+            f" {listing(tolerated, 10)}. If that is wrong, use `optrack baseline revoke {baseline.id}` as well."
         )

@@ -1,5 +1,6 @@
 """Makes a run the baseline, or takes that back."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from optrack.compare import baselines
@@ -10,7 +11,7 @@ from optrack.model.errors import EXIT_BAD, InputError, NoVerdict, OptrackError
 from optrack.model.flips import Flip
 from optrack.model.kernel_limits import Limits
 from optrack.model.results import PASSING
-from optrack.model.runs import SIDE_PURPOSES, Run
+from optrack.model.runs import SIDE_PURPOSES, Run, baseline_among
 from optrack.model.text import listing, plural
 from optrack.store import interned, results, runs
 from optrack.store.database import Db
@@ -49,7 +50,7 @@ class Revoked(NamedTuple):
 
     run: Run
     baseline: Run | None
-    #: They passed in the revoked baseline and do not in the one that holds again, so their failures fail no check.
+    #: Failures of that baseline, which fail no check, though they passed in the revoked run or came in with it.
     tolerated: list[Case]
 
 
@@ -59,10 +60,15 @@ def check_revocable(run: Run) -> None:
 
 
 def revoke(db: Db, run: Run) -> Revoked:
+    before = baseline_among(list(takewhile(lambda other: other.id != run.id, runs.baselines(db))), run)
     runs.revoke(db, run)
     baseline = baseline_for(db, run)
-    failing = [result.case for result in results.troubled(db, baseline.id)] if baseline and run.is_baseline else []
-    tolerated = [result.case for result in results_in(db, run, failing) if result.clean_pass]
+    failing = {result.case for result in results.troubled(db, baseline.id)} if baseline else set()
+    if not run.is_baseline:
+        # The weekly job has accepted the mistake again since.
+        failing &= {result.case for result in results.troubled(db, run.id)}
+    better = run if run.is_baseline else before
+    tolerated = [result.case for result in results_in(db, better, failing) if result.clean_pass] if better else []
     return Revoked(runs.get(db, run.id), baseline, tolerated)
 
 

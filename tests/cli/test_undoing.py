@@ -149,3 +149,9 @@ def test_another_models_baseline_does_not_stand_in_for_a_revoked_one(optrack, db
         runs.accept(db, store_run(db, {CASE: "mismatch"}, {"device_name": model}).id)
     optrack("baseline", "revoke", 2)
     assert [optrack("flips", base, "latest").code for base in ("baseline", 1)] == [3, 0]
+
+
+def test_revoking_says_that_a_later_baseline_has_the_same_mistake(optrack, db, forced):
+    optrack("baseline", "accept", 3)
+    warning = optrack("baseline", "revoke", 2).err
+    assert CASE in warning and "optrack baseline revoke 3" in warning
