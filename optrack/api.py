@@ -134,9 +134,9 @@ class Database:
         if force and not accept:
             raise InputError("--force goes with --accept.")
         if diagnose:
-            from optrack.workflows.diagnosis import limits
+            from optrack.workflows.diagnosis import diagnose_check, limits
 
-            limits(tickets, diagnose_budget)
+            folder, seconds = limits(tickets, diagnose_budget)
         elif tickets is not None or diagnose_budget is not None:
             raise InputError("--tickets and --diagnose-budget go with --diagnose.")
         if confirm is not None and confirm < 1:
@@ -166,7 +166,7 @@ class Database:
         summary = check_each(self.path, requests, asked, progress, concluded, quick)
         summary.write_reports(asked.reports, progress)
         if diagnose and (reviews := [check.review for check in summary.checks if check.review and check.run.complete]):
-            made = self.diagnose(reviews, tickets=tickets, budget=diagnose_budget, progress=progress)
+            made = diagnose_check(self._writing, reviews, self.settings, folder, seconds, progress)
             summary = replace(summary, diagnoses=tuple(made))
             # Once more, with the findings. The first were for a job that is killed before it gets here.
             summary.write_reports(asked.reports, progress)
@@ -324,7 +324,7 @@ class Database:
 
         folder, seconds = limits(tickets, budget)
         names = [history.stored_case(self.store, case) for case in as_words(cases)]
-        return diagnose(self._writing(), reviews, names, self.settings, folder, seconds, progress)
+        return list(diagnose(self._writing(), reviews, names, self.settings, folder, seconds, progress))
 
     def bisect(
         self,

@@ -6,16 +6,14 @@ from typing import get_args
 from optrack.model.findings import Question, SavedFinding
 from optrack.model.results import Result
 from optrack.model.runs import Run
-from optrack.model.stack import stack_changes
 from optrack.store import findings
 from optrack.store.database import Db
 
 
 def _is_about(saved: SavedFinding, run: Run, result: Result, base: Run | None) -> bool:
-    """A failure of the same kind on another stack may have another cause."""
-    same_stack = any(not stack_changes(stack, run.stack) for stack in saved.stacks)
+    """A failure of the same kind on another stack, or under other toggles, may have another cause."""
     same_base = base is None or saved.finding.base in (None, base.uid)
-    return saved.symptom == result.symptom and same_stack and same_base
+    return saved.symptom == result.symptom and saved.was_seen(run.stack, run.variant) and same_base
 
 
 def findings_on(db: Db, run: Run, failures: Iterable[Result], base: Run | None = None) -> list[SavedFinding]:

@@ -17,6 +17,8 @@ class Crossed(NamedTuple):
     bad_module_with_old_compiler: bool | None = None
     good_module_with_old_compiler: bool | None = None
     old_binary: bool | None = None
+    #: The wrong launch leaves other memory from one time to the next.
+    varies: bool = False
 
 
 def _after_other_module(crossed: Crossed, module: str) -> tuple[list[Part], str]:
@@ -38,7 +40,7 @@ def _with_same_module(crossed: Crossed, module: str) -> tuple[list[Part], str]:
     if right is None:
         return ["compiler", "runtime"], (
             f"{opening}, so it follows the vendor's compiler or the runtime."
-            " Neither the old binary nor the old compiler could be tried."
+            " Neither the old binary nor the old compiler alone could be tried."
         )
     if right:
         return ["compiler"], f"{opening}, and with the old {old} it is right, so it follows the vendor's compiler."
@@ -53,4 +55,7 @@ def judge_crossing(launch: str, crossed: Crossed, module: str, base: str) -> Fin
         parts, sentence = _after_other_module(crossed, module)
     else:
         return Finding(None, f"{launch} The good run's {module} does not run here, so the sides cannot be crossed.")
+    if crossed.varies and parts == ["runtime"]:
+        # No side was seen to give the recorded memory, so a kernel that races would look the same on the good stack.
+        return Finding(None, f"{launch} The good run's side is wrong here too, so no side can be named.")
     return Finding(list(map(str, parts)), f"{launch} {sentence}", base=base)

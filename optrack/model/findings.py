@@ -5,7 +5,8 @@ from typing import Literal
 
 from optrack.model.cases import Case
 from optrack.model.runs import now
-from optrack.model.stack import Stack
+from optrack.model.stack import Stack, stack_changes
+from optrack.model.variant import Variant
 
 #: What was asked, in the order in which a ticket gives the answers. `layer` is the answer of crossing a launch's two
 #: sides, and `opinion` that of replaying it on a CPU.
@@ -34,6 +35,16 @@ class SavedFinding:
     question: Question
     finding: Finding
     symptom: str
-    #: Every stack on which the search saw that failure.
+    #: Every stack on which the search saw that failure, as `seen_on` gives it.
     stacks: tuple[Stack, ...]
     created: str = field(default_factory=now)
+
+    def was_seen(self, stack: Stack, variant: Variant) -> bool:
+        return any(
+            not stack_changes(each, stack) and each.get("toggles", variant.key) == variant.key for each in self.stacks
+        )
+
+
+def seen_on(stack: Stack, variant: Variant) -> Stack:
+    """The stack, with the toggles as one more field."""
+    return {**stack, "toggles": variant.key}

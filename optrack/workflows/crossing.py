@@ -1,5 +1,6 @@
 """Finds a case's first wrong launch, and tries each side of it with the other side's compiler."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from optrack.model.errors import InputError, NoVerdict
 from optrack.model.findings import Finding
 from optrack.model.results import Attempt
 from optrack.model.runs import Run, describe_change, run_changes
-from optrack.model.stack import LAYER_OF, Changes, stack_changes
+from optrack.model.stack import LAYER_OF, Changes, Stack, stack_changes
 from optrack.runner.replay.sources import Source
 from optrack.runner.request import request_of
 from optrack.store.database import Db
@@ -21,6 +22,7 @@ from optrack.workflows.launch_pairs import LaunchPair, launch_pairs
 from optrack.workflows.replayer import Replayer
 
 _COMPILERS = ("igc", "ptxas")
+_DECIDING = ("torch", "triton", "driver", "compiler", *_COMPILERS)
 
 
 class WrongPair(NamedTuple):
@@ -36,12 +38,21 @@ def pairs_of(db: Db, evidence: Evidence) -> list[LaunchPair]:
     return launch_pairs(db, evidence.good, evidence.run, before, evidence.result)
 
 
-def _moved_since(run: Run, replayer: Replayer, layers: tuple[str, ...]) -> Changes:
+def _moved_since(run: Run, stack: Stack, layers: Collection[str]) -> Changes:
     """What was stated with --stack cannot be seen, and is taken on trust."""
-    changes = stack_changes(run.stack, replayer.found.stack if replayer.found else {})
+    changes = stack_changes(run.stack, stack)
     return {
         name: pair for name, pair in changes.items() if LAYER_OF[name] in layers and name not in run.options.overrides
     }
+
+
+def require_stack_of(run: Run, stack: Stack) -> None:
+    """What is measured on another stack says nothing of the run's failure."""
+    # A suite on the CPU launches through OpenCL, which names it otherwise.
+    layers = _DECIDING if run.stack["device"] == "cpu" else (*_DECIDING, "device")
+    if moved := _moved_since(run, stack, layers):
+        listed = "; ".join(describe_change(name, *values) for name, values in moved.items())
+        raise InputError(f"The stack here is not that of {run.title} ({listed}).")
 
 
 def find_wrong_launch(db: Db, evidence: Evidence, settings: Settings) -> WrongPair:
@@ -49,9 +60,7 @@ def find_wrong_launch(db: Db, evidence: Evidence, settings: Settings) -> WrongPa
     run, pairs = evidence.run, pairs_of(db, evidence)
     today = Replayer(request_of(run, settings))
     wrong = today.first_wrong(pairs)
-    if moved := _moved_since(run, today, ("driver", "triton", *_COMPILERS)):
-        listed = "; ".join(describe_change(name, *values) for name, values in moved.items())
-        raise InputError(f"The stack here is not that of {run.title} ({listed}).")
+    require_stack_of(run, today.stack)
     if wrong is None:
         raise NoVerdict(
             f"Given the good run's inputs, no launch goes wrong ({len(pairs):,} tried). The fault may lie in eager,"
@@ -74,13 +83,20 @@ def _is_right(replayer: Replayer, source: Source, stage: str | None, wrong: Atte
     return None
 
 
-def _with_old_compiler(good: Run, settings: Settings, source: Source, wrong: Attempt) -> bool | None:
+def _compiler_layers(run: Run) -> tuple[str, ...]:
+    """With no compiler of its own on record, the driver is what builds a kernel."""
+    return _COMPILERS if any(run.stack[name] for name in _COMPILERS) else ("driver",)
+
+
+def _with_old_compiler(good: Run, bad: Run, settings: Settings, source: Source, wrong: Attempt) -> bool | None:
     """The good run's stack, places and toggles may still lead to it."""
     with suppress(InputError):
-        old = Replayer(request_of(good, settings))
+        old, layers = Replayer(request_of(good, settings)), _compiler_layers(bad)
         right = _is_right(old, source, None, wrong)
-        stated = any(LAYER_OF.get(name) in _COMPILERS for name in good.options.overrides)
-        return None if stated or _moved_since(good, old, _COMPILERS) else right
+        stated = any(LAYER_OF.get(name) in layers for name in good.options.overrides)
+        # If they lead to the old runtime too, either may have put it right.
+        old_runtime = right and _moved_since(bad, old.stack, ("driver",))
+        return None if stated or old_runtime or _moved_since(good, old.stack, layers) else right
     return None
 
 
@@ -89,18 +105,19 @@ def cross(good: Run, bad: Run, wrong: WrongPair, settings: Settings) -> Finding:
     if pair.stage == "binary":
         return Finding(["runtime"], f"{sentence} It is the recorded binary, so it follows the runtime.", base=good.uid)
     changes = run_changes(good, bad)
-    other_compiler = any(LAYER_OF.get(n) in _COMPILERS or is_read_below_triton(n.removeprefix("env.")) for n in changes)
-    crossed = Crossed(pair.same_module, not other_compiler)
+    layers = _compiler_layers(bad)
+    other_compiler = any(LAYER_OF.get(n) in layers or is_read_below_triton(n.removeprefix("env.")) for n in changes)
+    crossed = Crossed(pair.same_module, not other_compiler, varies=attempt.output_varies)
     if not pair.same_module:
         crossed = crossed._replace(good_module_today=_is_right(today, pair.good, None, attempt))
     if crossed.good_module_today:
         if other_compiler and pair.stage is None:
-            right = _with_old_compiler(good, settings, pair.bad, attempt)
+            right = _with_old_compiler(good, bad, settings, pair.bad, attempt)
             crossed = crossed._replace(bad_module_with_old_compiler=right)
     else:
         crossed = crossed._replace(old_binary=_is_right(today, pair.good, "binary", attempt))
         if other_compiler and crossed.old_binary is None:
-            right = _with_old_compiler(good, settings, pair.good, attempt)
+            right = _with_old_compiler(good, bad, settings, pair.good, attempt)
             crossed = crossed._replace(good_module_with_old_compiler=right)
     module = next((PIPELINE[key].title for key in pair.good.launch.contents if key in COMPILERS), "module")
     return judge_crossing(sentence, crossed, module, good.uid)

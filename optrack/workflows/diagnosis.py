@@ -16,7 +16,7 @@ from optrack.compare.findings import findings_on
 from optrack.config.settings import Settings
 from optrack.model.cases import Case
 from optrack.model.errors import EXIT_FAULT, InputError, NoVerdict, OptrackError
-from optrack.model.findings import Finding, Question, SavedFinding
+from optrack.model.findings import Finding, Question, SavedFinding, seen_on
 from optrack.model.flips import Flip
 from optrack.model.options import Options
 from optrack.model.progress import Progress
@@ -27,14 +27,14 @@ from optrack.present.review import Review
 from optrack.present.ticket import REDUCED
 from optrack.runner.request import Request, request_of
 from optrack.runner.schedule import parse_duration
-from optrack.store import findings
+from optrack.store import findings, runs
 from optrack.store.database import Db
 from optrack.workflows.bisection.passes import Passes
 from optrack.workflows.bisection.probe import RunProbe, Step
 from optrack.workflows.bisection.search import Axis, Search
 from optrack.workflows.bisection.toggles import Toggles
 from optrack.workflows.bundle import write_bundle
-from optrack.workflows.crossing import WrongPair, cross, find_wrong_launch, pairs_of
+from optrack.workflows.crossing import WrongPair, cross, find_wrong_launch, pairs_of, require_stack_of
 from optrack.workflows.reduction import Asked, reduce_case
 from optrack.workflows.second_opinion import require_spirv, second_opinion
 
@@ -55,18 +55,36 @@ class Diagnosis:
     ticket: Path | None = None
 
 
+def _is_fault(error: Exception) -> bool:
+    return error.exit_code == EXIT_FAULT if isinstance(error, OptrackError) else not isinstance(error, OSError)
+
+
+def _reason(error: Exception) -> str:
+    if _is_fault(error):
+        return f"A fault in optrack stopped it ({type(error).__name__}). `optrack diagnose` gives its log."
+    return str(error)
+
+
 class Examination:
     """One failure, and the steps that can be taken on it. Each stores what it finds."""
 
     def __init__(
-        self, db: Db, evidence: Evidence, settings: Settings, progress: Progress, deadline: float = math.inf
+        self,
+        db: Db,
+        evidence: Evidence,
+        settings: Settings,
+        progress: Progress,
+        deadline: float = math.inf,
+        in_check: bool = False,
     ) -> None:
+        """In a check, not even a fault in optrack may cost the verdict or the other steps."""
+        self._in_check = in_check
         self._db, self._evidence, self._settings, self._progress = db, evidence, settings, progress
         self._deadline, self._wrong = deadline, list[WrongPair | OptrackError]()
         self.unanswered: list[str] = []
         self._found: dict[Question, Finding] = {}
 
-    def _keep_time(self, _: Step | None = None) -> None:
+    def _keep_time(self) -> None:
         if time.monotonic() >= self._deadline:
             raise NoVerdict(_NO_TIME)
 
@@ -74,17 +92,18 @@ class Examination:
     def _step(self, title: str) -> Iterator[None]:
         try:
             yield
-        except OptrackError as error:
-            if error.exit_code == EXIT_FAULT:
+        except Exception as error:
+            if _is_fault(error) and not self._in_check:
                 raise
-            self.unanswered.append(f"{title}: {error}")
+            self.unanswered.append(f"{title}: {_reason(error)}")
 
     def _ask(self, question: Question, answer: Callable[[], Finding]) -> None:
         run, result = self._evidence.run, self._evidence.result
         with self._step(TITLES[question]):
             self._keep_time()
             finding = self._found[question] = answer()
-            findings.save(self._db, SavedFinding(result.where, question, finding, result.symptom, (run.stack,)))
+            seen = (seen_on(run.stack, run.variant),)
+            findings.save(self._db, SavedFinding(result.where, question, finding, result.symptom, seen))
             self._progress.note(f"{TITLES[question]}: {finding.sentence}")
 
     def _wrong_launch(self) -> WrongPair:
@@ -109,10 +128,10 @@ class Examination:
 
     def ask_cpu(self) -> None:
         def answer() -> Finding:
-            run, pairs = self._evidence.run, pairs_of(self._db, self._evidence)
+            run, result, pairs = self._evidence.run, self._evidence.result, pairs_of(self._db, self._evidence)
             require_spirv(pairs[0])
             if run.engine == "replay":
-                return second_opinion(run, pairs[0], self._settings)
+                return second_opinion(run, result, pairs[0], self._settings)
             try:
                 pair = self._wrong_launch().pair
             except InputError as error:
@@ -120,16 +139,31 @@ class Examination:
                 if not (apart := [pair for pair in pairs if pair.recorded_apart]):
                     raise InputError(f"The wrong launch cannot be found on this machine. {error}") from error
                 pair = apart[0]
-                finding = second_opinion(run, pair, self._settings)
+                finding = second_opinion(run, result, pair, self._settings)
                 which = "The launch is the first whose memory differs between the two recordings."
                 return replace(finding, sentence=f"{finding.sentence} {which}")
-            return second_opinion(run, pair, self._settings)
+            return second_opinion(run, result, pair, self._settings)
 
         self._ask("opinion", answer)
 
-    def _search(self, axis: Axis, request: Request) -> Finding:
+    def _require_same_failure(self, step: Step, symptom: str) -> None:
+        """A search runs on today's stack, and its answer is stored with the failure of a run that may be older."""
+        run = self._evidence.run
+        for stored in (each for each in runs.listed(self._db, with_bisect_steps=True) if each.id == step.run):
+            require_stack_of(run, stored.stack)
+        if step.state != symptom:
+            raise NoVerdict(f"Run again alone, it does not fail as in {run.title} ({symptom} → {step.state}).")
+
+    def _search(self, axis: Axis, request: Request, symptom: str) -> Finding:
+        """The axis has to start with the case as it is."""
+
+        def on_step(step: Step) -> None:
+            if len(search.steps) == 1:
+                self._require_same_failure(step, symptom)
+            self._keep_time()
+
         path = Path(str(self._settings.db))
-        search = Search(path, request, Options(), RunProbe(path, Progress()), axis, self._progress, self._keep_time)
+        search = Search(path, request, Options(), RunProbe(path, Progress()), axis, self._progress, on_step)
         bisection = search.conclude(keep=False)
         search.forget()
         if search.stopped_by:
@@ -152,8 +186,8 @@ class Examination:
             # A launch takes a second, where its test takes a cold start of torch.
             if self._wrong and isinstance(wrong := self._wrong[0], WrongPair):
                 with wrong.today.request_for(wrong.pair.bad, wrong.pair.stage) as request:
-                    return self._search(Passes(), request)
-            return self._search(Passes(), self._alone())
+                    return self._search(Passes(), request, wrong.attempt.kind or wrong.attempt.outcome)
+            return self._search(Passes(), self._alone(), self._evidence.result.symptom)
 
         self._ask("pass", answer)
 
@@ -165,7 +199,7 @@ class Examination:
         if run.engine not in ("recompile", "replay") and (found := self._found.get("pass")) and found.culprit:
             suspects = suspects or [_NO_OPTIMIZING]
         if suspects:
-            self._ask("toggle", lambda: self._search(Toggles(suspects), self._alone()))
+            self._ask("toggle", lambda: self._search(Toggles(suspects), self._alone(), self._evidence.result.symptom))
 
     def _reduction(self, folder: Path) -> Reduction | None:
         wrong = next((each.pair.bad.launch for each in self._wrong if isinstance(each, WrongPair)), None)
@@ -222,6 +256,19 @@ def limits(tickets: str | PathLike[str] | None, budget: str | None) -> tuple[Pat
     return folder, parse_duration(_BUDGET if budget is None else str(budget))
 
 
+def _examine(examination: Examination, review: Review, case: Case) -> None:
+    engine, on_gpu = review.new.engine, review.new.stack["device"] != "cpu"
+    if engine in ("import", "lit") or not case.is_test:
+        return
+    if engine != "recompile" and (on_gpu or review.base.options.record):
+        examination.cross()
+        if review.new.stack["device"] != "cuda":
+            examination.ask_cpu()
+    if on_gpu or engine in ("pytest", "script"):
+        examination.find_pass()
+    examination.find_workaround()
+
+
 def diagnose(
     db: Db,
     reviews: Sequence[Review],
@@ -230,24 +277,35 @@ def diagnose(
     folder: Path,
     seconds: float,
     progress: Progress,
-) -> list[Diagnosis]:
+    in_check: bool = False,
+) -> Iterator[Diagnosis]:
     """Of these cases, or else of the first case of each cluster that fails the comparison."""
     failures = [(review, flip) for review in reviews for flip in _new_failures(review, cases)]
-    end, made = time.monotonic() + seconds, []
+    end = time.monotonic() + seconds
     for number, (review, flip) in enumerate(failures):
         progress.note(f"Diagnosing {flip.case} ({number + 1} of {len(failures)}).")
         # What one does not use is left for the others.
         deadline = time.monotonic() + (end - time.monotonic()) / (len(failures) - number)
         evidence = gather(db, review.new, flip.case, review.base if flip.before and flip.before.clean_pass else None)
-        examination = Examination(db, evidence, settings, progress, deadline)
-        engine, on_gpu = review.new.engine, review.new.stack["device"] != "cpu"
-        if engine not in ("import", "lit") and flip.case.is_test:
-            if engine != "recompile" and (on_gpu or review.base.options.record):
-                examination.cross()
-                if review.new.stack["device"] != "cuda":
-                    examination.ask_cpu()
-            if on_gpu or engine in ("pytest", "script"):
-                examination.find_pass()
-            examination.find_workaround()
-        made.append(examination.diagnosis(examination.write_ticket(_free_folder(folder, review.new.id, flip.case))))
+        examination = Examination(db, evidence, settings, progress, deadline, in_check)
+        _examine(examination, review, flip.case)
+        yield examination.diagnosis(examination.write_ticket(_free_folder(folder, review.new.id, flip.case)))
+
+
+def diagnose_check(
+    writing: Callable[[], Db],
+    reviews: Sequence[Review],
+    settings: Settings,
+    folder: Path,
+    seconds: float,
+    progress: Progress,
+) -> list[Diagnosis]:
+    """The check has its verdict, which still has to be given whatever happens here."""
+    made: list[Diagnosis] = []
+    try:
+        made.extend(diagnose(writing(), reviews, (), settings, folder, seconds, progress, in_check=True))
+    except KeyboardInterrupt:
+        progress.warn("The diagnosis was interrupted. `optrack diagnose` makes it again.")
+    except Exception as error:
+        progress.warn(f"The diagnosis is incomplete. {_reason(error)}")
     return made

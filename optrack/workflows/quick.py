@@ -9,7 +9,6 @@ from optrack.backends.variables import is_read_below_inductor, is_read_below_tri
 from optrack.compare.comparison import baseline_of_check
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.launches import OPENCL
 from optrack.model.progress import Progress
 from optrack.model.results import Result
 from optrack.model.run_options import Quick
@@ -26,6 +25,7 @@ from optrack.runner.schedule import in_shard
 from optrack.runner.session import Session, announce, draft_run, find_cases, require_storable, session_on
 from optrack.store import launches, results, runs
 from optrack.store.database import Db, open_for_reading
+from optrack.workflows.replayer import as_replay
 
 #: The layers that a replay from the vendor compiler's input goes through.
 _REPLAYED_LAYERS = ("driver", "igc", "ptxas", "os")
@@ -74,12 +74,8 @@ def _refuse_unseen_changes(base: Run, today: Run, stage: str | None) -> None:
 
 
 def _replay(db_path: Path, request: Request, base: Run, here: Detected, progress: Progress) -> Run:
-    # A stack's `tool` is not the compiler that its cases use.
-    stack = replace(request.target.stack, tool=None)
-    target = replace(request.target, engine="replay", path=base.uid, args=(), stack=stack)
     on_gpu = here.device.backend.is_gpu
-    # A suite that launches SPIR-V with no GPU does so through OpenCL.
-    target = target if on_gpu else replace(target, device=OPENCL)
+    target = replace(as_replay(request.target, on_gpu), path=base.uid)
     asked = Request(target, Selection(), purpose="follow-up", keep="bad")
     asked = replace(asked, jobs=request.jobs, timeout=request.timeout, repeat=request.repeat)
     with (

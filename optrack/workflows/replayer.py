@@ -12,13 +12,23 @@ from optrack.model.errors import InputError
 from optrack.model.launches import OPENCL
 from optrack.model.results import BAD, Attempt
 from optrack.model.selection import Selection
+from optrack.model.stack import Stack
 from optrack.model.variant import Variant
 from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache
 from optrack.runner.replay.host import ReplayHost
 from optrack.runner.replay.sources import Source
 from optrack.runner.request import Request
+from optrack.runner.target import Target
 from optrack.workflows.launch_pairs import LaunchPair
+
+
+def as_replay(target: Target, on_gpu: bool) -> Target:
+    """One that replays launches on the stack of a test."""
+    # A stack's `tool` is not the compiler that its tests use.
+    target = replace(target, engine="replay", args=(), stack=replace(target.stack, tool=None))
+    # A suite that launches SPIR-V with no GPU does so through OpenCL.
+    return target if on_gpu else replace(target, device=OPENCL)
 
 
 class Replayer:
@@ -26,14 +36,15 @@ class Replayer:
         """`request` is that of a test or of a replay."""
         target = request.target
         if target.engine != "replay":
-            # A stack's `tool` is not the compiler that its tests use.
-            target = replace(target, stack=replace(target.stack, tool=None), stage=None)
-        # A suite that launches SPIR-V with no GPU does so through OpenCL.
-        device = OPENCL if target.device == "cpu" else target.device
-        target = replace(target, engine="replay", args=(), device=device, given=Variant(target.given.env), overrides={})
+            target = replace(as_replay(target, target.device != "cpu"), stage=None)
+        target = replace(target, given=Variant(target.given.env), overrides={})
         self._request = Request(target, Selection(), jobs=request.jobs, timeout=request.timeout)
         #: The stack, once a launch has been made. Looking at it takes longer than the launch.
         self.found: Detected | None = None
+
+    @property
+    def stack(self) -> Stack:
+        return self.found.stack if self.found else {}
 
     @contextmanager
     def request_for(self, source: Source, stage: str | None = None) -> Iterator[Request]:

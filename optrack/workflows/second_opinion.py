@@ -8,6 +8,7 @@ from optrack.config.settings import NamedStack, Settings
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.findings import Finding
 from optrack.model.launches import OPENCL
+from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.text import first_line
 from optrack.runner.detect.stack import detect
@@ -39,7 +40,7 @@ def _on_a_cpu(run: Run, pair: LaunchPair, settings: Settings) -> Request:
     return request.aimed_at(replace(target, device=f"{OPENCL}:{index}"))
 
 
-def second_opinion(run: Run, pair: LaunchPair, settings: Settings) -> Finding:
+def second_opinion(run: Run, failure: Result, pair: LaunchPair, settings: Settings) -> Finding:
     """Raises InputError or NoVerdict where it cannot be asked for."""
     require_spirv(pair)
     cpu = Replayer(_on_a_cpu(run, pair, settings))
@@ -48,7 +49,9 @@ def second_opinion(run: Run, pair: LaunchPair, settings: Settings) -> Finding:
     opening = f"On {there}, where IGC plays no part, the same SPIR-V of {kernel}"
     if attempt.outcome == "pass":
         return Finding("compiler", f"{opening} is right. That points at IGC or the driver. {_ONLY_EVIDENCE}")
-    if attempt.outcome == "skip" or attempt.kind in ("compile_error", "driver_error"):
+    # The CPU's own compiler can crash on what it does not know, and a GPU's grid can take it too long.
+    own_trouble = attempt.outcome in ("crash", "timeout") and attempt.outcome != failure.outcome
+    if attempt.outcome == "skip" or own_trouble or attempt.kind in ("compile_error", "driver_error", "oom"):
         why = first_line(attempt.message, 300)
         return Finding(None, f"{kernel} cannot run on {there}, so there is no second opinion. {why}")
     if (run.stack["device"], run.stack["device_name"]) == (OPENCL, there):

@@ -94,6 +94,8 @@ def test_what_cannot_be_asked_is_said(optrack, run, monkeypatch):
         (Crossed(False, True, good_module_today=True), ["triton"]),
         (Crossed(False, False, good_module_today=True, bad_module_with_old_compiler=True), ["triton", "compiler"]),
         (Crossed(False, False), None),
+        (Crossed(True, True, old_binary=False, varies=True), None),
+        (Crossed(True, False, old_binary=True, varies=True), ["compiler"]),
     ],
 )
 def test_the_table(crossed, parts):

@@ -14,14 +14,14 @@ from optrack.kernels import launch_folder
 from optrack.kernels.hashing import stage_hash
 from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel
-from optrack.model.launches import METADATA, Launch
+from optrack.model.launches import METADATA
 from optrack.model.results import Result
 from optrack.model.variant import Variant
+from optrack.runner import origins
 from optrack.runner.llvm import Triton, Untranslatable, least_metadata
-from optrack.runner.recompile import sources as kernel_sources
 from optrack.runner.recompile.building import file_name
 from optrack.runner.target import Target
-from optrack.store import interned, kernels, launches, results, runs
+from optrack.store import interned
 from optrack.store.database import Db
 from optrack.workflows.launch_pairs import replayed_source
 
@@ -119,35 +119,6 @@ def of_launch(db: Db, target: Target, result: Result, folder: Path) -> StoredKer
     return StoredKernel(target, _unoptimized(launch.kernel, "ttir", contents["ttir"], metadata, folder), write)
 
 
-def _beside(path: Path, kernel: Kernel, folder: Path) -> list[Unoptimized]:
-    root = path if path.is_dir() else path.parent
-    modules = [root / each.origin for each in kernel_sources.in_folder(path).found if each.kernel.case == kernel.case]
-    for file in (module.with_suffix(suffix) for module in modules for suffix in (".ttgir", ".ttir")):
-        if file.is_file():
-            described = file.with_suffix(".json")
-            metadata = json.loads(described.read_bytes()) if described.is_file() else {}
-            metadata = metadata if "target" in metadata else least_metadata(kernel)
-            return [_unoptimized(kernel.name, file.suffix[1:], file.read_bytes(), metadata, folder)]
-    return []
-
-
-def _kept(db: Db, run_id: int, kernel: Kernel, folder: Path) -> list[Unoptimized]:
-    """A recorded launch has the kernel's metadata too. Otherwise it may be any of the kernels of that name."""
-    use = kernels.of_run(db, run_id).get(kernel.case)
-    recorded = launches.of_run(db, run_id)
-    cases = use.cases if use else []
-    made: list[Launch] = [launch for case in cases if case in recorded for launch in recorded[case].launches]
-    for launch in (launch for launch in made if launch.contents.get(kernel.stage) == kernel.input_hash):
-        ttir, metadata = (interned.text(db, launch.contents.get(key)) for key in ("ttir", METADATA))
-        if ttir and metadata:
-            return [_unoptimized(kernel.name, "ttir", ttir, json.loads(metadata), folder)]
-    for result in results.of_cases(db, run_id, cases):
-        artifacts = [each for each in stages.artifacts_of(db, result) if each[:2] == (kernel.name, "ttgir")]
-        if texts := [each.content for each in artifacts if each.content]:
-            return [_unoptimized(kernel.name, "ttgir", text, least_metadata(kernel), folder) for text in texts]
-    return []
-
-
 def _makes(triton: Triton, candidate: Unoptimized, kernel: Kernel) -> bool:
     try:
         modules, metadata = triton.modules(candidate.file, candidate.metadata, candidate.file.parent)
@@ -160,15 +131,19 @@ def of_kernel(db: Db, target: Target, result: Result, folder: Path) -> StoredKer
     kernel = next(iter(interned.kernels(db, [result.kernels_id]).get(result.kernels_id, ())), None)
     if kernel is None:
         raise InputError(f"{result.case} never reached the compiler. {interned.detail(db, result).message}")
-    path = str(target.path)
-    while (run := runs.by_uid(db, path)) and run.engine == "recompile":
-        path = str(run.options.path)
-    found = _kept(db, run.id, kernel, folder) if run else _beside(Path(path), kernel, folder)
-    if found[1:]:
+    earlier = {each.text: each for each in origins.traced(db, str(target.path), kernel, "ttgir", "ttir")}
+    found = [
+        _unoptimized(kernel.name, stage, text, metadata or least_metadata(kernel), folder)
+        for stage, text, metadata in earlier.values()
+    ]
+    # With metadata it is known to be this kernel, and otherwise only to have its name.
+    if found[1:] and not next(iter(earlier.values())).metadata:
         found = [each for each in found if _makes(Triton(target), each, kernel)]
     if not found:
-        where = f"{run.title} did not keep it; --keep all does" if run else f"it is not beside {file_name(kernel)}"
-        raise InputError(f"--passes needs the .ttgir or .ttir of {kernel.name}, and {where}.")
+        raise InputError(
+            f"--passes needs the .ttgir or .ttir of {kernel.name}. Put it beside {file_name(kernel)}, or have the run"
+            " that makes the kernel keep it, with --keep all."
+        )
 
     def write(place: Path, module: bytes, metadata: bytes) -> None:
         place.mkdir()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.findings import Finding, Question, SavedFinding
+from optrack.model.findings import Finding, Question, SavedFinding, seen_on
 from optrack.model.options import Options
 from optrack.model.progress import Progress
 from optrack.model.run_options import RunOptions
@@ -17,7 +17,7 @@ from optrack.model.stack import stack_identity
 from optrack.model.text import digest, hex_digest
 from optrack.runner.process import Killed
 from optrack.runner.request import Request
-from optrack.runner.target import Target
+from optrack.runner.target import Target, environment, variant_of
 from optrack.store import bisections, findings, runs
 from optrack.store.database import open_for_reading, open_for_writing
 from optrack.workflows.bisection.probe import PASS, UNTESTABLE, Probe, Step, failures_of
@@ -164,7 +164,11 @@ class Search:
             bad = [by_id[step.run] for step in failed if step.state == failed[0].state and step.run in by_id]
             # A step with another module in a kernel's place is about another case.
             bad = [run for run in bad if run.options.path == bad[0].options.path]
-            stacks = tuple({stack_identity(run.stack): run.stack for run in bad}.values())
+            # These searches steer their steps with toggles of their own, which the user's runs do not have.
+            steered = self._axis.question in ("pass", "number", "inductor")
+            given = variant_of(self.target, environment(self.target)) if steered else None
+            seen = (seen_on(run.stack, given or run.variant) for run in bad)
+            stacks = tuple({(stack_identity(each), each["toggles"]): each for each in seen}.values())
             for result in failures_of(db, bad[-1].id) if bad else ():
                 findings.save(db, SavedFinding(result.where, self._axis.question, finding, result.symptom, stacks))
 
