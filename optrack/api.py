@@ -165,11 +165,15 @@ class Database:
 
         summary = check_each(self.path, requests, asked, progress, concluded, quick)
         summary.write_reports(asked.reports, progress)
-        if diagnose and (reviews := [check.review for check in summary.checks if check.review and check.run.complete]):
+        reviews = [check.review for check in summary.checks if check.review and check.run.complete]
+        if diagnose and reviews and not any(check.run.stopped == "interrupted" for check in summary.checks):
             made = diagnose_check(self._writing, reviews, self.settings, folder, seconds, progress)
             summary = replace(summary, diagnoses=tuple(made))
             # Once more, with the findings. The first were for a job that is killed before it gets here.
-            summary.write_reports(asked.reports, progress)
+            try:
+                summary.write_reports(asked.reports, progress)
+            except InputError as error:
+                progress.warn(str(error))
         return summary
 
     def _conclude(self, run: Run) -> Check:

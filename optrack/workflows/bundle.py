@@ -56,6 +56,8 @@ def _write_ir(folder: Path, artifacts: list[Artifact], stack: Stack) -> None:
 
 def _reproduction(evidence: Evidence, settings: Settings, folder: Path) -> Reproduction | str:
     run, good, result = evidence.run, evidence.good, evidence.result
+    if not result.case.is_test:
+        return "the failure is not that of one test."
     parsed = result.case.opinfo
     case = result.case.with_sample(result.sample or 0)
     stage = evidence.explanation and evidence.explanation.first_diff

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from optrack.compare.evidence import Evidence, gather
 from optrack.compare.findings import findings_on
+from optrack.compare.history import result_in
 from optrack.config.settings import Settings
 from optrack.model.cases import Case
 from optrack.model.errors import EXIT_FAULT, InputError, NoVerdict, OptrackError
@@ -286,7 +287,9 @@ def diagnose(
         progress.note(f"Diagnosing {flip.case} ({number + 1} of {len(failures)}).")
         # What one does not use is left for the others.
         deadline = time.monotonic() + (end - time.monotonic()) / (len(failures) - number)
-        evidence = gather(db, review.new, flip.case, review.base if flip.before and flip.before.clean_pass else None)
+        # A worker's clean exit counts as a pass, but is not stored as one.
+        passed = (before := result_in(db, review.base, flip.case)) and before.clean_pass
+        evidence = gather(db, review.new, flip.case, review.base if passed else None)
         examination = Examination(db, evidence, settings, progress, deadline, in_check)
         _examine(examination, review, flip.case)
         yield examination.diagnosis(examination.write_ticket(_free_folder(folder, review.new.id, flip.case)))

@@ -4,7 +4,7 @@ import errno
 from pathlib import Path
 
 import pytest
-from real import suite
+from real import suite, write
 
 from optrack.workflows import diagnosis
 
@@ -37,6 +37,12 @@ def test_a_failure_that_has_gone_gets_no_answer(optrack, check):
     (made,) = optrack("diagnose", "--json").json["diagnoses"]
     assert made["findings"] == []
     assert made["unanswered"] == ["Pass: Run again alone, it does not fail as in run 2 (exception → pass)."]
+
+
+def test_a_worker_that_ends_badly_gets_a_ticket(check):
+    write("suite/conftest.py", "import atexit, os\natexit.register(os._exit, 9)\n")
+    (made,) = check("--diagnose").json["diagnoses"]
+    assert made["case"] == "@exit" and "not that of one test" in Path(made["ticket"]).read_text()
 
 
 @pytest.mark.parametrize(

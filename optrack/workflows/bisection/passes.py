@@ -18,7 +18,7 @@ from optrack.workflows.bisection import pass_subjects
 from optrack.workflows.bisection.ordered import first_new
 from optrack.workflows.bisection.pass_subjects import Subject, Swap
 from optrack.workflows.bisection.probe import PASS, UNTESTABLE, Step, failures_of
-from optrack.workflows.bisection.search import Search
+from optrack.workflows.bisection.search import EndsAlike, Search
 
 AS_IT_IS = "as it is"
 #: The first few modules may be too raw for the vendor's compiler.
@@ -95,14 +95,13 @@ def _search(search: Search, pipeline: _Pipeline, failing: Step) -> Finding:
         return Finding(None, "It fails although no LLVM pass changes its kernels, so no pass is to blame.")
     if (new := pipeline.step(last, is_end=True)).state != failing.state:
         fate = ": ".join(filter(None, [new.state, new.note]))
-        return Finding(
-            None,
+        raise EndsAlike(
             f"Compiled again by the Triton here, with every pass, the case does not fail as it did ({fate})."
-            " Use the Triton and the toggles that made the kernel.",
+            " Use the Triton and the toggles that made the kernel."
         )
     raw = (n for n in range(min(last, _MOST_RAW)) if pipeline.step(n, is_end=True).state in (PASS, new.state))
     if (low := next(raw, None)) is None:
-        return Finding(None, "None of the first modules passes or fails as the case does, so there is no good end.")
+        raise EndsAlike("None of the first modules passes or fails as the case does, so there is no good end.")
     if (old := pipeline.step(low)).state != PASS:
         when = f"{old.name}, the first module that can be tested" if low else "with no LLVM pass run"
         return Finding(None, f"It already fails ({old.state}) {when}, so no {'later ' * bool(low)}pass is to blame.")
@@ -136,9 +135,9 @@ class Passes:
             first = pass_subjects.watched(target, Path(name)) if target.launches_kernels else target
             failing = search.measure(AS_IT_IS, first, is_end=True)
             if failing.state in (PASS, UNTESTABLE):
-                return Finding(None, "The case does not fail, so no pass is to blame.")
+                raise EndsAlike("The case does not fail, so no pass is to blame.")
             subject = _subject(search, failing, Path(name))
             if not subject.kernels:
-                return Finding(None, "The case takes no Triton kernel as far as LLVM, so no pass is to blame.")
+                raise EndsAlike("No Triton kernel reached LLVM in the process of the case, so no pass can be tried.")
             search.probe.one_stack = True
             return _search(search, _Pipeline(search, subject, failing), failing)
