@@ -9,15 +9,16 @@ from pathlib import Path
 
 from optrack import Database, Options
 from optrack.compare.history import result_in
+from optrack.compare.tickets import Ticket
 from optrack.model.errors import EXIT_BAD, InputError
 from optrack.model.repro import arguments_in, command_line, native_command, rerun_options
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
-from optrack.model.text import plural
+from optrack.model.text import plural, printable
 from optrack.model.variant import UNSET, Variant, parse_assignment
 from optrack.present.reports.write import format_for
 from optrack.tui import tasks
-from optrack.tui.dialogs import AfterClose, Form
+from optrack.tui.dialogs import AfterClose, Fields, Form
 from optrack.tui.job import Job, Task
 from optrack.tui.page import Page
 from optrack.tui.services import Services
@@ -26,6 +27,7 @@ from optrack.tui.workspace import SelectedCases
 #: More would not fit on a command line.
 MOST_CASES = 2_000
 _TOGGLE_FORMS = f"NAME=VALUE, NAME={UNSET} or config.NAME=VALUE, with spaces between them."
+_TOGGLES, _PASSES = "Toggles", "Triton's LLVM passes"
 
 
 def _assignments(text: str) -> list[tuple[str, str]]:
@@ -60,6 +62,26 @@ def _path(text: str) -> Path:
     return Path(text).expanduser().absolute()
 
 
+def _url(text: str) -> str:
+    if not text:
+        raise InputError("Give the ticket's URL.")
+    return text
+
+
+def _name_of(ticket: Ticket, db: Database) -> str:
+    """One that is no other ticket's too, as the id 7 would be beside a ticket that was entered as "7"."""
+    others = [issue for issue in db.known_issues() if issue.issue != ticket.issue]
+    taken = {name for issue in others for name in (str(issue.id), issue.pattern, issue.issue)}
+    for name in (ticket.issue, *(name for issue in ticket.patterns for name in (str(issue.id), issue.pattern))):
+        if name not in taken:
+            return name
+    raise InputError(f"{ticket.issue} cannot be told from another ticket by its URL, its ids or its patterns.")
+
+
+def diagnosis_title(run: Run, case: str) -> str:
+    return f"Diagnose {case} in run {run.id}"
+
+
 def _command(*words: object) -> str:
     return command_line(["optrack", *map(str, words)])
 
@@ -74,7 +96,7 @@ class Actions:
     def __init__(self, tui: Services, page: Page) -> None:
         self.tui, self.page = tui, page
 
-    def _ask(self, title: str, note: str, fields: dict[str, str], verb: str, submit: Callable[..., AfterClose]) -> None:
+    def _ask(self, title: str, note: str, fields: Fields, verb: str, submit: Callable[..., AfterClose]) -> None:
         self.page.app.push_screen(Form(title, note, fields, verb, submit))
 
     def _job(self, title: str, task: Task, *words: object) -> AfterClose:
@@ -101,14 +123,39 @@ class Actions:
         run, case = selected.run, selected.cases[0]
         start = selected.base.variant if selected.base else Variant()
 
-        def submit(text: str) -> AfterClose:
+        def submit(axis: str, text: str) -> AfterClose:
+            options = replace(rerun_options(run, [case], start if axis == _TOGGLES else None), follow_up=False)
+            if axis == _PASSES:
+                task = partial(tasks.bisect_passes, options)
+                return self._job(f"Bisect LLVM passes on {case}", task, "bisect", "--passes", *arguments_in(options))
             toggles = ["=".join(pair) for pair in _assignments(text)]
-            options = replace(rerun_options(run, [case], start), follow_up=False)
             words = [*(f"--toggle={word}" for word in toggles), *arguments_in(options)]
-            return self._job(f"Bisect toggles on {case}", partial(tasks.bisect, toggles, options), "bisect", *words)
+            task = partial(tasks.bisect_toggles, toggles, options)
+            return self._job(f"Bisect toggles on {case}", task, "bisect", *words)
 
-        note = f"Finds which of these flip it, starting from {start.describe()}.\nEach is {_TOGGLE_FORMS}"
-        self._ask(f"Bisect toggles on {case}", note, {"Toggles": toggles_between(start, run.variant)}, "Bisect", submit)
+        note = (
+            f"Toggles: finds which of those below flip it, starting from {start.describe()}. Each is {_TOGGLE_FORMS}\n"
+            f"Passes: finds the first that exposes its failure in {run.title}."
+        )
+        suspects = toggles_between(start, run.variant)
+        axes = (_TOGGLES, _PASSES) if suspects else (_PASSES, _TOGGLES)
+        self._ask(f"Bisect {case}", note, {"Search (← → choose)": axes, "Toggles": suspects}, "Bisect", submit)
+
+    def diagnose(self, selected: SelectedCases) -> None:
+        base, run, case = selected.base, selected.run, selected.cases[0]
+        if base is None:
+            raise InputError("A diagnosis needs two runs, and there is no base.")
+        title = diagnosis_title(run, case)
+        if any(job.running and job.title == title for job in self.tui.jobs):
+            raise InputError("It is being diagnosed. To cancel that, press 6 and x.")
+
+        def submit(budget: str, folder: str) -> AfterClose:
+            task = partial(tasks.diagnose, base.id, run.id, case, _path(folder), budget)
+            flags = "--base", base.id, "--run", run.id, "--budget", budget, "--tickets", _path(folder)
+            return partial(self.tui.start_job, title, task, _command("diagnose", case, *flags), self.tui.announce)
+
+        note = "Runs every search that applies to it, on the stack that is installed now, and writes a ticket."
+        self._ask(title, note, {"Time budget": "30m", "Folder for tickets": "optrack-tickets"}, "Diagnose", submit)
 
     def bundle(self, selected: SelectedCases) -> None:
         run, case = selected.run, selected.cases[0]
@@ -144,23 +191,58 @@ class Actions:
             f"Report {base.title} → {new.title}", note, {"File": f"report-{base.id}-{new.id}.html"}, "Write", submit
         )
 
-    def mark_known(self, selected: SelectedCases) -> None:
-        def write(ticket: str, note: str) -> int:
+    def _write(self, change: Callable[[Database], str]) -> AfterClose:
+        """`change` says what it did."""
+
+        def write() -> str:
             # The screens notice only what another connection writes.
             with Database(self.tui.workspace.db.path) as db:
-                return db.mark_known(selected.run, selected.cases, ticket, base=selected.base, note=note or None)
+                return change(db)
 
-        def submit(ticket: str, note: str) -> AfterClose:
-            if not ticket:
-                raise InputError("Give the ticket's URL.")
-            return lambda: self.page.fetch(f"known {ticket} {selected.cases[0]}", partial(write, ticket, note), done)
-
-        def done(count: int) -> None:
-            self.tui.show_message(f"Marked {plural(count, 'case')} as one known issue.")
+        def done(message: str) -> None:
+            self.tui.show_message(message)
             self.tui.poll()
 
+        # In a group of its own, since a later request would take its place.
+        return partial(self.page.fetch, f"write {id(write)}", write, done)
+
+    def mark_known(self, selected: SelectedCases) -> None:
+        def mark(ticket: str, owner: str, note: str, db: Database) -> str:
+            run, cases, base = selected.run, selected.cases, selected.base
+            count = db.mark_known(run, cases, ticket, base=base, owner=owner or None, note=note or None)
+            return f"Marked {plural(count, 'case')} as one known issue. Press 8 for the tickets."
+
+        def submit(ticket: str, owner: str, note: str) -> AfterClose:
+            return self._write(partial(mark, _url(ticket), owner, note))
+
         note = "They still run. A check lets them pass while they fail in this way."
-        self._ask(f"Mark {_named(selected)} as known", note, {"Ticket": "", "Note": ""}, "Mark", submit)
+        self._ask(f"Mark {_named(selected)} as known", note, {"Ticket": "", "Owner": "", "Note": ""}, "Mark", submit)
+
+    def edit_ticket(self, ticket: Ticket) -> None:
+        stored = {"issue": ticket.issue, "owner": ticket.owner, "note": ticket.note}
+        shown = {name: " ".join(printable(text or "").split()) for name, text in stored.items()}
+
+        def edit(changes: dict[str, str], db: Database) -> str:
+            return f"Changed {db.edit_ticket(_name_of(ticket, db), **changes).issue}."
+
+        def submit(issue: str, owner: str, note: str) -> AfterClose:
+            # A field that was left alone may stand for several texts, or for one of several lines.
+            typed = {"issue": _url(issue), "owner": owner, "note": note}
+            changes = {name: text for name, text in typed.items() if text != shown[name]}
+            return self._write(partial(edit, changes)) if changes else lambda: None
+
+        note = "What it covers stays as it is. If another ticket has the new URL, the two become one."
+        fields = dict(zip(("Ticket", "Owner", "Note"), shown.values(), strict=True))
+        self._ask(f"Edit ticket {ticket.id}", note, fields, "Save", submit)
+
+    def remove_ticket(self, ticket: Ticket) -> None:
+        def remove(db: Database) -> str:
+            db.remove_known_issues(_name_of(ticket, db), whole_ticket=True)
+            return f"Removed {ticket.issue}."
+
+        patterns = plural(len(ticket.patterns), "pattern")
+        note = f"{ticket.issue} has {patterns}. Without it, a check no longer lets those failures pass as known."
+        self._ask(f"Remove ticket {ticket.id}?", note, {}, "Remove", partial(self._write, remove))
 
     def copy(self, selected: SelectedCases) -> None:
         self.tui.copy(_command("run", *arguments_in(_rerun_options(selected))))

@@ -15,6 +15,7 @@ from optrack.model.runs import Run
 from optrack.model.text import clipped, plural, printable
 from optrack.tui.actions import Actions
 from optrack.tui.case import CasePage
+from optrack.tui.diagnosis import DiagnosisPage
 from optrack.tui.dialogs import Form, RunPicker
 from optrack.tui.flips import FlipsPage
 from optrack.tui.help import Help, described
@@ -25,6 +26,7 @@ from optrack.tui.page import Page
 from optrack.tui.runs import RunsPage
 from optrack.tui.statistics import StatisticsPage
 from optrack.tui.styles import DARK, LIGHT
+from optrack.tui.tickets import TicketsPage
 from optrack.tui.timeline import TimelinePage
 from optrack.tui.workspace import Contents, Pair, SelectedCases, Workspace
 
@@ -42,7 +44,9 @@ class OptrackApp(App[None]):
         "case": CasePage,
         "runs": RunsPage,
         "jobs": JobsPage,
-        "statistics": StatisticsPage,
+        "kernels": StatisticsPage,
+        "tickets": TicketsPage,
+        "diagnosis": DiagnosisPage,
     }
     DEFAULT_MODE = "flips"
     BINDINGS = [
@@ -58,6 +62,8 @@ class OptrackApp(App[None]):
         self.jobs: list[Job] = []
         #: What the Case screen shows.
         self.open_case: SelectedCases | None = None
+        #: Where the Diagnosis screen puts its cursor when it is next shown.
+        self.case_to_diagnose: str | None = None
         self._watched: list[Job] = []
         self._visited: list[str] = []
         self._last_error = ""
@@ -177,6 +183,8 @@ class OptrackApp(App[None]):
             return
         if mode == "case" and (selected := self.page.selected()):
             self.open_case = SelectedCases(selected.run, selected.cases[:1], selected.base)
+        if mode == "diagnosis" and (selected := self.page.selected()):
+            self.case_to_diagnose = selected.cases[0]
         self._visited = [name for name in self._visited if name != mode] + [self.current_mode]
         self.switch_mode(mode)
 
@@ -198,15 +206,14 @@ class OptrackApp(App[None]):
     def start_job(self, title: str, task: Task, command: str, then: Callable[[Job], None] | None = None) -> None:
         """Without `then`, the job is shown as it runs."""
         try:
-            job = Job(title, task, command, self.workspace.db.path, then or self._announce)
+            job = Job(title, task, command, self.workspace.db.path, then or self.announce)
         except OSError as error:
             return self.show_message(f"Cannot start it: {error}", "error")
         self.jobs.append(job)
         self._watched.append(job)
-        if then is None:
-            self.action_go("jobs")
+        self.page.load_if_changed() if then else self.action_go("jobs")
 
-    def _announce(self, job: Job) -> None:
+    def announce(self, job: Job) -> None:
         if self.current_mode != "jobs":
             self.show_message(
                 f"{job.title}: {job.status[0]}. Press 6 for its output.", "warning" if job.code else "information"

@@ -15,21 +15,22 @@ Item = tuple[Line, str]
 class Bar(Lines, can_focus=False):
     _left: Sequence[Item] = ()
     _right: Sequence[Item] = ()
+    _by_need: Sequence[Item] = ()
 
-    def set_items(self, left: Sequence[Item], right: Sequence[Item]) -> None:
-        """What does not fit is dropped from the end of the left side."""
+    def set_items(self, left: Sequence[Item], right: Sequence[Item], by_need: Sequence[Item] = ()) -> None:
+        """What does not fit is dropped from the end of the left side, or of `by_need`, its items in another order."""
         if (left, right) != (self._left, self._right):
-            self._left, self._right = left, right
+            self._left, self._right, self._by_need = left, right, by_need or left
             self.show(1, lambda _: [span for line, _ in self._placed() for span in line])
 
     def _placed(self) -> list[Item]:
         room, placed = self.width - sum(width_of(line) for line, _ in self._right), []
-        for item in self._left:
+        for item in self._by_need:
             if width_of(item[0]) > room:
                 break
             room -= width_of(item[0])
             placed.append(item)
-        return [*placed, ([(" " * room, "")], ""), *self._right]
+        return [*(item for item in self._left if item in placed), ([(" " * room, "")], ""), *self._right]
 
     async def on_click(self, event: events.Click) -> None:
         x = event.x

@@ -25,7 +25,7 @@ _ROOMY = 140, 40
 class CasePage(Page):
     AUTO_FOCUS = "#result"
     BINDINGS = [
-        Binding("tab", "next_part(1)", "Result, log, kernels", tooltip="Go to the result, the log or the kernels"),
+        Binding("tab", "next_part(1)", "Part", tooltip="Go to the result, the log or the kernels"),
         Binding("left,h", "other_run(-1)", "Older", key_display="←", tooltip="The case in the run before"),
         Binding("right,l", "other_run(1)", "Newer", key_display="→", tooltip="The case in the run after"),
         Binding("d", "part('kernels')", "Diff", tooltip="Show the kernels and their diff"),
@@ -73,7 +73,7 @@ class CasePage(Page):
             if result is None:
                 return history, [[(f"{run.title} has no result for this case.", "")]], ""
             details = db.details(run, result)
-            lines = describe_result(db, run, result, details)
+            lines = describe_result(db, run, result, details, base)
             lines += section(f"Since {base.title}", differences(base, run)) if base else []
             return history, lines, details.log or details.message
 

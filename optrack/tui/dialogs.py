@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -16,10 +18,15 @@ from optrack.model.runs import Run
 from optrack.model.text import printable
 from optrack.tui import run_text
 from optrack.tui.bars import Bar, key_item
+from optrack.tui.lines import Lines
 from optrack.tui.rows import Rows
+from optrack.tui.styles import Line, fit_ends
 
+_TITLE = 70
 #: What is done once a dialog has closed.
 AfterClose = Callable[[], object]
+#: A form's fields by name: the text to start with, or the words to choose from.
+Fields = Mapping[str, str | tuple[str, ...]]
 
 
 def _text(text: str) -> Content:
@@ -30,6 +37,35 @@ def _input(value: str = "", placeholder: str = "") -> Input:
     field = Input(printable(value), placeholder, compact=True, select_on_focus=False)
     field.cursor_blink = False
     return field
+
+
+class Choice(Lines):
+    """One of a few words, side by side. The first is chosen at the start."""
+
+    BINDINGS = [Binding("right,space", "choose(1)"), Binding("left", "choose(-1)")]
+
+    def __init__(self, options: Sequence[str]) -> None:
+        super().__init__()
+        self._options, self.value = options, options[0]
+
+    def _spans(self) -> Line:
+        chosen = "chosen" if self.has_focus else "bold"
+        return [(f" (•) {o} ", chosen) if o == self.value else (f" ( ) {o} ", "") for o in self._options]
+
+    def on_mount(self) -> None:
+        self.show(1, lambda _: self._spans())
+
+    def action_step(self, lines: int) -> None:
+        self.screen.focus_next() if lines > 0 else self.screen.focus_previous()
+
+    def action_choose(self, step: int) -> None:
+        self.value = self._options[(self._options.index(self.value) + step) % len(self._options)]
+        self.refresh()
+
+    def on_click(self, event: events.Click) -> None:
+        ends = accumulate(len(text) for text, _ in self._spans())
+        self.value = next((o for o, end in zip(self._options, ends, strict=True) if event.x < end), self.value)
+        self.refresh()
 
 
 class Overlay(ModalScreen[None]):
@@ -56,7 +92,7 @@ class Dialog(Overlay):
 
     def compose(self) -> ComposeResult:
         with Vertical(id="dialog") as box:
-            box.border_title = _text(self._heading)
+            box.border_title = _text(fit_ends(self._heading, _TITLE).rstrip())
             yield from self.body()
             bar = Bar()
             bar.set_items(
@@ -70,9 +106,7 @@ class Form(Dialog):
 
     BINDINGS = [Binding("enter", "submit"), Binding("down", "app.focus_next"), Binding("up", "app.focus_previous")]
 
-    def __init__(
-        self, title: str, note: str, fields: Mapping[str, str], verb: str, submit: Callable[..., AfterClose]
-    ) -> None:
+    def __init__(self, title: str, note: str, fields: Fields, verb: str, submit: Callable[..., AfterClose]) -> None:
         super().__init__(title)
         self._note, self._fields, self.verb, self._submit = note, fields, verb, submit
 
@@ -80,15 +114,16 @@ class Form(Dialog):
         yield Label(_text(self._note))
         for name, value in self._fields.items():
             yield Label(_text(name), classes="field")
-            yield _input(value)
+            yield _input(value) if isinstance(value, str) else Choice(value)
         yield Label(id="input-error")
 
     def on_input_submitted(self) -> None:
         self.action_submit()
 
     def action_submit(self) -> None:
+        fields = [field for field in self.query("*") if isinstance(field, Input | Choice)]
         try:
-            then = self._submit(*(field.value.strip() for field in self.query(Input)))
+            then = self._submit(*(field.value.strip() for field in fields))
         except InputError as error:
             self.query_one("#input-error", Label).update(_text(str(error)))
         else:

@@ -8,9 +8,10 @@ from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.flips import Flip
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
-from optrack.model.text import listing
+from optrack.model.text import listing, plural
 from optrack.present import statistics
 from optrack.present.review import Review
+from optrack.tui import finding_text
 from optrack.tui.result_text import differences, evidence, fact, facts, outcome, repro
 from optrack.tui.styles import SIGNS, Line, Paragraph, state_of, tile
 
@@ -18,6 +19,7 @@ from optrack.tui.styles import SIGNS, Line, Paragraph, state_of, tile
 _MOST_FOR_TRAITS = 2_000
 #: How many runs on either side of the new one the detail shows.
 _HISTORY = 10
+_MOST_FINDINGS = 10
 
 
 def header(base: Run | None, new: Run, *verdict: Line) -> list[Line]:
@@ -34,7 +36,9 @@ def review_header(review: Review) -> list[Line]:
     # The verdict's reason can be long, and only the last span wraps.
     verdict = [line] if len(review.verdict) < 48 else [line[:1], [(review.coverage, "dim")]]
     if review.kernels:
-        verdict.append([("Press s for ", "dim"), (statistics.headline(review.kernels), "")])
+        slower = review.kernels.speeds["slower"]
+        timed = f"; {plural(slower, 'launch', 'launches')} slower" if slower else ""
+        verdict.append([("Press s for ", "dim"), (statistics.headline(review.kernels) + timed, "")])
     return header(comparison.base, comparison.new, *verdict) + [[("note: ", "warn"), (n, "")] for n in review.notes]
 
 
@@ -63,18 +67,29 @@ def _history(review: Review, case: str) -> Line:
     return [(f"runs {shown[0][0].id} to {shown[-1][0].id}  ", "dim"), *signs, ("", "")] if shown else []
 
 
+def transition(review: Review, flip: Flip) -> Line:
+    row = review.row(flip)
+    return [outcome(flip.before, row.before), (" → ", "dim"), outcome(flip.after, row.after)]
+
+
 def describe_flip(db: Database, review: Review, flip: Flip, *others: Flip) -> list[Paragraph]:
-    """The other members of its cluster have a say in the attribution."""
+    """The other members of its cluster have a say in the attribution, and their findings are shown too."""
     base, new, subject = review.base, review.new, flip.subject
     run = new if subject is flip.after else base
-    row, details = review.row(flip), db.details(run, subject)
+    summary, details = review.summary(flip), db.details(run, subject)
+    # What the base run saw must not read as the present state.
+    when = "" if run is new else f" before{' the fix' * (flip.change == 'fixed')}, in {base.title}"
+    said, known = evidence(details, when), facts(db, run, subject, details)
+    heading: list[Line] = [[(f"As it was in {base.title}", "accent bold")]] if when and not said else []
+    found = review.findings(flip, *others)[:_MOST_FINDINGS]
     return [
-        [outcome(flip.before, row.before), (" → ", "dim"), outcome(flip.after, row.after)],
-        *([[(row.summary, "")]] if row.summary else []),
+        transition(review, flip),
+        *([[(summary, "")]] if summary else []),
         _history(review, flip.case),
+        *finding_text.brief(found, with_case=any(saved.case != subject.where for saved in found)),
         *_why(review, flip, *others),
-        *evidence(details),
-        *([[], *known] if (known := facts(db, run, subject, details)) else []),
+        *said,
+        *([[], *heading, *known] if known else []),
         *repro(new if flip.after else base, subject),
     ]
 

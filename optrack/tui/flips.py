@@ -16,13 +16,18 @@ from optrack.present.review import Review
 from optrack.tui import flip_text, keys
 from optrack.tui.folds import FLIP_FIELDS, Folds, category, identity, narrowed
 from optrack.tui.lines import Pane
+from optrack.tui.names import Names
 from optrack.tui.page import FILTER, Page
+from optrack.tui.result_text import FullName
 from optrack.tui.rows import Rows
-from optrack.tui.styles import SIGNS, Line, Paragraph, fit_ends, multiple, state_of
+from optrack.tui.styles import SIGNS, Line, Paragraph, multiple, state_of
 from optrack.tui.workspace import SelectedCases
 
 #: Where the runs' counts differ by more than this, the first few flips are shown while the rest are read.
 MANY_FLIPS, FIRST_FLIPS = 20_000, 500
+_NARROW = 120
+#: The columns of the list that its border, its cursor and a flip's signs take.
+_BESIDE_NAME = 11
 
 
 class FlipsPage(Page):
@@ -34,7 +39,7 @@ class FlipsPage(Page):
         Binding("K", "switch('known')", "Known", tooltip="Show or hide known issues"),
         Binding("F", "switch('flaky')", "Flaky", tooltip="Show or hide flaky cases"),
         Binding("D", "switch('drift')", "Drift", tooltip="Show or hide passing cases whose output changed"),
-        Binding("s", "app.go('statistics')", "Show the kernels' statistics", show=False),
+        Binding("s", "app.go('kernels')", "Show the kernels' statistics", show=False),
         Binding("left,h", "fold(False)", "Fold the cluster", show=False),
         Binding("right,l", "fold(True)", "Unfold the cluster", show=False),
         Binding("z", "fold_all", "Fold or unfold every cluster", show=False),
@@ -46,18 +51,23 @@ class FlipsPage(Page):
         self.review: Review | None = None
         self.folds, self.hidden = Folds(most_open=self.app.size.height // 2), set[str]()
         self._compared: object = None
+        self.names = Names()
         #: The cluster and the case that the cursor returns to when the list is filled again.
         self._place: tuple[Hashable, str | None] = None, None
         self.header, self.rows, self.detail = Pane(id="header"), Rows(id="flips"), Pane(id="detail")
         yield self.header
-        yield Horizontal(self.rows, self.detail)
+        yield Horizontal(self.rows, self.detail, id="panes")
 
     def inputs(self) -> object:
         workspace = self.workspace
         return workspace.cache_key(workspace.base, workspace.new), workspace.drift, set(self.hidden)
 
+    def refresh_detail(self) -> None:
+        if self.review:
+            self.on_rows_moved()
+
     def release_flips(self) -> None:
-        self.review = None
+        self.review, self.names = None, Names()
         self.cancel_queries("flips", "rest")
         self._list([], "")
 
@@ -86,9 +96,10 @@ class FlipsPage(Page):
                 return
         terms = self.terms
 
-        def read() -> tuple[Review, list[Line], list[Cluster]]:
+        def read() -> tuple[Review, list[Line], list[Cluster], Names]:
             review = self.workspace.review(base, new)
-            return review, flip_text.review_header(review), narrowed(review.clusters, terms)
+            names = self.names if review is self.review else Names(flip.case for flip in review.flips)
+            return review, flip_text.review_header(review), narrowed(review.clusters, terms), names
 
         self.fetch("flips", read, lambda found: self._show(*found))
 
@@ -103,7 +114,12 @@ class FlipsPage(Page):
         # A part can prove a failure, but never a pass.
         failed = [(f" {review.verdict} so far ", "bold bad bad-fill")] if review.comparison.blocking else []
         verdict = [*failed, ("  Reading the rest…", "dim")]
-        self._show(review, flip_text.header(review.base, review.new, verdict), clusters)
+        self._show(
+            review,
+            flip_text.header(review.base, review.new, verdict),
+            clusters,
+            Names(flip.case for flip in review.flips),
+        )
         self.pending["rest"] = review
         self.call_after_refresh(self._read_the_rest)
 
@@ -111,8 +127,9 @@ class FlipsPage(Page):
         self.cancel_queries("rest")
         self.load()
 
-    def _show(self, review: Review, header: list[Line], clusters: list[Cluster]) -> None:
-        self.review = review
+    def _show(self, review: Review, header: list[Line], clusters: list[Cluster], names: Names) -> None:
+        self.review, self.names = review, names
+        self.on_resize()
         self.header.write(header)
         hidden = Counter[str]()
         for group in clusters:
@@ -127,6 +144,11 @@ class FlipsPage(Page):
                 + ["with drift"] * self.workspace.drift
             ),
         )
+
+    def on_resize(self) -> None:
+        """In a narrow terminal, names that would be cut short beside the detail get the whole width above it."""
+        width = self.size.width
+        self.set_class(width < _NARROW and self.names.longest > width * 0.45 - _BESIDE_NAME, "stacked")
 
     def _list(self, clusters: list[Cluster], empty: str) -> None:
         if self.rows.count:
@@ -145,8 +167,8 @@ class FlipsPage(Page):
             title = f"{'▾' if self.folds.is_open(group) else '▸'} {len(group.flips):,} {known}{group.change} "
             worse = group.flips[0].worse
             symptom = (
-                f"was {group.symptom}"
-                if group.change == "fixed"
+                f"(was {group.symptom})"
+                if group.change == "fixed" and group.symptom
                 else f"{worse.name}, " + group.symptom
                 if worse
                 else group.symptom
@@ -154,10 +176,13 @@ class FlipsPage(Page):
             # Two clusters may differ in nothing but their first difference.
             stage = f"  first diff: {group.first_diff}" if group.first_diff else ""
             cause = f"{stage}  {group.cause}" if self.rows.width > len(title + symptom) + 12 else ""
+            cause = f"  {group.known.issue}{cause}" if group.known and cause else cause
             return [(title, f"bold {flip_text.style_of_cluster(group)}"), (symptom, ""), (cause, "dim")]
         before, after, ratio = SIGNS[state_of(flip.before)], SIGNS[state_of(flip.after)], flip.subject.error_ratio
-        error = f"{multiple(ratio):>9} × tol" if ratio is not None and self.rows.width > 60 else ""
-        name = fit_ends(flip.case, self.rows.width - 8 - len(error))
+        was, room = "was " * (flip.subject is not flip.after), self.rows.width - 8
+        error = "" if ratio is None else f"  {was}{multiple(ratio)} × tol"
+        error = error if room >= max(52, len(flip.case) + len(error)) else ""
+        name = self.names.fit(flip.case, room - len(error))
         return [("  ", ""), before, ("→", "dim"), after, (f" {name}", ""), (error, "dim")]
 
     def on_rows_moved(self) -> None:
@@ -170,7 +195,9 @@ class FlipsPage(Page):
         self.fetch(
             "detail",
             lambda: (
-                flip_text.describe_flip(db, review, flip) if flip else flip_text.describe_cluster(db, review, group)
+                [FullName(flip.case), *flip_text.describe_flip(db, review, flip)]
+                if flip
+                else flip_text.describe_cluster(db, review, group)
             ),
             lambda lines: self._detail(flip.case if flip else "Cluster", lines),
         )

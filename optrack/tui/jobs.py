@@ -35,9 +35,7 @@ class JobsPage(Page):
     def load(self) -> None:
         cursor = self.rows.cursor if len(self.listed) == len(self.tui.jobs) else 0
         self.listed = self.tui.jobs[::-1]
-        self.rows.show_rows(
-            len(self.listed), self._row, cursor, "None yet. On a case, r reruns it and B bisects toggles."
-        )
+        self.rows.show_rows(len(self.listed), self._row, cursor, "None yet. On a case, r reruns it and B bisects.")
         self.rows.set_titles("Jobs")
         self.on_rows_moved()
 

@@ -12,13 +12,22 @@ PAIR = [
     Binding("x", "app.swap", "Swap the two runs", show=False),
 ]
 REPORT = Binding("W", "app.act('report')", "Report", tooltip="Write a report of the two runs")
+RERUN = Binding("r", "app.act('rerun')", "Rerun", tooltip="Rerun the case or cluster")
+MARK = Binding("m", "app.act('mark_known')", "Mark", tooltip="Mark as a known issue")
+BISECT = Binding("B", "app.act('bisect')", "Bisect", tooltip="Bisect toggles or LLVM passes")
+BUNDLE = Binding("w", "app.act('bundle')", "Bundle", tooltip="Write a bundle for a ticket")
 ACTIONS = [
-    Binding("r", "app.act('rerun')", "Rerun", tooltip="Rerun the case or cluster"),
+    RERUN,
+    MARK,
+    BISECT,
+    BUNDLE,
     Binding("y", "app.act('copy')", "Copy repro", tooltip="Copy the repro command"),
-    Binding("m", "app.act('mark_known')", "Mark known", tooltip="Mark as a known issue"),
     Binding("R", "app.act('rerun_changed')", "Rerun toggled", tooltip="Rerun with a toggle changed"),
-    Binding("B", "app.act('bisect')", "Bisect", tooltip="Bisect toggles"),
-    Binding("w", "app.act('bundle')", "Bundle", tooltip="Write a bundle for a ticket"),
     REPORT,
     Binding("Y", "app.act('copy_native')", "Copy the repro command without optrack", show=False),
 ]
+
+
+def by_need(bindings: list[Binding]) -> list[Binding]:
+    """The order in which keys get a place in a narrow footer. Enter is tried without being told."""
+    return sorted(bindings, key=lambda binding: (binding not in (MARK, BISECT, BUNDLE), binding.key == "enter"))

@@ -12,7 +12,10 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from optrack.model.text import printable
-from optrack.tui.styles import Line, Paragraph, style_of, width_of
+from optrack.tui.styles import Line, Paragraph, fit_ends, style_of, width_of
+
+#: The columns of a border that its title cannot use.
+TITLE_MARGIN = 6
 
 
 def _plain(text: str) -> str:
@@ -37,6 +40,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     empty = ""
     _draw: Callable[[int], Line]
     _laid_out = Size(0, 0)
+    _title = ""
 
     class Resized(Message):
         """A screen's own Resize can come before its widgets have their sizes."""
@@ -44,6 +48,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     def on_resize(self) -> None:
         if self.size != self._laid_out:
             self._laid_out = self.size
+            self._fit_title()
             self.rearrange()
             self.post_message(self.Resized())
 
@@ -68,7 +73,13 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         self.refresh()
 
     def set_titles(self, title: str, foot: str = "") -> None:
-        self.border_title, self.border_subtitle = Content(_plain(title)), Content(_plain(foot))
+        self._title, self.border_subtitle = _plain(title), Content(_plain(foot))
+        self._fit_title()
+
+    def _fit_title(self) -> None:
+        # Textual would cut off the end, which is what tells a case from its neighbours.
+        room = self.outer_size.width - TITLE_MARGIN
+        self.border_title = Content(fit_ends(self._title, room) if len(self._title) > room > 0 else self._title)
 
     def go_to_line(self, number: int) -> None:
         # How far it can scroll is otherwise stale until the next layout.

@@ -16,10 +16,11 @@ from optrack.model.runs import Run
 from optrack.model.text import plural
 from optrack.tui import flip_text, keys
 from optrack.tui.lines import Pane
+from optrack.tui.names import Names
 from optrack.tui.page import FILTER, Page
-from optrack.tui.result_text import describe_result, outcome
+from optrack.tui.result_text import FullName, describe_result, outcome
 from optrack.tui.rows import Cells, Rows
-from optrack.tui.styles import SIGNS, Line, Paragraph, Span, fit, fit_ends, legend, state_of, tile
+from optrack.tui.styles import SIGNS, Line, Paragraph, Span, fit, legend, state_of, tile, width_of
 from optrack.tui.workspace import SelectedCases
 
 #: A case with its result, which a vanished one lacks, and its flip.
@@ -44,6 +45,11 @@ def _narrowed(whole: Grid, terms: list[query.Term]) -> Grid:
     return Grid(rows, [dtype for dtype in whole.dtypes if dtype in dtypes], cells)
 
 
+def _within_cell(case: str) -> str:
+    op, dtype = place_of(case)
+    return case.removeprefix(op).lstrip(":/").removeprefix(f"{dtype}:")
+
+
 def _tile(cell: Cell | None, width: int) -> Span:
     if cell is None:
         return " " * width, ""
@@ -57,7 +63,7 @@ def _tile(cell: Cell | None, width: int) -> Span:
 class MapPage(Page):
     BINDINGS = [
         Binding("enter", "open", "Open", tooltip="Go to the cell's samples, then to the case"),
-        Binding("p", "pair", "Pair or run", tooltip="Show the pair's flips, or the new run alone"),
+        Binding("p", "pair", "Pair", tooltip="Show the pair's flips, or the new run alone"),
         *keys.PAIR,
         FILTER,
         *keys.ACTIONS,
@@ -68,6 +74,7 @@ class MapPage(Page):
     def body(self) -> ComposeResult:
         self.paired, self.samples = True, list[Sample]()
         self.grid, self.flips = Grid([], [], {}), dict[Place, list[Flip]]()
+        self.op_names = self.sample_names = Names()
         self._read_for: tuple[object, Grid, Flips] | None = None
         self.cells, self.list, self.detail = Cells(id="grid"), Rows(id="samples"), Pane(id="sample")
         self.cells.head = self._head
@@ -79,6 +86,9 @@ class MapPage(Page):
 
     def inputs(self) -> object:
         return self.workspace.cache_key(self.base, self.workspace.new), self.workspace.drift
+
+    def refresh_detail(self) -> None:
+        self._open_sample()
 
     def release_flips(self) -> None:
         self._read_for = None
@@ -111,6 +121,7 @@ class MapPage(Page):
         place, cells = self.place(), self.cells
         self.grid, self.flips = found[0], dict(found[1])
         ops, dtypes = self.grid.ops, self.grid.dtypes
+        self.op_names = Names(ops)
         if place not in self.grid.cells and ops:
             first_row = [(ops[0], dtype) for dtype in dtypes if (ops[0], dtype) in self.grid.cells]
             place = min(first_row, key=lambda at: (not self.grid.cells[at].changes, not self.grid.cells[at].bad))
@@ -123,7 +134,7 @@ class MapPage(Page):
     def on_lines_resized(self) -> None:
         cells = self.cells
         cells.name_width = max(
-            8, min(max(map(len, self.grid.ops), default=0) + 2, cells.width - 1 - 5 * min(6, cells.columns), 48)
+            8, min(max(map(len, self.grid.ops), default=0) + 2, cells.width - 3 - 5 * min(6, cells.columns), 48)
         )
         cells.cell_width = max(5, min(12, (cells.width - 1 - cells.name_width) // max(1, cells.columns)))
         cells.lay_out()
@@ -139,7 +150,7 @@ class MapPage(Page):
 
     def _row(self, index: int) -> Line:
         op, cells = self.grid.ops[index], self.cells
-        name = fit_ends(op, cells.name_width - 1), ""
+        name = self.op_names.fit(op, cells.name_width - 1), ""
         return cells.row(index, name, lambda n: _tile(self.grid.cells.get((op, self.grid.dtypes[n])), cells.cell_width))
 
     def place(self) -> Place | None:
@@ -158,7 +169,7 @@ class MapPage(Page):
             current = self.samples[self.list.cursor][0] if self.samples else None
             troubled = (n for n, (_, result, flip) in enumerate(samples) if flip or (result and result.bad))
             cursor = cases.index(current) if current in cases else next(troubled, 0)
-            self.samples = samples
+            self.samples, self.sample_names = samples, Names(map(_within_cell, cases))
             self.list.show_rows(len(samples), self._sample, cursor, "No case here.")
             self.list.set_titles(":".join(place or ()), self.grid.cells.get(place or ("", ""), Cell()).describe())
             self._open_sample()
@@ -167,13 +178,15 @@ class MapPage(Page):
 
     def _sample(self, index: int) -> Line:
         case, result, flip = self.samples[index]
-        op, dtype = place_of(case)
-        name = case.removeprefix(op).lstrip(":/").removeprefix(f"{dtype}:")
+        name = _within_cell(case)
         change = [(f" {flip.change}{', known' * bool(flip.known)}", f"bold {SIGNS[flip.change][1]}")] if flip else []
         if name.isdecimal():
             word = outcome(result) if self.list.width > 44 else outcome(result and result._replace(kind=None))
             return [(f"{name:>3} ", ""), word, *change]
-        return [SIGNS[state_of(result)], (f" {fit_ends(name, self.list.width - 3 - 10 * bool(flip))}", ""), *change]
+        if flip and self.sample_names.longest + width_of(change) > self.list.width - 3:
+            change = [(" ", ""), SIGNS[flip.change]]
+        name = self.sample_names.fit(name, self.list.width - 3 - width_of(change))
+        return [SIGNS[state_of(result)], (f" {name}", ""), *change]
 
     def _open_sample(self) -> None:
         db, base, new = self.workspace.db, self.base, self.workspace.new
@@ -181,7 +194,7 @@ class MapPage(Page):
 
         def read() -> list[Paragraph]:
             if flip and base and new:
-                return flip_text.describe_flip(db, self.workspace.review(base, new), flip)
+                return [FullName(case), *flip_text.describe_flip(db, self.workspace.review(base, new), flip)]
             return describe_result(db, new, result, db.details(new, result)) if new and result else []
 
         self.detail.set_titles(case)

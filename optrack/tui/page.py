@@ -14,6 +14,7 @@ from textual.widgets import Input, Label
 
 from optrack.compare import query
 from optrack.model.errors import InputError, OptrackError
+from optrack.tui import keys
 from optrack.tui.bars import Bar, Item, key_item
 from optrack.tui.lines import Pane
 from optrack.tui.services import Services
@@ -23,6 +24,8 @@ from optrack.tui.workspace import SelectedCases
 T = TypeVar("T")
 FILTER = Binding("slash", "filter", "Filter", key_display="/", tooltip="Filter as you type")
 _ALWAYS = [Binding("?", "app.keys", "Keys"), Binding("q", "app.quit", "Quit")]
+#: In fewer columns, the tabs stand closer and have their line to themselves.
+_ROOMY_TABS = 108
 _FIRST_STEPS = (
     ("optrack doctor", "See whether this host is ready."),
     ("optrack run --set smoke", "Run a first set of cases."),
@@ -53,6 +56,7 @@ class Page(Screen[None], inherit_bindings=False):
         self._query_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         #: The inputs that the screen was last loaded for.
         self.loaded_for: object = None
+        self._seen: object = None
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
@@ -63,6 +67,9 @@ class Page(Screen[None], inherit_bindings=False):
 
     def load(self) -> None:
         raise NotImplementedError
+
+    def refresh_detail(self) -> None:
+        """Something was written that leaves the list as it is, but may be a finding about what is selected."""
 
     def release_flips(self) -> None:
         """Lets go of the pair's flips, which can be most of the program's memory."""
@@ -84,8 +91,9 @@ class Page(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.query_one(Input).cursor_blink = False
         self.query_one("#welcome", Pane).write(self._welcome())
-        shown = [key_item(binding) for binding in type(self).BINDINGS if isinstance(binding, Binding) and binding.show]
-        self.query_one("#keys", Bar).set_items(shown, [key_item(binding) for binding in _ALWAYS])
+        shown = [binding for binding in type(self).BINDINGS if isinstance(binding, Binding) and binding.show]
+        sides = shown, _ALWAYS, keys.by_need(shown)
+        self.query_one("#keys", Bar).set_items(*([key_item(binding) for binding in side] for side in sides))
 
     def _welcome(self) -> list[Line]:
         steps = [[(f"{command:30}", "accent bold"), (purpose, "")] for command, purpose in _FIRST_STEPS]
@@ -96,6 +104,9 @@ class Page(Screen[None], inherit_bindings=False):
             [("In another terminal, with the same --db if you gave one, type:", "")],
         ]
         return [*lead, [], *steps, [], [("Runs show up here as their results arrive.", "")]]
+
+    def on_resize(self) -> None:
+        self.show_tabs()
 
     def on_screen_resume(self) -> None:
         self.load_if_changed()
@@ -109,20 +120,22 @@ class Page(Screen[None], inherit_bindings=False):
         if not empty and (inputs := (self.inputs(), self.terms)) != self.loaded_for:
             self.loaded_for = inputs
             self.load()
+        elif not empty and self.workspace.contents.version != self._seen:
+            self.refresh_detail()
+        self._seen = self.workspace.contents.version
 
     def show_tabs(self) -> None:
-        tabs: list[Item] = [([(" optrack ", "bold")], "")]
+        roomy, running = self.app.size.width >= _ROOMY_TABS, sum(job.running for job in self.tui.jobs)
+        tabs: list[Item] = [([(" optrack ", "bold")], "")] * roomy
+        lead = " "
         for number, name in enumerate(self.app.MODES, start=1):
-            here = name == self.app.current_mode
-            line = (
-                [(f"[{number} {name.title()}]", "chosen")]
-                if here
-                else [(f" {number} ", "dim"), (f"{name.title()} ", "")]
-            )
-            tabs.append((line, f"app.go('{name}')"))
-        running = sum(job.running for job in self.tui.jobs)
-        status: list[Item] = [([(f"{running} running ", "warn bold")], "app.go('jobs')")] if running else []
-        self.query_one("#tabs", Bar).set_items(tabs, status)
+            here, busy = name == self.app.current_mode, name == "jobs" and bool(running) and not roomy
+            title = name.title() + "…" * busy
+            plain = [(f"{lead}{number} ", "dim"), (title + " " * roomy, "warn bold" if busy else "")]
+            tabs.append(([(f"[{number} {title}]", "chosen")] if here else plain, f"app.go('{name}')"))
+            lead = "" if here and not roomy else " "
+        status: list[Item] = [([(f"{running} running ", "warn bold")], "app.go('jobs')")]
+        self.query_one("#tabs", Bar).set_items(tabs, status if running and roomy else [])
 
     def fetch(self, group: str, ask: Callable[[], T], show: Callable[[T], None]) -> None:
         """Asks in a thread, and shows the answer unless the group has had a later request."""

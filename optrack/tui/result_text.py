@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from rich.cells import cell_len, chop_cells
+
 from optrack import Database
+from optrack.compare.findings import findings_on
 from optrack.compare.history import ResultDetails
 from optrack.compare.precedents import issues_on
 from optrack.model.repro import repro_commands
@@ -13,6 +16,8 @@ from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.present import elements
 from optrack.present.review import outcome_word
+from optrack.tui import finding_text
+from optrack.tui.lines import TITLE_MARGIN
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, multiple, state_of
 
 
@@ -52,12 +57,24 @@ class MismatchMap:
         return [*drawn, [(key.strip(), "dim")]]
 
 
-def evidence(details: ResultDetails) -> Sequence[Paragraph]:
-    """How it is wrong, or else what it said."""
+@dataclass(frozen=True)
+class FullName:
+    """A name that is its pane's title, spelt out only where the title has no room for it."""
+
+    name: str
+
+    def __call__(self, width: int) -> list[Line]:
+        # A pane's text is four columns narrower than its border.
+        fits = cell_len(self.name) <= width + 4 - TITLE_MARGIN
+        return [] if fits else [[(part, "bold")] for part in chop_cells(self.name, width)]
+
+
+def evidence(details: ResultDetails, when: str = "") -> Sequence[Paragraph]:
+    """How it is wrong, or else what it said. `when` ends the heading."""
     if not (record := details.elements):
-        return section("Message", details.message.rstrip())
+        return section(f"Message{when}", details.message.rstrip())
     return [
-        *section("Wrong elements", "; ".join(elements.describe(record)) + ".", elements.blame(record)),
+        *section(f"Wrong elements{when}", "; ".join(elements.describe(record)) + ".", elements.blame(record)),
         MismatchMap(record),
         *([(example, "")] for example in elements.examples(record, 4)),
     ]
@@ -84,6 +101,16 @@ def repro(run: Run, result: Result) -> list[Line]:
     ]
 
 
-def describe_result(db: Database, run: Run, result: Result, details: ResultDetails) -> list[Paragraph]:
+def describe_result(
+    db: Database, run: Run, result: Result, details: ResultDetails, base: Run | None = None
+) -> list[Paragraph]:
     heading = [outcome(result), (f" in {run.title}, {result.ms / 1000:.2f} s", "dim")]
-    return [heading, *facts(db, run, result, details), *evidence(details), *repro(run, result)]
+    found = finding_text.brief(findings_on(db.store, run, [result], base) if result.bad else [])
+    return [
+        FullName(result.case),
+        heading,
+        *facts(db, run, result, details),
+        *found,
+        *evidence(details),
+        *repro(run, result),
+    ]

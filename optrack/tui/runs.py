@@ -22,7 +22,7 @@ class RunsPage(Page):
     BINDINGS = [
         Binding("enter", "open", "Flips", tooltip="Compare the run with its baseline or predecessor"),
         Binding("space", "mark", "Mark two", tooltip="Mark a run; the second mark compares the two"),
-        Binding("a", "accept", "Accept baseline", tooltip="Accept the run as the baseline"),
+        Binding("a", "accept", "Accept", tooltip="Accept the run as the baseline"),
         FILTER,
         keys.REPORT,
     ]

@@ -9,18 +9,25 @@ from optrack.model.text import listing, plural
 from optrack.present import statistics
 from optrack.tui import flip_text, keys
 from optrack.tui.lines import Pane
+from optrack.tui.names import Names
 from optrack.tui.page import FILTER, Page
-from optrack.tui.result_text import fact
+from optrack.tui.result_text import FullName, fact
 from optrack.tui.rows import Rows
-from optrack.tui.styles import Line, Paragraph, fit_ends
+from optrack.tui.styles import Line, Paragraph
 from optrack.tui.workspace import SelectedCases
 
 _STYLES = {"lost": "bad", "hurt": "bad", "changed": "warn", "gained": "accent", "helped": "good"}
+_STYLES |= {"slower": "bad", "faster": "good"}
 _MOST_CASES = 50
 KERNEL_FIELDS: query.Fields[KernelPair] = {
     query.TEXT: lambda pair: " ".join([pair.kernel, *pair.served]),
-    "change": lambda pair: " ".join([pair.change, *pair.difference.events]),
+    "change": lambda pair: " ".join([pair.change, *pair.difference.events, pair.time.speed if pair.time else ""]),
 }
+
+
+def _change(pair: KernelPair) -> str:
+    """A confirmed time says more than "hurt" or "helped"."""
+    return pair.time.speed if pair.time and pair.time.speed in ("slower", "faster") else pair.change
 
 
 def _describe(pair: KernelPair) -> list[Paragraph]:
@@ -29,6 +36,7 @@ def _describe(pair: KernelPair) -> list[Paragraph]:
     ]
     figures = zip(statistics.STATS_HEADER, *sides, strict=True)
     return [
+        FullName(pair.kernel),
         [("; ".join(statistics.phrases(pair)), "")],
         *([(phrase, "bad")] for phrase in statistics.limit_phrases(pair)),
         *(fact(name, f"{old or '-'} → {new or '-'}", 14) for name, old, new in figures),
@@ -44,7 +52,7 @@ class StatisticsPage(Page):
         keys.REPORT,
     ]
     FIELDS = (KERNEL_FIELDS,)
-    EXAMPLE = "softmax change:hurt,lost"
+    EXAMPLE = "softmax change:hurt,lost,slower"
 
     def body(self) -> ComposeResult:
         self.listed: list[KernelPair] = []
@@ -87,7 +95,7 @@ class StatisticsPage(Page):
     def _list(self, listed: list[KernelPair], empty: str) -> None:
         # At the top the cursor stays on the worst; elsewhere it keeps to its own kernel.
         kept = self.listed[self.rows.cursor].kernel if self.listed and self.rows.cursor else None
-        self.listed, self._longest = listed, max((len(pair.kernel) for pair in listed), default=0)
+        self.listed, self.names = listed, Names(pair.kernel for pair in listed)
         cursor = next((n for n, pair in enumerate(listed) if pair.kernel == kept), 0)
         self.rows.show_rows(len(listed), self._row, cursor, empty)
         self.rows.set_titles("Kernels")
@@ -95,10 +103,10 @@ class StatisticsPage(Page):
 
     def _row(self, index: int) -> Line:
         pair = self.listed[index]
-        row, width = statistics.row(pair), min(self._longest, self.rows.width * 2 // 5)
+        row, width = statistics.row(pair), min(self.names.longest, self.rows.width * 9 // 20)
         return [
-            (f"{row.change:8}", f"bold {_STYLES[row.change]}"),
-            (f"{fit_ends(row.kernel, width)}  ", ""),
+            (f"{_change(pair):8}", f"bold {_STYLES[_change(pair)]}"),
+            (f"{self.names.fit(row.kernel, width)}  ", ""),
             (row.summary, "bad" if pair.excesses else "dim"),
         ]
 

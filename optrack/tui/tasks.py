@@ -64,11 +64,29 @@ def _print_step(step: "optrack.Step") -> None:
     print(f"{step.name}: {step.state} ({', '.join(filter(None, [*facts, step.note]))})")
 
 
-def bisect(toggles: Sequence[str], options: Options, db: Database) -> int:
-    # Naming Toggles imports the runner, which the screen's own process should not wait for.
-    found = db.bisect(optrack.Toggles(toggles), options, progress=_Warnings(), on_step=_print_step)
-    print(found.sentence)
+def _bisect(axis: "optrack.Axis", options: Options, db: Database) -> int:
+    found = db.bisect(axis, options, progress=_Warnings(), on_step=_print_step)
+    print(found.sentence + " Press 9 for the IR diff across it." * bool(found.diff))
     return EXIT_NO_VERDICT if found.culprit is None else EXIT_OK
+
+
+def bisect_toggles(toggles: Sequence[str], options: Options, db: Database) -> int:
+    # Naming an axis imports the runner, which the screen's own process should not wait for.
+    return _bisect(optrack.Toggles(toggles), options, db)
+
+
+def bisect_passes(options: Options, db: Database) -> int:
+    return _bisect(optrack.Passes(), options, db)
+
+
+def diagnose(base_id: int, new_id: int, case: str, tickets: Path, budget: str, db: Database) -> int:
+    review = db.compare(base_id, new_id)
+    (made,) = db.diagnose([review], [case], tickets=tickets, budget=budget, progress=_Messages())
+    for line in made.unanswered:
+        print(line)
+    if made.ticket:
+        print(f"Ticket: {made.ticket}")
+    return EXIT_OK
 
 
 def bundle(run_id: int, case: str, folder: Path, db: Database) -> int:

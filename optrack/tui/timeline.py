@@ -65,7 +65,6 @@ class TimelinePage(Page):
             cells.column = len(table.columns) - 1
         self.table, cells.columns = table, len(table.columns)
         self._ruled = {n for layer in _RULED for n in table.marks.get(layer, {}) if n}
-        self._longest = max((len(name) for _, name in table.rows), default=0)
         self.on_lines_resized()
         cursor = table.rows.index(current) if current and cells.cursor and current in table.rows else 0
         empty = "Nothing matches." if self.terms else "No case has changed. Press e to see every case."
@@ -81,7 +80,8 @@ class TimelinePage(Page):
         if not self.table.columns:
             return self.cells.lay_out()
         cells, columns = self.cells, self.table.columns
-        cells.name_width = max(10, min(self._longest + 1, cells.width * 2 // 5))
+        room = max(cells.width * 2 // 5, cells.width - 1 - max(24, 4 * len(columns)))
+        cells.name_width = max(10, min(self.table.names.longest + 1, room))
         labels = [column.label for column in columns]
         widest = max(len(text) for text in [*labels, *(v for row in self.table.marks.values() for v in row.values())])
         roomy = (cells.width - 1 - cells.name_width) // len(columns)
@@ -117,7 +117,7 @@ class TimelinePage(Page):
             state = _STATES[self.table.columns[n].bits(case_id)]
             return tile(state, ("▏" if n in self._ruled else " ") + SIGNS[state][0].center(width - 2) + " ")
 
-        return self.cells.row(index, (fit_ends(name, self.cells.name_width - 1), ""), cell)
+        return self.cells.row(index, (self.table.names.fit(name, self.cells.name_width - 1), ""), cell)
 
     def on_rows_moved(self) -> None:
         if not self.table.rows:

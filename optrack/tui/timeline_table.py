@@ -7,6 +7,7 @@ from optrack import Database
 from optrack.compare import query, timeline
 from optrack.compare.timeline_states import case_names, states_in
 from optrack.model.runs import Run
+from optrack.tui.names import Names
 from optrack.tui.workspace import Contents
 
 #: A case's id in the database, and its name.
@@ -22,6 +23,7 @@ class Table:
     marks: dict[str, dict[int, str]] = field(default_factory=dict)
     #: The case that changed last comes first.
     rows: list[Row] = field(default_factory=list)
+    names: Names = field(default_factory=Names)
 
     def bits(self, run: Run, case_id: int) -> int:
         return timeline.bits_at(self.states[run.id], case_id)
@@ -33,6 +35,7 @@ class TableReader:
         self._db, self._wanted = db, wanted
         self._loaded: dict[int, tuple[object, bytes]] = {}
         self._ordered: tuple[object, list[Row]] = None, []
+        self._names = Names()
 
     def read(self, contents: Contents, terms: list[query.Term], by: str, every_row: bool) -> Table:
         runs = query.select(terms, query.RUN_FIELDS, contents.runs)
@@ -48,6 +51,8 @@ class TableReader:
             ages = timeline.last_changes(list(vectors.values()))
             names = case_names(self._db.store, timeline.ids_in(seen) if every_row else list(ages))
             self._ordered = (vectors, every_row), sorted(names.items(), key=lambda row: ages.get(row[0], len(runs)))
+            self._names = Names(names.values())
         fields = {**CASE_FIELDS, "outcome": lambda row: " ".join(timeline.words(seen[row[0]]))}
         columns = timeline.columns(runs, by, vectors)
-        return Table(runs, vectors, columns, timeline.marks(columns), query.select(terms, fields, self._ordered[1]))
+        rows = query.select(terms, fields, self._ordered[1])
+        return Table(runs, vectors, columns, timeline.marks(columns), rows, self._names)

@@ -67,6 +67,11 @@ class User:
         await self.settle()
 
 
+async def finished(user):
+    await user.until(lambda: user.app.jobs and not user.app.jobs[-1].running and not user.app._watched)
+    return user.app.jobs[-1]
+
+
 @asynccontextmanager
 async def tui(path, *pair, size=LARGE):
     app = OptrackApp(Workspace(Path(path), *pair))

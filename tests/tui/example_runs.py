@@ -1,11 +1,17 @@
 """Made-up runs with one of everything: a toggle and a driver break a case, and a later driver fixes it."""
 
+from dataclasses import replace
+
+from kernel_runs import kernel, using
 from stored import store_run
 
+from optrack.model.findings import Finding, SavedFinding
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact, Attempt, Inputs, Mismatch
+from optrack.model.run_options import RunOptions
 from optrack.model.text import digest
-from optrack.store import known, runs
+from optrack.model.timings import Timing
+from optrack.store import findings, known, runs, timings
 
 CASE = "_chunk_cat:float64:7"
 TICKET = "https://example.com/issues/1"
@@ -89,3 +95,36 @@ def store_example_runs(db):
         store_run(db, outcomes(week), stack, env, label="nightly", started=f"2025-03-{10 + week}T03:00:00Z")
     runs.accept(db, 3)
     known.add(db, KnownIssue("addbmm:float16", TICKET))
+
+
+def store_findings(db, run_id=4):
+    """A pass and a workaround for `CASE`."""
+    stacks, diff = (runs.get(db, run_id).stack,), f"@@ -42 +42 @@\n-{LOADS[False]}\n+{LOADS[True]}\n   ret void"
+    found = {
+        "pass": Finding("DivRemPairsPass", "DivRemPairsPass exposes the failure.", diff=diff),
+        "toggle": Finding(
+            ["TRITON_INTEL_PREDICATED=0"], "One toggle mends it.", workaround="TRITON_INTEL_PREDICATED=0"
+        ),
+    }
+    for question, finding in found.items():
+        findings.save(db, SavedFinding(CASE, question, finding, "mismatch", stacks))
+
+
+def store_timed_runs(db, names):
+    """Two runs of these kernels. The first is confirmed to be slower, and the others seem to be."""
+
+    def timing(each, microseconds):
+        return Timing([microseconds + n / 10 for n in range(30)], (), each.case, each.name)
+
+    launches = {f"launch/{name}@1": kernel(name) for name in names}
+    base, new = (
+        store_run(
+            db,
+            {case: replace(using(each), timing=timing(each, microseconds)) for case, each in launches.items()},
+            engine="replay",
+            options=RunOptions(timed=True),
+        )
+        for microseconds in (100, 150)
+    )
+    case, first = next(iter(launches.items()))
+    timings.save(db, new.id, case, timing(first, 150), base.uid)

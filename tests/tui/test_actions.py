@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 from stored import store_run
-from tui.driver import asynchronous, tui
+from tui.driver import asynchronous, finished, tui
 from tui.example_runs import CASE
 
 from optrack.model.cases import Case
@@ -36,11 +36,6 @@ def flipped(optrack, tmp_path):
     assert optrack("run", "--pytest", "test_suite.py").code == 0
     assert optrack("run", "--pytest", "test_suite.py", "--env", "TRITON_BAD=1", "--env", "TRITON_IDLE=1").code == 1
     return tmp_path / "results.db"
-
-
-async def finished(user):
-    await user.until(lambda: user.app.jobs and not user.app.jobs[-1].running and not user.app._watched)
-    return user.app.jobs[-1]
 
 
 @asynchronous

@@ -1,0 +1,151 @@
+"""The known issues, one for each ticket, worst first."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from optrack.compare import query
+from optrack.compare.tickets import State, Ticket
+from optrack.model.text import first_line, plural
+from optrack.present import known
+from optrack.tui import keys
+from optrack.tui.actions import Actions
+from optrack.tui.lines import Pane
+from optrack.tui.names import Names
+from optrack.tui.page import FILTER, Page
+from optrack.tui.result_text import FullName, fact
+from optrack.tui.rows import Rows
+from optrack.tui.styles import SIGNS, Line, Paragraph, Span, fit
+from optrack.tui.workspace import SelectedCases
+
+_SIGNS: dict[State | None, Span] = {
+    "came back": SIGNS["regressed"],
+    "failing": SIGNS["fail"],
+    "passing": SIGNS["flaky"],
+    "fixed": SIGNS["fixed"],
+    "never failed": SIGNS["pass"],
+    None: (SIGNS["absent"][0], "dim"),
+}
+_LABEL, _MOST_CASES = 12, 200
+TICKET_FIELDS: query.Fields[Ticket] = {
+    query.TEXT: lambda ticket: " ".join(
+        [ticket.issue, ticket.owner or "", ticket.note or "", *ticket.cases, *(p.pattern for p in ticket.patterns)]
+    ),
+    "status": lambda ticket: ticket.state or "",
+    "device": lambda ticket: " ".join(state.device for state in ticket.devices if state.state != "never failed"),
+}
+
+
+def _describe(ticket: Ticket) -> list[Paragraph]:
+    """The cases come last, since they can be many."""
+    facts = known.facts(ticket, _MOST_CASES)
+    facts["limited to"] = list(dict.fromkeys(filter(None, (pattern.describe_limits() for pattern in ticket.patterns))))
+    facts["cases"] = facts.pop("cases")
+    signs = {known.state_line(state): _SIGNS[state.state] for state in ticket.devices}
+    lines: list[Paragraph] = [FullName(ticket.issue)]
+    for name, texts in facts.items():
+        for number, text in enumerate(texts):
+            label, value = fact("" if number else name, text, _LABEL)
+            lines.append([label, signs[text], (" ", ""), value] if text in signs else [label, value])
+    return lines
+
+
+class TicketsPage(Page):
+    BINDINGS = [
+        Binding("e", "edit", "Edit", tooltip="Change the ticket's URL, owner or note"),
+        Binding("x", "remove", "Remove", tooltip="Remove the ticket, with all its patterns"),
+        Binding("enter", "app.go('case')", "Open", tooltip="Open the ticket's first case"),
+        FILTER,
+        keys.RERUN,
+        keys.BISECT,
+        keys.BUNDLE,
+        Binding("y", "copy", "Copy URL", tooltip="Copy the ticket's URL"),
+    ]
+    FIELDS = (TICKET_FIELDS,)
+    EXAMPLE = "softmax status:failing device:b580"
+    NEEDS_RUNS = False
+
+    def body(self) -> ComposeResult:
+        self.listed, self.names = list[Ticket](), Names()
+        self._read_for: tuple[object, list[Ticket]] | None = None
+        self.rows, self.detail = Rows(id="tickets"), Pane(id="ticket")
+        self.rows.empty = "Following each ticket through the runs…"
+        yield self.rows
+        yield self.detail
+
+    @property
+    def current(self) -> Ticket | None:
+        return self.listed[self.rows.cursor] if self.listed else None
+
+    def inputs(self) -> object:
+        return self.workspace.contents.version
+
+    def load(self) -> None:
+        inputs, terms = self.inputs(), self.terms
+
+        def read() -> tuple[list[Ticket], int]:
+            found = self._read_for
+            if found is None or found[0] != inputs:
+                found = self._read_for = inputs, self.workspace.db.tickets()
+            return query.select(terms, TICKET_FIELDS, found[1]), len(found[1])
+
+        self.fetch("tickets", read, lambda found: self._show(*found))
+
+    def _show(self, listed: list[Ticket], total: int) -> None:
+        kept = self.current and self.current.id
+        cursor = next((n for n, ticket in enumerate(listed) if ticket.id == kept), self.rows.cursor)
+        self.listed, self.names = listed, Names(ticket.issue for ticket in listed)
+        empty = "No ticket matches." if total else "None yet. On a failing case or a cluster, m makes one."
+        self.rows.show_rows(len(listed), self._row, cursor, empty)
+        self.rows.set_titles(f"{len(listed):,} of " * (len(listed) < total) + plural(total, "ticket"))
+        self.on_lines_resized()
+        self.on_rows_moved()
+
+    def on_lines_resized(self) -> None:
+        ids = max([2, *(len(str(ticket.id)) for ticket in self.listed)])
+        owners = min(16, max([5, *(len(ticket.owner or "") for ticket in self.listed)]))
+        issues = max(6, min(self.names.longest, max(self.rows.width * 2 // 5, self.rows.width // 2 - ids - owners)))
+        self._widths = ids, issues, owners
+        heading = f" {'id':>{ids}}  {'state':12}  {'cases':>5}  {'ticket':{issues}}  {'owner':{owners}}  note"
+        self.rows.set_heading([[(heading, "dim bold")]] if self.listed else [])
+        self.rows.refresh(layout=True)
+
+    def _row(self, index: int) -> Line:
+        ticket, (ids, issues, owners) = self.listed[index], self._widths
+        sign, style = _SIGNS[ticket.state]
+        return [
+            (f"{ticket.id:>{ids}}  ", "dim"),
+            (f"{sign} {ticket.state or 'no failure':10}  ", f"bold {style}"),
+            (f"{len(ticket.cases):>5,}  {self.names.fit(ticket.issue, issues)}  ", ""),
+            (f"{fit(ticket.owner or '', owners)}  ", "accent"),
+            (first_line(ticket.note or ""), "dim"),
+        ]
+
+    def on_rows_moved(self) -> None:
+        ticket = self.current
+        self.detail.set_titles(ticket.issue if ticket else "")
+        self.detail.write(_describe(ticket) if ticket else [])
+
+    def selected(self) -> SelectedCases | None:
+        """Its cases on the device where it stands worst."""
+        ticket = self.current
+        if ticket is None or not ticket.devices:
+            return None
+        state, good = ticket.devices[0], ticket.last_good
+        same_device = good is not None and good.stack["device_name"] == state.last_run.stack["device_name"]
+        return SelectedCases(state.last_run, list(state.failing or state.cases), good if same_device else None)
+
+    def on_rows_chosen(self) -> None:
+        if self.selected():
+            self.tui.action_go("case")
+
+    def action_edit(self) -> None:
+        if ticket := self.current:
+            Actions(self.tui, self).edit_ticket(ticket)
+
+    def action_remove(self) -> None:
+        if ticket := self.current:
+            Actions(self.tui, self).remove_ticket(ticket)
+
+    def action_copy(self) -> None:
+        if ticket := self.current:
+            self.tui.copy(ticket.issue)

@@ -1,0 +1,62 @@
+"""What has to survive at 80x24."""
+
+import pytest
+from rich.cells import cell_len
+from stored import store_run
+from tui.driver import SMALL, asynchronous, tui
+from tui.example_runs import store_timed_runs
+from tui.long_names import KERNELS, TESTS
+
+from optrack.tui.names import Names
+
+
+@asynchronous
+async def test_every_tab_shows_and_so_do_mark_bisect_and_bundle(example_db):
+    async with tui(example_db, "3", "4", size=SMALL) as user:
+        for key in "12349":
+            await user.press(key)
+            tabs, *_, footer = user.lines()
+            assert "1 Flips" in tabs and "9 Diagnosis" in tabs, key
+            assert "m Mark  B Bisect  w Bundle" in footer and "? Keys" in footer, key
+        await user.click("Tickets")
+        assert user.app.current_mode == "tickets"
+
+
+@pytest.mark.parametrize("width", [12, 20, 30, 60])
+@pytest.mark.parametrize("names", [TESTS, KERNELS, ["試験" * 40 + end + "試験" * 9 for end in "甲乙"]])
+def test_shortened_names_stay_apart(names, width):
+    shown = [Names(names).fit(name, width) for name in names]
+    assert len(set(shown)) == len(names) and set(map(cell_len, shown)) == {width}
+
+
+def test_a_shortened_name_keeps_the_words_that_differ():
+    assert Names(TESTS).fit(TESTS[0], 30) == "test_decode…bfloat16…-seq1024]"
+    assert Names(["a", "ab"]).fit("a", 3) == "a  "
+
+
+@asynchronous
+async def test_long_ids_can_be_told_apart_on_every_screen_and_read_in_full(db):
+    store_run(db, dict.fromkeys(TESTS, "pass")), store_run(db, dict.fromkeys(TESTS, "crash"))
+    async with tui(db.path, size=SMALL) as user:
+        await user.press("j")
+        assert min(TESTS) in "".join(user.pane("detail"))
+        for key, pane in (("1", "flips"), ("2", "timeline"), ("3", "samples"), ("9", "failures")):
+            await user.press(key)
+            shown = [line.lstrip("▌") for line in user.pane(pane) if "decode" in line]
+            assert len(set(shown)) == 4 and sum("bfloat16" in line for line in shown) == 2, key
+
+
+@asynchronous
+async def test_slower_launches_are_named_and_their_kernels_told_apart(db):
+    store_timed_runs(db, KERNELS)
+    async with tui(db.path, size=SMALL) as user:
+        assert "1 launch slower" in user.screen
+        await user.press("s")
+        assert "Timed launches: 1 slower, 3 maybe slower" in user.screen
+        changes, names = zip(*(line.lstrip("▌").split()[:2] for line in user.pane("statistics")), strict=True)
+        assert changes == ("slower", "changed", "changed", "changed")
+        assert [("div" in name, "_12" in name) for name in names[:2]] == [(True, False), (True, True)]
+        assert "slower: 101.5 → 151.4 µs (+49.3% when timed again)" in user.pane("figures")
+        await user.press("slash")
+        await user.type("change:slower")
+        assert "1 of 4 kernels" in user.screen
