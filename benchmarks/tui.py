@@ -28,6 +28,7 @@ TOUR = [
     ("timeline", "2", "that changed", [*"jjjjjjjjjjhhhhhhhhhh", *[_PAGE_DOWN] * 5, *"Ggccccc"]),
     ("map", "3", "op_", [*"jjjjjjjjjjlhlhlh", *[_PAGE_DOWN] * 5, *"Gg"]),
     ("runs", "5", "Stack", [*"jjjjjjjjjjGg", *"1235123512"]),
+    ("diagnosis", "9", "with findings", []),
 ]
 
 

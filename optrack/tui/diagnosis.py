@@ -19,7 +19,7 @@ from optrack.tui.job import Job
 from optrack.tui.lines import Lines, Pane
 from optrack.tui.names import Names
 from optrack.tui.page import FILTER, Page
-from optrack.tui.result_text import FullName
+from optrack.tui.result_text import FullName, outcome
 from optrack.tui.rows import Rows
 from optrack.tui.styles import SIGNS, Line, Paragraph, window
 from optrack.tui.workspace import SelectedCases
@@ -28,7 +28,8 @@ _NOTHING_YET = (
     "Nothing has been found yet. Press d to look for the launch, the side, the LLVM pass and a workaround,"
     " and to write a ticket. B runs one search alone."
 )
-_ROOMY_HEIGHT = 36
+#: In fewer lines, the header gives way to the diffs.
+_ROOMY_HEIGHT = 30
 
 
 class Failure(NamedTuple):
@@ -77,6 +78,7 @@ class DiagnosisPage(Page):
     def body(self) -> ComposeResult:
         self.listed, self.names, self.zoomed = list[Failure](), Names(), False
         self.review: Review | None = None
+        self._has_diffs = False
         #: The case that the cursor goes to when the list is filled again.
         self._wanted: str | None = None
         self.header, self.rows = Pane(id="header"), Rows(id="failures")
@@ -103,7 +105,7 @@ class DiagnosisPage(Page):
         self.on_rows_moved()
 
     def release_flips(self) -> None:
-        self.cancel_queries("failures", "answers")
+        self.cancel_queries("failures")
         self._list(None, [], Names(), "")
 
     def load(self) -> None:
@@ -127,6 +129,7 @@ class DiagnosisPage(Page):
         self.review, self.listed, self.names, self._wanted = review, listed, names, None if review else wanted
         cursor = next((n for n, each in enumerate(listed) if each.flip.case == wanted), 0)
         self.rows.show_rows(len(listed), self._row, cursor, empty)
+        self._has_diffs = any(saved.finding.diff for each in listed for saved in each.findings)
         answered = sum(bool(each.findings) for each in listed)
         self.rows.set_titles(f"{plural(len(listed), 'failure')}, {answered:,} with findings" if listed else "Failures")
         self.on_rows_moved()
@@ -142,15 +145,15 @@ class DiagnosisPage(Page):
         running = [("diagnosing… ", "warn")] if job and job.running else []
         return [SIGNS[flip.change], (f" {self.names.fit(flip.case, width)}  ", ""), *running, said]
 
-    def _describe(self, review: Review, failure: Failure) -> list[Paragraph]:
+    def _describe(self, failure: Failure) -> list[Paragraph]:
         flip, found = failure
-        lines: list[Paragraph] = [FullName(flip.case), flip_text.transition(review, flip)]
+        lines: list[Paragraph] = [FullName(flip.case), [outcome(flip.before), (" → ", "dim"), outcome(flip.after)]]
         lines += finding_text.answers(found)
         if job := self._job(flip):
             words, state = job.status
             told = tuple(saved.finding.sentence for saved in found)
             lines.append([(f"{SIGNS[state][0]} Diagnosis: {words}", SIGNS[state][1]), ("  (job on screen 6)", "dim")])
-            lines += [[("  ", ""), (line, "dim")] for line in list(job.output)[1:] if not line.endswith(told)]
+            lines += [[("  ", ""), (line, "dim")] for line in job.output.copy() if not line.endswith(told)]
         elif not found:
             lines.append([(_NOTHING_YET, "dim")])
         return lines
@@ -158,12 +161,12 @@ class DiagnosisPage(Page):
     def on_rows_moved(self) -> None:
         failure = self.current
         self.answers.set_titles(failure.flip.case if failure else "")
-        self.answers.write(self._describe(self.review, failure) if self.review and failure else [])
+        self.answers.write(self._describe(failure) if failure else [])
         saved = next((saved for saved in failure.findings if saved.finding.diff), None) if failure else None
         self.zoomed = self.zoomed and bool(saved)
         self.set_class(bool(saved), "with-diff")
         self.query_one("#found").display = not self.zoomed
-        self.header.display = not saved or self.size.height >= _ROOMY_HEIGHT
+        self.header.display = not self._has_diffs or self.size.height >= _ROOMY_HEIGHT
         if saved:
             self.diff.set_titles(finding_text.diff_title(saved), "z zooms; ← → scroll sideways")
         self.diff.show_diff(saved.finding.diff if saved else "")

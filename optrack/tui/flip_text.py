@@ -67,24 +67,19 @@ def _history(review: Review, case: str) -> Line:
     return [(f"runs {shown[0][0].id} to {shown[-1][0].id}  ", "dim"), *signs, ("", "")] if shown else []
 
 
-def transition(review: Review, flip: Flip) -> Line:
-    row = review.row(flip)
-    return [outcome(flip.before, row.before), (" → ", "dim"), outcome(flip.after, row.after)]
-
-
 def describe_flip(db: Database, review: Review, flip: Flip, *others: Flip) -> list[Paragraph]:
     """The other members of its cluster have a say in the attribution, and their findings are shown too."""
     base, new, subject = review.base, review.new, flip.subject
     run = new if subject is flip.after else base
-    summary, details = review.summary(flip), db.details(run, subject)
+    row, details = review.row(flip), db.details(run, subject)
     # What the base run saw must not read as the present state.
     when = "" if run is new else f" before{' the fix' * (flip.change == 'fixed')}, in {base.title}"
     said, known = evidence(details, when), facts(db, run, subject, details)
     heading: list[Line] = [[(f"As it was in {base.title}", "accent bold")]] if when and not said else []
     found = review.findings(flip, *others)[:_MOST_FINDINGS]
     return [
-        transition(review, flip),
-        *([[(summary, "")]] if summary else []),
+        [outcome(flip.before, row.before), (" → ", "dim"), outcome(flip.after, row.after)],
+        *([[(row.summary, "")]] if row.summary else []),
         _history(review, flip.case),
         *finding_text.brief(found, with_case=any(saved.case != subject.where for saved in found)),
         *_why(review, flip, *others),

@@ -8,7 +8,7 @@ from optrack.tui.job import Job
 from optrack.tui.lines import Pane
 from optrack.tui.page import Page
 from optrack.tui.rows import Rows
-from optrack.tui.styles import SIGNS, Line
+from optrack.tui.styles import SIGNS, Line, fit_ends
 
 
 class JobsPage(Page):
@@ -42,7 +42,7 @@ class JobsPage(Page):
     def _row(self, index: int) -> Line:
         words, state = self.listed[index].status
         sign, style = SIGNS[state]
-        return [(f"{sign} {words:20} ", style), (self.listed[index].title, "")]
+        return [(f"{sign} {words:20} ", style), (fit_ends(self.listed[index].title, self.rows.width - 24), "")]
 
     def on_rows_moved(self) -> None:
         output, job = self.output, self.current

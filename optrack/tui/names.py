@@ -40,7 +40,10 @@ class Names:
         """The forks, then the rest of their words, then the two ends of the test's or the kernel's own name."""
         forks, start = list(self._forks(name)), len(name) - len(_PLACE.sub("", name, count=1))
         own = range(start, len(_HASH.sub("", name)))
-        worth = {at: (2, min(at - start, own.stop - 1 - at)) if at in own else (3, -at) for at in range(len(name))}
+        worth = {
+            at: (2, min(at - start, own.stop - 1 - at)) if at in own else (3, abs(at - own.stop))
+            for at in range(len(name))
+        }
         for word in _WORD.finditer(name):
             if inside := [fork for fork in forks if word.start() <= fork <= word.end()]:
                 worth |= {at: (1, min(abs(at - fork) for fork in inside)) for at in range(*word.span())}

@@ -34,6 +34,9 @@ class Rows(Lines):
             self.go_to_line(top)
 
     def rearrange(self) -> None:
+        # A list that is as high as its rows was scrolled while it still had room for only one.
+        if self.cursor < self.room:
+            self.go_to_line(0)
         self._follow_cursor()
 
     def move_to(self, index: int) -> None:

@@ -103,7 +103,7 @@ class StatisticsPage(Page):
 
     def _row(self, index: int) -> Line:
         pair = self.listed[index]
-        row, width = statistics.row(pair), min(self.names.longest, self.rows.width * 9 // 20)
+        row, width = statistics.row(pair), min(self.names.longest, max(self.rows.width * 9 // 20, self.rows.width - 80))
         return [
             (f"{_change(pair):8}", f"bold {_STYLES[_change(pair)]}"),
             (f"{self.names.fit(row.kernel, width)}  ", ""),

@@ -66,8 +66,9 @@ def planted(optrack, intel_triton, intel_kernels, tmp_path):
 @asynchronous
 async def test_a_diagnosis_is_started_and_its_pass_and_ticket_arrive(planted):
     async with tui(planted) as user:
-        await user.press("9", "d", "ctrl+u", "x", "enter")
+        await user.press("9", "d", "ctrl+u", *"soon", "enter")
         assert (await finished(user)).code == 2 and "Diagnosis: refused" in user.screen
+        assert "soon" in user.pane("answers")[-1]
         await user.press("d", "enter")
         assert "diagnosing…" in user.screen
         job = await finished(user)

@@ -30,7 +30,7 @@ def test_shortened_names_stay_apart(names, width):
 
 
 def test_a_shortened_name_keeps_the_words_that_differ():
-    assert Names(TESTS).fit(TESTS[0], 30) == "test_decode…bfloat16…-seq1024]"
+    assert Names(TESTS).fit(TESTS[0], 30) == "…test_decode…bfloat16…seq1024]"
     assert Names(["a", "ab"]).fit("a", 3) == "a  "
 
 
@@ -43,7 +43,7 @@ async def test_long_ids_can_be_told_apart_on_every_screen_and_read_in_full(db):
         for key, pane in (("1", "flips"), ("2", "timeline"), ("3", "samples"), ("9", "failures")):
             await user.press(key)
             shown = [line.lstrip("▌") for line in user.pane(pane) if "decode" in line]
-            assert len(set(shown)) == 4 and sum("bfloat16" in line for line in shown) == 2, key
+            assert len(set(shown)) == 4 and sum("bfloat" in line for line in shown) == 2, key
 
 
 @asynchronous

@@ -25,7 +25,8 @@ async def test_a_marked_cluster_is_one_ticket_that_is_followed_through_the_runs(
     with open_for_writing(example_db) as db:
         store_findings(db)
     async with tui(example_db, "3", "4", size=size) as user:
-        await user.press("j", "m")
+        await user.click("2 regressed mismatch")
+        await user.press("m")
         await fill_in(user, URL, "igc", "[b]reported")
         await user.press("8")
         await user.until(lambda: "2 tickets" in user.screen)
