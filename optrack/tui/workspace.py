@@ -1,5 +1,6 @@
 """What the screens share: the database, its runs, and the pair that is being compared."""
 
+import gc
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from optrack.present.review import Review
 
 #: Run ids: the base, and the new run.
 Pair = tuple[int | None, int | None]
+#: A comparison of more flips is worth the pause of a collection.
+_LARGE = 20_000
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,9 @@ class Workspace:
             key = self.cache_key(base, new), self.drift
             if self._review is None or self._review[0] != key:
                 # Let go first: two comparisons of 75,000 flips should not be held together.
-                self._review = None
+                was_large, self._review = bool(self._review and len(self._review[1].flips) > _LARGE), None
+                if was_large:
+                    # A cycle of references keeps it until the next full collection.
+                    gc.collect()
                 self._review = key, self.db.compare(base, new, drift=key[1])
             return self._review[1]
