@@ -8,7 +8,7 @@ from optrack.tui.job import Job
 from optrack.tui.lines import Pane
 from optrack.tui.page import Page
 from optrack.tui.rows import Rows
-from optrack.tui.styles import SIGNS, Line
+from optrack.tui.styles import SIGNS, Line, fit_ends
 
 
 class JobsPage(Page):
@@ -35,16 +35,14 @@ class JobsPage(Page):
     def load(self) -> None:
         cursor = self.rows.cursor if len(self.listed) == len(self.tui.jobs) else 0
         self.listed = self.tui.jobs[::-1]
-        self.rows.show_rows(
-            len(self.listed), self._row, cursor, "None yet. On a case, r reruns it and B bisects toggles."
-        )
+        self.rows.show_rows(len(self.listed), self._row, cursor, "None yet. On a case, r reruns it and B bisects.")
         self.rows.set_titles("Jobs")
         self.on_rows_moved()
 
     def _row(self, index: int) -> Line:
         words, state = self.listed[index].status
         sign, style = SIGNS[state]
-        return [(f"{sign} {words:20} ", style), (self.listed[index].title, "")]
+        return [(f"{sign} {words:20} ", style), (fit_ends(self.listed[index].title, self.rows.width - 24), "")]
 
     def on_rows_moved(self) -> None:
         output, job = self.output, self.current
