@@ -52,7 +52,7 @@ def launch_sentence(wrong: WrongLaunch | str) -> str:
     attempt = wrong.attempt
     fate = "failed in the same way" if wrong.reproduced else "does NOT reproduce that"
     return (
-        f"launch/ holds {attempt.case}, which goes wrong ({attempt.kind or attempt.outcome})."
+        f"The launch {attempt.case} in launch/ goes wrong ({attempt.kind or attempt.outcome})."
         f" replay.sh makes that launch without torch, and {fate}."
     )
 

@@ -67,11 +67,11 @@ static void die(int number) {
     raise(cause);
 }
 
-void install(void) {
+void install(int is_program) {
     /* A copy, since pytest points standard error at a file of its own. */
     output = fcntl(2, F_DUPFD_CLOEXEC, 100);
     for (unsigned i = 0; i < sizeof FATAL / sizeof *FATAL; i++) handle(FATAL[i], die);
-    handle(SIGUSR1, show);
+    handle(SIGUSR1, is_program ? die : show);
 }
 """.replace("HEADING", NATIVE_HEADING)
 

@@ -99,7 +99,9 @@ def move(db: Db, issue: KnownIssue, ticket: str) -> KnownIssue:
 def named(db: Db, which: str, whole_tickets: bool = False) -> list[KnownIssue]:
     """The patterns with this id, text or ticket, and on request the others of their tickets."""
     issues = listed(db)
-    if found := [issue for issue in issues if which in (str(issue.id), issue.pattern, issue.issue)]:
+    # A ticket may be entered as a bare number, and must not go with the pattern that has that id.
+    by_id = [issue for issue in issues if which == str(issue.id)]
+    if found := by_id or [issue for issue in issues if which in (issue.pattern, issue.issue)]:
         tickets = {issue.issue for issue in found}
         return [issue for issue in issues if issue.issue in tickets] if whole_tickets else found
     hint = did_you_mean(which, {name for issue in issues for name in (issue.pattern, issue.issue)})

@@ -26,7 +26,7 @@ def _start(channel: Channel, setup: Message) -> int | None:
     return status
 
 
-def _print_stacks_on_signals(library: str | None) -> None:
+def _print_stacks_on_signals(library: str | None, is_program: bool) -> None:
     """faulthandler prints the Python stack, and then calls the handler that was there before it."""
     native = False
     if library:
@@ -36,11 +36,12 @@ def _print_stacks_on_signals(library: str | None) -> None:
             handler = ctypes.CDLL(library)
             # PYTHONFAULTHANDLER may have put it first.
             faulthandler.disable()
-            handler.install()
+            handler.install(is_program)
             native = True
     faulthandler.enable()
     # Before the supervisor kills a hung worker, it asks where the worker stands.
-    faulthandler.register(signal.SIGUSR1, chain=native)
+    # That signal would end a user's program in a shell, so there it does both.
+    faulthandler.register(signal.SIGUSR1, chain=native or is_program)
 
 
 def main(descriptor: int) -> None:
@@ -48,7 +49,7 @@ def main(descriptor: int) -> None:
     faults.send_to(channel)
     setup = channel.receive()
     assert setup is not None
-    _print_stacks_on_signals(setup.get("backtrace"))
+    _print_stacks_on_signals(setup.get("backtrace"), setup.get("program", False))
     # Importing torch makes a million objects that never die; `Engine.serve` turns collection back on.
     gc.disable()
     status = None

@@ -97,3 +97,10 @@ def test_pytorchs_title_covers_each_device_and_dtype(optrack, db, case, code):
 def test_wrong_usage_writes_nothing(optrack, arguments):
     assert optrack("known", "add", *arguments).code == 2
     assert not Path("results.db").exists()
+
+
+def test_an_id_is_not_taken_for_a_ticket_of_that_number(optrack):
+    optrack("known", "add", "exp", "--issue", "https://example.org/1")
+    optrack("known", "add", "cos", "--issue", "1")
+    optrack("known", "remove", "1")
+    assert [issue["issue"] for issue in optrack("known", "list", "--json").json["known"]] == ["1"]

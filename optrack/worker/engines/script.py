@@ -98,9 +98,6 @@ class _Program(Engine):
 
     def _watch(self) -> None:
         self._pid, self._config = os.getpid(), self.setup["config"]
-        # The signal that asks where a hung program stands would end it in a shell, so here it does both.
-        faulthandler.unregister(signal.SIGUSR1)
-        faulthandler.register(signal.SIGUSR1, chain=True)
         after_each_import(self._imported)
         self._imported()
         self.begin_case()
