@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import get_args
 
-from optrack.model.findings import Question, SavedFinding
+from optrack.model.findings import Question, SavedFinding, was_seen
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.store import findings
@@ -13,7 +13,7 @@ from optrack.store.database import Db
 def _is_about(saved: SavedFinding, run: Run, result: Result, base: Run | None) -> bool:
     """A failure of the same kind on another stack, or under other toggles, may have another cause."""
     same_base = base is None or saved.finding.base in (None, base.uid)
-    return saved.symptom == result.symptom and saved.was_seen(run.stack, run.variant) and same_base
+    return saved.symptom == result.symptom and was_seen(saved, run.stack, run.variant) and same_base
 
 
 def findings_on(db: Db, run: Run, failures: Iterable[Result], base: Run | None = None) -> list[SavedFinding]:

@@ -39,12 +39,13 @@ class SavedFinding:
     stacks: tuple[Stack, ...]
     created: str = field(default_factory=now)
 
-    def was_seen(self, stack: Stack, variant: Variant) -> bool:
-        return any(
-            not stack_changes(each, stack) and each.get("toggles", variant.key) == variant.key for each in self.stacks
-        )
-
 
 def seen_on(stack: Stack, variant: Variant) -> Stack:
     """The stack, with the toggles as one more field."""
     return {**stack, "toggles": variant.key}
+
+
+def was_seen(saved: SavedFinding, stack: Stack, variant: Variant) -> bool:
+    return any(
+        not stack_changes(each, stack) and each.get("toggles", variant.key) == variant.key for each in saved.stacks
+    )
