@@ -162,7 +162,8 @@ def _after_crossing(db: Db, base: Run, new: Run, flips: Sequence[Flip], left: tu
     found = findings_on(db, new, [flip.after for flip in flips if flip.after], base)
     crossed = [saved for saved in found if saved.question == "layer" and isinstance(saved.finding.culprit, list)]
     parts = {part for saved in crossed for part in cast(list[str], saved.finding.culprit)}
-    narrowed = tuple(factor for factor in left if _parts_of(factor, factors_between(base, new)) & parts)
+    factors = factors_between(base, new)
+    narrowed = tuple(factor for factor in left if _parts_of(factor, factors) & parts)
     evidence = f"see the crossed launch of {listing([saved.case for saved in crossed], 2)}"
     if len(narrowed) == 1:
         return Attribution(narrowed, f"Follows {name_of(narrowed[0])} ({evidence}).")

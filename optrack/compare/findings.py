@@ -1,6 +1,6 @@
 """Which of the stored findings are about a failure."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import get_args
 
 from optrack.model.findings import Question, SavedFinding, was_seen
@@ -16,8 +16,10 @@ def _is_about(saved: SavedFinding, run: Run, result: Result, base: Run | None) -
     return saved.symptom == result.symptom and was_seen(saved, run.stack, run.variant) and same_base
 
 
-def findings_on(db: Db, run: Run, failures: Iterable[Result], base: Run | None = None) -> list[SavedFinding]:
+def findings_on(db: Db, run: Run, failures: Sequence[Result], base: Run | None = None) -> list[SavedFinding]:
     """For each case, the newest answer to each question, unless only an older one has a culprit."""
+    if not failures:
+        return []
     stored = sorted(findings.listed(db), key=lambda saved: saved.finding.culprit is not None)
     # A whole test's are under the sample that it stopped at.
     names = {name for saved in stored for name in (saved.case, saved.case.test)}

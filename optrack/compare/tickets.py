@@ -184,16 +184,14 @@ def _went_wrong(db: Db, run: Run, cases: list[Case] | None) -> list[Result]:
     return [result for result in found if not result.clean_pass and result.outcome != "skip"]
 
 
-def _covers(issue: KnownIssue, symptom: str) -> bool:
-    return not issue.symptoms or symptom in issue.symptoms
-
-
 def _findings(db: Db, index: KnownIndex) -> dict[str, list[SavedFinding]]:
     """By ticket. A search of another kind of failure, or on a device that the ticket leaves out, is not about it."""
     newest: dict[tuple[str, Case, Question], SavedFinding] = {}
     for saved in findings.listed(db):
         for issue in index.naming(saved.case):
-            if _covers(issue, saved.symptom) and (not saved.stacks or any(map(issue.holds_on_device, saved.stacks))):
+            if issue.covers_symptom(saved.symptom) and (
+                not saved.stacks or any(map(issue.holds_on_device, saved.stacks))
+            ):
                 key = issue.issue, saved.case, saved.question
                 # A search that found nothing does not take back an answer.
                 if saved.finding.culprit is not None or key not in newest or newest[key].finding.culprit is None:
@@ -215,7 +213,7 @@ def follow(db: Db, issues: Sequence[KnownIssue]) -> list[Ticket]:
         for run in line:
             for result in _went_wrong(db, run, candidates):
                 for issue in naming(result.where):
-                    if _covers(issue, result.symptom) and issue.holds_on(run.stack):
+                    if issue.covers_symptom(result.symptom) and issue.holds_on(run.stack):
                         first_bad[issue.issue][key].setdefault(result.case, run)
     cases = {ticket: {case for firsts in by_line.values() for case in firsts} for ticket, by_line in first_bad.items()}
     histories = {key: _histories(db, line, set().union(*cases.values())) for key, line in lines.items() if cases}
@@ -279,7 +277,7 @@ def _telling_runs(history: History, issue: KnownIssue, checked: bool) -> set[int
     if not failed:
         return set()
     first = next(
-        (n for n in failed if _covers(issue, history[n][1].symptom) and issue.holds_on(history[n][0].stack)), 0
+        (n for n in failed if issue.covers_symptom(history[n][1].symptom) and issue.holds_on(history[n][0].stack)), 0
     )
     written_for = max((n for n in failed if issue.came_after(history[n][0])), default=failed[0])
     kept = [first - 1, first, written_for, failed[-1], failed[-1] + 1]

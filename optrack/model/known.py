@@ -67,6 +67,10 @@ class KnownIssue:
         device = (self.device or "").lower()
         return device == stack.get("device") or device in (stack.get("device_name") or "").lower()
 
+    def covers_symptom(self, symptom: str) -> bool:
+        """One that names no kind of failure covers all."""
+        return not self.symptoms or symptom in self.symptoms
+
     def holds_on(self, stack: Stack) -> bool:
         if not self.holds_on_device(stack):
             return False
@@ -112,6 +116,6 @@ class KnownIndex:
 
     def covering(self, result: Result) -> KnownIssue | None:
         return next(
-            (issue for issue in self.naming(result.where) if result.symptom in issue.symptoms or not issue.symptoms),
+            (issue for issue in self.naming(result.where) if issue.covers_symptom(result.symptom)),
             None,
         )

@@ -18,6 +18,8 @@ OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 KINDS: tuple[Kind, ...] = get_args(Kind)
 BAD = frozenset({"fail", "crash", "timeout"})
 PASSING = frozenset({"pass", "xpass"})
+#: The kinds of failure in which a case ran to its end, and gave other numbers.
+WRONG_VALUES = frozenset({"mismatch", "grad_mismatch"})
 #: The ways to go wrong: a failure's kind, or an outcome that has none.
 SYMPTOMS = (*KINDS, "crash", "timeout")
 

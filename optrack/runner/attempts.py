@@ -11,7 +11,7 @@ from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.failures import parse_mismatch
 from optrack.model.launches import TIMED
 from optrack.model.lit_failures import explain_failure
-from optrack.model.results import Attempt, Inputs, Kind, Outcome
+from optrack.model.results import WRONG_VALUES, Attempt, Inputs, Kind, Outcome
 from optrack.model.timings import Timing
 from optrack.runner.process import Answer
 from optrack.runner.sent_kernels import read_sent
@@ -76,7 +76,7 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
         reference_hash=fields.get("reference_hash"),
         error_ratio=fields.get("error_ratio"),
         mismatch=parse_mismatch(message) if failed else None,
-        elements=fields.get("elements") if kind in ("mismatch", "grad_mismatch") else None,
+        elements=fields.get("elements") if kind in WRONG_VALUES else None,
         artifacts=sent.artifacts if fields.get("kernels_recorded") else None,
         kernels=sent.kernels,
         recording=recording_of(answer.launches, sent, fields["left_out"]) if "left_out" in fields else None,

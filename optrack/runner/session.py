@@ -48,7 +48,7 @@ class Session:
     """A stored run with its hosts still open, so that more attempts can be added to it."""
 
     def __init__(self, db: Db, run: Run, request: Request, hosts: Sequence[Host], progress: Progress) -> None:
-        self.db, self.run, self._request, self._progress = db, run, request, progress
+        self.db, self.run, self._request = db, run, request
         self.target, self.progress = request.target, progress
         everything = request.keep == "all" or (
             request.keep == "auto" and (run.purpose != "run" or run.planned <= SMALL_RUN or run.engine == "recompile")
@@ -72,19 +72,19 @@ class Session:
 
     def work(self, title: str, batches: Sequence[Batch], deadline: float | None = None) -> bool:
         """Whether it got through them. If not, the run says why."""
-        self._progress.begin(title, sum(len(batch.cases) - batch.lead_in for batch in batches))
+        self.progress.begin(title, sum(len(batch.cases) - batch.lead_in for batch in batches))
         try:
             finished = self.executor.execute(batches, deadline)
         except KeyboardInterrupt:
             self.update(stopped="interrupted")
             return False
         finally:
-            self._progress.end()
+            self.progress.end()
         losses = list(self.executor.losses)
         new = [f"Part of the workers were lost: {loss}" for loss in losses if finished]
         new += [warning for host in self._hosts for warning in host.warnings()] if finished and not losses else []
         for warning in (new := [warning for warning in dict.fromkeys(new) if warning not in self.run.warnings]):
-            self._progress.warn(warning)
+            self.progress.warn(warning)
         self.update(stopped=None if finished else losses[-1], warnings=(*self.run.warnings, *new))
         return finished
 

@@ -22,6 +22,7 @@ from optrack.model.flips import Flip
 from optrack.model.options import Options
 from optrack.model.progress import Progress
 from optrack.model.reduction import DEFAULT_BUDGET, Reduction
+from optrack.model.results import WRONG_VALUES
 from optrack.model.selection import Selection, Selector
 from optrack.present.findings import TITLES
 from optrack.present.review import Review
@@ -206,7 +207,7 @@ class Examination:
         wrong = next((each.pair.bad.launch for each in self._wrong if isinstance(each, WrongPair)), None)
         run, result = self._evidence.run, self._evidence.result
         unbuilt = run.engine == "recompile" or (result.kind == "compile_error" and run.stack["device"] != "cpu")
-        if unbuilt or (wrong and math.prod(wrong.grid) > 1 and result.kind in ("mismatch", "grad_mismatch")):
+        if unbuilt or (wrong and math.prod(wrong.grid) > 1 and result.kind in WRONG_VALUES):
             with self._step("Smaller reproducer"):
                 self._keep_time()
                 # The other half is for trying the ticket's reproducer.

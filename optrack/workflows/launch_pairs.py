@@ -1,7 +1,7 @@
 """Pairs the launches of a case's good run with its bad run's kernels, so that both get the good run's inputs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -49,7 +49,7 @@ def replayed_source(db: Db, path: str, case: Case) -> Source:
     return found.by_case[case]
 
 
-def _made(launch: Launch, artifacts: Sequence[Artifact], stage_names: Mapping[str, object]) -> bool:
+def _made(launch: Launch, artifacts: Sequence[Artifact], stage_names: Iterable[str]) -> bool:
     """Whether a run made the very same kernel at one of these stages."""
     ours = {(launch.kernel, stage, launch.contents.get(stage)) for stage in stage_names}
     return any(artifact[:3] in ours for artifact in artifacts)
@@ -82,7 +82,7 @@ def _pair(db: Db, good: Launch, recorded: Sequence[Launch], artifacts: Sequence[
         return LaunchPair(stored(good), stored(bad._replace(contents=code | _memory(good))), recorded_apart=apart)
     if _made(good, artifacts, COMPILERS):
         return LaunchPair(stored(good), stored(good))
-    return LaunchPair(stored(good), stored(good), "ttir") if _made(good, artifacts, {"ttir": None}) else None
+    return LaunchPair(stored(good), stored(good), "ttir") if _made(good, artifacts, ["ttir"]) else None
 
 
 def launch_pairs(db: Db, good: Run | None, bad: Run, before: Result | None, after: Result) -> list[LaunchPair]:

@@ -10,7 +10,7 @@ from optrack.compare.comparison import baseline_of_check
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.progress import Progress
-from optrack.model.results import Result
+from optrack.model.results import WRONG_VALUES, Result
 from optrack.model.run_options import Quick
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.selection import Selection
@@ -115,7 +115,7 @@ def _sort_out(db: Db, base: Run, replay: Run, cases: Sequence[str]) -> tuple[lis
         if recording and made:
             same += 1
             # Such a case never came to the rest of its launches.
-            cut_short = before.bad and before.kind not in ("mismatch", "grad_mismatch")
+            cut_short = before.bad and before.kind not in WRONG_VALUES
             partly += bool(recording.left_out) or cut_short
     unseen, failed = len(cases) - len(to_run) - same, sum(result.bad for result in seen)
     return to_run, Quick(len(seen), same, partly, unseen, troubled, failed)

@@ -17,6 +17,7 @@ from optrack.model.kernels import KERNEL_PREFIX, Kernel
 from optrack.model.launches import LAUNCH_PREFIX, METADATA
 from optrack.model.progress import Progress
 from optrack.model.reduction import DEFAULT_BUDGET, Reduction
+from optrack.model.results import WRONG_VALUES
 from optrack.model.runs import Run
 from optrack.model.text import first_line
 from optrack.present.reduction import reduction_sentence
@@ -35,8 +36,6 @@ from optrack.store.database import Db
 from optrack.workflows.crossing import pairs_of
 from optrack.workflows.launch_pairs import LaunchPair, replayed_source
 from optrack.workflows.replayer import Replayer
-
-_WRONG_VALUES = ("mismatch", "grad_mismatch")
 
 
 @dataclass(frozen=True)
@@ -217,6 +216,6 @@ def reduce_case(
         raise InputError(f"{result.case} did not fail in {evidence.run.title}, so there is nothing to reduce.")
     reducing = _Reducing(db, evidence, settings, folder, asked, progress)
     with reducing.resources:
-        made = reducing.launch() if result.kind in _WRONG_VALUES else reducing.kernel()
+        made = reducing.launch() if result.kind in WRONG_VALUES else reducing.kernel()
     files = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
     return replace(made, files=files, sentence=reduction_sentence(made))
