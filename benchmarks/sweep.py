@@ -87,6 +87,8 @@ def measure(device, jobs, folder):
         clock.write_text("")
         seconds, said, peak = timed([*run, *flags], env)
         counts = {outcome: n for outcome, n in json.loads(said)["runs"][0]["counts"].items() if n}
+        if counts.get("pass") != verdicts["pass"]:
+            sys.exit(f"The two sides did not do the same work: optrack has {counts}.")
         floor = sum(map(float, clock.read_text().split())) / jobs
         print(f"{name:18} {seconds:6.1f} s  {counts}  {baseline / seconds:.2f} times as fast;", end=" ")
         results = json.loads(timed([*optrack, "show", "latest", "--json"], env)[1])["results"]

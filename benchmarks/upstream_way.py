@@ -13,6 +13,7 @@ from benchmarks.sweep_set import TESTS
 from optrack.worker.engines.builtin import TEST_CONFIG, decorated_test
 from optrack.worker.sample_check import check_sample
 from optrack.worker.samples import Samples
+from optrack.worker.vendors import vendor_of
 
 DEVICE = os.environ["BENCH_DEVICE"]
 
@@ -23,7 +24,7 @@ def _ignore(*seen):
 
 def _check_all_samples(test, op, dtype):
     unrecorded = dict.fromkeys(("saw_inputs", "saw_reference", "saw_output"), _ignore)
-    engine = SimpleNamespace(device=DEVICE, observer=SimpleNamespace(), **unrecorded)
+    engine = SimpleNamespace(device=DEVICE, vendor=vendor_of(DEVICE, torch), observer=SimpleNamespace(), **unrecorded)
     for sample in Samples(DEVICE).all_of(op, dtype):
         torch._dynamo.reset()
         # PyTorch stops at the first failing sample; going on keeps the work the same on both sides.
