@@ -55,6 +55,12 @@ def test_a_launch_that_differs_from_itself_is_found_and_its_worst_turn_counts():
     assert [(each["outcome"], each["output_varies"]) for each in (wobbling, racing)] == [("pass", True), ("fail", True)]
 
 
+def test_a_launch_that_seldom_differs_from_itself_is_found_too(monkeypatch):
+    monkeypatch.setattr("optrack.worker.replay.verdict._SECONDS_FOR_MORE", 1e9)
+    near, recorded = np.array([100.0001], np.float32), np.array([100], np.float32)
+    assert verdict_on([*[near] * 300, recorded], recorded)["output_varies"]
+
+
 def test_wrong_elements_are_placed_by_the_tensors_own_strides():
     recorded = np.zeros(6, np.int32)
     verdict = verdict_on([np.array([0, 9, 0, 0, 0, 0], np.int32)], recorded, shape=[2, 3], strides=[1, 2])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from .memory import Layout, compare
 
 #: A launch whose bits moved is made this many more times, to see whether it agrees with itself.
 _REPEATS = 8
+#: Atomics can keep one order for many launches in a row. A race that is missed costs a quick check a run of the case.
+_MOST_REPEATS, _SECONDS_FOR_MORE = 400, 0.1
 _SCALARS = {"i1": "u1", "u1": "u1", "fp16": "f2", "fp32": "f4", "f32": "f4", "fp64": "f8"}
 
 
@@ -62,7 +65,10 @@ def replay(
 
     first = launch()
     verdict = {**judge(first), "reference_hash": _hash(after)}
-    for _ in range(_REPEATS if verdict["message"] else 0):
+    deadline = time.monotonic() + _SECONDS_FOR_MORE
+    for made in range(_MOST_REPEATS if verdict["message"] else 0):
+        if made >= _REPEATS and (verdict.get("output_varies") or time.monotonic() > deadline):
+            break
         if (again := launch()) != first:
             verdict["output_varies"] = True
             if verdict["outcome"] == "pass" and (other := judge(again))["outcome"] == "fail":
