@@ -6,7 +6,7 @@ import shlex
 import signal
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -45,22 +45,22 @@ def _wait(process: subprocess.Popen[bytes], timeout: float | None) -> int | None
     return None if expired.is_set() else code
 
 
-def run_within(
-    scratch: Scratch,
+def run_marked(
     command: Sequence[str],
     env: Mapping[str, str],
     cwd: Path,
     timeout: float | None,
     secrets: frozenset[str],
+    watch: Callable[[int, bool], None] = lambda process_group, alive: None,
 ) -> tuple[int | None, str]:
-    """The exit status, None after a timeout, and both ends of the output."""
+    """The exit status, None after a timeout, and both ends of the output. `env` holds a janitor's mark."""
     if logger.isEnabledFor(logging.DEBUG):
         logger.debug("running %s, in %s", mask(shlex.join(command), secrets), cwd)
     with closing(Output(_HEAD, _TAIL)) as log:
         try:
             process = subprocess.Popen(
                 command,
-                env={**env, janitor.MARK: str(scratch.root)},
+                env=env,
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=log.descriptor,
@@ -69,10 +69,21 @@ def run_within(
             )
         finally:
             log.listen()
-        scratch.watch(process.pid, alive=True)
+        watch(process.pid, True)
         code = _wait(process, timeout)
-        scratch.watch(process.pid, alive=False)
+        watch(process.pid, False)
         return code, log.take(secrets).strip()
+
+
+def run_within(
+    scratch: Scratch,
+    command: Sequence[str],
+    env: Mapping[str, str],
+    cwd: Path,
+    timeout: float | None,
+    secrets: frozenset[str],
+) -> tuple[int | None, str]:
+    return run_marked(command, {**env, janitor.MARK: str(scratch.root)}, cwd, timeout, secrets, scratch.watch)
 
 
 def run_supervised(

@@ -4,7 +4,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 from optrack.model.cases import Case
@@ -12,6 +16,7 @@ from optrack.model.errors import InputError
 from optrack.model.results import Attempt, Result, Role
 from optrack.runner.host import Cache, Host, HostLost, Unusable
 from optrack.runner.process import Killed, WorkerFault
+from optrack.runner.writer import Writer
 from optrack.store import recording, results, runs
 from optrack.store.database import Db
 
@@ -49,6 +54,7 @@ class Executor:
         self, db: Db, run_id: int, hosts: Sequence[Host], rules: Rules, on_result: Callable[[Attempt, Result], None]
     ) -> None:
         self._db, self._run_id, self._rules, self._on_result = db, run_id, rules, on_result
+        self._hosts = hosts
         self._slots = [(host, slot) for host in hosts for slot in range(host.slots)]
         self._changed = threading.Condition()
         self._queue: deque[Batch] = deque()
@@ -77,9 +83,10 @@ class Executor:
 
         Every worker has ended when it returns, and one that ended badly has been charged to the run.
         """
-        self._deadline = deadline
+        self._deadline, self._writer = deadline, Writer(self._db)
         try:
-            return self._execute(list(batches) or self._ending_only())
+            with closing(self._writer):
+                return self._execute(list(batches) or self._ending_only())
         except InputError as error:
             # The run is stored by now, so it is incomplete, whereas a usage error promises that nothing was written.
             self.losses[str(error)] = None
@@ -99,6 +106,10 @@ class Executor:
                 self._suspects += [batch._replace(cases=[case]) for case in batch.cases if case in suspected]
                 batch = batch._replace(cases=[case for case in batch.cases if case not in suspected])
             self._queue.extend([batch] if batch.cases else [])
+        for cache, same in groupby(self._queue, lambda batch: batch.cache):
+            cases = [case for batch in same for case in batch.cases]
+            for host in self._hosts:
+                host.foresee(cases, cache, self._rules.timeout)
         self._drain(self._slots)
         # Last, so that a killer costs no other work; one at a time, so that it has no neighbour to share the blame.
         while self._suspects and not self._queue and not self._out_of_time():
@@ -107,7 +118,7 @@ class Executor:
                 message = f"The machine or optrack itself went down {MOST_STARTS} times while this case was running."
                 self._save(
                     Attempt(batch.cases[0], "crash", message=message, suite=Case(batch.cases[0]).suite, role=batch.role)
-                )
+                ).result()
             else:
                 self._queue.append(batch)
                 while self._queue and self._slots and not self._out_of_time():
@@ -128,10 +139,11 @@ class Executor:
             for thread in threads:
                 thread.start()
                 running += 1
-            while running and not self._error:
+            while running and not (self._error or self._writer.error):
                 running -= self._finished.acquire(timeout=0.2)
             if self._error:
                 raise self._error
+            self._writer.flush()
         except BaseException:
             self._stopping.set()
             for host in {host for host, _ in slots}:
@@ -152,12 +164,7 @@ class Executor:
             batch = self._queue.popleft()
             self._busy += 1
             self._taken += len(batch.cases)
-            generation = self._taken // _CASES_PER_CACHE
-            return (
-                batch._replace(cache=batch.cache._replace(name=f"{batch.cache.name}+{generation}"))
-                if generation
-                else batch
-            )
+            return batch._replace(cache=batch.cache._replace(generation=self._taken // _CASES_PER_CACHE))
 
     def _serve(self, host: Host, slot: int) -> None:
         last: Batch | None = None
@@ -212,18 +219,18 @@ class Executor:
                 # A worker's start is no part of the case, and a machine that dies then is not the case's doing.
                 host.ready(slot, batch.cache)
                 if journalled := recorded and self._rules.journal:
-                    recording.journal_start(self._db, self._run_id, case)
+                    self._journal(recording.journal_start, case)
                 done = host.attempt(slot, batch.cache, {"case": case, "next_case": following}, self._rules.timeout)
                 self._check_stopped(done.attempt)
             except WorkerFault:
                 # Or a resumed run would count the start against the case.
                 if journalled:
-                    recording.journal_withdraw(self._db, self._run_id, case)
+                    self._journal(recording.journal_withdraw, case)
                 raise
             except _LOSSES as loss:
                 suspect = journalled and isinstance(loss, HostLost) and not self._stopping.is_set()
                 if journalled and not suspect:
-                    recording.journal_withdraw(self._db, self._run_id, case)
+                    self._journal(recording.journal_withdraw, case)
                 self._give_up(host, slot, loss)
                 self._hand_back(rest, suspect)
                 return
@@ -232,7 +239,10 @@ class Executor:
                 self._places[case] = history, len(history)
                 history.append(case)
             if recorded:
-                self._save(replace(done.attempt, role=batch.role))
+                saved = self._save(replace(done.attempt, role=batch.role))
+                # The next case's entry in the journal waits otherwise, so that results cannot pile up in memory.
+                if not self._rules.journal:
+                    saved.result()
             if done.bloated:
                 self._retire(host, slot, batch.role)
 
@@ -250,10 +260,13 @@ class Executor:
             if rest.cases:
                 self._queue.appendleft(rest)
 
-    def _save(self, attempt: Attempt) -> None:
+    def _journal(self, change: Callable[[Db, int, str], None], case: str) -> None:
+        """When it returns, every earlier result is on the disk too."""
+        self._writer.submit(partial(change, self._db, self._run_id, case)).result()
+
+    def _save(self, attempt: Attempt) -> Future[None]:
         if attempt.artifacts:
             kept = (a if self._rules.keeps(attempt, a.stage) else a._replace(content=None) for a in attempt.artifacts)
             attempt = replace(attempt, artifacts=tuple(kept))
-        result = recording.record(self._db, self._run_id, attempt, keep_texts=True)
-        with self._changed:
-            self._on_result(attempt, result)
+        record = partial(recording.record, self._db, self._run_id, attempt, keep_texts=True)
+        return self._writer.submit(record, partial(self._on_result, attempt))

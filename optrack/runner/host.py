@@ -3,7 +3,7 @@
 import itertools
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -38,7 +38,7 @@ class HostLost(NoVerdict):
 
 
 class Cache(NamedTuple):
-    """Workers that share a name share their caches. Another name means a new process and empty caches."""
+    """Workers that share a folder share their caches. Another folder means a new process and empty caches."""
 
     name: str
     reuse: bool = False
@@ -46,6 +46,12 @@ class Cache(NamedTuple):
     brief: bool = False
     #: Its workers record their launches.
     record: bool = False
+    #: A long run starts a new folder now and then.
+    generation: int = 0
+
+    @property
+    def folder(self) -> str:
+        return f"{self.name}+{self.generation}" if self.generation else self.name
 
 
 class Executed(NamedTuple):
@@ -63,6 +69,7 @@ class Host(Protocol):
 
     def start(self, slots: int, cache: Cache) -> None: ...
     def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer: ...
+    def foresee(self, cases: Sequence[str], cache: Cache, timeout: float) -> None: ...
     def ready(self, slot: int, cache: Cache) -> None: ...
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed: ...
     def retire(self, slot: int) -> Attempt | None: ...
@@ -110,7 +117,7 @@ class LocalHost:
         return max(1, min(limits + ([backend.workers_per_gpu * gpus] if backend.is_gpu else [])))
 
     def _spawn(self, slot: int, cache: Cache) -> Worker:
-        target, device, caches = self._target, self.found.device, self._scratch.caches(cache.name)
+        target, device, caches = self._target, self.found.device, self._scratch.caches(cache.folder)
         if cache.reuse and self._reuse_folder:
             reuse.link(self._reuse_folder, caches["TORCHINDUCTOR_CACHE_DIR"])
             self._reused = True
@@ -138,7 +145,7 @@ class LocalHost:
                 raise Unusable("The run has stopped.")
             old, self._caches[slot] = self._caches.get(slot), cache
             if old and old not in self._caches.values():
-                self._scratch.drop(old.name)
+                self._scratch.drop(old.folder)
             if slot not in self._workers:
                 try:
                     self._workers[slot] = _LiveWorker(self._spawn(slot, cache), next(self._numbers))
@@ -171,6 +178,9 @@ class LocalHost:
         """Lets workers import torch side by side, before there is anything to ask them."""
         for slot in range(min(slots, self.slots)):
             self._worker_in(slot, cache)
+
+    def foresee(self, cases: Sequence[str], cache: Cache, timeout: float) -> None:
+        """These cases will be asked for next. A test has no part that can be done ahead."""
 
     def _suite_names(self, slot: int, live: _LiveWorker) -> Names:
         """Asked for once, by whichever slot needs them first: a resumed run and a second host have no discovery."""

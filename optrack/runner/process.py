@@ -95,6 +95,7 @@ class Worker:
             theirs.close()
             self._log.listen()
         scratch.watch(self._process.pid, alive=True)
+        self._watched = psutil.Process(self._process.pid)
         shown = mask(shlex.join(command), self._secrets)
         logger.debug("Worker %d started for %s: %s", self._process.pid, setup["engine"], shown)
         self._send(setup)
@@ -219,13 +220,13 @@ class Worker:
 
     def memory(self) -> int:
         with suppress(psutil.Error):
-            return psutil.Process(self._process.pid).memory_info().rss
+            return self._watched.memory_info().rss
         return 0
 
     def _children(self) -> list[psutil.Process]:
         if self._process.returncode is None:
             with suppress(psutil.Error):
-                return list(psutil.Process(self._process.pid).children(recursive=True))
+                return list(self._watched.children(recursive=True))
         return []
 
     def kill(self) -> None:

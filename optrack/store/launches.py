@@ -1,7 +1,8 @@
 """The launches that each case of a run made. Their contents are in `texts`."""
 
 import json
-from collections.abc import Collection
+import zlib
+from collections.abc import Collection, Iterable
 
 from optrack.model.cases import Case
 from optrack.model.launches import Launch, Recording
@@ -27,6 +28,15 @@ def of_run(db: Db, run_id: int) -> dict[Case, Recording]:
         Case(name): Recording([Launch(**fields) for fields in json.loads(launches)], json.loads(left_out))
         for name, launches, left_out in db.rows(query, [run_id])
     }
+
+
+def contents(db: Db, hashes: Iterable[int]) -> dict[int, bytes]:
+    """Those that are still stored."""
+    wanted = sorted(set(hashes))
+    # One column, since each value that is fetched lets another thread take Python's lock.
+    query = "SELECT content FROM json_each(?) LEFT JOIN texts ON hash = value ORDER BY key"
+    rows = zip(wanted, db.rows(query, [json.dumps(wanted)]), strict=True)
+    return {key: zlib.decompress(content) for key, (content,) in rows if content is not None}
 
 
 def missing_contents(db: Db, run_id: int) -> Collection[int]:

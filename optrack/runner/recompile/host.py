@@ -136,6 +136,9 @@ class CompilerHost:
     def start(self, slots: int, cache: Cache) -> None:
         """There is no worker to start, to make ready or to retire."""
 
+    def foresee(self, cases: Sequence[str], cache: Cache, timeout: float) -> None:
+        return None
+
     def ready(self, slot: int, cache: Cache) -> None:
         return None
 

@@ -37,7 +37,7 @@ class Side(ReplayHost):
     def part(self, grid: Sequence[int], after: Mapping[str, bytes]) -> Source:
         launch, contents = self.whole.launch, {**self.whole.read(), **after}
         hashes = {**launch.contents, **{key: memory_hash(content) for key, content in after.items()}}
-        return Source(launch._replace(grid=list(grid), contents=hashes), self.whole.origin, lambda: contents)
+        return Source(launch._replace(grid=list(grid), contents=hashes), self.whole.origin, lambda *keys: contents)
 
     def replay(self, source: Source, **more: Any) -> Attempt:
         self.sources = {source.launch.case: source}

@@ -3,10 +3,8 @@
 import base64
 import json
 import os
-import tempfile
 import threading
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,24 +12,25 @@ from typing import Any
 
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.launch_folder import Flaw
+from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel, Stats
 from optrack.model.launches import LAUNCH_PREFIX, METADATA, OPENCL, Launch, Recording, memory_hash
 from optrack.model.results import Artifact, Attempt
-from optrack.model.secrets import secrets_in
-from optrack.runner.commands import run_within
 from optrack.runner.detect.devices import Device
 from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache, Executed, LocalHost, Unusable
 from optrack.runner.process import Answer
-from optrack.runner.recompile.building import attempt_to_build
 from optrack.runner.replay import sources
+from optrack.runner.replay.builder import Builder
 from optrack.runner.replay.route import OPENCL_STAGE, Route, device_for, route_for
 from optrack.runner.target import Target
 from optrack.store.database import open_for_reading
 
 #: Each has a context on the GPU. Beyond this many, they only wait for each other.
 _MOST_WORKERS = 16
+#: Of workers that build nothing. The driver opens their contexts one by one, each in the time of 100 launches.
+_LAUNCHERS_PER_GPU = 6
 
 
 def _encoded(content: bytes) -> str:
@@ -60,8 +59,7 @@ class ReplayHost(LocalHost):
         """`found` saves looking at the stack again."""
         if target.given.config and not found:
             raise InputError("--config sets Inductor's options, which a replay never reads.")
-        self._built: dict[tuple[str, Kernel], Attempt] = {}
-        self._building: dict[tuple[str, Kernel], threading.Lock] = defaultdict(threading.Lock)
+        self._builder: Builder | None = None
         with ExitStack() as resources:
             path = str(target.path)
             self._scope, self.sources = (
@@ -75,8 +73,12 @@ class ReplayHost(LocalHost):
             self.route: Route = route_for(target, self.found, self._env, self.sources.values())
             self._resources = resources.pop_all()
         self.found, self._env = self.route.found, {**self._env, **self.route.env}
-        device, self._compiler_caches = self.found.device, self._scratch.caches("compiler")
+        device = self.found.device
         self._setup = setup_for(device, self.route.stage)
+        if self.route.tool and self.route.stage in COMPILERS:
+            self._builder = Builder(self.route.tool, self._env, self._scratch, self.slots)
+        if self._builder or self.route.stage == "binary":
+            self.slots = min(self.slots, _LAUNCHERS_PER_GPU * len(device.masks))
         #: One for each GPU, held by the worker that has it to itself.
         self._turns = [threading.Lock() for _ in device.masks]
         # On a CPU, a kernel that is being built would take cores from the one that is being timed.
@@ -89,28 +91,16 @@ class ReplayHost(LocalHost):
         cases, scope = sorted(self.sources), [f"{LAUNCH_PREFIX}*", self._scope]
         return Answer(fields={"cases": cases, "excluded": [], "scope": scope, "names": names})
 
+    def foresee(self, cases: Sequence[str], cache: Cache, timeout: float) -> None:
+        if self._builder:
+            self._builder.build_ahead(filter(None, map(self.sources.get, map(Case, cases))), cache, timeout)
+
     def _build(self, launch: Launch, contents: Mapping[str, bytes], cache: Cache, timeout: float) -> Attempt:
-        """As a recompile would. Its last artifact is what the device is given."""
-        stage, tool = self.route.stage, self.route.tool
-        if tool is None or stage not in COMPILERS:
-            artifact = Artifact(launch.kernel, stage, launch.contents[stage], contents[stage])
-            return Attempt(launch.case, "pass", artifacts=(artifact,))
-        build = tool.compiler.build_of(json.loads(contents[METADATA]), contents[stage])
-        kernel = Kernel(launch.kernel, stage, launch.contents[stage], build)
-        with self._lock:
-            building = self._building[cache.name, kernel]
-        with building:
-            if (cache.name, kernel) not in self._built:
-                secrets = secrets_in(self._env)
-                with tempfile.TemporaryDirectory(dir=self._scratch.root) as folder:
-                    env = {**self._env, **self._compiler_caches, "TMPDIR": folder}
-                    self._built[cache.name, kernel] = attempt_to_build(
-                        kernel,
-                        contents[stage],
-                        Path(folder),
-                        lambda words, at: run_within(self._scratch, [tool.path, *words], env, at, timeout, secrets),
-                    )
-            return self._built[cache.name, kernel]
+        if self._builder:
+            return self._builder.build(launch, contents, cache, timeout)
+        stage = self.route.stage
+        artifact = Artifact(launch.kernel, stage, launch.contents[stage], contents[stage])
+        return Attempt(launch.case, "pass", artifacts=(artifact,))
 
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:
         if (source := self.sources.get(request["case"])) is None:
@@ -159,5 +149,7 @@ class ReplayHost(LocalHost):
         )
 
     def close(self) -> None:
+        if self._builder:
+            self._builder.close()
         super().close()
         self._resources.close()

@@ -13,7 +13,7 @@ from optrack.model.errors import InputError
 from optrack.model.launches import Launch
 from optrack.model.text import listing, plural, printable
 from optrack.runner.folders import files_under
-from optrack.store import interned, launches, runs
+from optrack.store import launches, runs
 from optrack.store.database import Db
 
 _MOST_NAMED = 5
@@ -24,7 +24,8 @@ class Source(NamedTuple):
     #: For messages: its folder, or its id.
     origin: str
     #: Its contents are read only for its turn, so that memory does not grow with the number of launches.
-    read: Callable[[], Mapping[str, bytes]]
+    #: Given keys, it may leave the other contents out.
+    read: Callable[..., Mapping[str, bytes]]
 
 
 class Sources(NamedTuple):
@@ -33,14 +34,15 @@ class Sources(NamedTuple):
     by_case: dict[Case, Source]
 
 
-def stored_contents(db: Db, launch: Launch) -> dict[str, bytes]:
+def stored_contents(db: Db, launch: Launch, *keys: str) -> dict[str, bytes]:
+    wanted = {key: launch.contents[key] for key in keys or launch.contents}
     try:
-        found = {key: interned.text(db, content_hash) for key, content_hash in launch.contents.items()}
+        found = launches.contents(db, wanted.values())
     except zlib.error as error:
         raise Flaw(f"what is stored of it is damaged ({error})") from error
-    if missing := [key for key, content in found.items() if content is None]:
+    if missing := [key for key, content_hash in wanted.items() if content_hash not in found]:
         raise Flaw(f"its {missing[0]} is no longer stored")
-    return {key: content or b"" for key, content in found.items()}
+    return {key: found[content_hash] for key, content_hash in wanted.items()}
 
 
 def of_run(db: Db, uid: str) -> Sources:
@@ -60,7 +62,7 @@ def of_run(db: Db, uid: str) -> Sources:
     return Sources(f"from the recording {uid[:12]}", by_case)
 
 
-def _read_again(folder: Path, launch: Launch) -> Mapping[str, bytes]:
+def _read_again(folder: Path, launch: Launch, *keys: str) -> Mapping[str, bytes]:
     again, contents = launch_folder.read(folder)
     if again != launch:
         raise Flaw("its folder has changed since the run began")

@@ -1,0 +1,78 @@
+"""A process that builds kernels, one after another. Launched by path; it reads jobs and writes attempts, pickled.
+
+In the supervisor's own threads, the work around each call of a quick compiler would wait for Python's lock for longer
+than the compiler runs.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from optrack.model.kernels import Kernel
+from optrack.model.results import Attempt
+from optrack.runner import janitor
+from optrack.runner.commands import run_marked
+from optrack.runner.recompile.building import attempt_to_build
+
+
+class Job(NamedTuple):
+    kernel: Kernel
+    module: bytes
+    program: str
+    #: It names the scratch folder, whose janitor ends this process and its compiler.
+    env: Mapping[str, str]
+    secrets: frozenset[str]
+    timeout: float
+
+
+class BuildProcess:
+    def __init__(self, scratch: Path) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, __file__],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), janitor.MARK: str(scratch)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+
+    def build(self, job: Job) -> Attempt:
+        assert self._process.stdin and self._process.stdout
+        try:
+            # As a plain tuple, since this module has another name over there.
+            pickle.dump(tuple(job), self._process.stdin)
+            self._process.stdin.flush()
+            answer: Attempt | OSError = pickle.load(self._process.stdout)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError, ValueError) as error:
+            self._process.kill()
+            raise OSError(f"the process that builds its kernel ended with status {self._process.wait()}") from error
+        if isinstance(answer, OSError):
+            raise answer
+        return answer
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError), self._process:
+            self._process.kill()
+
+
+def _build(job: Job) -> Attempt | OSError:
+    def call(words: Sequence[str], folder: Path) -> tuple[int | None, str]:
+        return run_marked([job.program, *words], {**job.env, "TMPDIR": str(folder)}, folder, job.timeout, job.secrets)
+
+    try:
+        with tempfile.TemporaryDirectory(dir=job.env[janitor.MARK]) as folder:
+            return attempt_to_build(job.kernel, job.module, Path(folder), call)
+    except OSError as error:
+        return error
+
+
+if __name__ == "__main__":
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            pickle.dump(_build(Job(*pickle.load(sys.stdin.buffer))), sys.stdout.buffer)
+            sys.stdout.buffer.flush()
