@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -223,3 +224,23 @@ def test_a_wrong_request_writes_nothing(optrack, db, story, flags, words):
     reply = optrack("report", *flags)
     assert (reply.code, words in reply.err) == (2, True)
     assert not list(Path().glob("r.*")) and optrack("flips").code == 1
+
+
+def test_a_report_that_cannot_be_written_whole_leaves_the_last_one(story, optrack):
+    report = Path("out/week.html")
+    assert optrack("report", 1, 1, "-o", report).code == 0
+    report.chmod(0o640)
+    last = report.read_bytes()
+    # Past this size a write fails, as on a full disk.
+    limited = (
+        "import optrack, resource; db = optrack.Database(); review = db.compare(1, 2); db.report(review);"
+        f"resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); db.report(review, '{report}')"
+    )
+    failed = subprocess.run([sys.executable, "-B", "-c", limited], capture_output=True, text=True)
+    assert "File too large" in failed.stderr
+    assert (list(report.parent.iterdir()), report.read_bytes()) == ([report], last)
+    assert optrack("report", 1, 2, "-o", report).code == 0
+    assert (report.read_bytes() != last, report.stat().st_mode & 0o777) == (True, 0o640)
+    (link := Path("link.html")).symlink_to(report)
+    optrack("report", 1, 1, "-o", link)
+    assert (link.is_symlink(), report.read_bytes()) == (True, last)

@@ -1,6 +1,9 @@
 """Chooses a report's format, and writes it."""
 
 import importlib
+import os
+import shutil
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,6 +38,23 @@ def render(reviews: Sequence[Review], format: str, without_review: Sequence[str]
     return str(module.render(Report(reviews, without_review)))
 
 
+def _write_whole(path: Path, content: bytes) -> None:
+    """A full disk or a kill leaves the last report, and never half of one, which may end before its failures."""
+    ours_to_replace = path.is_file() and os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+    if path.is_symlink() or (path.exists() and not ours_to_replace):
+        # Such as /dev/stdout or a pipe.
+        path.write_bytes(content)
+        return
+    draft = path.with_name(f".optrack-{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def write_report(reviews: Sequence[Review], format: str, path: Path, without_review: Sequence[str] = ()) -> str:
     """`without_review` says why each further run has none, such as a missing baseline: the report is then not green."""
     _check_place(path)
@@ -43,7 +63,7 @@ def write_report(reviews: Sequence[Review], format: str, path: Path, without_rev
     text = render(reviews, format, without_review)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode())
+        _write_whole(path, text.encode())
     except OSError as error:
         raise InputError(f"Cannot write the report {path}: {error.strerror}.") from error
     return text
