@@ -8,6 +8,8 @@ import pytest
 from launches import BAD_DRIVER, launch_folder
 from real import fetched, suite, write
 
+from optrack import Database, Options, Passes
+
 FAULTY = Path(__file__).parents[2] / "scripts/faulty_ocloc"
 ONCE = ("--passes", "--repeat", 1, "-j", 1, "--json")
 
@@ -96,3 +98,22 @@ def test_the_second_kernel_of_a_test(optrack, bad_driver):
     )
     found = optrack("bisect", "test_it.py::test_two", *ONCE, *cases).json
     assert found["sentence"].startswith("DivRemPairsPass exposes the failure in chunk_f64")
+
+
+def test_a_resumed_search_measures_again_if_its_folder_has_changed(intel_triton, intel_kernels):
+    folder = copied(intel_kernels, "chunk_f64")
+    options = Options(cases=["chunk_f64"], recompile="kernels", tool=FAULTY, arch="pvc", repeat=1, jobs=1)
+
+    def interrupt(step):
+        if step.name == "with no pass":
+            raise KeyboardInterrupt
+
+    def run_of_the_first_module():
+        with Database() as db:
+            return db.bisect(Passes(), options, on_step=interrupt).steps[-1].run
+
+    first = run_of_the_first_module()
+    assert run_of_the_first_module() == first
+    source = folder / "chunk_f64.ttgir"
+    source.write_text(source.read_text().replace("1.500000e+00", "2.500000e+00"))
+    assert run_of_the_first_module() > first

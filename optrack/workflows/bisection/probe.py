@@ -15,7 +15,7 @@ from optrack.runner.detect.stack import Detected
 from optrack.runner.opening import open_hosts
 from optrack.runner.replay.host import ReplayHost
 from optrack.runner.request import Request
-from optrack.runner.session import session_on
+from optrack.runner.session import find_cases, session_on
 from optrack.store import interned, results, runs
 from optrack.store.database import Db, open_for_reading
 from optrack.workflows.run import perform, run_plan
@@ -94,7 +94,11 @@ class RunProbe:
     def still_holds(self, step: Step, request: Request) -> bool:
         with open_for_reading(self.db_path) as db, open_hosts(request) as hosts:
             stored = {run.id: run for run in runs.listed(db, with_bisect_steps=True)}.get(step.run or 0)
-            return stored is not None and not stack_changes(stored.stack, hosts[0].found.stack)
+            if stored is None or stack_changes(stored.stack, hosts[0].found.stack):
+                return False
+            # A suite's files are part of the stack. A folder's show in the ids of its kernels and launches.
+            by_content = request.target.engine in ("recompile", "replay")
+            return not by_content or set(find_cases(hosts[0], request).cases) == set(runs.found(db, stored.id))
 
     def log_of(self, step: Step) -> str:
         with open_for_reading(self.db_path) as db:

@@ -108,12 +108,12 @@ class Search:
         self._on_step(step)
         return step
 
-    def remembered(self, name: str, target: Target | None = None) -> Step | None:
-        """Given a target, only if the stack is still the one that the step ran on."""
+    def remembered(self, name: str, request: Request | None = None) -> Step | None:
+        """Given its request, only if the step would run the same thing on the same stack today."""
         if name in self.steps or name not in self.state["steps"]:
             return self.steps.get(name)
         step = Step(**self.state["steps"][name])
-        if target and not self.probe.still_holds(step, self.request.aimed_at(target)):
+        if request and not self.probe.still_holds(step, request):
             return None
         return self.record(replace(step, note=step.note or "from the interrupted search"))
 
@@ -127,11 +127,11 @@ class Search:
     ) -> Step:
         """An end has to run; any other point that cannot is untestable. `checked` may overrule the probe."""
         try:
-            if step := self.remembered(name, target):
-                return step
             repeat = self._end_attempts if is_end else self._attempts
             selection = self.request.selection if selection is None else selection
             request = replace(self.request, target=target, selection=selection, repeat=repeat)
+            if step := self.remembered(name, request):
+                return step
             step = checked(self.probe.measure(name, request))
         except (InputError, Killed) as error:
             if is_end:
