@@ -5,9 +5,22 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from real import results_of, suite, write
+from real import outcomes_of, results_of, suite, write
+from stored import store_run
 
 from optrack.model.cases import EXIT_CASE
+from optrack.model.errors import NoVerdict
+from optrack.model.kernel_limits import NO_LIMITS
+from optrack.model.pasted import parse_pasted
+from optrack.model.progress import Progress
+from optrack.model.runs import Run
+from optrack.model.selection import Selection
+from optrack.model.variant import Variant
+from optrack.runner.opening import open_hosts
+from optrack.runner.request import Request
+from optrack.runner.target import Target
+from optrack.workflows.accept import accept
+from optrack.workflows.quick import _baseline, _refuse_unseen_changes
 
 SUITE = """
     import torch, opencl_driver
@@ -170,3 +183,85 @@ def test_a_recording_stays_while_a_baseline_replays_it(optrack, opencl, intel_tr
     assert optrack(*replay, "--accept").code == 0
     assert "the source of run 2" in optrack("prune", "--keep-last", 0, "--older-than", 0, "--yes").out
     assert optrack(*replay).code == 0
+
+
+EXACT = """
+    import torch, triton, triton.language as tl, opencl_driver
+    from sample_kernels import add
+
+    @triton.jit
+    def counting(x, count):
+        tl.store(x, 2.0)
+        tl.atomic_add(count, 1)
+
+    def test_exact():
+        x, out = torch.ones(32), torch.zeros(32)
+        add[(1,)](x, x, out, 32, 1024)
+        assert (out == 2).all()
+
+    def test_atomics():
+        counting[(1,)](torch.zeros(1), torch.zeros(1, dtype=torch.int32))
+
+    def test_library():
+        assert not os.environ.get("BROKEN_LIBRARY")
+"""
+#: A driver under which each 2.0 comes out a little too large, and never twice alike.
+RACE = """
+    import itertools, numpy, pyopencl
+
+    copy, errors = pyopencl.enqueue_copy, itertools.cycle((1, 2))
+
+    def racing(queue, to, source):
+        copy(queue, to, source)
+        if isinstance(to, numpy.ndarray):
+            to.view("u4")[to.view("f4") == 2] += next(errors)
+
+    pyopencl.enqueue_copy = racing
+"""
+
+
+def test_a_new_race_and_a_failure_of_the_last_check_are_not_passed(optrack, opencl, intel_triton, monkeypatch):
+    # Inductor's config must not keep the replay from starting.
+    cases = (*suite(EXACT), "-j", 1, "--confirm", 1, "--config", "max_autotune=False")
+    assert "3 pass" in optrack("check", "--accept", "--record", *cases).out
+    write("sitecustomize.py", RACE)
+    assert optrack("check", "--quick", *cases).code == 1
+    assert outcomes_of(optrack) == {"test_exact": "fail"}
+    Path("sitecustomize.py").unlink()
+
+    monkeypatch.setenv("BROKEN_LIBRARY", "1")
+    assert optrack("check", *cases).code == optrack("check", "--quick", *cases).code == 1
+    assert outcomes_of(optrack) == {"test_library": "fail"}
+    assert "such as a package under test" in optrack("flips").out
+
+
+@pytest.mark.parametrize(
+    ("stage", "change", "advice"),
+    [
+        ("ttir", "env.OPTRACK_AUTOTUNE", "without --quick"),
+        ("ttir", "env.TRITON_DEFAULT_FP_FUSION", "without --quick"),
+        ("ttir", "env.SYCL_PROGRAM_COMPILE_OPTIONS", "without --quick"),
+        (None, "env.UR_L0_USE_IMMEDIATE_COMMANDLISTS", "without --quick"),
+        (None, "env.PTXAS_OPTIONS", "Add --from ttir"),
+        ("binary", "triton", "Add --from ttir"),
+        ("binary", "igc", "Leave out --from binary"),
+        ("binary", "env.IGC_DisableCodeScheduling", "Leave out --from binary"),
+    ],
+)
+def test_a_change_that_the_replay_passes_by_is_refused(stage, change, advice):
+    base = Run({"igc": "1", "triton": "1"}, "builtin")
+    env = {change.removeprefix("env."): "0"} if "." in change else {}
+    today = Run({**base.stack, change: "2"}, "builtin", Variant(env))
+    with pytest.raises(NoVerdict, match=advice):
+        _refuse_unseen_changes(base, today, stage)
+
+
+def test_a_case_that_was_added_to_the_set_is_found(db):
+    def named(*cases):
+        return Selection(tuple(map(parse_pasted, cases)), name="weekly")
+
+    request = Request(Target(device="cpu"), named("abs:float32:0", "neg:float32:0"))
+    with open_hosts(request) as (host,):
+        base = store_run(db, {"abs:float32:0": "pass"}, host.found.stack, selection=named("abs:float32:0"))
+        accept(db, base, False, NO_LIMITS)
+        assert _baseline(db, request, host, Progress())[1].cases == ["abs:float32:0", "neg:float32:0"]
