@@ -217,16 +217,13 @@ class Database:
         """Oldest first."""
         return runs.listed(self.store, bisect_steps)
 
-    def get_run(self, run: RunName = "latest") -> Run:
-        """The run with this id or label, or `baseline`, `latest` or `latest~N`."""
-        return self._beside(run, None)
-
-    def _beside(self, run: RunName, other: Run | None) -> Run:
-        return runs.resolve(self.store, str(run.id if isinstance(run, Run) else run), other)
+    def get_run(self, run: RunName = "latest", *, beside: Run | None = None) -> Run:
+        """The run with this id or label, or `latest`, `latest~N` or `baseline`, which is that of `beside` if given."""
+        return runs.resolve(self.store, str(run.id if isinstance(run, Run) else run), beside)
 
     def _pair(self, base: RunName | None, new: RunName) -> tuple[Run, Run]:
         new = self.get_run(new)
-        return default_base(self.store, new) if base is None else self._beside(base, new), new
+        return default_base(self.store, new) if base is None else self.get_run(base, beside=new), new
 
     def results(self, run: RunName = "latest", case: str | None = None) -> list[Result]:
         """All of a run's, or those that a case's name or a pasted test name stands for."""
@@ -262,7 +259,7 @@ class Database:
 
     def measure_kernels(self, base: RunName, new: RunName = "latest", *, progress: Progress = _SILENT) -> None:
         """Times again the launches that seem slower or faster, and stores that, for `compare_kernels` to judge by."""
-        base, new = self.get_run(base), self.get_run(new)
+        base, new = self._pair(base, new)
         if changes := speed.time_changes(self.store, base, new):
             from optrack.runner.request import request_of
             from optrack.workflows.remeasuring import remeasure
@@ -385,7 +382,7 @@ class Database:
 
         seconds = parse_duration(budget) if isinstance(budget, str) else budget
         asked = Asked(seconds, tool, arch, python, llir, llvm_reduce, good_tool, good_device)
-        run, good_run = self.get_run(run), None if good is None else self.get_run(good)
+        run, good_run = self.get_run(run), None if good is None else self._pair(good, run)[0]
         evidence = gather(self.store, run, case_named(self.store, run, case), good_run)
         return reduce_case(self.store, evidence, self.settings, Path(folder), asked, progress)
 
@@ -469,7 +466,7 @@ class Database:
         from optrack.workflows.marking import mark_cases
 
         run = self.get_run(run)
-        base = None if base is None else self._beside(base, run)
+        base = None if base is None else self.get_run(base, beside=run)
         return mark_cases(self._writing(), run, base, list(as_words(cases)), ticket, owner, note)
 
     def reopen_known_issues(self, which: int | str, *, whole_ticket: bool = False) -> list[KnownIssue]:

@@ -137,3 +137,12 @@ def test_what_the_command_line_refuses_is_refused_here_too(db, call, message):
     store_run(db, {"exp:float32:0": "pass"})
     with optrack.Database("results.db") as opened, pytest.raises(optrack.InputError, match=message):
         call(opened)
+
+
+def test_reduce_takes_the_baseline_of_the_run_that_it_is_given(db, monkeypatch):
+    monkeypatch.setattr("optrack.workflows.reduction.reduce_case", lambda db, evidence, *_: evidence)
+    with optrack.Database() as database:
+        for model in ("Arc B580", "Max 1550"):
+            database.accept(store_run(db, {"add:float32:0": "pass"}, {"device_name": model}))
+            store_run(db, {"add:float32:0": "mismatch"}, {"device_name": model})
+        assert database.reduce(2, "add:float32:0", "small", good="baseline").good.id == 1

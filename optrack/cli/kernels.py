@@ -7,7 +7,7 @@ from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, heading, say, table, warn
 from optrack.cli.progress import Reporter
 from optrack.compare.statistics import KernelComparison, KernelListing
-from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, NoVerdict
+from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError, NoVerdict
 from optrack.model.runs import describe_change, run_changes
 from optrack.model.text import plural
 from optrack.present import statistics
@@ -29,8 +29,10 @@ def kernels_command(
     first: str, second: str | None, everything: bool, measure: bool | None, db: Database, as_json: bool
 ) -> int:
     """List the kernels of RUN with their statistics, or show which were hurt and helped between BASE and NEW."""
-    named = {"base": first, "new": second} if second else {"run": first}
-    runs = {name: db.get_run(run) for name, run in named.items()}
+    if measure and not second:
+        raise InputError("--measure confirms a change between two runs. Name both, as in `optrack kernels BASE NEW`.")
+    last = db.get_run(second or first)
+    runs = {"base": db.get_run(first, beside=last), "new": last} if second else {"run": last}
     document = {name: run_document(run) for name, run in runs.items()}
     try:
         if second and (runs["new"].stack["host"] == platform.node() if measure is None else measure):

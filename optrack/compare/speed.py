@@ -1,8 +1,10 @@
 """Compares how long two runs' launches took."""
 
+from collections.abc import Sequence
+
 from optrack.model.runs import Run
 from optrack.model.timings import TimeChange, pair_launches
-from optrack.store import timings
+from optrack.store import runs, timings
 from optrack.store.database import Db
 
 
@@ -19,3 +21,11 @@ def time_changes(db: Db, base: Run, new: Run) -> list[TimeChange]:
     old, now, fresh = timings.of_run(db, base.id), timings.of_run(db, new.id), timings.of_run(db, new.id, base.uid)
     pairs = pair_launches(old, now)
     return [TimeChange(then, case, old[then], now[case], fresh.get(case)) for case, then in sorted(pairs.items())]
+
+
+def count_left_out(db: Db, base: Run, new: Run, changes: Sequence[TimeChange]) -> int:
+    """The launches of two timed runs that are in no change: they did not pass, or none does the same work."""
+    if not (base.options.timed and new.options.timed):
+        return 0
+    olds = set(runs.plan(db, base.id)) - {change.base_case for change in changes}
+    return len(olds | set(runs.plan(db, new.id)) - {change.case for change in changes})

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple, get_args
 
-from optrack.compare.speed import time_changes
+from optrack.compare.speed import count_left_out, time_changes
 from optrack.model.cases import Case
 from optrack.model.errors import NoVerdict
 from optrack.model.kernel_changes import (
@@ -82,8 +82,9 @@ class KernelComparison:
     spills_not_compared: int = 0
     #: Those of the two runs that have no statistics.
     lacking: Sequence[Run] = ()
-    #: The launches that both runs timed.
+    #: The launches that both runs timed, and how many others they have.
     times: Sequence[TimeChange] = ()
+    launches_not_compared: int = 0
 
     @cached_property
     def speeds(self) -> dict[Speed, int]:
@@ -121,7 +122,7 @@ def _no_statistics(lacking: Sequence[Run]) -> str:
 
 
 def no_verdict(reason: str, lacks_statistics: bool) -> NoVerdict:
-    hint = " They come from runs that compile Triton kernels for a GPU, and from --recompile."
+    hint = " They come from runs that compile Triton GPU kernels, from --recompile and from --replay --time."
     return NoVerdict(f"{reason}.{hint if lacks_statistics else ''}")
 
 
@@ -195,6 +196,7 @@ def compare_kernels(db: Db, base: Run, new: Run, limits: Limits = NO_LIMITS) -> 
         totals=_totals(pairs),
         spills_not_compared=sum(pair.difference.spills_not_compared for pair in pairs),
         times=times,
+        launches_not_compared=count_left_out(db, base, new, times),
     )
 
 

@@ -15,7 +15,7 @@ SHORTEST = 10.0
 LEAST_PERCENT, MOST_CHANCE = 5.0, 0.001
 
 #: Worst first. `maybe` is what two runs show until a fresh measurement has been made.
-Speed = Literal["slower", "maybe_slower", "faster", "maybe_faster", "same", "too_short"]
+Speed = Literal["slower", "maybe_slower", "too_noisy", "faster", "maybe_faster", "same", "too_short"]
 
 
 class Timing(NamedTuple):
@@ -48,8 +48,12 @@ def chance(before: Sequence[float], after: Sequence[float]) -> float:
     return NormalDist().cdf((pairs / 2 - wins + 0.5) / math.sqrt(variance)) if variance > 0 else 1.0
 
 
+def _has_grown(before: Sequence[float], after: Sequence[float]) -> bool:
+    return median(after) >= median(before) * (1 + LEAST_PERCENT / 100)
+
+
 def _is_slower(before: Sequence[float], after: Sequence[float]) -> bool:
-    return median(after) >= median(before) * (1 + LEAST_PERCENT / 100) and chance(before, after) <= MOST_CHANCE
+    return _has_grown(before, after) and chance(before, after) <= MOST_CHANCE
 
 
 class TimeChange(NamedTuple):
@@ -81,7 +85,9 @@ class TimeChange(NamedTuple):
             return "slower" if self.fresh else "maybe_slower"
         if _is_slower(self.after.samples, self.before.samples) and _is_slower(after, before):
             return "faster" if self.fresh else "maybe_faster"
-        return "same"
+        # The rank test has not shown that it is slower, which is far from showing that it is the same.
+        grown = _has_grown(self.before.samples, self.after.samples) and _has_grown(before, after)
+        return "too_noisy" if grown else "same"
 
     @property
     def unconfirmed(self) -> bool:

@@ -1,7 +1,7 @@
 """Kernel statistics in words and rows, as the terminal, the reports and the TUI show them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from optrack.compare.speed import why_not_timed
@@ -31,6 +31,7 @@ _EVENTS = {
 _SPEEDS: dict[Speed, str] = {
     "slower": "slower",
     "maybe_slower": "maybe slower",
+    "too_noisy": "too noisy to judge",
     "faster": "faster",
     "maybe_faster": "maybe faster",
     "same": "same",
@@ -138,7 +139,7 @@ def _describe_whole(kernel: Kernel) -> str:
 
 def _describe_time(time: TimeChange) -> str:
     figures = f"{_SPEEDS[time.speed]}: {time.before.median:,.1f} → {time.after.median:,.1f} µs"
-    if time.speed == "too_short":
+    if time.speed in ("too_short", "too_noisy"):
         return figures
     if time.fresh is None:
         return f"{figures} ({time.percent:+,.1f}%, not confirmed)"
@@ -201,7 +202,7 @@ def totals(comparison: KernelComparison) -> list[str]:
     lines = [f"Total {_describe_total(t)}" for t in comparison.totals if t.measure.before or t.measure.after]
     if count := comparison.spills_not_compared:
         lines.append(f"The spills of {plural(count, 'kernel')} are not compared, since the runs' units may differ")
-    return lines + _time_lines(comparison)
+    return lines + time_lines(comparison)
 
 
 def _how_to_confirm(comparison: KernelComparison) -> str:
@@ -209,13 +210,21 @@ def _how_to_confirm(comparison: KernelComparison) -> str:
     return f"run `optrack kernels {base.id} {new.id} --measure` on the device and driver of {new.title}"
 
 
-def _time_lines(comparison: KernelComparison) -> list[str]:
-    base, new = comparison.base, comparison.new
-    if not (base.options.timed or new.options.timed):
+def _why_no_times(comparison: KernelComparison) -> str:
+    return why_not_timed(comparison.base, comparison.new) or "no two launches that passed do the same work"
+
+
+def _launch_counts(comparison: KernelComparison, speeds: Iterable[Speed]) -> str:
+    counts = [(comparison.speeds[speed], _SPEEDS[speed]) for speed in speeds]
+    return ", ".join(f"{n:,} {what}" for n, what in (*counts, (comparison.launches_not_compared, "not compared")) if n)
+
+
+def time_lines(comparison: KernelComparison) -> list[str]:
+    if not (comparison.base.options.timed or comparison.new.options.timed):
         return []
     if not comparison.times:
-        return [f"Times are not compared: {why_not_timed(base, new) or 'no two timed launches do the same work'}"]
-    counts = ", ".join(f"{n:,} {_SPEEDS[speed]}" for speed, n in comparison.speeds.items() if n)
+        return [f"Times are not compared: {_why_no_times(comparison)}"]
+    counts = _launch_counts(comparison, comparison.speeds)
     doubtful = any(change.unconfirmed for change in comparison.times)
     return [f"Timed launches: {counts}", *([f"To confirm them, {_how_to_confirm(comparison)}"] if doubtful else [])]
 
@@ -223,10 +232,12 @@ def _time_lines(comparison: KernelComparison) -> list[str]:
 def slowdown_notes(comparison: KernelComparison) -> list[str]:
     """Where `max_slowdown` could not be applied."""
     if not comparison.times:
-        return [f"max_slowdown was not applied. {line}." for line in _time_lines(comparison)]
+        replay = comparison.new.engine == "replay"
+        return [f"max_slowdown was not applied: {_why_no_times(comparison)}."] if replay else []
     count = plural(doubtful := comparison.speeds["maybe_slower"], "launch", "launches")
     note = f"max_slowdown was not applied to {count} that may be slower. To confirm, {_how_to_confirm(comparison)}."
-    return [note] if doubtful else []
+    others = _launch_counts(comparison, ("too_noisy", "too_short"))
+    return [note] * bool(doubtful) + [f"max_slowdown was not applied to some launches: {others}."] * bool(others)
 
 
 class Brief(NamedTuple):
@@ -240,7 +251,7 @@ class Brief(NamedTuple):
 
 def brief(comparison: KernelComparison, most_rows: int) -> Brief:
     shown = foremost(comparison, BRIEF)[:most_rows]
-    lines = totals(comparison) if comparison.kernels or comparison.spills_not_compared else _time_lines(comparison)
+    lines = totals(comparison) if comparison.kernels or comparison.spills_not_compared else time_lines(comparison)
     if hidden := len(comparison.kernels) - len(shown):
         command = f"optrack kernels {comparison.base.id} {comparison.new.id} --all"
         lines.insert(0, f"+{plural(hidden, 'more kernel')}, listed by {command}")

@@ -128,7 +128,11 @@ def finish(session: Session) -> None:
     finished = session.run_plan() and confirm(session, base, options.confirm or DEFAULT_CONFIRMATIONS)
     if finished and base and not options.scheduler:
         changes = time_changes(db, base, session.run)
-        remeasure(base, session.run, changes, lambda: db, lambda: session.target, session.progress)
+        try:
+            remeasure(base, session.run, changes, lambda: db, lambda: session.target, session.progress)
+        except KeyboardInterrupt:
+            finished = False
+            session.update(stopped="interrupted")
     session.update(complete=finished)
 
 

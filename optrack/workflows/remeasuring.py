@@ -1,17 +1,21 @@
 """Measures again the launches whose times differ between two runs, to tell a slower kernel from a noisy machine."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
 
 from optrack.kernels.launch_folder import Flaw
 from optrack.model.cases import Case
 from optrack.model.errors import NoVerdict, OptrackError
-from optrack.model.launches import TIMED, Recording
+from optrack.model.launches import Recording
 from optrack.model.progress import Progress
+from optrack.model.results import Attempt
 from optrack.model.runs import Run, describe_change
 from optrack.model.stack import LAYER_OF, Stack, stack_changes
 from optrack.model.text import plural
-from optrack.model.timings import TimeChange
+from optrack.model.timings import TimeChange, Timing
+from optrack.model.variant import Variant
 from optrack.runner.process import WorkerFault
 from optrack.runner.replay.sources import stored_contents
 from optrack.runner.replay.stopwatch import Kept, Stopwatch
@@ -40,28 +44,57 @@ def _kept(db: Db, recordings: Mapping[Case, Recording], case: Case) -> Kept | No
         return None
 
 
+def _in_two_processes(ours: Callable[[], Attempt], theirs: Callable[[], Attempt]) -> Attempt:
+    """Takes turns, in an order that cancels a steady drift."""
+    turns = [turn() for turn in (theirs, ours, ours, theirs)]
+    if failed := next((turn for turn in turns if not turn.timing), None):
+        return failed
+    first, second, third, last = (turn.timing.samples for turn in turns if turn.timing)
+    return replace(turns[1], timing=Timing([*second, *third], [*first, *last]))
+
+
+def _time_again(
+    today: Stopwatch, as_before: Stopwatch | None, kept: Kept, rival: Kept | None, timeout: float
+) -> Attempt:
+    """`as_before` has the base's toggles, if those were others: a driver reads its own only as it starts."""
+    alone = partial(today.time, kept, None, timeout)
+    if rival is None:
+        return alone()
+    if as_before:
+        attempt = _in_two_processes(alone, partial(as_before.time, rival, None, timeout))
+    else:
+        attempt = today.time(kept, rival, timeout)
+    # It may be the base's binary that today's driver cannot run.
+    return attempt if attempt.timing else alone()
+
+
 def _measure(db: Db, base: Run, new: Run, changes: Sequence[TimeChange], target: Target, progress: Progress) -> None:
     olds, news = launches.of_run(db, base.id), launches.of_run(db, new.id)
-    other_runtime = bool(_runtime_changes(base.stack, new.stack))
-    with closing(Stopwatch(target)) as stopwatch:
-        if problems := stopwatch.found.problems:
+    # Part of a GPU's driver is in the system's kernel.
+    other_driver = _runtime_changes(base.stack, new.stack) or "kernel" in stack_changes(base.stack, new.stack)
+    toggles = {name.removeprefix("env."): old for name, (old, _) in base.variant.changes_to(new.variant).items()}
+    with ExitStack() as hosts:
+        today, as_before = hosts.enter_context(closing(Stopwatch(target))), None
+        if problems := today.found.problems:
             raise NoVerdict(" ".join(problems))
-        if since := _runtime_changes(new.stack, stopwatch.found.stack):
+        if since := _runtime_changes(new.stack, today.found.stack):
             raise NoVerdict(f"The stack has changed since {new.title} ({'; '.join(since)}).")
+        if toggles:
+            as_before = hosts.enter_context(closing(Stopwatch(target.under(Variant(toggles)), today.found)))
         for change in changes:
             kept, rival = _kept(db, news, change.case), _kept(db, olds, change.base_case)
             if kept is None:
                 progress.warn(f"{change.case} was not timed again, since {new.title} no longer holds its binary.")
                 continue
-            # Against itself on today's driver, a binary would hide what that driver has done to it.
-            if rival and other_runtime and rival[1][TIMED["binary"]] == kept[1][TIMED["binary"]]:
-                rival = None
-            attempt = stopwatch.time(kept, rival, new.options.timeout)
-            if attempt.timing:
-                with db.transaction():
-                    timings.save(db, new.id, change.case, attempt.timing, base.uid)
-            else:
+            attempt = _time_again(today, as_before, kept, rival, new.options.timeout)
+            if (timing := attempt.timing) is None:
                 progress.warn(f"{change.case} could not be timed again: {attempt.message}")
+                continue
+            # Turns on today's driver hide whatever that driver does to both binaries.
+            if other_driver and change._replace(fresh=timing).speed not in ("slower", "faster"):
+                timing = timing._replace(base_samples=())
+            with db.transaction():
+                timings.save(db, new.id, change.case, timing, base.uid)
 
 
 def remeasure(

@@ -55,8 +55,11 @@ def test_both_measurements_have_to_agree(before, after, again, verdict):
 
 def test_a_large_effect_is_not_enough_without_the_rank_test():
     before = [20.0, 40.0, 60.0, 80.0, 100.0] * 2
-    assert TimeChange("a", "a", Timing(before), Timing([1.2 * each for each in before])).speed == "same"
+    assert TimeChange("a", "a", Timing(before), Timing([1.2 * each for each in before])).speed == "too_noisy"
     assert TimeChange("a", "a", Timing(before), Timing([100 + each for each in before])).speed == "maybe_slower"
+    # A fresh measurement that is too scattered to confirm a slowdown has not refuted it either.
+    scattered = Timing([1.2 * each for each in before], before)
+    assert TimeChange("a", "a", Timing([50.0] * 10), Timing([60.0] * 10), scattered).speed == "too_noisy"
 
 
 def test_launches_pair_by_id_then_by_kernel_then_fastest_first():

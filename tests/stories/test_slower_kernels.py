@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,12 +13,14 @@ import pytest
 from launches import add_launch, subtracting
 from real import write
 
+from optrack import Database
 from optrack.runner.host import Cache
 from optrack.runner.replay.host import ReplayHost
+from optrack.runner.replay.stopwatch import Stopwatch
 from optrack.runner.target import Target
 
 TIMED = ("--time", "--device", "opencl", "-j", 1)
-#: A program takes 15 µs, times the machine's load.
+#: A program takes 15 µs, times the machine's load and what a toggle of the driver costs.
 CLOCK = """
     import fcntl, os, types, pyopencl
 
@@ -29,6 +32,9 @@ CLOCK = """
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             enqueue(queue, kernel, threads, group).wait()
         nanoseconds = 15_000 * threads[0] / group[0] * float(os.environ.get("LOAD", 1))
+        nanoseconds *= float(os.environ.get("NEO_Cost", 1))
+        if os.environ.get("FAULTS_WITH") == str(threads[0] // group[0]):
+            os.abort()
         return types.SimpleNamespace(wait=lambda: None, profile=types.SimpleNamespace(start=7, end=7 + nanoseconds))
 
     pyopencl.enqueue_nd_range_kernel = timed
@@ -40,13 +46,13 @@ def clock(opencl, monkeypatch, tmp_path):
     monkeypatch.setenv("PYTHONPATH", str(write(tmp_path / "clock/sitecustomize.py", CLOCK).parent), prepend=":")
 
 
-def make_slower(folder):
-    """Another kernel of the same name, which has four programs for the work of three."""
+def make_slower(folder, programs=4):
+    """Another kernel of the same name, which has this many programs for the work of three."""
     (folder / "add.spv").write_bytes(subtracting((folder / "add.spv").read_bytes()))
     x, y = (np.fromfile(folder / f"{number}.before", np.float32) for number in range(2))
     (x - y).tofile(folder / "2.after")
     launch = json.loads((folder / "launch.json").read_bytes())
-    (folder / "launch.json").write_text(json.dumps({**launch, "grid": [4, 1, 1]}))
+    (folder / "launch.json").write_text(json.dumps({**launch, "grid": [programs, 1, 1]}))
 
 
 def stored(db="results.db"):
@@ -133,3 +139,73 @@ def test_a_short_launch_is_marked_and_not_judged(optrack, clock, intel_kernels, 
     assert "too short to judge" in optrack("kernels", 2).out
     assert "Timed launches: 1 too short to judge" in optrack("kernels", 1, 2).out
     assert len(stored()) == 2
+
+
+def speeds(optrack, *runs):
+    return [kernel["speed"] for kernel in optrack("kernels", *runs, "--json").json["kernels"]]
+
+
+def test_turns_do_not_hide_a_driver_or_a_toggle_that_slows_both_binaries(optrack, clock, intel_kernels, monkeypatch):
+    folder = add_launch("launches", intel_kernels)
+    replay = ("run", "--replay", "launches", *TIMED)
+    optrack(*replay, "--stack", "driver=1")
+    optrack(*replay, "--stack", "driver=1", "--env", "NEO_Cost=1.2")
+    assert speeds(optrack, 1, 2) == ["slower"]
+
+    monkeypatch.setenv("LOAD", "1.2")
+    optrack(*replay, "--stack", "driver=1", "--env", "NEO_Cost=1")
+    assert speeds(optrack, 1, 3) == []
+    make_slower(folder, programs=3)
+    optrack(*replay, "--stack", "driver=2")
+    assert "slower: 45.0 → 54.0 µs (+20.0% when timed again)" in optrack("kernels", 1, 4).out
+
+
+def test_a_slowdown_is_confirmed_although_the_bases_binary_crashes(optrack, clock, intel_kernels, monkeypatch):
+    folder = add_launch("launches", intel_kernels)
+    optrack("run", "--replay", "launches", *TIMED)
+    make_slower(folder)
+    optrack("run", "--replay", "launches", *TIMED)
+    monkeypatch.setenv("FAULTS_WITH", "3")
+    assert speeds(optrack, 1, 2) == ["slower"]
+
+
+def test_what_was_not_timed_is_said(optrack, clock, intel_kernels):
+    add_launch("launches/good", intel_kernels)
+    add_launch("launches/stray", intel_kernels, n=2803)
+    check = ("check", "--replay", "launches", "--device", "opencl", "--confirm", 1)
+    optrack(*check, "--accept")
+    assert "Times are not compared: run 1 did not have --time." in optrack(*check, "--time").out
+    assert "--replay --time" in optrack("kernels", 1, 2).err
+    assert optrack("kernels", 2, "--measure").code == 2
+    optrack("run", *check[1:3], *TIMED)
+    assert "Timed launches: 1 same, 1 not compared" in optrack("kernels", 2, 3).out
+    write("optrack.toml", "kernels.max_slowdown = 10")
+    assert "max_slowdown was not applied to some launches: 1 not compared." in optrack("flips", 2, 3).out
+    assert "max_slowdown was not applied: run 1 and run 4 did not have --time." in optrack(*check).out
+
+
+def test_a_check_that_is_interrupted_as_it_times_again_is_resumed(optrack, clock, intel_kernels, monkeypatch):
+    add_launch("launches", intel_kernels)
+    write("optrack.toml", "kernels.max_slowdown = 10")
+    check = ("check", "--replay", "launches", *TIMED)
+    optrack(*check, "--accept", "--stack", "driver=1")
+    monkeypatch.setenv("LOAD", "1.2")
+    with monkeypatch.context() as ctrl_c:
+        ctrl_c.setattr(Stopwatch, "time", lambda *_: signal.raise_signal(signal.SIGINT))
+        stopped = optrack(*check, "--stack", "driver=2", "--report", "week.md")
+    assert (stopped.code, "run --resume 2" in stopped.out) == (3, True)
+    assert "NO VERDICT" in Path("week.md").read_text()
+    assert optrack("run", "--resume", 2).code == 1
+
+
+def test_the_baseline_is_that_of_the_new_run(optrack, clock, intel_kernels):
+    folder = add_launch("launches", intel_kernels)
+    add_launch("others", intel_kernels)
+    optrack("check", "--replay", "launches", *TIMED, "--accept")
+    make_slower(folder)
+    optrack("run", "--replay", "launches", *TIMED)
+    optrack("check", "--replay", "others", *TIMED, "--accept")
+    with Database() as db:
+        db.measure_kernels("baseline", 2)
+        assert db.compare_kernels(1, 2).speeds["slower"] == 1
+    assert optrack("kernels", "baseline", 2, "--json").json["base"]["id"] == 1

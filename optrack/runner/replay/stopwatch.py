@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from optrack.model.launches import METADATA, TIMED, Launch
 from optrack.model.results import Attempt
+from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache, LocalHost
 from optrack.runner.replay.host import details_of, setup_for
 from optrack.runner.target import Target
@@ -18,8 +19,9 @@ def _details(launch: Launch, contents: Mapping[str, bytes]) -> dict[str, object]
 
 
 class Stopwatch(LocalHost):
-    def __init__(self, target: Target) -> None:
-        super().__init__(replace(target, stage="binary"), 1)
+    def __init__(self, target: Target, found: Detected | None = None) -> None:
+        """`found` saves looking at the stack again."""
+        super().__init__(replace(target, stage="binary"), 1, found)
         self._setup = setup_for(self.found.device, "binary")
 
     def time(self, kept: Kept, rival: Kept | None, timeout: float) -> Attempt:
