@@ -207,6 +207,7 @@ def kernel_comparison_document(comparison: KernelComparison) -> Document:
         "not_compared": comparison.not_compared,
         "spills_not_compared": comparison.spills_not_compared,
         "timed_launches": comparison.speeds,
+        "launches_not_compared": comparison.launches_not_compared,
         "totals": {
             measure.figure: {"before": measure.before, "after": measure.after, "kernels": count}
             for measure, count in comparison.totals

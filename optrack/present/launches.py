@@ -5,6 +5,9 @@ from optrack.model.text import plural
 from optrack.store import launches
 from optrack.store.database import Db
 
+_IMPORTED_CODE = "Nor can it see a change to a module or to data outside the suite, such as a package under test."
+_FRONT_END = "A replay from TTIR does not go through Triton's front end or its launcher."
+
 
 def _launches(count: int) -> str:
     return plural(count, "launch", "launches")
@@ -35,6 +38,8 @@ def quick_notes(run: Run, has_limits: bool) -> list[str]:
         f"The quick check replayed {_launches(quick.launches)}. The bits stayed in {plural(quick.same, 'case')}"
         f"{partly}, and {run.planned:,} ran in full.",
         f"A replay cannot see the kernels of eager and of libraries{unseen}.",
+        *([_IMPORTED_CODE] if run.engine in ("pytest", "script") else []),
+        *([_FRONT_END] if run.options.stage == "ttir" else []),
         *([failed] if quick.failed else []),
         *([troubled] if quick.troubled else []),
         *(["The limits on kernels were applied only to the cases that ran in full."] if has_limits else []),

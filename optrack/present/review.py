@@ -21,7 +21,7 @@ from optrack.model.stack import COMPARED_FIELDS, stack_changes
 from optrack.model.text import first_line, listing, plural
 from optrack.present.findings import finding_lines
 from optrack.present.launches import quick_notes, recording_note
-from optrack.present.statistics import slowdown_notes
+from optrack.present.statistics import slowdown_notes, time_lines
 from optrack.store import interned, results, runs
 from optrack.store.database import Db
 
@@ -141,6 +141,8 @@ class Review:
         ]
         notes += [*remarks, *(f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items())]
         notes += quick_notes(new, bool(comparison.limits)) + self._selection_notes() + self._limit_notes()
+        if (base.options.timed or new.options.timed) and not self.kernels:
+            notes += [f"{line}." for line in time_lines(self.kernel_comparison)]
         notes += filter(None, [recording_note(self.db, new) if not new.options.quick else None])
         if comparison.blocking and (reason := comparison.why_no_verdict()):
             notes.append(f"{reason[0].upper()}{reason[1:]}.")
@@ -171,11 +173,13 @@ class Review:
     def _limit_notes(self) -> list[str]:
         """A limit that could not be applied must not look like one that was kept."""
         kernels = self.comparison.kernels
-        if kernels is None or len(kernels.lacking) == 2:
+        if kernels is None:
             return []
+        notes = slowdown_notes(kernels) if self.comparison.limits.max_slowdown is not None else []
+        if len(kernels.lacking) == 2:
+            return notes
         if reason := kernels.why_nothing_compared():
             return [f"The limits on kernels were not applied: {reason}."]
-        notes = slowdown_notes(kernels) if self.comparison.limits.max_slowdown is not None else []
         if kernels.spills_not_compared and self.comparison.limits.max_spill_growth is not None:
             count = plural(kernels.spills_not_compared, "kernel")
             notes.append(f"max_spill_growth was not applied to {count}, whose spills may be in different units.")

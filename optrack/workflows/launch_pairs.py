@@ -61,7 +61,7 @@ def _of_replay(db: Db, run: Run, before: Result | None, after: Result) -> Launch
     if _made(source.launch, old, COMPILERS) and (binary := next((a for a in old if a.stage == "binary"), None)):
         launch = source.launch._replace(contents={**source.launch.contents, "binary": binary.hash})
         if content := binary.content:
-            good = Source(launch, source.origin, lambda: {**source.read(), "binary": content})
+            good = Source(launch, source.origin, lambda *keys: {**source.read(), "binary": content})
     same = run.options.stage == "ttir" and _made(source.launch, stages.artifacts_of(db, after), COMPILERS)
     return LaunchPair(good, source, None if same else run.options.stage, recorded_apart=True)
 
