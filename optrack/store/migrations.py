@@ -2,14 +2,23 @@
 
 import sqlite3
 from collections.abc import Iterator
-from importlib.resources import files
-
-from sqlite_utils import Database, Migrations
+from datetime import datetime, timezone
+from pathlib import Path
 
 from optrack.store.masking import mask_stored_secrets
 from optrack.store.reclassifying import reclassify_stored_failures
 
-migrations = Migrations("optrack")
+_SET = "optrack"
+#: Where sqlite-utils notes the steps that were taken, to the letter as it makes it.
+_STEPS_TAKEN = """CREATE TABLE "_sqlite_migrations" (
+   "id" INTEGER PRIMARY KEY,
+   "migration_set" TEXT,
+   "name" TEXT,
+   "applied_at" TEXT
+);
+CREATE UNIQUE INDEX "idx__sqlite_migrations_migration_set_name"
+    ON "_sqlite_migrations" ("migration_set", "name");
+"""
 
 
 def _statements(script: str) -> Iterator[str]:
@@ -22,22 +31,45 @@ def _statements(script: str) -> Iterator[str]:
             statement = ""
 
 
-def _run_script(db: Database, name: str) -> None:
-    for statement in _statements(files("optrack.store").joinpath(name).read_text(encoding="utf-8")):
-        db.execute(statement)
+def _run_script(connection: sqlite3.Connection, name: str) -> None:
+    for statement in _statements(Path(__file__).with_name(name).read_text(encoding="utf-8")):
+        connection.execute(statement)
 
 
-@migrations()
-def format_1(db: Database) -> None:
-    _run_script(db, "schema.sql")
+def format_1(connection: sqlite3.Connection) -> None:
+    _run_script(connection, "schema.sql")
 
 
-@migrations()
-def format_2(db: Database) -> None:
-    _run_script(db, "format_2.sql")
-    mask_stored_secrets(db.conn)
-    reclassify_stored_failures(db.conn)
+def format_2(connection: sqlite3.Connection) -> None:
+    _run_script(connection, "format_2.sql")
+    mask_stored_secrets(connection)
+    reclassify_stored_failures(connection)
+
+
+STEPS = (format_1, format_2)
+
+
+def create(connection: sqlite3.Connection) -> None:
+    """What `upgrade` makes of an empty database, without the wait for sqlite-utils, which imports pandas and numpy."""
+    for statement in _statements(_STEPS_TAKEN):
+        connection.execute(statement)
+    for step in STEPS:
+        step(connection)
+        taken = _SET, step.__name__, str(datetime.now(timezone.utc))
+        connection.execute("INSERT INTO _sqlite_migrations VALUES (NULL, ?, ?, ?)", taken)
+
+
+def upgrade(connection: sqlite3.Connection) -> None:
+    from sqlite_utils import Database, Migrations
+
+    migrations = Migrations(_SET)
+    for step in STEPS:
+        migrations(name=step.__name__)(lambda db, step=step: step(db.conn))
+    migrations.apply(Database(connection, execute_plugins=False))
 
 
 def migrate(connection: sqlite3.Connection) -> None:
-    migrations.apply(Database(connection, execute_plugins=False))
+    if connection.execute("SELECT 1 FROM sqlite_master").fetchall():
+        upgrade(connection)
+    else:
+        create(connection)
