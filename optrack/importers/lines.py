@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from optrack.importers import limits
+from optrack.importers.ctest import LABEL, RunningTests
 from optrack.model.text import printable
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
@@ -18,7 +19,9 @@ _PREFIX = re.compile(
     # `gh run view --log` names the job and the step before each time stamp.
     rf"(?:(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t\ufeff?)?(?:{STAMP}|{_TIME}|\[(?:{STAMP}|{_TIME})\])(?:[ \t]|(?=\n)))?"
     rf"(?:(?:{_JOB})(?: |(?=\n)))?"
-    r"(?:##\[(?:error|warning)\])?"
+    rf"(?P<label>{LABEL})?"
+    r"(?:##\[(?:error|warning)\])?",
+    re.M,
 )
 _CHUNK = 1 << 20
 _HALF = limits.LINE // 2
@@ -35,7 +38,7 @@ def _ends(line: str) -> str:
 
 
 def clean_lines(stream: IO[str]) -> Iterator[str]:
-    held = ""
+    held, ctest = "", RunningTests()
     while True:
         chunk = stream.read(_CHUNK)
         whole, newline, held = (held + (chunk or "\n")).rpartition("\n")
@@ -43,8 +46,13 @@ def clean_lines(stream: IO[str]) -> Iterator[str]:
         if newline:
             if "\x1b" in whole or "\0" in whole:
                 whole = printable(whole.replace("\0", ""))
+            labelled = ctest.speak_in(whole)
             # Text that was copied from a web page has no-break spaces.
-            lines = _PREFIX.sub("\n", f"\n{whole}\n".replace("\xa0", " ")).split("\n")[1:-1]
-            yield from lines if max(map(len, lines)) <= limits.LINE else map(_ends, lines)
+            text = _PREFIX.sub("\n\\g<label>" if labelled else "\n", f"\n{whole}\n".replace("\xa0", " "))
+            lines = text.split("\n")[1:-1]
+            if max(map(len, lines)) > limits.LINE:
+                lines = list(map(_ends, lines))
+            yield from ctest.in_order(lines) if labelled else lines
         if not chunk:
+            yield from ctest.cut_short()
             return

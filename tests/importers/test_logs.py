@@ -21,6 +21,9 @@ WRAPPERS = {
     "nix's last lines": lambda line: f"       > {line}",
     "buildkit": lambda line: f"#14 203.7 {line}",
     "compose": lambda line: f"tests-1  | {line}",
+    "ctest": lambda line: f"12: {line}",
+    "ctest under github": lambda line: f"{STAMP}3: {line}".rstrip(),
+    "ctest in buildkit": lambda line: f"#14 203.7 1204: {line}",
     "trailing spaces": lambda line: line + "  ",
     "crlf": lambda line: line + "\r",
 }
