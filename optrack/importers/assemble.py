@@ -13,7 +13,7 @@ from optrack.importers.coverage import selection_of
 from optrack.importers.gather import Gathered
 from optrack.importers.identities import StoredCases, mask_ids, name_opinfo_tests, unify_spellings
 from optrack.importers.messages import attempt_of
-from optrack.importers.parsed import ParsedFile
+from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.texts import Texts
 from optrack.model.cases import OPINFO_SUITE, parse_case
 from optrack.model.errors import InputError
@@ -25,7 +25,7 @@ from optrack.model.selection import Covers
 from optrack.model.spellings import place_of
 from optrack.model.text import listing, plural, printable
 from optrack.model.variant import Variant
-from optrack.store import recording, runs
+from optrack.store import bulk, runs
 from optrack.store.database import Db
 
 _UNDATED = datetime.min.replace(tzinfo=timezone.utc)
@@ -91,7 +91,7 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
     of_model = device_of(stack.get("device_name", ""))
     devices = name_opinfo_tests(reports, stack.get("device") or of_model)
     stack["device"] = stack.get("device") or devices.chosen or of_model or ""
-    unify_spellings(reports, stored_cases)
+    places = unify_spellings(reports, stored_cases)
 
     unfinished = {test for report in reports for test in report.unfinished}
     for report in reports if unfinished else ():
@@ -105,7 +105,7 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
     coverage = None
     if covers != "all" and (covers == "listed" or not any(report.lists_all for report in reports)):
         coverage = "Its files may list only some of the tests, so they say nothing of the others."
-    selection = selection_of(reports, covers)
+    selection = selection_of(reports, places, covers)
 
     everything = ParsedFile("The import", unfinished=unfinished, most_tests=limits.RESULTS)
     for report in reports:
@@ -128,17 +128,17 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
     return run, everything
 
 
-def _alike(report: ParsedFile, texts: Texts) -> Iterator[recording.Alike]:
+def _alike(db: Db, report: ParsedFile, texts: Texts) -> Iterator[bulk.Alike]:
     """Most tests differ only in name and time, so what they have in common is worked out once."""
-    groups: dict[tuple[Outcome, str, bool, int, bool], dict[str, float]] = defaultdict(dict)
-    for case, (outcome, seconds, suite, flaky, text) in report.results.items():
-        if "::" not in case and parse_case(case):
-            groups[outcome, OPINFO_SUITE, flaky, text, True][case] = seconds
+    groups: dict[tuple[Outcome, str, bool, int, bool], dict[int, float]] = defaultdict(dict)
+    for case_id, case, (outcome, seconds, suite, flaky, text) in bulk.with_case_ids(db, report.results):
+        if "." not in case and parse_case(case):
+            groups[outcome, OPINFO_SUITE, flaky, text, True][case_id] = seconds
         else:
-            groups[outcome, suite or place_of(case), flaky, text, False][case] = seconds
-    for (_, suite, _, text, is_whole_test), times in groups.items():
-        first = next(iter(times))
-        yield recording.Alike(attempt_of(first, report.results[first], texts.get(text), suite, is_whole_test), times)
+            groups[outcome, suite or place_of(case), flaky, text, False][case_id] = seconds
+    for (outcome, suite, flaky, text, is_whole_test), times in groups.items():
+        seen = Reported(outcome, flaky=flaky)
+        yield bulk.Alike(attempt_of("", seen, texts.get(text), suite, is_whole_test), times)
 
 
 def _undated_uid(db: Db, run: Run) -> str:
@@ -159,5 +159,5 @@ def store(db: Db, run: Run, report: ParsedFile, texts: Texts, is_dated: bool) ->
             return earlier, False
         plan = [*report.results, *sorted(report.unfinished)] if report.unfinished else None
         run_id = runs.create(db, run, plan).id
-        recording.record_alike(db, run_id, report.results, _alike(report, texts))
+        bulk.record_alike(db, run_id, _alike(db, report, texts))
     return runs.get(db, run_id), True

@@ -28,14 +28,18 @@ def _covering(place: str, test: str) -> str:
     return test if test == place else f"{place}::*" if test.startswith("::", len(place)) else f"{place}/*"
 
 
-def selection_of(reports: list[ParsedFile], covers: Covers) -> Selection:
+def selection_of(reports: list[ParsedFile], places: list[set[str]], covers: Covers) -> Selection:
     if covers == "all":
         return Selection((Selector("*", DTYPES),), ("*",))
     dtypes: set[str] = set()
     patterns: set[str] = set()
     partial: set[str] = set()
-    for report in reports:
-        if covers == "files" and report.lists_all:
+    for report, own in zip(reports, places, strict=True):
+        is_whole = covers == "files" and report.lists_all
+        if is_whole and all(place.endswith(".py") for place in own):
+            # A Python file is covered whatever its tests are called, so none of them has to be read.
+            patterns.update(_covering(place, place) for place in own if not is_glob(place))
+        elif is_whole:
             ops, others = _split(test for test in report.results if "::" not in test)
             dtypes.update(op.dtype for op in ops)
             neighbours = {place_of(test): test for test in others}

@@ -85,12 +85,18 @@ def _respell(reports: list[ParsedFile], others: Iterable[str]) -> None:
         report.rename({test: respell(test, fuller) for test in _tests([report]) if place_of(test) in fuller})
 
 
-def unify_spellings(reports: list[ParsedFile], stored: StoredCases) -> None:
-    """Gives each test the fullest path that the import's other files know, and then the stored cases."""
+def unify_spellings(reports: list[ParsedFile], stored: StoredCases) -> list[set[str]]:
+    """Gives each test the fullest path that the import's other files know, and then the stored cases.
+
+    Returns the places that each report then names.
+    """
     if len(reports) > 1 and (logs := [report for report in reports if report.is_log]):
         _respell(logs, _tests(reports))
         # JUnit files all start at pytest's rootdir, so between two of them a shorter path is another file.
         _respell([report for report in reports if not report.is_log], _tests(logs))
-    own = set().union(*(places_of(report.results) for report in reports))
+    places = [places_of(report.results) for report in reports]
+    own = set().union(*places)
     if elsewhere := [case for case in stored(f"{place}::" for place in own) if place_of(case) not in own]:
         _respell(reports, elsewhere)
+        return [places_of(report.results) for report in reports]
+    return places

@@ -17,6 +17,7 @@ from optrack.store.database import Db
 
 MESSAGE_LIMIT = 4_000
 LOG_LIMIT = 32_000
+_BATCH = 5_000
 
 
 def storable(text: str, limit: int | None = None, secrets: frozenset[str] | None = None) -> str:
@@ -38,28 +39,28 @@ def phrase_id(db: Db, text: str) -> int:
     return intern(db, "phrases", {"text": storable(text)})
 
 
-def add_cases(db: Db, cases: Sequence[str]) -> dict[str, int]:
+def add_cases(db: Db, cases: Sequence[str]) -> range:
     """Their ids. None of them may be there yet."""
-    if odd := [case for case in cases if "\0" in case]:
-        raise InputError(f"The case name {odd[0][:200]!r} holds a NUL character.")
     with db.transaction():
         first = db.value("SELECT coalesce(max(id), 0) + 1 FROM cases")
-        db.execute("INSERT INTO cases (id, name) SELECT ? + key, value FROM json_each(?)", [first, json.dumps(cases)])
-        ids = dict(zip(cases, range(first, first + len(cases)), strict=True))
-        rows = [(*parsed, ids[case]) for case in cases if "::" not in case and (parsed := parse_case(case))]
-        db.execute_many("UPDATE cases SET op = ?, dtype = ?, sample = ? WHERE id = ?", rows)
-    return ids
+        for start in range(0, len(cases), _BATCH):
+            _insert_cases(db, first + start, cases[start : start + _BATCH])
+    return range(first, first + len(cases))
 
 
-def all_case_ids(db: Db) -> dict[str, int]:
-    return dict(db.execute("SELECT name, id FROM cases"))
+def _insert_cases(db: Db, first: int, cases: Sequence[str]) -> None:
+    if odd := [case for case in cases if "\0" in case]:
+        raise InputError(f"The case name {odd[0][:200]!r} holds a NUL character.")
+    db.execute("INSERT INTO cases (id, name) SELECT ? + key, value FROM json_each(?)", [first, json.dumps(cases)])
+    rows = [(*parsed, key) for key, case in enumerate(cases, first) if "." not in case and (parsed := parse_case(case))]
+    db.execute_many("UPDATE cases SET op = ?, dtype = ?, sample = ? WHERE id = ?", rows)
 
 
 def case_ids(db: Db, params_by_case: Mapping[str, Mapping[str, str]]) -> dict[str, int]:
     query = "SELECT name, id FROM cases WHERE name IN (SELECT value FROM json_each(?))"
     ids = dict(db.rows(query, [json.dumps(list(params_by_case))]))
     if missing := [case for case in params_by_case if case not in ids]:
-        ids |= add_cases(db, missing)
+        ids.update(zip(missing, add_cases(db, missing), strict=True))
     with_params = [(json.dumps(params), ids[case]) for case, params in params_by_case.items() if params]
     db.execute_many("UPDATE cases SET params = ? WHERE id = ?", with_params)
     return ids
