@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when it runs, which keeps --help instant."""
 
+import gc
 import importlib
 import io
 import os
@@ -113,4 +114,7 @@ def main() -> None:
             signal.signal(number, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    sys.exit(invoke(sys.argv[1:]))
+    code = invoke(sys.argv[1:])
+    # Or Python would search all its modules for cycles, several times, only to free what the exit frees anyway.
+    gc.freeze()
+    sys.exit(code)

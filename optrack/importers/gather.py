@@ -6,7 +6,6 @@ from optrack.importers import limits
 from optrack.importers.env_file import Environment, read_env
 from optrack.importers.junit import read_junit
 from optrack.importers.lines import clean_lines
-from optrack.importers.logs import read_log
 from optrack.importers.parsed import BrokenFile, ParsedFile
 from optrack.importers.sources import Source, Walker
 from optrack.importers.texts import Texts
@@ -56,6 +55,9 @@ def _read(gathered: Gathered, source: Source) -> bool:
             read_junit(source.name, source.text, gathered.texts) if source.head.strip() else ParsedFile(source.name)
         )
     else:
+        # The readers of logs take a while to compile their patterns.
+        from optrack.importers.logs import read_log
+
         report = read_log(source.name, source.text, gathered.texts, source.head)
     # Bare ids with no session around them are a list of tests, not a run of them.
     if report.results or (report.stops and (report.unfinished or not report.is_log)):

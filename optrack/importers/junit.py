@@ -95,6 +95,8 @@ class _Reader:
         self._depth = depth - 1
         if depth == self._case_depth:
             self._case_depth = 0
+            if len(self._cases) == _BATCH:
+                self.flush()
         elif not self._case_depth:
             if tag == "testsuite":
                 self.flush()
@@ -105,19 +107,17 @@ class _Reader:
     def flush(self) -> None:
         """Takes the elements that have ended."""
         ended, suite = len(self._cases) - bool(self._case_depth), self._suites[-1]
-        cases, self._cases = self._cases[:ended], self._cases[ended:]
+        batch, self._cases = self._cases[:ended], self._cases[ended:]
         suite.elements += ended
-        for start in range(0, ended, _BATCH):
-            batch = cases[start : start + _BATCH]
-            if last := add_plain_cases(self._report, self._texts, batch, suite.name):
-                suite.last_bare = None if batch[-1][1] else last
-                continue
-            for attributes, children in batch:
-                self._check_names(*[attributes.get(name, "") for name in _OF_CASE])
-                test = add_case(self._report, self._texts, CaseElement(attributes, suite.name, children))
-                if test and test == suite.last_bare:
-                    suite.repeated.append(test)
-                suite.last_bare = None if children else test
+        if batch and (last := add_plain_cases(self._report, self._texts, batch, suite.name)):
+            suite.last_bare = None if batch[-1][1] else last
+            return
+        for attributes, children in batch:
+            self._check_names(*[attributes.get(name, "") for name in _OF_CASE])
+            test = add_case(self._report, self._texts, CaseElement(attributes, suite.name, children))
+            if test and test == suite.last_bare:
+                suite.repeated.append(test)
+            suite.last_bare = None if children else test
 
     def _mark_flaky(self, tests: list[str]) -> None:
         for test in tests:

@@ -2,12 +2,13 @@
 
 import re
 import textwrap
+from functools import lru_cache
 
 from optrack.backends.failure_kinds import classify
 from optrack.importers.deaths import death_reported
 from optrack.importers.parsed import Reported
 from optrack.importers.texts import Text
-from optrack.model.failures import parse_mismatch, parse_sample_index
+from optrack.model.failures import parse_mismatch, parse_sample_index, without_figures
 from optrack.model.results import BAD, Attempt
 
 #: How an exception's line starts. Triton's and Dynamo's have other endings, but come with their module.
@@ -20,6 +21,8 @@ _DIAGNOSTIC = re.compile(r"^.{0,500}?\b(?:error|LLVM ERROR): .*", re.M)
 _PHASE = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
 _SAMPLE_NOTE = re.compile(r"Caused by sample input at index|To execute this test, run")
 _UNEXPECTED_PASS = re.compile(r"\[XPASS\(strict\)\]|(?:Failed: )?Unexpected success")
+#: One fault fails hundreds of tests in the same words.
+_classified = lru_cache(maxsize=32)(classify)
 
 
 def _raised(traceback: str) -> str:
@@ -27,7 +30,7 @@ def _raised(traceback: str) -> str:
     if "E   " in traceback and (marked := _MARKED.findall(traceback)):
         return textwrap.dedent("\n".join(marked)).strip()
     header = _TRACEBACK.search(traceback)
-    after_frames = re.compile(rf"^{header[1]}(?!File \")\w", re.M).search(traceback, header.end()) if header else None
+    after_frames = re.compile(rf"\n{header[1]}(?!File \")\w").search(traceback, header.end()) if header else None
     start = after_frames or _RAISED.search(traceback)
     return textwrap.dedent(traceback[start.start() :]).strip() if start else ""
 
@@ -80,7 +83,7 @@ def attempt_of(case: str, seen: Reported, text: Text, suite: str, is_whole_test:
     return Attempt(
         case,
         outcome,
-        kind=classify(evidence) if outcome == "fail" else None,
+        kind=_classified(without_figures(evidence)) if outcome == "fail" else None,
         message=message,
         log="" if log == message else log,
         seconds=seen.seconds,

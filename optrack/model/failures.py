@@ -8,6 +8,7 @@ _NUMBER = r"([-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|nan|inf))"
 _ELEMENTS = re.compile(r"Mismatched elements: (\d{1,18}) / (\d{1,18})")
 _MAX_ABS = re.compile(rf"(?:Greatest a|Max a|A)bsolute difference(?: among violations)?: {_NUMBER}")
 _MAX_REL = re.compile(rf"(?:Greatest r|Max r|R)elative difference(?: among violations)?: {_NUMBER}")
+_FIGURES = re.compile(rf"(elements|difference): {_NUMBER}(?: / \d+ \([\d.]+%\)| at index \([\d, ]*\))?")
 _SAMPLE = re.compile(r"(?:Caused by sample input at index |PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=)(\d{1,9})")
 
 _DIAGNOSTIC = re.compile(r"\b(?:error|fatal error|LLVM ERROR): .*")
@@ -29,6 +30,11 @@ def parse_mismatch(message: str) -> Mismatch | None:
         return None
     max_abs, max_rel = (float(match[1]) if (match := p.search(message)) else None for p in (_MAX_ABS, _MAX_REL))
     return Mismatch(int(counts[1]) if counts else 1, int(counts[2]) if counts else 1, max_abs, max_rel)
+
+
+def without_figures(message: str) -> str:
+    """With a 0 for how many elements are wrong, where, and by how much."""
+    return _FIGURES.sub(r"\1: 0", message)
 
 
 def parse_sample_index(message: str) -> int | None:

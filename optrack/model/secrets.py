@@ -16,33 +16,35 @@ _WORDS = r"token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|priv
 _SECRET_NAME = re.compile(rf"(^|[_.-])({_WORDS}|auth|pwd_hash)([_.-]|$)|[_-]key$|token$|password$", re.IGNORECASE)
 _VALUE = r"[^\s&#'\"<>,;)\]}\\]"
 # The last group of each form is the secret. Every repeat is bounded or ends the form, so long lines stay quick.
-_FORMS = [
-    re.compile(form, flags)
-    for form, flags in (
-        (r"://[^/\s:@<>]{0,200}:([^/\s<>]{1,2000})@", 0),
-        (r"(?<!ssh)://(?!git@)([^/\s:@<>]{1,2000}(?=:?@)|[^/\s:@<>]{20,2000}(?=:<secret))", 0),
-        (rf"[?&][\w-]{{0,40}}(?:{_WORDS}|auth|sig|signature|(?<=[?&])key)=({_VALUE}+)", re.I),
-        (rf"(?:{_WORDS})=(?![0-9]{{1,7}}\b|None\b|False\b|\$)({_VALUE}{{{_SHORTEST},}})", re.I),
-        (rf"(?:{_WORDS})['\"]? ?[:=] ?['\"](?!\$)([^\s'\"<>]{{{_SHORTEST},2000}})['\"]", re.I),
-        # A header or a line of YAML. After `token:` an ordinary word is prose, so there it takes a digit.
-        (
-            rf"(?:passw(?:or)?d|-token|api[_-]?key): (?![$<])({_VALUE}{{{_SHORTEST},}})(?![^\s'\"\\,}}]| \w)",
-            re.I,
-        ),
-        (rf"(?:{_WORDS}): (?=[a-z_-]{{0,200}}[0-9])(?![0-9]{{1,7}}\b)({_VALUE}{{8,}})", re.I),
-        (rf"--[\w-]{{0,40}}(?:{_WORDS}) (?!-)({_VALUE}{{{_SHORTEST},}})", re.I),
-        (r"(?:\bBearer|Authorization['\"]?: ['\"]?(?:Basic|token)) ([\w.~+/=-]{12,})", 0),
-        (r"(?<![A-Za-z0-9_])((?:gh[pousr]_|hf_)[A-Za-z0-9]{16,}|(?:github_pat_|glpat-|xox[bap]-)[\w-]{16,})", 0),
-        (r"\b(sk-(?:[a-z]{2,8}-(?:api\d\d-)?)?[A-Za-z0-9_]{16}[\w-]*|AKIA[0-9A-Z]{16})", 0),
-        (r"(?<![\w-])(eyJ[\w-]{10,2000}\.eyJ[\w.-]+)", 0),
-        (r"PRIVATE KEY-----([\sA-Za-z0-9+/=]{16,})", 0),
-    )
-]
+_FORMS = (
+    (r"://[^/\s:@<>]{0,200}:([^/\s<>]{1,2000})@", 0),
+    (r"(?<!ssh)://(?!git@)([^/\s:@<>]{1,2000}(?=:?@)|[^/\s:@<>]{20,2000}(?=:<secret))", 0),
+    (rf"[?&][\w-]{{0,40}}(?:{_WORDS}|auth|sig|signature|(?<=[?&])key)=({_VALUE}+)", re.I),
+    (rf"(?:{_WORDS})=(?![0-9]{{1,7}}\b|None\b|False\b|\$)({_VALUE}{{{_SHORTEST},}})", re.I),
+    (rf"(?:{_WORDS})['\"]? ?[:=] ?['\"](?!\$)([^\s'\"<>]{{{_SHORTEST},2000}})['\"]", re.I),
+    # A header or a line of YAML. After `token:` an ordinary word is prose, so there it takes a digit.
+    (
+        rf"(?:passw(?:or)?d|-token|api[_-]?key): (?![$<])({_VALUE}{{{_SHORTEST},}})(?![^\s'\"\\,}}]| \w)",
+        re.I,
+    ),
+    (rf"(?:{_WORDS}): (?=[a-z_-]{{0,200}}[0-9])(?![0-9]{{1,7}}\b)({_VALUE}{{8,}})", re.I),
+    (rf"--[\w-]{{0,40}}(?:{_WORDS}) (?!-)({_VALUE}{{{_SHORTEST},}})", re.I),
+    (r"(?:\bBearer|Authorization['\"]?: ['\"]?(?:Basic|token)) ([\w.~+/=-]{12,})", 0),
+    (r"(?<![A-Za-z0-9_])((?:gh[pousr]_|hf_)[A-Za-z0-9]{16,}|(?:github_pat_|glpat-|xox[bap]-)[\w-]{16,})", 0),
+    (r"\b(sk-(?:[a-z]{2,8}-(?:api\d\d-)?)?[A-Za-z0-9_]{16}[\w-]*|AKIA[0-9A-Z]{16})", 0),
+    (r"(?<![\w-])(eyJ[\w-]{10,2000}\.eyJ[\w.-]+)", 0),
+    (r"PRIVATE KEY-----([\sA-Za-z0-9+/=]{16,})", 0),
+)
 #: Most text holds none of these, and is spared the forms.
 _HINTS = (
     *("://", "token", "secret", "passw", "passph", "credential", "key", "auth", "sig", "bearer"),
     *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "hf_", "github_pat_", "glpat-", "xox", "sk-", "akia", "eyj"),
 )
+
+
+@cache
+def _compiled_forms() -> list[re.Pattern[str]]:
+    return [re.compile(form, flags) for form, flags in _FORMS]
 
 
 def _replace(text: str, known: Iterable[str], stand_in: Callable[[str], str]) -> str:
@@ -52,7 +54,7 @@ def _replace(text: str, known: Iterable[str], stand_in: Callable[[str], str]) ->
 
     lowered = text.lower()
     # The forms come first, so that an id is masked alike whether or not the shell holds its secret.
-    for form in _FORMS if any(hint in lowered for hint in _HINTS) else ():
+    for form in _compiled_forms() if any(map(lowered.__contains__, _HINTS)) else ():
         text = form.sub(hide, text)
     for value in sorted(filter(text.__contains__, known), key=len, reverse=True):
         parts = re.split(f"({_MASKED.pattern})", text)

@@ -64,11 +64,12 @@ def _collecting_rarely() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
+@_collecting_rarely()
 def import_files(
     reading: Db, writing: Callable[[], Db], paths: Sequence[str], given: Given, skip_bad: bool, progress: Progress
 ) -> Imported:
     """The database is opened for writing, and so created, only once the files have proved good."""
-    with _collecting_rarely(), tempfile.TemporaryFile() as spool:
+    with tempfile.TemporaryFile() as spool:
         gathered = gather(list(paths), Texts(spool), skip_bad)
         run, parsed = assemble(gathered, given, partial(results.case_names_outside, reading))
         is_dated = date_of(gathered, given) is not None

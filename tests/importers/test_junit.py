@@ -191,3 +191,16 @@ def test_many_tests_keep_their_own_times_counts_and_retries(optrack):
     assert imported.outcomes == dict(tests) | {"t.py::test_a[300]": "pass flaky"}
     assert [imported.results[f"t.py::test_a[{n}]"]["seconds"] for n in (19, 20)] == [0.5, 2.25]
     assert (imported.run["counts"]["pass"], imported.run["counts"]["xfail"]) == (300, 50)
+
+
+def test_failures_that_differ_only_in_an_error_code_keep_their_own_kinds(optrack):
+    figures = "Mismatched elements: {0} / 9 (1.0%)\nGreatest absolute difference: {0}.5 at index ({0}, 1)\n"
+    messages = ["Triton Error [ZE]: 0x70000002", "Triton Error [ZE]: 0x70000001", "", ""]
+    failures = {f"t.py::test_{n}": f"<failure>{figures.format(n)}{text}</failure>" for n, text in enumerate(messages)}
+    results = Imported(optrack, write("r.xml", junit(failures))).results.values()
+    assert [(result["kind"], result["mismatch"]["count"]) for result in results] == [
+        ("oom", 0),
+        ("driver_error", 1),
+        ("mismatch", 2),
+        ("mismatch", 3),
+    ]
