@@ -65,8 +65,8 @@ def compare(
     db: Db, base: Run, new: Run, with_drift: bool = False, gating: bool = False, limits: Limits = NO_LIMITS
 ) -> Comparison:
     """When gating, as a check and an imported base always do, a failure needs an accepted counterpart to pass."""
-    compared, ran_in_both = results.shared_counts(db, base.id, new.id)
-    pairs: list[Pair] = list(results.differing_pairs(db, base.id, new.id, with_drift))
+    compared, ran_in_both, differing = results.shared_cases(db, base.id, new.id, with_drift)
+    pairs: list[Pair] = list(differing)
     precedents, rest = Precedents(db, base, new), Unmatched([], 0, [], [], [])
     gating = gating or new.purpose == "check" or base.engine == "import"
     if compared < max(base.planned, new.planned) or (gating and base.options.coverage):

@@ -1,7 +1,7 @@
 """Queries over results. Each goes by the primary key, so none slows down as other runs pile up."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from optrack.model.cases import Case, sort_key
@@ -149,25 +149,35 @@ def params(db: Db, cases: Iterable[str]) -> dict[str, dict[str, str]]:
 _PAIRED = "results a JOIN results b ON b.run_id = :new AND b.case_id = a.case_id"
 
 
-def shared_counts(db: Db, base_id: int, new_id: int) -> tuple[int, int]:
-    """How many cases have a result in both runs, and how many of those were skipped in neither."""
-    query = f"SELECT count(*), total(a.outcome != 'skip' AND b.outcome != 'skip') FROM {_PAIRED} WHERE a.run_id = :base"
-    shared, ran = db.rows(query, {"base": base_id, "new": new_id})[0]
-    return shared, int(ran)
+_MAY_HAVE_FLIPPED = f"""(
+    a.outcome != b.outcome OR a.kind IS NOT b.kind OR a.cause_id IS NOT b.cause_id OR a.flaky OR b.flaky
+    OR (b.outcome IN {_BAD} AND (a.detail_id IS NOT b.detail_id OR b.attempts > 1 OR a.sample != b.sample))
+    OR a.order_dependent != b.order_dependent OR (:drift AND a.output_hash != b.output_hash))"""
+
+
+def _pairs(db: Db, clauses: str, parameters: Mapping[str, Any]) -> list[tuple[Result, Result]]:
+    rows = db.execute(
+        f"""SELECT c.name, {_fields("a")}, {_fields("b")} FROM {_PAIRED} CROSS JOIN cases c
+        WHERE c.id = a.case_id AND a.run_id = :base AND {clauses}""",
+        parameters,
+    )
+    middle = 1 + len(RESULT_FIELDS)
+    return [(before := _result(row[0], row[1:middle]), _result(before.case, row[middle:])) for row in rows]
 
 
 def differing_pairs(db: Db, base_id: int, new_id: int, with_drift: bool, most: int = -1) -> list[tuple[Result, Result]]:
     """Both results of each shared case that may have flipped."""
-    rows = db.execute(
-        f"""SELECT c.name, {_fields("a")}, {_fields("b")} FROM {_PAIRED} CROSS JOIN cases c
-        WHERE c.id = a.case_id AND a.run_id = :base AND (
-            a.outcome != b.outcome OR a.kind IS NOT b.kind OR a.cause_id IS NOT b.cause_id OR a.flaky OR b.flaky
-            OR (b.outcome IN {_BAD} AND (a.detail_id IS NOT b.detail_id OR b.attempts > 1 OR a.sample != b.sample))
-            OR a.order_dependent != b.order_dependent OR (:drift AND a.output_hash != b.output_hash)) LIMIT :most""",
-        {"base": base_id, "new": new_id, "drift": with_drift, "most": most},
-    )
-    middle = 1 + len(RESULT_FIELDS)
-    return [(before := _result(row[0], row[1:middle]), _result(before.case, row[middle:])) for row in rows]
+    parameters = {"base": base_id, "new": new_id, "drift": with_drift, "most": most}
+    return _pairs(db, f"{_MAY_HAVE_FLIPPED} LIMIT :most", parameters)
+
+
+def shared_cases(db: Db, base_id: int, new_id: int, with_drift: bool) -> tuple[int, int, list[tuple[Result, Result]]]:
+    """From one pass: how many cases both runs have, how many of those neither skipped, and the `differing_pairs`."""
+    both = {"base": base_id, "new": new_id}
+    query = f"""SELECT count(*), count(*) FILTER (WHERE a.outcome != 'skip' AND b.outcome != 'skip'),
+        json_group_array(a.case_id) FILTER (WHERE {_MAY_HAVE_FLIPPED}) FROM {_PAIRED} WHERE a.run_id = :base"""
+    shared, ran, ids = db.rows(query, {**both, "drift": with_drift})[0]
+    return shared, ran, _pairs(db, "a.case_id IN (SELECT value FROM json_each(:ids))", {**both, "ids": ids})
 
 
 def only_in(db: Db, run_id: int, other_id: int) -> list[Result]:
@@ -192,9 +202,9 @@ def outputs_compared(db: Db, base_id: int, new_id: int) -> bool:
 
 
 def cases_with_other_inputs(db: Db, base_id: int, new_id: int) -> int:
-    query = f"SELECT count(*) FROM {_PAIRED} WHERE a.run_id = :base"
-    # The first test spares an import, which has no inputs, the join.
-    query += " AND a.inputs_id IS NOT NULL AND a.inputs_id != b.inputs_id"
+    # An import has no inputs, so its results are not read.
+    query = f"""SELECT count(*) FROM runs CROSS JOIN {_PAIRED} WHERE runs.id = :base AND engine != 'import'
+        AND a.run_id = :base AND a.inputs_id IS NOT NULL AND a.inputs_id != b.inputs_id"""
     return int(db.value(query, {"base": base_id, "new": new_id}))
 
 
