@@ -10,12 +10,13 @@ from datetime import date, timedelta
 from itertools import count, islice
 from pathlib import Path
 
+from benchmarks.made_up import record_many
 from optrack.model.cases import DEFAULT_DTYPES
 from optrack.model.results import Artifact, Attempt, Inputs, Kind, Mismatch
 from optrack.model.runs import Run
 from optrack.model.selection import Selection, Selector
 from optrack.model.text import digest
-from optrack.store import recording, results, runs
+from optrack.store import results, runs
 from optrack.store.database import Db, open_for_writing
 
 RUNS, CASES = 52, 75_000
@@ -80,7 +81,7 @@ def _faults(names: list[str], week: int) -> Iterator[tuple[str, str]]:
 
 def _copy_with(db: Db, source: int, run_id: int, symptoms: dict[str, str]) -> None:
     fields = ", ".join(("case_id", "suite_id", *results.RESULT_FIELDS))
-    recording.record_many(db, run_id, (_attempt(case, symptom) for case, symptom in symptoms.items()))
+    record_many(db, run_id, (_attempt(case, symptom) for case, symptom in symptoms.items()))
     db.execute(
         f"""INSERT INTO results (run_id, {fields}) SELECT :run, {fields} FROM results WHERE run_id = :source
         AND case_id NOT IN (SELECT case_id FROM results WHERE run_id = :run)""",
@@ -102,7 +103,7 @@ def build(path: Path, run_count: int = RUNS, cases: int = CASES) -> Path:
             with db.transaction():
                 run = runs.create(db, _run(week, {0: ALL_PASS, 1: ALL_FAIL}.get(week)), names)
                 if week < 2:
-                    recording.record_many(db, run.id, (_attempt(case, ("pass", "mismatch")[week]) for case in names))
+                    record_many(db, run.id, (_attempt(case, ("pass", "mismatch")[week]) for case in names))
                 else:
                     _copy_with(db, 1, run.id, dict.fromkeys(names[::97], "skip") | dict(_faults(names, week)))
         db.execute("PRAGMA journal_mode = WAL")

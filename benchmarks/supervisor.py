@@ -10,11 +10,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.made_up import record_many
 from benchmarks.sweep import timed
 from optrack.model.results import Attempt
 from optrack.model.runs import Run
 from optrack.model.stack import full_stack
-from optrack.store import recording, runs
+from optrack.store import runs
 from optrack.store.database import open_for_writing
 
 SUITE = "import pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_empty(n): pass\n"
@@ -26,7 +27,7 @@ def measure(folder, count):
     cases = [f"test_many.py::test_empty[{n}]" for n in range(count)]
     with open_for_writing(folder / "bench.db") as db:
         earlier = runs.create(db, Run(full_stack({"device": "cpu"}), "pytest", complete=True), cases)
-        recording.record_many(db, earlier.id, (Attempt(case, "pass") for case in cases))
+        record_many(db, earlier.id, (Attempt(case, "pass") for case in cases))
     command = [sys.executable, "-m", "optrack", "run", "--pytest", str(folder), "--device", "cpu", "-j", "2", "--json"]
     seconds, said, peak = timed(command, {**os.environ, "OPTRACK_DB": str(folder / "bench.db")})
     passed = json.loads(said)["runs"][0]["counts"]["pass"]

@@ -148,7 +148,7 @@ def _format_of(path: Path, connection: sqlite3.Connection) -> int:
 
 
 def _migrated(path: Path, connection: sqlite3.Connection) -> Db:
-    # sqlite-utils imports pandas and numpy where it finds them, which a quick query should not wait for.
+    # Only a new or an older database has to wait for the steps and all that they import.
     from optrack.store.migrations import migrate
 
     db = Db(path, connection)

@@ -43,8 +43,9 @@ def origins(db: Db, run: Run) -> dict[Case, list[Case]]:
 
 def with_cases(db: Db, run_id: int) -> RunKernels:
     """A run without kernels, as on a CPU, costs one query."""
-    any_kernel = """SELECT 1 FROM results r CROSS JOIN kernel_sets k
-        WHERE r.run_id = ? AND k.id = r.kernels_id AND k.kernels != '[]' LIMIT 1"""
+    any_kernel = """SELECT 1 FROM runs CROSS JOIN results r CROSS JOIN kernel_sets k
+        WHERE runs.id = ? AND engine != 'import' AND r.run_id = runs.id
+        AND k.id = r.kernels_id AND k.kernels != '[]' LIMIT 1"""
     if not db.value(any_kernel, [run_id]):
         return RunKernels({}, {})
     query = """SELECT name, outcome NOT IN ('pass', 'xpass') AS wrong FROM results CROSS JOIN cases

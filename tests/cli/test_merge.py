@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from stored import attempt, dump, store_run
 
+from benchmarks.made_up import record_many
 from optrack.compare import stages
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact, Attempt, Inputs, Mismatch
@@ -109,7 +110,7 @@ def test_a_shard_that_was_resumed_completes_the_run(optrack):
     files = shard(1, 2), shard(2, 2, reached=1)
     assert "shard 2/2 stopped short" in optrack("merge", *files).err
     with open_for_writing(files[1]) as db:
-        recording.record_many(db, 1, [attempt(case, "pass") for case in CASES[3::2]])
+        record_many(db, 1, [attempt(case, "pass") for case in CASES[3::2]])
         runs.update(db, 1, complete=True)
     assert optrack("merge", *files, "--json").json["updated"] == [1]
     assert statuses(optrack) == [("complete", 6)]
@@ -127,7 +128,7 @@ def test_a_shard_that_died_before_finding_its_cases_makes_nothing_complete(optra
         run = runs.create(db, Run({}, "builtin", options=RunOptions(shard="1/2")))
         optrack("merge", "dead.db")
         runs.set_plan(db, run.id, CASES[::2], CASES)
-        recording.record_many(db, run.id, [attempt(case, "pass") for case in CASES[::2]])
+        record_many(db, run.id, [attempt(case, "pass") for case in CASES[::2]])
         runs.update(db, run.id, complete=True)
     optrack("merge", "dead.db")
     assert statuses(optrack) == [("incomplete", 3)]

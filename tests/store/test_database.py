@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from stored import attempt, dump, store_run
 
+from benchmarks.made_up import record_many
 from optrack.model.errors import InputError
 from optrack.model.results import Artifact, Inputs
 from optrack.store import recording, runs
@@ -199,7 +200,7 @@ def test_a_passing_result_takes_at_most_100_bytes(db):
         db.execute(f"INSERT INTO {table} (id, {column}) VALUES (1000000{', -1' * len(column.split())})")
     sizes = []
     for _ in range(3):
-        recording.record_many(db, store_run(db, {}).id, map(passing, dice.sample(range(count), count)))
+        record_many(db, store_run(db, {}).id, map(passing, dice.sample(range(count), count)))
         sizes.append(db.value("PRAGMA page_count") * db.value("PRAGMA page_size"))
     assert 40 < (sizes[2] - sizes[0]) / (2 * count) <= 100
 
