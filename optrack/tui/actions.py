@@ -1,5 +1,6 @@
 """What can be done to the case or cluster under the cursor. Anything slow is a job."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable
@@ -28,6 +29,7 @@ from optrack.tui.workspace import SelectedCases
 MOST_CASES = 2_000
 _TOGGLE_FORMS = f"NAME=VALUE, NAME={UNSET} or config.NAME=VALUE, with spaces between them."
 _TOGGLES, _PASSES = "Toggles", "Triton's LLVM passes"
+_TICKET_FIELDS = "Ticket", "Owner", "Note"
 
 
 def _assignments(text: str) -> list[tuple[str, str]]:
@@ -59,13 +61,8 @@ def _named(selected: SelectedCases) -> str:
 def _path(text: str) -> Path:
     if not text:
         raise InputError("Give a path.")
-    return Path(text).expanduser().absolute()
-
-
-def _url(text: str) -> str:
-    if not text:
-        raise InputError("Give the ticket's URL.")
-    return text
+    # As in a shell, a ~ before a word that names no user stays as it is.
+    return Path(os.path.expanduser(text)).absolute()
 
 
 def _name_of(ticket: Ticket, db: Database) -> str:
@@ -181,7 +178,7 @@ class Actions:
         def submit(text: str) -> AfterClose:
             path = _path(text)
             format_for(path)
-            if path.exists():
+            if os.path.lexists(path):
                 raise InputError(f"{text} exists; choose another name.")
             task = partial(tasks.report, base.id, new.id, path)
             return self._job(f"Report into {text}", task, "report", base.id, new.id, "-o", path)
@@ -191,49 +188,56 @@ class Actions:
             f"Report {base.title} → {new.title}", note, {"File": f"report-{base.id}-{new.id}.html"}, "Write", submit
         )
 
-    def _write(self, change: Callable[[Database], str]) -> AfterClose:
-        """`change` says what it did."""
+    def _ask_and_write(
+        self, title: str, note: str, fields: dict[str, str], verb: str, change: Callable[..., str], error: str = ""
+    ) -> None:
+        """`change` takes the database and the fields, and says what it did. If refused, the form returns as it was."""
 
-        def write() -> str:
-            # The screens notice only what another connection writes.
-            with Database(self.tui.workspace.db.path) as db:
-                return change(db)
+        def write(typed: tuple[str, ...]) -> str | InputError:
+            try:
+                # The screens notice only what another connection writes.
+                with Database(self.tui.workspace.db.path) as db:
+                    return change(db, *typed)
+            except InputError as refusal:
+                return refusal
 
-        def done(message: str) -> None:
-            self.tui.show_message(message)
+        def done(typed: tuple[str, ...], said: str | InputError) -> None:
+            if isinstance(said, InputError):
+                return self._ask_and_write(title, note, dict(zip(fields, typed, strict=True)), verb, change, str(said))
+            self.tui.show_message(said)
             self.tui.poll()
 
-        # In a group of its own, since a later request would take its place.
-        return partial(self.page.fetch, f"write {id(write)}", write, done)
+        def submit(*typed: str) -> AfterClose:
+            if typed and not typed[0]:
+                raise InputError("Give the ticket's URL.")
+            # In a group of its own, since a later request would take its place.
+            return partial(self.page.fetch, f"write {id(write)}", partial(write, typed), partial(done, typed))
+
+        self.page.app.push_screen(Form(title, note, fields, verb, submit, error))
 
     def mark_known(self, selected: SelectedCases) -> None:
-        def mark(ticket: str, owner: str, note: str, db: Database) -> str:
+        def mark(db: Database, ticket: str, owner: str, note: str) -> str:
             run, cases, base = selected.run, selected.cases, selected.base
             count = db.mark_known(run, cases, ticket, base=base, owner=owner or None, note=note or None)
             return f"Marked {plural(count, 'case')} as one known issue. Press 8 for the tickets."
 
-        def submit(ticket: str, owner: str, note: str) -> AfterClose:
-            return self._write(partial(mark, _url(ticket), owner, note))
-
         note = "They still run. A check lets them pass while they fail in this way."
-        self._ask(f"Mark {_named(selected)} as known", note, {"Ticket": "", "Owner": "", "Note": ""}, "Mark", submit)
+        self._ask_and_write(f"Mark {_named(selected)} as known", note, dict.fromkeys(_TICKET_FIELDS, ""), "Mark", mark)
 
     def edit_ticket(self, ticket: Ticket) -> None:
         stored = {"issue": ticket.issue, "owner": ticket.owner, "note": ticket.note}
         shown = {name: " ".join(printable(text or "").split()) for name, text in stored.items()}
 
-        def edit(changes: dict[str, str], db: Database) -> str:
+        def edit(db: Database, *typed: str) -> str:
+            # A field that was left alone may stand for several texts, or for one of several lines.
+            changes = {name: text for name, text in zip(shown, typed, strict=True) if text != shown[name]}
+            if not changes:
+                return "Nothing was changed."
             return f"Changed {db.edit_ticket(_name_of(ticket, db), **changes).issue}."
 
-        def submit(issue: str, owner: str, note: str) -> AfterClose:
-            # A field that was left alone may stand for several texts, or for one of several lines.
-            typed = {"issue": _url(issue), "owner": owner, "note": note}
-            changes = {name: text for name, text in typed.items() if text != shown[name]}
-            return self._write(partial(edit, changes)) if changes else lambda: None
-
         note = "What it covers stays as it is. If another ticket has the new URL, the two become one."
-        fields = dict(zip(("Ticket", "Owner", "Note"), shown.values(), strict=True))
-        self._ask(f"Edit ticket {ticket.id}", note, fields, "Save", submit)
+        fields = dict(zip(_TICKET_FIELDS, shown.values(), strict=True))
+        self._ask_and_write(f"Edit ticket {ticket.id}", note, fields, "Save", edit)
 
     def remove_ticket(self, ticket: Ticket) -> None:
         def remove(db: Database) -> str:
@@ -242,7 +246,7 @@ class Actions:
 
         patterns = plural(len(ticket.patterns), "pattern")
         note = f"{ticket.issue} has {patterns}. Without it, a check no longer lets those failures pass as known."
-        self._ask(f"Remove ticket {ticket.id}?", note, {}, "Remove", partial(self._write, remove))
+        self._ask_and_write(f"Remove ticket {ticket.id}?", note, {}, "Remove", remove)
 
     def copy(self, selected: SelectedCases) -> None:
         self.tui.copy(_command("run", *arguments_in(_rerun_options(selected))))

@@ -99,6 +99,11 @@ class OptrackApp(App[None]):
         return cast(Page, self.screen_stack[0])
 
     @property
+    def _page_is_up(self) -> bool:
+        """A timer can still fire after the screens have been closed."""
+        return bool(self.screen_stack) and self.page.is_mounted
+
+    @property
     def pages(self) -> list[Page]:
         """Those that have been opened."""
         return [cast(Page, stack[0]) for stack in self._screen_stacks.values() if stack and stack[0].is_mounted]
@@ -123,7 +128,7 @@ class OptrackApp(App[None]):
 
     def poll(self) -> None:
         # While a screen is still reading, a run that keeps growing would outdate every answer before it is shown.
-        if self.page.is_mounted and not self.page.pending:
+        if self._page_is_up and not self.page.pending:
             self.page.fetch("poll", self._reread, self._show_reread)
 
     def _reread(self) -> tuple[Contents, Pair | None] | str | None:
@@ -146,6 +151,7 @@ class OptrackApp(App[None]):
         self.page.load_if_changed()
 
     def release_flips(self) -> None:
+        self.workspace.release_flips()
         for page in self.pages:
             page.release_flips()
             page.loaded_for = None
@@ -192,13 +198,23 @@ class OptrackApp(App[None]):
         if self._visited:
             self.switch_mode(self._visited.pop())
 
+    def action_open_case(self) -> None:
+        """Without a selection, the Case screen would show the last case as if it were this one."""
+        if self.page.selected():
+            self.action_go("case")
+        else:
+            self.show_message(self.page.why_nothing_selected(), "warning")
+
     def action_act(self, name: str) -> None:
         selected, workspace = self.page.selected(), self.workspace
         if selected is None and name == "report" and workspace.new:
             selected = SelectedCases(workspace.new, [], workspace.base)
+        self.act(name, selected)
+
+    def act(self, name: str, selected: SelectedCases | None) -> None:
         try:
             if selected is None:
-                raise InputError("Put the cursor on a case first.")
+                raise InputError(self.page.why_nothing_selected())
             getattr(Actions(self, self.page), name)(selected)
         except InputError as error:
             self.show_message(str(error), "warning")
@@ -220,7 +236,7 @@ class OptrackApp(App[None]):
             )
 
     def _watch_jobs(self) -> None:
-        if self._watched and self.page.is_mounted:
+        if self._watched and self._page_is_up:
             for job in [job for job in self._watched if not job.running]:
                 self._watched.remove(job)
                 job.then(job)

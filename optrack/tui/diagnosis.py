@@ -1,7 +1,7 @@
 """The failures that flipped between the two runs, with what searches have found out about each."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -19,9 +19,9 @@ from optrack.tui.job import Job
 from optrack.tui.lines import Lines, Pane
 from optrack.tui.names import Names
 from optrack.tui.page import FILTER, Page
-from optrack.tui.result_text import FullName, outcome
+from optrack.tui.result_text import FullName, fact, outcome
 from optrack.tui.rows import Rows
-from optrack.tui.styles import SIGNS, Line, Paragraph, window
+from optrack.tui.styles import SIGNS, Line, Paragraph, Span, shortened, window
 from optrack.tui.workspace import SelectedCases
 
 _NOTHING_YET = (
@@ -32,20 +32,29 @@ _NOTHING_YET = (
 _ROOMY_HEIGHT = 30
 
 
-class Failure(NamedTuple):
-    flip: Flip
-    findings: list[SavedFinding]
+@dataclass(frozen=True)
+class Failures:
+    #: Those with a finding come first.
+    flips: list[Flip] = field(default_factory=list)
+    #: By case, and only for those that have any, since there can be 75,000 that have none.
+    findings: dict[str, list[SavedFinding]] = field(default_factory=dict)
+    names: Names = field(default_factory=Names)
 
 
-def _failures(review: Review, terms: list[query.Term]) -> list[Failure]:
-    """Those with a finding come first. A case that was fixed is listed only if it has one."""
+def _fails(flip: Flip) -> bool:
+    return flip.after is not None and flip.after.bad
+
+
+def _failures(review: Review, terms: list[query.Term]) -> Failures:
+    """A case that was fixed is listed only if it has a finding."""
     flips = query.select(terms, FLIP_FIELDS, list(review.flips))
-    by_case = defaultdict(list)
+    by_sample: dict[str, list[SavedFinding]] = defaultdict(list)
     for saved in review.findings(*flips):
-        by_case[saved.case].append(saved)
-    found = [Failure(flip, by_case.get(flip.subject.where, [])) for flip in flips]
-    listed = [each for each in found if each.findings or (each.flip.after and each.flip.after.bad)]
-    return sorted(listed, key=lambda each: not each.findings)
+        by_sample[saved.case].append(saved)
+    answered = [flip for flip in flips if flip.subject.where in by_sample] if by_sample else []
+    findings: dict[str, list[SavedFinding]] = {flip.case: by_sample[flip.subject.where] for flip in answered}
+    listed = answered + [flip for flip in flips if flip.case not in findings and _fails(flip)]
+    return Failures(listed, findings, Names(flip.case for flip in listed))
 
 
 class DiffView(Lines):
@@ -65,9 +74,9 @@ class DiffView(Lines):
 
 class DiagnosisPage(Page):
     BINDINGS = [
-        Binding("d", "app.act('diagnose')", "Diagnose", tooltip="Run every search, and write a ticket"),
+        Binding("d", "diagnose", "Diagnose", tooltip="Run every search, and write a ticket"),
         Binding("z", "zoom", "Zoom", tooltip="Give the IR diff the whole screen"),
-        Binding("enter", "app.go('case')", "Open", tooltip="Open the case"),
+        Binding("enter", "app.open_case", "Open", tooltip="Open the case"),
         FILTER,
         *keys.PAIR,
         *keys.ACTIONS,
@@ -76,19 +85,22 @@ class DiagnosisPage(Page):
     EXAMPLE = "op:cat* kind:mismatch"
 
     def body(self) -> ComposeResult:
-        self.listed, self.names, self.zoomed = list[Failure](), Names(), False
+        self.failures, self.zoomed = Failures(), False
         self.review: Review | None = None
         self._has_diffs = False
-        #: The case that the cursor goes to when the list is filled again.
+        #: The case that was selected on the screen before, and the one that the cursor was on here.
         self._wanted: str | None = None
+        self._kept: str | None = None
+        #: The wanted case, if it is not listed. Unless that is said, the one under the cursor is taken for it.
+        self._missing = ""
         self.header, self.rows = Pane(id="header"), Rows(id="failures")
         self.answers, self.diff = Pane(id="answers"), DiffView(id="diff")
         yield Vertical(self.header, self.rows, self.answers, id="found")
         yield self.diff
 
     @property
-    def current(self) -> Failure | None:
-        return self.listed[self.rows.cursor] if self.listed else None
+    def current(self) -> Flip | None:
+        return self.failures.flips[self.rows.cursor] if self.failures.flips else None
 
     def on_screen_resume(self) -> None:
         if case := self.tui.case_to_diagnose:
@@ -102,89 +114,123 @@ class DiagnosisPage(Page):
         super().load_if_changed()
         # A job's progress is shown without reading anything again.
         self.rows.refresh()
-        self.on_rows_moved()
+        self._show_current()
 
     def release_flips(self) -> None:
         self.cancel_queries("failures")
-        self._list(None, [], Names(), "")
+        self._missing = ""
+        self._list(None, Failures(), "Comparing…")
 
     def load(self) -> None:
         base, new, terms = self.workspace.base, self.workspace.new, self.terms
         if new is None:
             return
-        self.header.write(flip_text.header(base, new))
+        if self.review is None:
+            self.header.write(flip_text.header(base, new))
         if base is None:
-            return self._list(None, [], Names(), "Nothing to compare with. Press b to choose a base.")
+            return self._list(None, Failures(), "Nothing to compare with. Press b to choose a base.")
 
-        def read() -> tuple[Review, list[Failure], Names]:
+        def read() -> tuple[Review, Span, Failures]:
             review = self.workspace.review(base, new)
-            listed = _failures(review, terms)
-            return review, listed, Names(each.flip.case for each in listed)
+            return review, flip_text.verdict_of(review), _failures(review, terms)
 
-        empty = "No failure matches." if terms else "No case has begun to fail, or fails in a new way."
-        self.fetch("failures", read, lambda found: self._list(*found, empty))
+        def show(found: tuple[Review, Span, Failures]) -> None:
+            review, verdict, failures = found
+            self.header.write(flip_text.header(base, new, [verdict]))
+            none = "No case has begun to fail, or fails in a new way."
+            none = "No failure is known, but there is no verdict." if review.comparison.why_no_verdict() else none
+            self._list(review, failures, "No failure matches." if terms else none)
 
-    def _list(self, review: Review | None, listed: list[Failure], names: Names, empty: str) -> None:
-        wanted = self._wanted or (self.current and self.current.flip.case)
-        self.review, self.listed, self.names, self._wanted = review, listed, names, None if review else wanted
-        cursor = next((n for n, each in enumerate(listed) if each.flip.case == wanted), 0)
-        self.rows.show_rows(len(listed), self._row, cursor, empty)
-        self._has_diffs = any(saved.finding.diff for each in listed for saved in each.findings)
-        answered = sum(bool(each.findings) for each in listed)
-        self.rows.set_titles(f"{plural(len(listed), 'failure')}, {answered:,} with findings" if listed else "Failures")
-        self.on_rows_moved()
+        self.fetch("failures", read, show)
+
+    def _list(self, review: Review | None, failures: Failures, empty: str) -> None:
+        kept, flips = self.current.case if self.current else self._kept, failures.flips
+        places = {flip.case: n for n, flip in enumerate(flips) if flip.case in (self._wanted, kept)}
+        if review and self._wanted:
+            self._missing = "" if self._wanted in places else self._wanted
+            kept, self._wanted = kept if self._missing else self._wanted, None
+        self.review, self.failures, self._kept = review, failures, kept
+        self.rows.show_rows(len(flips), self._row, next((n for case, n in places.items() if case == kept), 0), empty)
+        self._has_diffs = any(saved.finding.diff for found in failures.findings.values() for saved in found)
+        self._show_current()
 
     def _job(self, flip: Flip) -> Job | None:
         title = self.review and diagnosis_title(self.review.new, flip.case)
         return next((job for job in reversed(self.tui.jobs) if job.title == title), None)
 
     def _row(self, index: int) -> Line:
-        flip, found = self.listed[index]
-        job, width = self._job(flip), min(self.names.longest, self.rows.width * 3 // 5)
+        flip, names = self.failures.flips[index], self.failures.names
+        found, job = self.failures.findings.get(flip.case), self._job(flip)
         said = ("; ".join(map(finding_text.culprit, found)), "bold") if found else ("no finding", "dim")
+        known = [("known; ", "dim")] if flip.known else []
         running = [("diagnosing… ", "warn")] if job and job.running else []
-        return [SIGNS[flip.change], (f" {self.names.fit(flip.case, width)}  ", ""), *running, said]
+        name = names.fit(flip.case, min(names.longest, self.rows.width * 3 // 5))
+        return [SIGNS[flip.change], (f" {name}  ", ""), *running, *known, said]
 
-    def _describe(self, failure: Failure) -> list[Paragraph]:
-        flip, found = failure
+    def _describe(self, flip: Flip, found: list[SavedFinding]) -> list[Paragraph]:
         lines: list[Paragraph] = [FullName(flip.case), [outcome(flip.before), (" → ", "dim"), outcome(flip.after)]]
-        lines += finding_text.answers(found)
-        if job := self._job(flip):
-            words, state = job.status
-            told = tuple(saved.finding.sentence for saved in found)
-            lines.append([(f"{SIGNS[state][0]} Diagnosis: {words}", SIGNS[state][1]), ("  (job on screen 6)", "dim")])
-            lines += [[("  ", ""), (line, "dim")] for line in job.output.copy() if not line.endswith(told)]
-        elif not found:
-            lines.append([(_NOTHING_YET, "dim")])
-        return lines
+        if flip.known:
+            lines.append(fact("known", flip.known.issue, 6))
+        if self.review and not _fails(flip):
+            lines.append([(f"Found about its failure in {self.review.base.title}:", "dim")])
+        job = self._job(flip)
+        if job is None:
+            return [*lines, *(finding_text.answers(found) or [[(_NOTHING_YET, "dim")]])]
+        (words, state), told = job.status, tuple(saved.finding.sentence for saved in found)
+        status = [(f"{SIGNS[state][0]} Diagnosis: {words}", SIGNS[state][1]), ("  (job on screen 6)", "dim")]
+        output = [[("  ", ""), (line, "dim")] for line in job.output.copy() if not line.endswith(told)]
+        # The last line is the step under way, the ticket's path or the error, and a small pane shows only its top.
+        return [*lines, status, *output[-1:], *finding_text.answers(found), *output[:-1]]
 
     def on_rows_moved(self) -> None:
-        failure = self.current
-        self.answers.set_titles(failure.flip.case if failure else "")
-        self.answers.write(self._describe(failure) if failure else [])
-        saved = next((saved for saved in failure.findings if saved.finding.diff), None) if failure else None
+        self._missing = ""
+        self._show_current()
+
+    def _show_current(self) -> None:
+        flip, failures, review = self.current, self.failures, self.review
+        found = failures.findings.get(flip.case, []) if flip else []
+        self.answers.set_titles(flip.case if flip else "")
+        self.answers.write(self._describe(flip, found) if flip else [])
+        saved = next((saved for saved in found if saved.finding.diff), None)
         self.zoomed = self.zoomed and bool(saved)
         self.set_class(bool(saved), "with-diff")
         self.query_one("#found").display = not self.zoomed
         self.header.display = not self._has_diffs or self.size.height >= _ROOMY_HEIGHT
+        title = f"{plural(len(failures.flips), 'failure')}, {len(failures.findings):,} with findings"
+        runs = f"run {review.base.id} → run {review.new.id}" if review and not self.header.display else ""
+        missing = f"{shortened(self._missing, 40)} is not in this list" if self._missing else ""
+        self.rows.set_titles(title if flip else "Failures", "; ".join(filter(None, [missing, runs])))
         if saved:
             self.diff.set_titles(finding_text.diff_title(saved), "z zooms; ← → scroll sideways")
+        elif self.diff.has_focus:
+            self.set_focus(self.rows)
         self.diff.show_diff(saved.finding.diff if saved else "")
 
     def on_resize(self) -> None:
-        self.on_rows_moved()
+        self._show_current()
 
     def selected(self) -> SelectedCases | None:
-        review, failure = self.review, self.current
-        return SelectedCases(review.new, [failure.flip.case], review.base) if review and failure else None
+        review, flip = self.review, self.current
+        return SelectedCases(review.new, [flip.case], review.base) if review and flip else None
+
+    def action_diagnose(self) -> None:
+        if self.review and self.current and not _fails(self.current):
+            self.tui.show_message(f"It does not fail in {self.review.new.title}. x swaps the two runs.", "warning")
+        else:
+            self.tui.act("diagnose", self.selected())
 
     def on_rows_chosen(self) -> None:
-        self.tui.action_go("case")
+        self.tui.action_open_case()
 
     def action_zoom(self) -> None:
         self.zoomed = not self.zoomed
-        self.on_rows_moved()
+        self._show_current()
         self.set_focus(self.diff if self.zoomed else self.rows)
+
+    def action_filter(self) -> None:
+        self.zoomed = False
+        self._show_current()
+        super().action_filter()
 
     def action_leave(self) -> None:
         self.action_zoom() if self.zoomed else super().action_leave()

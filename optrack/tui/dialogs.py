@@ -20,9 +20,11 @@ from optrack.tui import run_text
 from optrack.tui.bars import Bar, key_item
 from optrack.tui.lines import Lines
 from optrack.tui.rows import Rows
-from optrack.tui.styles import Line, fit_ends
+from optrack.tui.styles import Line, shortened
 
 _TITLE = 70
+#: What a wrapped line holds at least, the lines that a field takes, and those of an error.
+_WRAPPED, _FIELD_LINES, _ERROR_LINES = 60, 3, 4
 #: What is done once a dialog has closed.
 AfterClose = Callable[[], object]
 #: A form's fields by name: the text to start with, or the words to choose from.
@@ -31,6 +33,12 @@ Fields = Mapping[str, str | tuple[str, ...]]
 
 def _text(text: str) -> Content:
     return Content(printable(text))
+
+
+def _within(text: str, lines: int) -> Content:
+    """A longer one would push the fields and the keys off the screen."""
+    parts = text.split("\n")
+    return Content("\n".join(shortened(part, max(1, lines // len(parts)) * _WRAPPED) for part in parts[:lines]))
 
 
 def _input(value: str = "", placeholder: str = "") -> Input:
@@ -92,7 +100,7 @@ class Dialog(Overlay):
 
     def compose(self) -> ComposeResult:
         with Vertical(id="dialog") as box:
-            box.border_title = _text(fit_ends(self._heading, _TITLE).rstrip())
+            box.border_title = _text(shortened(self._heading, _TITLE))
             yield from self.body()
             bar = Bar()
             bar.set_items(
@@ -106,16 +114,20 @@ class Form(Dialog):
 
     BINDINGS = [Binding("enter", "submit"), Binding("down", "app.focus_next"), Binding("up", "app.focus_previous")]
 
-    def __init__(self, title: str, note: str, fields: Fields, verb: str, submit: Callable[..., AfterClose]) -> None:
+    def __init__(
+        self, title: str, note: str, fields: Fields, verb: str, submit: Callable[..., AfterClose], error: str = ""
+    ) -> None:
         super().__init__(title)
+        self._error = error
         self._note, self._fields, self.verb, self._submit = note, fields, verb, submit
 
     def body(self) -> ComposeResult:
-        yield Label(_text(self._note))
+        # The border and the keys take three lines.
+        yield Label(_within(self._note, self.app.size.height - 3 - _ERROR_LINES - _FIELD_LINES * len(self._fields)))
         for name, value in self._fields.items():
             yield Label(_text(name), classes="field")
             yield _input(value) if isinstance(value, str) else Choice(value)
-        yield Label(id="input-error")
+        yield Label(_within(self._error, _ERROR_LINES), id="input-error")
 
     def on_input_submitted(self) -> None:
         self.action_submit()
@@ -125,7 +137,7 @@ class Form(Dialog):
         try:
             then = self._submit(*(field.value.strip() for field in fields))
         except InputError as error:
-            self.query_one("#input-error", Label).update(_text(str(error)))
+            self.query_one("#input-error", Label).update(_within(str(error), _ERROR_LINES))
         else:
             self.action_close(then)
 

@@ -13,7 +13,7 @@ from optrack.present import statistics
 from optrack.present.review import Review
 from optrack.tui import finding_text
 from optrack.tui.result_text import differences, evidence, fact, facts, outcome, repro
-from optrack.tui.styles import SIGNS, Line, Paragraph, state_of, tile
+from optrack.tui.styles import SIGNS, Line, Paragraph, Span, state_of, tile
 
 #: Past this many cases, looking for what they share would keep the detail waiting.
 _MOST_FOR_TRAITS = 2_000
@@ -29,10 +29,14 @@ def header(base: Run | None, new: Run, *verdict: Line) -> list[Line]:
     return [[*runs, ("", "")], *verdict, [(differences(base, new) if base else new.variant.describe(), "accent")]]
 
 
+def verdict_of(review: Review) -> Span:
+    style = {EXIT_OK: "warn" if review.failed_checks else "good", EXIT_BAD: "bad"}.get(review.exit_code, "warn")
+    return f" {review.verdict} ", f"bold {style} {style}-fill"
+
+
 def review_header(review: Review) -> list[Line]:
     comparison = review.comparison
-    style = {EXIT_OK: "warn" if review.failed_checks else "good", EXIT_BAD: "bad"}.get(comparison.exit_code, "warn")
-    line = [(f" {review.verdict} ", f"bold {style} {style}-fill"), (f"  {review.coverage}", "dim")]
+    line = [verdict_of(review), (f"  {review.coverage}", "dim")]
     # The verdict's reason can be long, and only the last span wraps.
     verdict = [line] if len(review.verdict) < 48 else [line[:1], [(review.coverage, "dim")]]
     if review.kernels:

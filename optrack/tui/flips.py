@@ -21,10 +21,10 @@ from optrack.tui.page import FILTER, Page
 from optrack.tui.result_text import FullName
 from optrack.tui.rows import Rows
 from optrack.tui.styles import SIGNS, Line, Paragraph, multiple, state_of
-from optrack.tui.workspace import SelectedCases
+from optrack.tui.workspace import MANY_FLIPS, SelectedCases
 
-#: Where the runs' counts differ by more than this, the first few flips are shown while the rest are read.
-MANY_FLIPS, FIRST_FLIPS = 20_000, 500
+#: Where the runs' counts differ by `MANY_FLIPS`, this many are shown while the rest are read.
+FIRST_FLIPS = 500
 _NARROW = 120
 #: The columns of the list that its border, its cursor and a flip's signs take.
 _BESIDE_NAME = 11
@@ -50,7 +50,6 @@ class FlipsPage(Page):
     def body(self) -> ComposeResult:
         self.review: Review | None = None
         self.folds, self.hidden = Folds(most_open=self.app.size.height // 2), set[str]()
-        self._compared: object = None
         self.names = Names()
         #: The cluster and the case that the cursor returns to when the list is filled again.
         self._place: tuple[Hashable, str | None] = None, None
@@ -83,12 +82,6 @@ class FlipsPage(Page):
             hint = "Press 3 to see its results, or b to choose a base."
             self.detail.write([[(f"{new.title}: {new.describe_counts()}.", "bold")], [(hint, "")]])
             return
-        cache_key = self.workspace.cache_key(base, new), self.workspace.drift
-        # The old list stays up while the new one is read, unless it is too large to be held twice.
-        if cache_key != self._compared and new.complete and self.review and len(self.review.flips) > MANY_FLIPS:
-            self.tui.release_flips()
-            return self.load_if_changed()
-        self._compared = cache_key
         if self.review is None:
             self.header.write(flip_text.header(base, new, [("Comparing…", "dim")]))
             if sum(abs(base.counts.get(o, 0) - new.counts.get(o, 0)) for o in OUTCOMES) > 2 * MANY_FLIPS:

@@ -1,5 +1,6 @@
 """The widgets that draw text. Only the visible lines are drawn, and all of them pass through `printable`."""
 
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 
 from rich.segment import Segment
@@ -12,14 +13,10 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from optrack.model.text import printable
-from optrack.tui.styles import Line, Paragraph, fit_ends, style_of, width_of
+from optrack.tui.styles import Line, Paragraph, plain, shortened, style_of, width_of
 
 #: The columns of a border that its title cannot use.
 TITLE_MARGIN = 6
-
-
-def _plain(text: str) -> str:
-    return text if text.isprintable() else printable(text).replace("\n", " ").replace("\t", " ")
 
 
 class Lines(ScrollView, can_focus=True, inherit_bindings=False):
@@ -73,13 +70,13 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         self.refresh()
 
     def set_titles(self, title: str, foot: str = "") -> None:
-        self._title, self.border_subtitle = _plain(title), Content(_plain(foot))
+        self._title, self.border_subtitle = plain(title), Content(plain(foot))
         self._fit_title()
 
     def _fit_title(self) -> None:
         # Textual would cut off the end, which is what tells a case from its neighbours.
         room = self.outer_size.width - TITLE_MARGIN
-        self.border_title = Content(fit_ends(self._title, room) if len(self._title) > room > 0 else self._title)
+        self.border_title = Content(shortened(self._title, room) if room > 0 else self._title)
 
     def go_to_line(self, number: int) -> None:
         # How far it can scroll is otherwise stale until the next layout.
@@ -98,14 +95,18 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     def line_at(self, index: int) -> Line:
         return self._draw(index)
 
+    def _empty_line(self, index: int) -> Line:
+        lines = textwrap.wrap(self.empty, max(10, self.width - 1), max_lines=self.room, placeholder="…")
+        return [(f" {text}", "dim") for text in lines[index : index + 1]]
+
     def render_line(self, y: int) -> Strip:
         index = y - len(self.heading) + self.scroll_offset.y
         if y < len(self.heading):
             line = self.heading[y]
         else:
-            line = self.line_at(index) if index < self.count else [(f" {self.empty}", "dim")] if index == 0 else []
+            line = self.line_at(index) if self.count > index else [] if self.count else self._empty_line(index)
         dark, base = self.app.current_theme.dark, self.rich_style
-        strip = Strip([Segment(_plain(text), style_of(names, dark, base)) for text, names in line])
+        strip = Strip([Segment(plain(text), style_of(names, dark, base)) for text, names in line])
         if strip.cell_length > self.width > 0:
             strip = Strip([*strip.crop(0, self.width - 1), Segment("…", base)])
         return strip.simplify().adjust_cell_length(self.size.width, base)

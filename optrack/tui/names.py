@@ -7,7 +7,7 @@ from os.path import commonprefix
 
 from rich.cells import cell_len
 
-from optrack.tui.styles import fit
+from optrack.tui.styles import fit, plain
 
 _WORD = re.compile(r"[^\W_]+")
 _HASH = re.compile(r"@[0-9a-f]+$")
@@ -25,8 +25,8 @@ def _with_gaps(name: str, kept: Sequence[int]) -> str:
 
 class Names:
     def __init__(self, names: Iterable[str] = ()) -> None:
-        self._sorted = sorted(names)
-        self.longest = max(map(len, self._sorted), default=0)
+        self._sorted = sorted(map(plain, names))
+        self.longest = max(map(cell_len, self._sorted), default=0)
 
     def _forks(self, name: str) -> Iterator[int]:
         """Each place at which some other name first differs from this one."""
@@ -52,6 +52,7 @@ class Names:
 
     def fit(self, name: str, width: int) -> str:
         """Exactly this wide."""
+        name = plain(name)
         if cell_len(name) > width:
             order = self._by_worth(name)
             count = bisect_left(range(len(name)), True, key=lambda n: cell_len(_with_gaps(name, order[:n])) > width)

@@ -1,8 +1,11 @@
 """What every screen has: tabs, keys, a filter, and queries that run off the UI's thread."""
 
 import threading
+import weakref
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, TypeVar, cast
 
 from textual.app import ComposeResult
@@ -32,6 +35,13 @@ _FIRST_STEPS = (
     ("optrack run --pytest tests/", "Or run any pytest suite."),
     ("optrack import test-reports/", "Or take in JUnit files and CI logs."),
 )
+
+
+@dataclass
+class _Request:
+    #: Asks, and returns what shows the answer.
+    ask: Callable[[], Callable[[], None]]
+    show: Callable[[], None] = lambda: None
 
 
 class Page(Screen[None], inherit_bindings=False):
@@ -72,10 +82,13 @@ class Page(Screen[None], inherit_bindings=False):
         """Something was written that leaves the list as it is, but may be a finding about what is selected."""
 
     def release_flips(self) -> None:
-        """Lets go of the pair's flips, which can be most of the program's memory."""
+        """Lets go of the pair's flips, which can be most of the program's memory, and makes room for the next."""
 
     def selected(self) -> SelectedCases | None:
         return None
+
+    def why_nothing_selected(self) -> str:
+        return "Put the cursor on a case first."
 
     def compose(self) -> ComposeResult:
         yield Bar(id="tabs")
@@ -113,6 +126,8 @@ class Page(Screen[None], inherit_bindings=False):
 
     def load_if_changed(self) -> None:
         self.show_tabs()
+        if self.workspace.holds_outdated_flips:
+            self.tui.release_flips()
         empty = self.NEEDS_RUNS and not self.workspace.contents.by_id
         if empty != self.has_class("empty"):
             self.set_class(empty, "empty")
@@ -139,24 +154,29 @@ class Page(Screen[None], inherit_bindings=False):
 
     def fetch(self, group: str, ask: Callable[[], T], show: Callable[[T], None]) -> None:
         """Asks in a thread, and shows the answer unless the group has had a later request."""
-        request = self.pending[group] = object()
-        turn = self._query_locks[group]
+        self.pending[group] = made = _Request(lambda: partial(show, ask()))
+        # Textual keeps a finished worker until its next message, and with it all that the worker refers to.
+        weak, turn = weakref.ref(made), self._query_locks[group]
 
-        def deliver(answer: Callable[[], None]) -> None:
-            if self.pending.get(group) is request:
+        def latest() -> _Request | None:
+            request = weak()
+            return request if self.pending.get(group) is request else None
+
+        def deliver() -> None:
+            if request := latest():
                 del self.pending[group]
-                answer()
+                request.show()
 
         def work() -> None:
             # A cancelled thread cannot be stopped, so requests wait their turn and outdated ones never start.
             with turn:
-                if self.pending.get(group) is request:
+                if request := latest():
                     try:
-                        answers = [ask()]
-                        self.call_later(deliver, lambda: show(answers.pop()))
+                        request.show = request.ask()
                     except OptrackError as error:
-                        message = str(error)
-                        self.call_later(deliver, lambda: self.tui.show_message(message, "error"))
+                        request.show = partial(self.tui.show_message, str(error), "error")
+                    del request
+                    self.call_later(deliver)
 
         self.run_worker(work, group=group, description=group, exclusive=True, thread=True)
 

@@ -18,7 +18,7 @@ from optrack.present import elements
 from optrack.present.review import outcome_word
 from optrack.tui import finding_text
 from optrack.tui.lines import TITLE_MARGIN
-from optrack.tui.styles import SIGNS, Line, Paragraph, Span, multiple, state_of
+from optrack.tui.styles import SIGNS, Line, Paragraph, Span, multiple, plain, state_of
 
 
 def section(title: str, *texts: str | None, style: str = "") -> list[Line]:
@@ -65,8 +65,9 @@ class FullName:
 
     def __call__(self, width: int) -> list[Line]:
         # A pane's text is four columns narrower than its border.
-        fits = cell_len(self.name) <= width + 4 - TITLE_MARGIN
-        return [] if fits else [[(part, "bold")] for part in chop_cells(self.name, width)]
+        name = plain(self.name)
+        fits = cell_len(name) <= width + 4 - TITLE_MARGIN
+        return [] if fits else [[(part, "bold")] for part in chop_cells(name, width)]
 
 
 def evidence(details: ResultDetails, when: str = "") -> Sequence[Paragraph]:

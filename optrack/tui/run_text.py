@@ -8,7 +8,7 @@ from optrack.compare.rates import pass_rates, percent, rates_by_suite
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack, short_value
 from optrack.tui.result_text import fact, section
-from optrack.tui.styles import Line, Span, fit, fit_ends
+from optrack.tui.styles import Line, Span, fit, fit_ends, width_of
 
 FIELDS: query.Fields[Run] = {
     **query.RUN_FIELDS,
@@ -49,7 +49,7 @@ def table(listed: Sequence[Run], width: int) -> tuple[Line, Callable[[Run], Line
     """The heading and the rows, with as many of the columns as fit."""
     widths: dict[str, int] = {}
     for name, _, cell in sorted(_COLUMNS, key=lambda column: column[1]):
-        longest = max((len(cell(run)[0]) for run in listed), default=0)
+        longest = max((width_of([cell(run)]) for run in listed), default=0)
         room = width - sum(widths.values()) - 2
         wanted = min(max(longest, len(name)), max(16, width // (2 if name == "variant" else 4)))
         if longest and room >= min(wanted, 16):

@@ -13,11 +13,10 @@ from optrack.tui.names import Names
 from optrack.tui.page import FILTER, Page
 from optrack.tui.result_text import FullName, fact
 from optrack.tui.rows import Rows
-from optrack.tui.styles import Line, Paragraph
+from optrack.tui.styles import Line, Paragraph, Span
 from optrack.tui.workspace import SelectedCases
 
 _STYLES = {"lost": "bad", "hurt": "bad", "changed": "warn", "gained": "accent", "helped": "good"}
-_STYLES |= {"slower": "bad", "faster": "good"}
 _MOST_CASES = 50
 KERNEL_FIELDS: query.Fields[KernelPair] = {
     query.TEXT: lambda pair: " ".join([pair.kernel, *pair.served]),
@@ -26,8 +25,9 @@ KERNEL_FIELDS: query.Fields[KernelPair] = {
 
 
 def _change(pair: KernelPair) -> str:
-    """A confirmed time says more than "hurt" or "helped"."""
-    return pair.time.speed if pair.time and pair.time.speed in ("slower", "faster") else pair.change
+    """A confirmed time says more than "hurt" or "helped". One that is faster but began to spill is neither."""
+    speed = pair.time.speed if pair.time else ""
+    return speed if (speed, pair.change) in (("slower", "hurt"), ("faster", "helped")) else pair.change
 
 
 def _describe(pair: KernelPair) -> list[Paragraph]:
@@ -46,7 +46,7 @@ def _describe(pair: KernelPair) -> list[Paragraph]:
 
 class StatisticsPage(Page):
     BINDINGS = [
-        Binding("enter", "app.go('case')", "Open", tooltip="Open the kernel's first case"),
+        Binding("enter", "app.open_case", "Open", tooltip="Open the kernel's first case"),
         *keys.PAIR,
         FILTER,
         keys.REPORT,
@@ -66,7 +66,7 @@ class StatisticsPage(Page):
 
     def release_flips(self) -> None:
         self.cancel_queries("statistics")
-        self._list([], "")
+        self._list([], "Comparing…")
 
     def load(self) -> None:
         base, new, terms = self.workspace.base, self.workspace.new, self.terms
@@ -76,21 +76,26 @@ class StatisticsPage(Page):
             self.header.write(flip_text.header(None, new))
             return self._list([], "Nothing to compare with. Press b to choose a base.")
 
-        def read() -> tuple[KernelComparison, list[KernelPair]]:
-            found = self.workspace.review(base, new).kernel_comparison
-            return found, query.select(terms, KERNEL_FIELDS, list(found.kernels))
+        if not self.listed:
+            self.header.write(flip_text.header(base, new))
+
+        def read() -> tuple[Span, KernelComparison, list[KernelPair]]:
+            review = self.workspace.review(base, new)
+            found = review.kernel_comparison
+            return flip_text.verdict_of(review), found, query.select(terms, KERNEL_FIELDS, list(found.kernels))
 
         self.fetch("statistics", read, lambda answer: self._show(*answer))
 
-    def _show(self, found: KernelComparison, listed: list[KernelPair]) -> None:
+    def _show(self, verdict: Span, found: KernelComparison, listed: list[KernelPair]) -> None:
         reason = found.why_nothing_compared()
         summary: list[Line] = [] if reason else [[(statistics.headline(found), "bold")]]
         totals: list[Line] = [[(line, "dim")] for line in statistics.totals(found)]
-        self.header.write(flip_text.header(found.base, found.new, *summary) + totals)
+        self.header.write(flip_text.header(found.base, found.new, [verdict], *summary) + totals)
         empty = "No kernel matches." if found.kernels else "No kernel differs."
         self._list(listed, f"Nothing to compare: {reason}." if reason else empty)
-        some = f"{len(listed):,} of " * (len(listed) < len(found.kernels))
-        self.rows.set_titles(some + plural(len(found.kernels), "kernel"))
+        if found.kernels:
+            some = f"{len(listed):,} of " * (len(listed) < len(found.kernels))
+            self.rows.set_titles(some + plural(len(found.kernels), "kernel"))
 
     def _list(self, listed: list[KernelPair], empty: str) -> None:
         # At the top the cursor stays on the worst; elsewhere it keeps to its own kernel.
@@ -103,11 +108,13 @@ class StatisticsPage(Page):
 
     def _row(self, index: int) -> Line:
         pair = self.listed[index]
-        row, width = statistics.row(pair), min(self.names.longest, max(self.rows.width * 9 // 20, self.rows.width - 80))
+        width = min(self.names.longest, max(self.rows.width * 9 // 20, self.rows.width - 80))
+        # A limit is what fails a check, so it comes before the row is cut off.
+        summary = "; ".join([*statistics.limit_phrases(pair), *statistics.phrases(pair)])
         return [
-            (f"{_change(pair):8}", f"bold {_STYLES[_change(pair)]}"),
-            (f"{self.names.fit(row.kernel, width)}  ", ""),
-            (row.summary, "bad" if pair.excesses else "dim"),
+            (f"{_change(pair):8}", f"bold {'bad' if pair.excesses else _STYLES[pair.change]}"),
+            (f"{self.names.fit(pair.kernel, width)}  ", ""),
+            (summary, "bad" if pair.excesses else "dim"),
         ]
 
     def on_rows_moved(self) -> None:
@@ -122,4 +129,4 @@ class StatisticsPage(Page):
         return SelectedCases(new, list(self.listed[self.rows.cursor].cases), base)
 
     def on_rows_chosen(self) -> None:
-        self.tui.action_go("case")
+        self.tui.action_open_case()

@@ -8,6 +8,7 @@ from rich.style import Style
 from textual.theme import Theme
 
 from optrack.model.results import Result
+from optrack.model.text import printable
 
 #: Text, and the names of its styles. Nothing is ever read as markup.
 Span = tuple[str, str]
@@ -88,17 +89,29 @@ def legend(states: Sequence[str]) -> str:
     return "  ".join(f"{SIGNS[state][0]} {state}" for state in states)
 
 
+def plain(text: str) -> str:
+    """As one line of the screen shows it. Only this has a width."""
+    return text if text.isprintable() else printable(text).replace("\n", " ").replace("\t", " ")
+
+
 def fit(text: str, width: int) -> str:
     """Exactly this wide."""
+    text = plain(text)
     return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, max(width - 1, 0)) + "…"
 
 
 def fit_ends(text: str, width: int) -> str:
     """Drops the middle, since the end of a case id or a toggle is what tells it from its neighbours."""
-    if len(text) > width > 3:
+    text = plain(text)
+    if cell_len(text) > width > 3:
         head = width // 3
-        text = f"{text[:head]}…{text[head + 1 - width :]}"
+        text = f"{set_cell_size(text, head)}…{set_cell_size(text[::-1], width - head - 1)[::-1]}"
     return fit(text, width)
+
+
+def shortened(text: str, width: int) -> str:
+    """At most this wide."""
+    return fit_ends(text, width).rstrip()
 
 
 def multiple(ratio: float) -> str:
@@ -106,13 +119,14 @@ def multiple(ratio: float) -> str:
 
 
 def width_of(line: Line) -> int:
-    return sum(cell_len(text) for text, _ in line)
+    return sum(cell_len(plain(text)) for text, _ in line)
 
 
 def window(line: Line, skip: int, width: int) -> Line:
     """Exactly this wide, without the first characters, and marked where it is cut at the end."""
     rest = []
     for text, style in line:
+        text = plain(text)
         rest.append((text[skip:], style))
         skip = max(0, skip - len(text))
     cut = width_of(rest) > width

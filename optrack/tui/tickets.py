@@ -3,8 +3,11 @@
 from textual.app import ComposeResult
 from textual.binding import Binding
 
+from optrack import Database
 from optrack.compare import query
-from optrack.compare.tickets import State, Ticket
+from optrack.compare.history import result_in
+from optrack.compare.tickets import DeviceState, State, Ticket
+from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.text import first_line, plural
 from optrack.present import known
 from optrack.tui import keys
@@ -14,7 +17,7 @@ from optrack.tui.names import Names
 from optrack.tui.page import FILTER, Page
 from optrack.tui.result_text import FullName, fact
 from optrack.tui.rows import Rows
-from optrack.tui.styles import SIGNS, Line, Paragraph, Span, fit
+from optrack.tui.styles import SIGNS, Line, Paragraph, Span, fit, width_of
 from optrack.tui.workspace import SelectedCases
 
 _SIGNS: dict[State | None, Span] = {
@@ -36,8 +39,9 @@ TICKET_FIELDS: query.Fields[Ticket] = {
 
 
 def _describe(ticket: Ticket) -> list[Paragraph]:
-    """The cases come last, since they can be many."""
+    """The state comes first, and the cases last, since a note can be long and they can be many."""
     facts = known.facts(ticket, _MOST_CASES)
+    facts = {"state": facts.pop("state"), **facts}
     facts["limited to"] = list(dict.fromkeys(filter(None, (pattern.describe_limits() for pattern in ticket.patterns))))
     facts["cases"] = facts.pop("cases")
     signs = {known.state_line(state): _SIGNS[state.state] for state in ticket.devices}
@@ -49,13 +53,28 @@ def _describe(ticket: Ticket) -> list[Paragraph]:
     return lines
 
 
+def _cases(state: DeviceState) -> list[str]:
+    return list(state.failing or state.cases)
+
+
+def _last_failure(db: Database, runs: list[Run], state: DeviceState) -> Run:
+    """Of its first case. The newest run may pass it, or lack it, and then has nothing to bisect or bundle."""
+    last, case = state.last_run, _cases(state)[0]
+    for run in sorted(runs, key=lambda run: run.order, reverse=True):
+        if run.purpose not in SIDE_PURPOSES and (run.setting, run.lane) == (last.setting, last.lane):
+            result = result_in(db.store, run, case)
+            if result and not result.clean_pass and result.outcome != "skip":
+                return run
+    return last
+
+
 class TicketsPage(Page):
     BINDINGS = [
         Binding("e", "edit", "Edit", tooltip="Change the ticket's URL, owner or note"),
         Binding("x", "remove", "Remove", tooltip="Remove the ticket, with all its patterns"),
-        Binding("enter", "app.go('case')", "Open", tooltip="Open the ticket's first case"),
+        Binding("enter", "app.open_case", "Open", tooltip="Open its first case, where that last failed"),
         FILTER,
-        keys.RERUN,
+        Binding("r", "rerun", "Rerun", tooltip="Rerun its cases"),
         keys.BISECT,
         keys.BUNDLE,
         Binding("y", "copy", "Copy URL", tooltip="Copy the ticket's URL"),
@@ -66,7 +85,9 @@ class TicketsPage(Page):
 
     def body(self) -> ComposeResult:
         self.listed, self.names = list[Ticket](), Names()
-        self._read_for: tuple[object, list[Ticket]] | None = None
+        self._read_for: tuple[object, list[Ticket], dict[int, Run]] | None = None
+        #: By the ticket's id.
+        self._last_failures: dict[int, Run] = {}
         self.rows, self.detail = Rows(id="tickets"), Pane(id="ticket")
         self.rows.empty = "Following each ticket through the runs…"
         yield self.rows
@@ -80,17 +101,25 @@ class TicketsPage(Page):
         return self.workspace.contents.version
 
     def load(self) -> None:
-        inputs, terms = self.inputs(), self.terms
+        workspace, inputs, terms = self.workspace, self.inputs(), self.terms
+        outdated = self._read_for is None or self._read_for[0] != inputs
+        if outdated and workspace.contents.issues and workspace.holds_many_flips:
+            # Following a year's tickets takes as much memory as 75,000 flips.
+            self.tui.release_flips()
+            self.loaded_for = inputs, terms
 
-        def read() -> tuple[list[Ticket], int]:
+        def read() -> tuple[list[Ticket], int, dict[int, Run]]:
             found = self._read_for
             if found is None or found[0] != inputs:
-                found = self._read_for = inputs, self.workspace.db.tickets()
-            return query.select(terms, TICKET_FIELDS, found[1]), len(found[1])
+                tickets, runs = workspace.tickets(), workspace.runs
+                failures = {t.id: _last_failure(workspace.db, runs, t.devices[0]) for t in tickets if t.devices}
+                found = self._read_for = inputs, tickets, failures
+            return query.select(terms, TICKET_FIELDS, found[1]), len(found[1]), found[2]
 
         self.fetch("tickets", read, lambda found: self._show(*found))
 
-    def _show(self, listed: list[Ticket], total: int) -> None:
+    def _show(self, listed: list[Ticket], total: int, last_failures: dict[int, Run]) -> None:
+        self._last_failures = last_failures
         kept = self.current and self.current.id
         cursor = next((n for n, ticket in enumerate(listed) if ticket.id == kept), self.rows.cursor)
         self.listed, self.names = listed, Names(ticket.issue for ticket in listed)
@@ -102,7 +131,7 @@ class TicketsPage(Page):
 
     def on_lines_resized(self) -> None:
         ids = max([2, *(len(str(ticket.id)) for ticket in self.listed)])
-        owners = min(16, max([5, *(len(ticket.owner or "") for ticket in self.listed)]))
+        owners = min(16, max([5, *(width_of([(ticket.owner or "", "")]) for ticket in self.listed)]))
         issues = max(6, min(self.names.longest, max(self.rows.width * 2 // 5, self.rows.width // 2 - ids - owners)))
         self._widths = ids, issues, owners
         heading = f" {'id':>{ids}}  {'state':12}  {'cases':>5}  {'ticket':{issues}}  {'owner':{owners}}  note"
@@ -130,13 +159,21 @@ class TicketsPage(Page):
         ticket = self.current
         if ticket is None or not ticket.devices:
             return None
-        state, good = ticket.devices[0], ticket.last_good
-        same_device = good is not None and good.stack["device_name"] == state.last_run.stack["device_name"]
-        return SelectedCases(state.last_run, list(state.failing or state.cases), good if same_device else None)
+        run, good = self._last_failures[ticket.id], ticket.last_good
+        same_device = good is not None and good.stack["device_name"] == run.stack["device_name"]
+        return SelectedCases(run, _cases(ticket.devices[0]), good if same_device else None)
+
+    def why_nothing_selected(self) -> str:
+        return f"This ticket has no case yet: {known.NO_FAILURE}." if self.current else "There is no ticket."
 
     def on_rows_chosen(self) -> None:
-        if self.selected():
-            self.tui.action_go("case")
+        self.tui.action_open_case()
+
+    def action_rerun(self) -> None:
+        """As in the newest run, since the Python of an old failure would not say whether it is fixed now."""
+        ticket = self.current
+        state = ticket.devices[0] if ticket and ticket.devices else None
+        self.tui.act("rerun", SelectedCases(state.last_run, _cases(state)) if state else None)
 
     def action_edit(self) -> None:
         if ticket := self.current:

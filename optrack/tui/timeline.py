@@ -1,5 +1,7 @@
 """Cases by runs, with the columns marked where the stack changed."""
 
+from dataclasses import replace
+
 from textual.app import ComposeResult
 from textual.binding import Binding
 
@@ -8,15 +10,17 @@ from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
 from optrack.tui import keys
 from optrack.tui.lines import Pane
+from optrack.tui.names import Names
 from optrack.tui.page import FILTER, Page
 from optrack.tui.result_text import differences
 from optrack.tui.rows import Cells
 from optrack.tui.styles import SIGNS, Line, Span, fit, fit_ends, legend, tile
-from optrack.tui.timeline_table import CASE_FIELDS, Table, TableReader
-from optrack.tui.workspace import SelectedCases
+from optrack.tui.timeline_table import CASE_FIELDS, Row, Table, TableReader
+from optrack.tui.workspace import MANY_FLIPS, SelectedCases
 
 #: The layers whose changes are ruled through the rows. A commit changes too often for that.
 _RULED = ("driver", "igc")
+_READING = "Reading every run…"
 
 
 def _fit(value: str, width: int) -> str:
@@ -34,7 +38,7 @@ _STATES = [_state(bits) for bits in range(256)]
 
 class TimelinePage(Page):
     BINDINGS = [
-        Binding("enter", "app.go('case')", "Open", tooltip="Open the case"),
+        Binding("enter", "app.open_case", "Open", tooltip="Open the case"),
         Binding("c", "regroup", "Columns", tooltip="Columns: runs, commits, drivers, devices, variants"),
         Binding("e", "every_row", "Every row", tooltip="Show every case, or only those that changed"),
         FILTER,
@@ -45,14 +49,30 @@ class TimelinePage(Page):
 
     def body(self) -> ComposeResult:
         self.table, self.grouping, self.every_row = Table(), 0, False
+        self._kept: Row | None = None
         self._reader = TableReader(self.workspace.db, wanted=lambda: self.is_running)
         self.cells, self.detail = Cells(id="timeline"), Pane(id="changes")
-        self.cells.head, self.cells.empty = self._head, "Reading every run…"
+        self.cells.head, self.cells.empty = self._head, _READING
         yield self.cells
         yield self.detail
 
     def inputs(self) -> object:
         return self.workspace.contents.version, self.workspace.runs, self.grouping, self.every_row
+
+    def release_flips(self) -> None:
+        """Where nearly every case has changed, the rows take the room that the next comparison needs."""
+        if not self.is_current and len(self.table.rows) > MANY_FLIPS:
+            self.cancel_queries("timeline")
+            self._kept = self._case_at_cursor()
+            self.table = replace(self.table, rows=[], names=Names())
+            self._reader.forget_rows()
+            self.cells.show_rows(0, self._row, empty=_READING)
+
+    def _case_at_cursor(self) -> Row | None:
+        """None at the top, where the cursor stays on the latest change."""
+        if not self.table.rows:
+            return self._kept
+        return self.table.rows[self.cells.cursor] if self.cells.cursor else None
 
     def load(self) -> None:
         arguments = self.workspace.contents, self.terms, timeline.GROUPINGS[self.grouping], self.every_row
@@ -60,13 +80,13 @@ class TimelinePage(Page):
 
     def _show(self, table: Table) -> None:
         cells, old = self.cells, self.table
-        current = old.rows[cells.cursor] if old.rows else None
+        current, self._kept = self._case_at_cursor(), None
         if [column.label for column in old.columns] != [column.label for column in table.columns]:
             cells.column = len(table.columns) - 1
         self.table, cells.columns = table, len(table.columns)
         self._ruled = {n for layer in _RULED for n in table.marks.get(layer, {}) if n}
         self.on_lines_resized()
-        cursor = table.rows.index(current) if current and cells.cursor and current in table.rows else 0
+        cursor = table.rows.index(current) if current and current in table.rows else 0
         empty = "Nothing matches." if self.terms else "No case has changed. Press e to see every case."
         cells.show_rows(len(table.rows), self._row, cursor, empty)
         which = "" if self.every_row else " that changed"
@@ -149,7 +169,7 @@ class TimelinePage(Page):
         return SelectedCases(run, [name], next(reversed(having[: having.index(run)]), None))
 
     def on_rows_chosen(self) -> None:
-        self.tui.action_go("case")
+        self.tui.action_open_case()
 
     def action_regroup(self) -> None:
         self.grouping = (self.grouping + 1) % len(timeline.GROUPINGS)

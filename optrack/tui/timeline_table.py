@@ -34,8 +34,10 @@ class TableReader:
         """Reading years of runs is given up once it is no longer `wanted`."""
         self._db, self._wanted = db, wanted
         self._loaded: dict[int, tuple[object, bytes]] = {}
-        self._ordered: tuple[object, list[Row]] = None, []
-        self._names = Names()
+        self.forget_rows()
+
+    def forget_rows(self) -> None:
+        self._ordered: tuple[object, list[Row], Names] = None, [], Names()
 
     def read(self, contents: Contents, terms: list[query.Term], by: str, every_row: bool) -> Table:
         runs = query.select(terms, query.RUN_FIELDS, contents.runs)
@@ -47,12 +49,13 @@ class TableReader:
                 self._loaded[run.id] = cache_key, states_in(self._db.store, run)
         vectors = {run.id: self._loaded[run.id][1] for run in runs}
         seen = timeline.combined(list(vectors.values()))
-        if self._ordered[0] != (vectors, every_row):
+        ordered = self._ordered
+        if ordered[0] != (vectors, every_row):
             ages = timeline.last_changes(list(vectors.values()))
             names = case_names(self._db.store, timeline.ids_in(seen) if every_row else list(ages))
-            self._ordered = (vectors, every_row), sorted(names.items(), key=lambda row: ages.get(row[0], len(runs)))
-            self._names = Names(names.values())
+            by_age = sorted(names.items(), key=lambda row: ages.get(row[0], len(runs)))
+            ordered = self._ordered = (vectors, every_row), by_age, Names(names.values())
         fields = {**CASE_FIELDS, "outcome": lambda row: " ".join(timeline.words(seen[row[0]]))}
         columns = timeline.columns(runs, by, vectors)
-        rows = query.select(terms, fields, self._ordered[1])
-        return Table(runs, vectors, columns, timeline.marks(columns), rows, self._names)
+        rows = query.select(terms, fields, ordered[1])
+        return Table(runs, vectors, columns, timeline.marks(columns), rows, ordered[2])

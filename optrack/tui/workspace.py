@@ -2,12 +2,15 @@
 
 import gc
 import threading
+import time
+import weakref
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from optrack import Database
 from optrack.compare.comparison import default_base
+from optrack.compare.tickets import Ticket
 from optrack.model.errors import NoVerdict
 from optrack.model.known import KnownIssue
 from optrack.model.runs import Run
@@ -15,8 +18,9 @@ from optrack.present.review import Review
 
 #: Run ids: the base, and the new run.
 Pair = tuple[int | None, int | None]
-#: A comparison of more flips is worth the pause of a collection.
-_LARGE = 20_000
+#: A comparison of more flips is let go before another is read, or the tickets are, for want of memory to hold both.
+MANY_FLIPS = 20_000
+_MOST_WAITS, _WAIT_SECONDS = 20, 0.25
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,12 @@ class Workspace:
 
     def __init__(self, path: Path, base: str | None = None, new: str = "latest") -> None:
         self.db = Database(path)
+        # A broken optrack.toml is refused here. Later, it would leave a screen comparing for ever.
+        _ = self.db.settings
         self.contents = self._read()
         self.drift = False
         self._review: tuple[object, Review] | None = None
+        self._released: weakref.ref[Review] | None = None
         self._comparing = threading.Lock()
         self.pair: Pair = (None, None)
         if base:
@@ -100,18 +107,53 @@ class Workspace:
         return fresh, None if keep else pair
 
     def cache_key(self, *of: Run | None) -> tuple[object, ...]:
-        """Changes when anything said about these runs may have. A further attempt changes no count."""
-        growing = any(run and not run.complete for run in of)
+        """Changes when anything said about these runs may have. A further attempt or timing changes no count."""
+        growing = any(run and (not run.complete or run.options.timed) for run in of)
         return of, self.contents.issues, growing and self.contents.version
+
+    def _review_key(self, base: Run | None, new: Run | None) -> tuple[object, bool]:
+        return self.cache_key(base, new), self.drift
+
+    @property
+    def holds_many_flips(self) -> bool:
+        kept = self._review
+        return kept is not None and len(kept[1].flips) > MANY_FLIPS
+
+    @property
+    def holds_outdated_flips(self) -> bool:
+        """So many that they cannot stay up while the new ones are read. Those of a run in progress have to."""
+        kept, new = self._review, self.new
+        outdated = kept and new and new.complete and kept[0] != self._review_key(self.base, new)
+        return bool(outdated) and self.holds_many_flips
+
+    def release_flips(self) -> None:
+        if (kept := self._review) and len(kept[1].flips) > MANY_FLIPS:
+            self._released, self._review = weakref.ref(kept[1]), None
+
+    def _await_release(self) -> None:
+        """A query about the old flips may still be under way, or a cycle of references may hold them."""
+        released, self._released = self._released, None
+        for _ in range(_MOST_WAITS):
+            if released and released():
+                gc.collect()
+            if not (released and released()):
+                return
+            time.sleep(_WAIT_SECONDS)
 
     def review(self, base: Run, new: Run) -> Review:
         with self._comparing:
-            key = self.cache_key(base, new), self.drift
-            if self._review is None or self._review[0] != key:
-                # Let go first: two comparisons of 75,000 flips should not be held together.
-                was_large, self._review = bool(self._review and len(self._review[1].flips) > _LARGE), None
-                if was_large:
-                    # A cycle of references keeps it until the next full collection.
-                    gc.collect()
-                self._review = key, self.db.compare(base, new, drift=key[1])
-            return self._review[1]
+            key = self._review_key(base, new)
+            kept = self._review
+            if kept is None or kept[0] != key:
+                kept = self._review = None
+                self._await_release()
+                kept = self._review = key, self.db.compare(base, new, drift=key[1])
+            return kept[1]
+
+    def tickets(self) -> list[Ticket]:
+        with self._comparing:
+            if self.contents.issues:
+                # A comparison that was under way may have ended since the screens let go.
+                self.release_flips()
+            self._await_release()
+        return self.db.tickets()

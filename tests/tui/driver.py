@@ -52,6 +52,10 @@ class User:
     def screen(self):
         return "\n".join(self.lines())
 
+    @property
+    def messages(self):
+        return [notification.message for notification in self.app._notifications]
+
     def pane(self, name):
         """The visible lines of one widget, with single spaces."""
         widget = self.app.screen.query_one(f"#{name}")

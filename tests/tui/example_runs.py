@@ -110,12 +110,12 @@ def store_findings(db, run_id=4):
         findings.save(db, SavedFinding(CASE, question, finding, "mismatch", stacks))
 
 
+def timing(each, microseconds):
+    return Timing([microseconds + n / 10 for n in range(30)], (), each.case, each.name)
+
+
 def store_timed_runs(db, names):
     """Two runs of these kernels. The first is confirmed to be slower, and the others seem to be."""
-
-    def timing(each, microseconds):
-        return Timing([microseconds + n / 10 for n in range(30)], (), each.case, each.name)
-
     launches = {f"launch/{name}@1": kernel(name) for name in names}
     base, new = (
         store_run(

@@ -1,22 +1,26 @@
 """The actions, with real optrack processes behind them."""
 
 import asyncio
+import os
 import re
 from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
+from real import write
 from stored import store_run
 from tui.driver import asynchronous, finished, tui
 from tui.example_runs import CASE
 
 from optrack.model.cases import Case
+from optrack.model.errors import InputError
 from optrack.model.variant import Variant
 from optrack.store import known, runs
 from optrack.store.database import open_for_reading
 from optrack.tui import tasks
 from optrack.tui.actions import changed_variant, toggles_between
+from optrack.tui.workspace import Workspace
 
 SUITE = """
 import os, pathlib, time
@@ -189,3 +193,28 @@ async def test_leaving_while_a_screen_is_being_built_is_no_fault(example_db):
         while user.app.return_code is None:
             await asyncio.sleep(0.02)
     assert user.app.return_code == 0
+
+
+@asynchronous
+async def test_a_timer_that_fires_after_the_screens_have_closed_is_no_fault(example_db):
+    async with tui(example_db) as user:
+        await user.press("8")
+    user.app.poll()
+    assert user.app.screen_stack == [] and user.app.fault is None
+
+
+@pytest.mark.parametrize("name", ["~nobody-by-this-name.md", "long" * 100 + ".md"], ids=["tilde", "too long"])
+@asynchronous
+async def test_an_odd_file_name_does_not_end_the_tui(example_db, name):
+    async with tui(example_db, "3", "4") as user:
+        await user.press("W", "ctrl+u")
+        await user.type(name)
+        await user.press("enter")
+        job = await finished(user)
+        assert (job.code, name in os.listdir()) == ((0, True) if name.startswith("~") else (2, False)), job.output
+
+
+def test_broken_settings_are_refused_before_a_screen_waits_for_them(example_db):
+    write("optrack.toml", "kernels = [")
+    with pytest.raises(InputError, match=r"optrack\.toml"):
+        Workspace(example_db)

@@ -1,14 +1,17 @@
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from real import fetched
 from stored import store_run
 from tui.driver import SMALL, asynchronous, finished, tui
-from tui.example_runs import CASE, store_findings
+from tui.example_runs import CASE, TICKET, store_findings
 
 from optrack.model.results import Attempt
 from optrack.store.database import open_for_writing
+from optrack.tui.actions import diagnosis_title
 
 FAULTY = Path(__file__).parents[2] / "scripts/faulty_ocloc"
 
@@ -42,6 +45,52 @@ async def test_the_screen_opens_at_the_selected_failure_and_the_diff_can_fill_it
         # What was found about a failure is still told once it is fixed.
         await user.press("x")
         assert user.pane("failures")[0].startswith(f"▌▲ {CASE} Pass:")
+        assert "Found about its failure in run 4 (nightly):" in user.pane("answers") and "run 4 → run 3" in user.screen
+        await user.press("d")
+        assert user.messages == ["It does not fail in run 3 (nightly). x swaps the two runs."]
+        await user.press("z", "slash", "enter", "j")
+        assert user.pane("failures")[1].startswith("▌▼ lerp:float32:1")
+
+
+@asynchronous
+async def test_another_failure_is_not_passed_off_as_the_selected_case(example_db):
+    async with tui(example_db, "3", "4", size=SMALL) as user:
+        await user.click("lerp:float32:1")
+        await user.press("9")
+        assert "lerp:float32:1 is not in this list" in user.screen
+        await user.press("G")
+        assert "not in this list" not in user.screen
+        assert "known; no finding" in user.pane("failures")[-1] and f"known {TICKET}" in user.pane("answers")
+
+
+@pytest.mark.parametrize(
+    ("new", "complete", "verdict"), [("pass", False, "NO VERDICT"), ("skip", True, "FAIL: 1 vanished")]
+)
+@asynchronous
+async def test_an_empty_list_is_not_taken_for_a_pass(db, new, complete, verdict):
+    store_run(db, {"a": "pass", "b": "pass"}), store_run(db, {"a": "pass", "b": new}, complete=complete)
+    async with tui(db.path, size=SMALL) as user:
+        await user.press("9")
+        assert user.pane("header")[1].startswith(verdict)
+        assert ("No case has begun to fail" in user.screen) == complete
+
+
+def print_steps(db):
+    print(*(f"step {number}" for number in range(30)), "Ticket: here/ticket.md", sep="\n")
+    return 0
+
+
+@asynchronous
+async def test_a_diagnosis_s_last_line_shows_in_a_small_terminal(example_db, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    with open_for_writing(example_db) as db:
+        store_findings(db)
+    async with tui(example_db, "3", "4", size=SMALL) as user:
+        await user.click(CASE)
+        await user.press("9")
+        user.app.start_job(diagnosis_title(user.app.workspace.new, CASE), print_steps, "", user.app.announce)
+        await finished(user)
+        assert user.pane("answers")[2] == "Ticket: here/ticket.md" and "DivRemPairsPass" in user.pane("answers")[3]
 
 
 @asynchronous
@@ -68,7 +117,7 @@ async def test_a_diagnosis_is_started_and_its_pass_and_ticket_arrive(planted):
     async with tui(planted) as user:
         await user.press("9", "d", "ctrl+u", *"soon", "enter")
         assert (await finished(user)).code == 2 and "Diagnosis: refused" in user.screen
-        assert "soon" in user.pane("answers")[-1]
+        assert "soon" in user.pane("answers")[2]
         await user.press("d", "enter")
         assert "diagnosing…" in user.screen
         job = await finished(user)

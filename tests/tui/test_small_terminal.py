@@ -8,6 +8,7 @@ from tui.example_runs import store_timed_runs
 from tui.long_names import KERNELS, TESTS
 
 from optrack.tui.names import Names
+from optrack.tui.styles import fit, fit_ends, plain
 
 
 @asynchronous
@@ -60,3 +61,21 @@ async def test_slower_launches_are_named_and_their_kernels_told_apart(db):
         await user.press("slash")
         await user.type("change:slower")
         assert "1 of 4 kernels" in user.screen
+
+
+@pytest.mark.parametrize("text", ["a\x1b[31mred\x1b[0m\tb\nc\x07", "試験" * 9 + "甲"])
+@pytest.mark.parametrize("width", [10, 21, 50])
+def test_text_is_measured_as_it_is_drawn(text, width):
+    cut = fit(text, width), fit_ends(text, width), Names([text]).fit(text, width)
+    assert [cell_len(plain(each)) for each in cut] == [width] * 3
+    assert cut[1].rstrip()[-1] == plain(text)[-1]
+
+
+@asynchronous
+async def test_a_long_toggle_does_not_push_a_form_s_field_off_the_screen(db):
+    store_run(db, {"a": "pass"}, env={"A": "x" * 3000}), store_run(db, {"a": "crash"}, env={"A": "y" * 3000})
+    async with tui(db.path, size=SMALL) as user:
+        for keys, verb in (("R", "Run"), ("B down", "Bisect")):
+            await user.press(*keys.split(), "ctrl+u", "enter")
+            assert "Give at least one toggle." in user.screen and f"enter {verb}" in user.screen
+            await user.press("escape")

@@ -1,4 +1,7 @@
+import weakref
+
 import pytest
+from rich.cells import cell_len
 from stored import store_run
 from tui.driver import LARGE, SMALL, asynchronous, tui
 from tui.example_runs import CASE, TICKET, store_findings
@@ -7,6 +10,7 @@ from optrack import Database
 from optrack.model.known import KnownIssue
 from optrack.store import known
 from optrack.store.database import open_for_writing
+from optrack.tui import timeline, workspace
 
 URL = "https://example.com/issues/5408"
 
@@ -97,3 +101,74 @@ async def test_a_ticket_is_removed_only_when_confirmed_and_takes_no_other_with_i
         await user.until(lambda: "None yet" in user.screen)
         await user.press("e", "x", "y", "enter", "r", "B", "w")
         assert user.app.screen is user.app.page
+
+
+@pytest.mark.parametrize("newest", [{"a": "pass", "b": "pass"}, {"b": "crash"}], ids=["fixed", "not run"])
+@asynchronous
+async def test_a_ticket_s_case_is_opened_and_bundled_where_it_last_failed_and_rerun_as_it_last_ran(db, newest):
+    for outcomes in ({"a": "pass", "b": "pass"}, *[{"a": "crash", "b": "crash"}] * 2, newest):
+        store_run(db, outcomes)
+    store_run(db, {"a": "crash"}, purpose="follow-up")
+    known.add(db, KnownIssue("a", URL)), known.add(db, KnownIssue("b", URL))
+    async with tui(db.path) as user:
+        titles = []
+        user.app.start_job = lambda title, *_: titles.append(title)
+        await user.press("8", "r", "w")
+        assert titles == ["Rerun 2 cases as in run 4"] and "a reproducer from run 3." in user.screen
+        await user.press("escape", "enter")
+        assert user.pane("result")[0].startswith("! crash in run 3") and "against run 1" in user.screen
+
+
+@asynchronous
+async def test_a_ticket_without_a_failure_does_not_open_another_s_case(db):
+    store_run(db, {"a": "pass"}), store_run(db, {"a": "crash"})
+    known.add(db, KnownIssue("other", URL))
+    async with tui(db.path) as user:
+        await user.press("4", "8", "tab", "enter")
+        assert user.app.current_mode == "tickets"
+        assert user.messages == ["This ticket has no case yet: no failure of it is stored."]
+
+
+@pytest.mark.parametrize("keys", ["1 m", "8 e"])
+@asynchronous
+async def test_what_was_typed_is_kept_when_the_database_is_read_only(example_db, keys):
+    example_db.chmod(0o444)
+    async with tui(example_db, "3", "4", size=SMALL) as user:
+        await user.press(*keys.split())
+        await fill_in(user, URL, "igc", "an hour's work")
+        await user.until(lambda: "read-only" in user.screen)
+        assert URL in user.screen and "an hour's work" in user.screen
+        example_db.chmod(0o644)
+        await user.press("enter", "8")
+        await user.until(lambda: f"{URL} igc an hour" in " ".join(user.pane("tickets")))
+
+
+@asynchronous
+async def test_odd_text_leaves_the_columns_the_state_and_the_question_in_place(db):
+    known.add(db, KnownIssue("a", URL + "[/]" * 1000, note="[/b]\x1b[31m\n" * 100))
+    known.add(db, KnownIssue("b", "[link=x]試験\nb", note="second"))
+    known.annotate(db, "[link=x]試験\nb", owner="山田太郎")
+    known.add(db, KnownIssue("c", URL, note="line\n" * 100))
+    async with tui(db.path, size=SMALL) as user:
+        await user.press("8")
+        heading, _, row = user.lines()[2:5]
+        assert "山田太郎" in row and cell_len(row.partition("second")[0]) == heading.index("note")
+        await user.press("x")
+        assert "no longer lets" in user.screen and "enter Remove" in user.screen
+        await user.press("escape", "G")
+        assert user.pane("ticket")[0] == "state no failure of it is stored"
+
+
+@asynchronous
+async def test_a_great_many_flips_are_not_held_while_the_tickets_are_read(example_db, monkeypatch):
+    monkeypatch.setattr(workspace, "MANY_FLIPS", 2)
+    monkeypatch.setattr(timeline, "MANY_FLIPS", 2)
+    async with tui(example_db, "3", "4") as user:
+        await user.press("j", "j", "2", "j", "3", "9")
+        review = weakref.ref(user.app.page.review)
+        await user.press("8")
+        assert review() is None and "1 ticket " in user.screen
+        await user.press("1")
+        assert "▌ ✓→✗ cat:float16:1" in user.pane("flips")
+        await user.press("2")
+        assert f"▌{CASE}" in user.screen
