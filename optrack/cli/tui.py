@@ -1,4 +1,6 @@
+import ctypes
 import gc
+import platform
 import sys
 
 import click
@@ -6,6 +8,14 @@ import click
 from optrack import Database
 from optrack.cli.common import db_option
 from optrack.model.errors import InputError, OptrackError
+
+_M_MMAP_THRESHOLD = -3
+
+
+def _return_large_blocks() -> None:
+    """glibc raises this threshold unless it is set, and each thread then keeps the large lists that it has freed."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
 
 
 @click.command()
@@ -23,6 +33,7 @@ def tui_command(base: str | None, new: str, theme: str, db: Database) -> int:
     # A full collection walks every loaded result while the screen waits, and so does a thread that keeps its turn.
     gc.set_threshold(20_000, 10, 50)
     sys.setswitchinterval(0.001)
+    _return_large_blocks()
     from optrack.tui.app import OptrackApp
     from optrack.tui.terminal import show
     from optrack.tui.workspace import Workspace
