@@ -1,6 +1,7 @@
 """Chooses a report's format, and writes it."""
 
 import importlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,9 +23,9 @@ def format_for(path: Path) -> str:
 
 
 def _check_place(path: Path) -> None:
-    if path.is_dir():
+    if os.path.isdir(path):
         raise InputError(f"Cannot write the report {path}: it is a folder.")
-    if not (folder := next(parent for parent in path.absolute().parents if parent.exists())).is_dir():
+    if not (folder := next(parent for parent in path.absolute().parents if os.path.exists(parent))).is_dir():
         raise InputError(f"Cannot write the report {path}: {folder} is not a folder.")
 
 
