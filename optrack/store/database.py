@@ -88,7 +88,8 @@ class Db:
                 self._connection.rollback()
 
     def is_outdated_copy(self) -> bool:
-        """A missing file or an older format is read through a copy, which no writer can reach."""
+        """A missing file or an older format is read through a copy, which no writer can reach, and so in effect is a
+        read-only file."""
         return self.copied_at is not None and self.copied_at != _state_of(self.path)
 
     def version(self) -> int:
@@ -229,9 +230,13 @@ def _connect_if_ours(path: Path, mode: str, alone: bool = False) -> sqlite3.Conn
 def open_for_reading(path: Path) -> Db:
     """Creates and changes nothing: a missing file reads as an empty database."""
     if path.exists():
+        # Such a file is opened as immutable, so SQLite will not see what its owner writes later.
+        unchanging = None if _is_writable(path) or Path(f"{path}-wal").exists() else _state_of(path)
         connection = _connect_for_reading(path)
         if _format_of(path, connection) == FORMAT:
-            return Db(path, connection)
+            db = Db(path, connection)
+            db.copied_at = unchanging
+            return db
         connection.close()
     return private_copy(path)
 
