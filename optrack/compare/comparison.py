@@ -134,6 +134,8 @@ def _flips(
             flips.append(flip)
         elif with_drift and before and after and drifted(before, after):
             flips.append(Flip(after.case, "drift", before, after, False))
+    # In two passes, since one key with both would take twice the memory.
+    flips.sort(key=lambda flip: sort_key(flip.case))
     return sorted(flips, key=_worst_first)
 
 
@@ -144,13 +146,13 @@ def _named_side(before: Result | None, after: Result | None) -> Result:
     return side
 
 
-def _worst_first(flip: Flip) -> tuple[bool, int, float, tuple[str, int]]:
+def _worst_first(flip: Flip) -> tuple[bool, int, float]:
     nearness = 0.0
     if flip.change == "drift" and flip.before and flip.after:
         now, then = flip.after.error_ratio or 0.0, flip.before.error_ratio or 0.0
         # Those that moved towards their tolerance come before those that moved away from it.
         nearness = now + (1.0 if now > then else 0.0)
-    return not flip.blocking, CHANGES.index(flip.change), -nearness, sort_key(flip.case)
+    return not flip.blocking, CHANGES.index(flip.change), -nearness if nearness else 0.0
 
 
 def baseline_for(db: Db, run: Run) -> Run | None:

@@ -1,6 +1,7 @@
 """Case ids, and the other spellings that PyTorch gives the same test."""
 
 import re
+import sys
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -39,7 +40,8 @@ class OpCase(NamedTuple):
 def parse_case(case: str) -> OpCase | None:
     """None for a pytest node id or a lit path."""
     match = _CASE.fullmatch(case)
-    return OpCase(match[1], match[2], int(match[3]) if match[3] else None) if match else None
+    # Interned, since each of 75,000 cases keeps its parts.
+    return OpCase(sys.intern(match[1]), sys.intern(match[2]), int(match[3]) if match[3] else None) if match else None
 
 
 def parse_test_name(text: str) -> tuple[OpCase, str] | None:
@@ -123,7 +125,7 @@ class Case(str):
 def sort_key(case: str) -> tuple[str, int]:
     """Orders sample 2 before sample 10."""
     head, _, tail = case.rpartition(":")
-    return (head, int(tail)) if tail.isdecimal() and len(tail) < 10 else (case, -1)
+    return (sys.intern(head), int(tail)) if tail.isdecimal() and len(tail) < 10 else (case, -1)
 
 
 @lru_cache(maxsize=4096)

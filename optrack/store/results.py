@@ -167,7 +167,14 @@ def differing_pairs(db: Db, base_id: int, new_id: int, with_drift: bool, most: i
         {"base": base_id, "new": new_id, "drift": with_drift, "most": most},
     )
     middle = 1 + len(RESULT_FIELDS)
-    return [(before := _result(row[0], row[1:middle]), _result(before.case, row[middle:])) for row in rows]
+
+    def both(row: Sequence[Any]) -> tuple[Result, Result]:
+        before = _result(row[0], row[1:middle])
+        # A number that both have is held once, since every case can flip.
+        after = [old if old == new else new for old, new in zip(row[1:middle], row[middle:], strict=True)]
+        return before, _result(before.case, after)
+
+    return list(map(both, rows))
 
 
 def only_in(db: Db, run_id: int, other_id: int) -> list[Result]:
