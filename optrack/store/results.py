@@ -162,7 +162,14 @@ def _pairs(db: Db, clauses: str, parameters: Mapping[str, Any]) -> list[tuple[Re
         parameters,
     )
     middle = 1 + len(RESULT_FIELDS)
-    return [(before := _result(row[0], row[1:middle]), _result(before.case, row[middle:])) for row in rows]
+
+    def both(row: Sequence[Any]) -> tuple[Result, Result]:
+        before = _result(row[0], row[1:middle])
+        # A number that both have is held once, since every case can flip.
+        after = [old if old == new else new for old, new in zip(row[1:middle], row[middle:], strict=True)]
+        return before, _result(before.case, after)
+
+    return list(map(both, rows))
 
 
 def differing_pairs(db: Db, base_id: int, new_id: int, with_drift: bool, most: int = -1) -> list[tuple[Result, Result]]:
