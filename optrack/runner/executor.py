@@ -14,6 +14,7 @@ from typing import NamedTuple
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.results import Attempt, Result, Role
+from optrack.model.secrets import shell_secrets
 from optrack.runner.host import Cache, Host, HostLost, Unusable
 from optrack.runner.process import Killed, WorkerFault
 from optrack.runner.writer import Writer
@@ -55,6 +56,8 @@ class Executor:
     ) -> None:
         self._db, self._run_id, self._rules, self._on_result = db, run_id, rules, on_result
         self._hosts = hosts
+        # Looking for them again for each result would take a quarter of the supervisor's time in a replay.
+        self._secrets = shell_secrets()
         self._slots = [(host, slot) for host in hosts for slot in range(host.slots)]
         self._changed = threading.Condition()
         self._queue: deque[Batch] = deque()
@@ -268,5 +271,5 @@ class Executor:
         if attempt.artifacts:
             kept = (a if self._rules.keeps(attempt, a.stage) else a._replace(content=None) for a in attempt.artifacts)
             attempt = replace(attempt, artifacts=tuple(kept))
-        record = partial(recording.record, self._db, self._run_id, attempt, keep_texts=True)
+        record = partial(recording.record, self._db, self._run_id, attempt, keep_texts=True, secrets=self._secrets)
         return self._writer.submit(record, partial(self._on_result, attempt))

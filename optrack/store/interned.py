@@ -35,8 +35,8 @@ def intern(db: Db, table: str, row: Mapping[str, Any], key: int | None = None) -
     return int(found or 0)
 
 
-def phrase_id(db: Db, text: str) -> int:
-    return intern(db, "phrases", {"text": storable(text)})
+def phrase_id(db: Db, text: str, secrets: frozenset[str] | None = None) -> int:
+    return intern(db, "phrases", {"text": storable(text, secrets=secrets)})
 
 
 def add_cases(db: Db, cases: Sequence[str]) -> range:

@@ -50,11 +50,15 @@ def as_result(
     )
 
 
-def record(db: Db, run_id: int, attempt: Attempt, keep_texts: bool = False) -> Result:
+def record(
+    db: Db, run_id: int, attempt: Attempt, keep_texts: bool = False, secrets: frozenset[str] | None = None
+) -> Result:
     """Adds one attempt durably, and returns the case's result as it now stands."""
+    secrets = shell_secrets() if secrets is None else secrets
+    phrase_id = partial(interned.phrase_id, db, secrets=secrets)
     with db.transaction():
         key = run_id, interned.case_ids(db, {attempt.case: attempt.params})[attempt.case]
-        result = as_result(db, attempt, partial(interned.phrase_id, db), keep_texts, shell_secrets())
+        result = as_result(db, attempt, phrase_id, keep_texts, secrets)
         if earlier := results.attempts(db, run_id, attempt.case):
             attempts: list[tuple[Role, Result]] = [*earlier, (attempt.role, result)]
             rows = [
@@ -64,7 +68,7 @@ def record(db: Db, run_id: int, attempt: Attempt, keep_texts: bool = False) -> R
             db.execute_many(_INSERT_ATTEMPT, rows)
             db.execute("DELETE FROM results WHERE run_id = ? AND case_id = ?", key)
             result = derive(attempts)
-        db.execute(INSERT_RESULT, (*key, interned.phrase_id(db, attempt.suite), *result[1:]))
+        db.execute(INSERT_RESULT, (*key, phrase_id(attempt.suite), *result[1:]))
         if attempt.recording:
             launches.save(db, *key, attempt.recording)
         if attempt.timing:
