@@ -21,10 +21,13 @@ _SUMMARY = re.compile(r"(?:FAILED CONSISTENTLY: |The following tests failed (?:c
 #: A file by itself, in quotes or not. `RunTestLog` takes the tests in the same lists.
 _LISTED_FILE = re.compile(r"(?:^|(?<=\[)'|(?<=, )')([\w./-]{1,300})(?:'|$)")
 _EXIT = re.compile(r"Got exit code -?[1-9]|Command took >\d+min, re")
-_JOB_EXIT = re.compile(r"(?:Error: )?Process completed with exit code -?[1-9]")
+_JOB_EXIT = re.compile(r"(?:Error: )?Process completed with exit code -?[1-9]|The following tests FAILED:$")
+_CTEST_VERDICT = re.compile(r"(?:\d+/\d+ )?Test +#\d+: .*\*\*\*(Failed|Not Run(?! \(Disabled)|Timeout|Exception)")
+_CTEST_DEATHS: dict[str, Outcome] = {"Timeout": "timeout", "Exception": "crash"}
 _OPENINGS = (
     *("Running ", "PRINTING ", "FINISHED PRINTING ", "Got exit code ", "Command took ", "Retrying single test"),
     *("FAILED CONSISTENTLY: ", "The following tests failed ", "Process completed ", "Error: Process completed "),
+    *("Test command:", "The following tests FAILED:"),
 )
 _NO_FILE = EXIT_CASE, ""
 
@@ -60,16 +63,22 @@ class Endings:
         self._endings: dict[tuple[str, str], _Ending] = defaultdict(_Ending)
         self._current = _NO_FILE
         self._printing = self._after_totals = False
+        #: CTest has started a command, and no runner has spoken since.
+        self._unheard = False
+        #: Of a command that CTest started, where no test's result can account for it.
+        self._of_ctest: tuple[Outcome, str] | None = None
 
     def note_progress(self, is_totals: bool) -> None:
         """A runner has claimed a line."""
-        self._after_totals = is_totals
+        self._after_totals, self._unheard = is_totals, False
         if is_totals and (ending := self._endings[self._current]).retrying:
             ending.recovered = True
 
     def add_output(self, line: str, runner: Runner) -> None:
         if line.startswith(_OPENINGS) or " failed!" in line or " was successful" in line:
             self._take(line, runner)
+        elif "***" in line and (verdict := _CTEST_VERDICT.match(line)):
+            self._take_ctest_verdict(_CTEST_DEATHS.get(verdict[1], "fail"), line)
         elif self._after_totals and death_in(line):
             self._note_failure(line, runner)
 
@@ -89,6 +98,8 @@ class Endings:
         elif summary := _SUMMARY.match(line):
             for file in _LISTED_FILE.findall(summary[2]):
                 self._take_verdict(self._key(file, None), bool(summary[1]), line, runner)
+        elif line.startswith("Test command:") and not runner.started:
+            self._after_totals, self._unheard = False, True
         elif line.startswith("Retrying single test"):
             self._endings[self._current].retrying = True
         elif _EXIT.match(line) or (self._after_totals and death_in(line)):
@@ -130,12 +141,21 @@ class Endings:
             if not ending.died_in_test:
                 ending.death, ending.recovered = ending.death or death, False
 
+    def _take_ctest_verdict(self, outcome: Outcome, line: str) -> None:
+        unexplained = self._unheard or (self._after_totals and outcome != "fail")
+        if unexplained and (not self._of_ctest or self._of_ctest[0] == "fail"):
+            self._of_ctest = outcome, short_line(line)
+
     def close(self) -> None:
         """Call it once the runners have given their results."""
+        report = self._report
+        # With no test, CTest started no runner, and its JUnit file says the rest.
+        if self._of_ctest and report.results:
+            job = self._endings[_NO_FILE]
+            job.words, job.death, job.recovered = self._of_ctest[1], job.death or self._of_ctest, False
         endings = {key: ending for key, ending in self._endings.items() if ending.words}
         if not endings:
             return
-        report = self._report
         places = {place_of(test) for test in report.results}
         # An unexpected pass makes unittest and lit exit with a failure too.
         failed = {place_of(test) for test, seen in report.results.items() if seen.outcome in (*BAD, "xpass")}

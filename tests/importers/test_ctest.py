@@ -64,3 +64,33 @@ def test_what_ctest_really_writes(optrack):
     Path("job.log").write_bytes(subprocess.run([tool("ctest"), "-V", "-j2"], capture_output=True).stdout)
     imported = Imported(optrack, "job.log")
     assert (imported.outcomes, imported.run["status"]) == (OUTCOMES, "complete")
+
+
+def ctest_log(*commands):
+    """Each command is Python, or else a program's path."""
+    write("a.py", "def test_1(): pass\ndef test_2(): pass\n")
+    write("b.py", "def test_1(): pass\ndef test_2(): assert False\n")
+    runner = "import os, pytest; run = lambda file: pytest.main(['-v', '--disable-plugin-autoload', file]); "
+    words = [each if each[0] == "/" else f'"{sys.executable}" -uc "{runner}{each}"' for each in commands]
+    write("CTestTestfile.cmake", "".join(f"add_test(t{number} {each})\n" for number, each in enumerate(words)))
+    return write("job.log", subprocess.run([tool("ctest"), "-V", "-j2"], capture_output=True).stdout)
+
+
+@pytest.mark.parametrize(
+    ("neighbour", "command", "ending"),
+    [
+        ("exit(run('b.py'))", "run('a.py'); os.kill(os.getpid(), 9)", "crash"),
+        ("exit(run('b.py'))", "import no_such_module", "fail"),
+        ("exit(run('b.py'))", "/no/such/program", "fail"),
+        ("exit(run('b.py'))", "pass", None),
+        ("pass", "run('a.py'); exit(1)", "fail"),
+    ],
+)
+def test_a_command_that_ends_badly_with_no_test_to_blame(optrack, neighbour, command, ending):
+    assert Imported(optrack, ctest_log(neighbour, command)).outcomes.get("@exit") == ending
+
+
+@pytest.mark.parametrize(("words", "ending"), [("Timeout", "timeout"), ("Skipped", None), ("Not Run (Disabled)", None)])
+def test_other_verdicts_after_the_totals(optrack, words, ending):
+    log = "\n".join(session(1, "a", ["PASSED", "FAILED"])).replace("***Failed", f"***{words}")
+    assert Imported(optrack, write("job.log", log)).outcomes.get("@exit") == ending
