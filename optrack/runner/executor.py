@@ -118,7 +118,8 @@ class Executor:
                 message = f"The machine or optrack itself went down {MOST_STARTS} times while this case was running."
                 self._save(
                     Attempt(batch.cases[0], "crash", message=message, suite=Case(batch.cases[0]).suite, role=batch.role)
-                ).result()
+                )
+                self._writer.flush()
             else:
                 self._queue.append(batch)
                 while self._queue and self._slots and not self._out_of_time():

@@ -34,3 +34,12 @@ def test_nothing_is_written_after_a_failure(db):
         with pytest.raises(ZeroDivisionError):
             writer.flush()
     assert stored(db) == ["before"]
+
+
+def test_a_failure_to_report_a_write_costs_no_later_write(db):
+    with closing(Writer(db)) as writer:
+        writer.submit(partial(interned.phrase_id, db, "before"), lambda key: 1 / 0).exception()
+        writer.submit(partial(interned.phrase_id, db, "after")).result()
+        with pytest.raises(ZeroDivisionError):
+            writer.flush()
+    assert stored(db) == ["before", "after"]
