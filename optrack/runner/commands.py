@@ -51,7 +51,7 @@ def run_marked(
     cwd: Path,
     timeout: float | None,
     secrets: frozenset[str],
-    watch: Callable[[int, bool], None] = lambda process_group, alive: None,
+    watch: Callable[[int, bool], None],
 ) -> tuple[int | None, str]:
     """The exit status, None after a timeout, and both ends of the output. `env` holds a janitor's mark."""
     if logger.isEnabledFor(logging.DEBUG):

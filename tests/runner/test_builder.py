@@ -78,12 +78,16 @@ def test_a_lost_process_is_no_verdict_and_is_replaced(resources, sources):
     assert build(builder, sources[0]).outcome == "pass"
 
 
-def test_a_compiler_that_hangs_ends_with_the_run(resources, sources):
-    builder = builder_with(resources, "exec sleep 600")
+@pytest.mark.parametrize("line", ["exec sleep 600", "exec env -i sleep 600"])
+def test_a_compiler_that_hangs_ends_with_the_run(resources, sources, monkeypatch, line):
+    watched, watch = [], Scratch.watch
+    monkeypatch.setattr(Scratch, "watch", lambda self, group, alive: (watch(self, group, alive), watched.append(group)))
+    builder = builder_with(resources, line)
     builder.build_ahead(sources, FIRST, 600)
     wait_until(calls)
     compiler = psutil.Process(calls()[0])
+    wait_until(lambda: compiler.name() == "sleep" and watched == [compiler.pid])
     resources.close()
-    assert not compiler.is_running() or compiler.status() == psutil.STATUS_ZOMBIE
+    wait_until(lambda: not compiler.is_running() or compiler.status() == psutil.STATUS_ZOMBIE)
     with pytest.raises(Unusable):
         build(builder, sources[0])

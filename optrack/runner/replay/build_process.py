@@ -9,7 +9,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,9 @@ from optrack.model.results import Attempt
 from optrack.runner import janitor
 from optrack.runner.commands import run_marked
 from optrack.runner.recompile.building import attempt_to_build
+
+#: A process group and whether it is alive, or the answer to a job.
+_Message = tuple[int, bool] | Attempt | OSError
 
 
 class Job(NamedTuple):
@@ -41,13 +44,17 @@ class BuildProcess:
             start_new_session=True,
         )
 
-    def build(self, job: Job) -> Attempt:
+    def build(self, job: Job, watch: Callable[[int, bool], None]) -> Attempt:
+        """`watch` is told of each compiler's process group, since a wrapper may clear the janitor's mark."""
         assert self._process.stdin and self._process.stdout
         try:
             # As a plain tuple, since this module has another name over there.
             pickle.dump(tuple(job), self._process.stdin)
             self._process.stdin.flush()
-            answer: Attempt | OSError = pickle.load(self._process.stdout)
+            answer: _Message = pickle.load(self._process.stdout)
+            while isinstance(answer, tuple):
+                watch(*answer)
+                answer = pickle.load(self._process.stdout)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError, ValueError) as error:
             self._process.kill()
             raise OSError(f"the process that builds its kernel ended with status {self._process.wait()}") from error
@@ -60,9 +67,15 @@ class BuildProcess:
             self._process.kill()
 
 
+def _send(message: _Message) -> None:
+    pickle.dump(message, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+
+
 def _build(job: Job) -> Attempt | OSError:
     def call(words: Sequence[str], folder: Path) -> tuple[int | None, str]:
-        return run_marked([job.program, *words], {**job.env, "TMPDIR": str(folder)}, folder, job.timeout, job.secrets)
+        command, env = [job.program, *words], {**job.env, "TMPDIR": str(folder)}
+        return run_marked(command, env, folder, job.timeout, job.secrets, lambda group, alive: _send((group, alive)))
 
     try:
         with tempfile.TemporaryDirectory(dir=job.env[janitor.MARK]) as folder:
@@ -74,5 +87,4 @@ def _build(job: Job) -> Attempt | OSError:
 if __name__ == "__main__":
     with suppress(EOFError, BrokenPipeError):
         while True:
-            pickle.dump(_build(Job(*pickle.load(sys.stdin.buffer))), sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+            _send(_build(Job(*pickle.load(sys.stdin.buffer))))

@@ -41,7 +41,7 @@ class Builder:
                     self._idle.append(self._started[-1])
                 process = self._idle.pop()
             logger.debug("building %s with %s", job.kernel.case, job.program)
-            attempt = process.build(job)
+            attempt = process.build(job, self._scratch.watch)
             self._idle.append(process)
             return attempt
 
