@@ -14,7 +14,7 @@ STEPS = ("plain", "quick", "ttir", "binary")
 
 def measure(arguments, folder):
     env = {**os.environ, "OPTRACK_DB": f"{folder}/bench.db", "XDG_CACHE_HOME": f"{folder}/cache"}
-    pace = ["--device", arguments.device, "-j", str(arguments.jobs)]
+    pace = ["--device", arguments.device, *(["-j", str(arguments.jobs)] if arguments.jobs else [])]
     cases = ["--op", arguments.ops, "--dtype", "float32", "--sample", "0-3", "--no-reuse", *pace]
 
     def optrack(title, *words):
@@ -44,7 +44,7 @@ def measure(arguments, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", choices=("cuda", "xpu"))
-    parser.add_argument("-j", "--jobs", type=int, default=max(1, os.cpu_count() - 2))
+    parser.add_argument("-j", "--jobs", type=int, help="For every step. Without it, each command has its own default.")
     parser.add_argument("--ops", default="*", help="A glob, for a smaller sweep.")
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS, help="What follows the recording sweep.")
     parser.add_argument("--keep", type=Path, help="A new folder to work in, which is then left.")
