@@ -16,6 +16,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+ROUNDS = 15
 FAILURE = (
     "AssertionError: Tensor-likes are not close!\n\nMismatched elements: {0} / 1674 (0.4%)\n"
     "Greatest absolute difference: 0.{0} at index (0, 1, 7) (up to 1e-07 allowed)\n"
@@ -95,24 +96,28 @@ def junit_pair(folder: Path, tests: int) -> None:
     write(folder / "new.xml", junit_lines(tests, 100))
     expected = len(range(0, tests, 100)) - len(range(0, tests, 500))
     rounds, parses = [], []
-    for _ in range(5):
-        parses.append(python(folder, "-c", BARE_PARSE))
-        steps = [
-            optrack(folder, *words) for words in (["import", "base.xml"], ["import", "new.xml"], ["flips", "1", "2"])
-        ]
+    for _ in range(ROUNDS):
+        steps, bare = [], []
+        # A shared machine's speed changes within seconds, so each round is held against the parses between its steps.
+        for words in (["import", "base.xml"], ["import", "new.xml"], ["flips", "1", "2"]):
+            bare.append(python(folder, "-c", BARE_PARSE))
+            steps.append(optrack(folder, *words))
         if len(steps[2].document["flips"]) != expected:
             sys.exit(f"expected {expected} flips, got {len(steps[2].document['flips'])}")
         rounds.append(steps)
+        parses.append(bare)
         (folder / "results.db").unlink()
     first, second, flips = (statistics.median(step.seconds for step in steps) for steps in zip(*rounds, strict=True))
     total = statistics.median(sum(step.seconds for step in steps) for steps in rounds)
     peak = max(step.peak_mb for steps in rounds for step in steps)
-    print(f"two JUnit files of {tests:,} tests and their {expected:,} flips, median of 5: {total:.2f} s, {peak:.0f} MB")
-    print(f"  import {first:.2f} s, import {second:.2f} s, flips {flips:.2f} s")
+    print(f"two JUnit files of {tests:,} tests and their {expected:,} flips: {total:.2f} s, {peak:.0f} MB")
+    print(f"  medians of {ROUNDS}: import {first:.2f} s, import {second:.2f} s, flips {flips:.2f} s")
     for clock, read in (("wall", attrgetter("seconds")), ("CPU", attrgetter("cpu_seconds"))):
-        bare = statistics.median(map(read, parses))
-        ratio = statistics.median(sum(map(read, steps)) for steps in rounds) / bare
-        print(f"  {clock} time: {ratio:.1f} times a bare ElementTree.parse of both ({bare:.2f} s); the target is 6")
+        pairs = zip(rounds, parses, strict=True)
+        ratios = [sum(map(read, steps)) / statistics.mean(map(read, bare)) for steps, bare in pairs]
+        low, middle, high = statistics.quantiles(ratios)
+        print(f"  {clock} time: {middle:.1f} times a bare ElementTree.parse of both", end=" ")
+        print(f"(quartiles {low:.1f} and {high:.1f}); the target is 6")
 
 
 def large_log(folder: Path, tests: int, size: int) -> None:
