@@ -39,7 +39,7 @@ class Db:
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
-        #: For a private copy: the state of the file that it was made from.
+        #: For a private copy or a read-only file: the state that the file had when it was opened.
         self.copied_at: object = None
         self._connection = connection
         self._lock = threading.RLock()
@@ -88,8 +88,7 @@ class Db:
                 self._connection.rollback()
 
     def is_outdated_copy(self) -> bool:
-        """A missing file or an older format is read through a copy, which no writer can reach, and so in effect is a
-        read-only file."""
+        """No writer can reach the copy of a missing file or an older format, nor a read-only file's connection."""
         return self.copied_at is not None and self.copied_at != _state_of(self.path)
 
     def version(self) -> int:

@@ -216,6 +216,7 @@ def test_the_suffix_chooses_the_format(optrack, story, name, start):
         (["-o", "r.pdf"], "end it in .md"),
         (["-o", ".", "--format", "md"], "it is a folder"),
         (["-o", "results.db/r.md"], "is not a folder"),
+        (["-o", "r" * 300 + ".md"], "Cannot write the report"),
         (["-o", "results.db", "--format", "md"], "is the database"),
         (["1", "9", "-o", "r.md"], "no run 9"),
     ],

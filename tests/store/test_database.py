@@ -12,6 +12,7 @@ import pytest
 from stored import attempt, dump, store_run
 
 from benchmarks.made_up import record_many
+from optrack import Database
 from optrack.model.errors import InputError
 from optrack.model.results import Artifact, Inputs
 from optrack.store import recording, runs
@@ -82,6 +83,19 @@ def test_reading_changes_nothing_and_works_on_a_read_only_file(optrack, filled, 
     before = folder()
     assert [optrack(*command).code for command in READERS] == [int(command == ["flips"]) for command in READERS]
     assert folder() == before and os.listdir() == ["results.db"]
+
+
+def test_a_reader_of_a_read_only_file_sees_what_its_owner_writes_later():
+    with open_for_writing(FILE) as db:
+        store_run(db, {CASE: "pass"})
+    FILE.chmod(0o444)
+    with Database(FILE) as reader:
+        assert len(reader.runs()) == 1
+        FILE.chmod(0o644)
+        with open_for_writing(FILE) as db:
+            store_run(db, {CASE: "pass"})
+        FILE.chmod(0o444)
+        assert len(reader.runs()) == 2
 
 
 def test_writing_to_a_read_only_file_is_refused(optrack, filled):
