@@ -354,8 +354,9 @@ class Database:
         from optrack.compare.evidence import gather
         from optrack.workflows.bundle import write_bundle
 
-        good_run = None if good is None else self._pair(good, run)[0]
-        evidence = gather(self.store, self.get_run(run), history.stored_case(self.store, case), good_run)
+        run = self.get_run(run)
+        good_run = None if good is None else self.get_run(good, beside=run)
+        evidence = gather(self.store, run, history.stored_case(self.store, case), good_run)
         return write_bundle(self.store, evidence, self.settings, Path(folder), progress)
 
     def reduce(
@@ -382,7 +383,8 @@ class Database:
 
         seconds = parse_duration(budget) if isinstance(budget, str) else budget
         asked = Asked(seconds, tool, arch, python, llir, llvm_reduce, good_tool, good_device)
-        run, good_run = self.get_run(run), None if good is None else self._pair(good, run)[0]
+        run = self.get_run(run)
+        good_run = None if good is None else self.get_run(good, beside=run)
         evidence = gather(self.store, run, case_named(self.store, run, case), good_run)
         return reduce_case(self.store, evidence, self.settings, Path(folder), asked, progress)
 

@@ -132,7 +132,7 @@ def _taking(kernel: Kernel, timing: Timing) -> Kernel:
 
 def _kernels_of(db: Db, run: Run) -> RunKernels:
     """Each with the time of its longest launch."""
-    found, timed = kernels.with_cases(db, run.id), timings.of_run(db, run.id) if run.options.timed else {}
+    found, timed = kernels.with_cases(db, run), timings.of_run(db, run.id) if run.options.timed else {}
     uses = dict(found.uses)
     for timing in sorted(timed.values(), key=lambda timing: timing.median):
         if use := uses.get(Case(timing.kernel)):
@@ -236,7 +236,7 @@ def _held_to(limits: Limits, db: Db, base: Run, new: Run, now: RunKernels, pairs
     wanted = {pair.kernel for pair in pairs}
     history: dict[Case, list[Built]] = defaultdict(list)
     for run in _earlier_baselines(db, base, new):
-        then = kernels.with_cases(db, run.id)
+        then = kernels.with_cases(db, run)
         # Of several counterparts the one that was paired first, by hash, speaks for that run.
         counterparts = {key: old for old, key in reversed(pair_up(then, now)) if old and key and key in wanted}
         for key, old in counterparts.items():

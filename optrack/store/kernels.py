@@ -41,13 +41,12 @@ def origins(db: Db, run: Run) -> dict[Case, list[Case]]:
     return {key: use.cases for key, use in of_run(db, source.id).items()} if source and source is not run else {}
 
 
-def with_cases(db: Db, run_id: int) -> RunKernels:
-    """A run without kernels, as on a CPU, costs one query."""
-    any_kernel = """SELECT 1 FROM runs CROSS JOIN results r CROSS JOIN kernel_sets k
-        WHERE runs.id = ? AND engine != 'import' AND r.run_id = runs.id
-        AND k.id = r.kernels_id AND k.kernels != '[]' LIMIT 1"""
-    if not db.value(any_kernel, [run_id]):
+def with_cases(db: Db, run: Run) -> RunKernels:
+    """A run without kernels, as on a CPU, costs one query, and an import none."""
+    any_kernel = """SELECT 1 FROM results r CROSS JOIN kernel_sets k
+        WHERE r.run_id = ? AND k.id = r.kernels_id AND k.kernels != '[]' LIMIT 1"""
+    if run.engine == "import" or not db.value(any_kernel, [run.id]):
         return RunKernels({}, {})
     query = """SELECT name, outcome NOT IN ('pass', 'xpass') AS wrong FROM results CROSS JOIN cases
         WHERE id = case_id AND run_id = ? AND outcome != 'skip' AND (wrong OR kernels_id IS NOT NULL)"""
-    return RunKernels(of_run(db, run_id), {Case(name): bool(wrong) for name, wrong in db.rows(query, [run_id])})
+    return RunKernels(of_run(db, run.id), {Case(name): bool(wrong) for name, wrong in db.rows(query, [run.id])})

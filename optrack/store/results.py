@@ -209,9 +209,9 @@ def outputs_compared(db: Db, base_id: int, new_id: int) -> bool:
 
 
 def cases_with_other_inputs(db: Db, base_id: int, new_id: int) -> int:
-    # An import has no inputs, so its results are not read.
-    query = f"""SELECT count(*) FROM runs CROSS JOIN {_PAIRED} WHERE runs.id = :base AND engine != 'import'
-        AND a.run_id = :base AND a.inputs_id IS NOT NULL AND a.inputs_id != b.inputs_id"""
+    query = f"SELECT count(*) FROM {_PAIRED} WHERE a.run_id = :base"
+    # The first test spares a result without inputs the join.
+    query += " AND a.inputs_id IS NOT NULL AND a.inputs_id != b.inputs_id"
     return int(db.value(query, {"base": base_id, "new": new_id}))
 
 
