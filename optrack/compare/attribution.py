@@ -135,7 +135,8 @@ def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRu
         possible = tuple(factor for factor in factors if any(factor in suspects for suspects in cases_by_suspects))
         return Attribution(possible, f"These cases follow different things ({evidence}). {'; '.join(parts)}.")
     if not left:
-        return Attribution((), f"Follows no single one of {_joined(factors, 'and')} ({evidence}).")
+        denial = "Follows no single one of" if len(factors) > 1 else "Does not follow"
+        return Attribution((), f"{denial} {_joined(factors, 'and')} ({evidence}).")
     if len(left) == 1:
         idle_changes = run_changes(base, new) != possible_causes(base, new)
         only = "the only change that affects a run on the CPU" if idle_changes else "the only thing that changed"

@@ -26,7 +26,7 @@ class Standing:
     def describe_last_pass(self, run: Run) -> str:
         """With the fields in which that stack differs from this run's."""
         if (then := self.last_passed) is None:
-            return "no earlier pass is stored"
+            return "no pass in earlier runs like this"
         values = [f"{name} {short_value(name, old)}" for name, (old, _) in stack_changes(then.stack, run.stack).items()]
         return f"last passed in run {then.id} on {', '.join(values) or 'the same stack'}"
 

@@ -11,7 +11,7 @@ from optrack.compare.precedents import results_in, shows_fix_of
 from optrack.model.cases import Case, sort_key
 from optrack.model.findings import Question, SavedFinding
 from optrack.model.flips import inputs_differ
-from optrack.model.known import KnownIndex, KnownIssue
+from optrack.model.known import KnownIndex, KnownIssue, joined
 from optrack.model.results import Result
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.store import findings, results, runs
@@ -70,11 +70,11 @@ class Ticket:
 
     @property
     def owner(self) -> str | None:
-        return _joined(pattern.owner for pattern in self.patterns)
+        return joined(pattern.owner for pattern in self.patterns)
 
     @property
     def note(self) -> str | None:
-        return _joined(pattern.note for pattern in self.patterns)
+        return joined(pattern.note for pattern in self.patterns)
 
     @property
     def state(self) -> State | None:
@@ -84,10 +84,6 @@ class Ticket:
     @property
     def workarounds(self) -> list[str]:
         return list(dict.fromkeys(filter(None, (saved.finding.workaround for saved in self.findings))))
-
-
-def _joined(texts: Iterable[str | None]) -> str | None:
-    return "; ".join(dict.fromkeys(filter(None, texts))) or None
 
 
 class _Turn(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from optrack.model.cases import Case, glob_matches, is_glob
 from optrack.model.node_patterns import Node, parse_node_pattern
-from optrack.model.results import Result
+from optrack.model.results import PASSING, Result
 from optrack.model.runs import Run, now
 from optrack.model.stack import Stack, version_key
 
@@ -71,6 +71,9 @@ class KnownIssue:
         """One that names no kind of failure covers all."""
         return not self.symptoms or symptom in self.symptoms
 
+    def covers(self, result: Result, stack: Stack) -> bool:
+        return self.names(result.where) and self.covers_symptom(result.symptom) and self.holds_on(stack)
+
     def holds_on(self, stack: Stack) -> bool:
         if not self.holds_on_device(stack):
             return False
@@ -83,7 +86,16 @@ class KnownIssue:
 
     def describe_limits(self) -> str:
         versions = self.stack_field and f"{self.stack_field} {self.low or ''}..{self.high or ''}"
-        return ", ".join(filter(None, ["/".join(self.symptoms), self.device, versions]))
+        # A pass is marked only when it is flaky or has gone missing.
+        symptoms = dict.fromkeys("vanished or flaky" if symptom in PASSING else symptom for symptom in self.symptoms)
+        return ", ".join(filter(None, ["/".join(symptoms), self.device, versions]))
+
+
+def joined(texts: Iterable[str | None]) -> str | None:
+    """Several patterns' owners or notes as one text, without those that another already holds."""
+    distinct = list(dict.fromkeys(filter(None, texts)))
+    held = {part for text in distinct if "; " in text for part in text.split("; ")}
+    return "; ".join(text for text in distinct if text not in held) or None
 
 
 class KnownIndex:

@@ -10,6 +10,8 @@ from optrack.model.stack import describe_stack
 from optrack.model.text import first_line, listing, plural
 
 NO_FAILURE = "no failure of it is stored"
+ANY_FAILURE = "any failure"
+_NO_PASS = "no earlier pass is stored for that device model and variant"
 TICKET_HEADER = ("id", "cases", "issue", "limited to", "owner", "state", "note")
 PATTERN_HEADER = ("id", "pattern", "limited to", "note")
 
@@ -26,15 +28,20 @@ class TicketRow(NamedTuple):
     note: str
 
 
+def limits(ticket: Ticket) -> list[str]:
+    """Those of each pattern. Empty if none has any."""
+    described = dict.fromkeys(pattern.describe_limits() for pattern in ticket.patterns)
+    return [text or ANY_FAILURE for text in described] if any(described) else []
+
+
 def row(ticket: Ticket) -> TicketRow:
     patterns = list(dict.fromkeys(pattern.pattern for pattern in ticket.patterns))
-    limits = list(dict.fromkeys(filter(None, (pattern.describe_limits() for pattern in ticket.patterns))))
     hit = [state for state in ticket.devices if state.state != "never failed"]
     return TicketRow(
         str(ticket.id),
         listing(patterns, 1),
         ticket.issue,
-        listing(limits, 1),
+        listing(limits(ticket), 1),
         ticket.owner or "",
         "; ".join(f"{place(state)}: {describe_state(state)}" for state in hit) or NO_FAILURE,
         first_line(ticket.note or "", 80),
@@ -86,7 +93,7 @@ def facts(ticket: Ticket, most_cases: int = 4) -> dict[str, list[str]]:
         "state": [*map(state_line, ticket.devices)] or [NO_FAILURE],
         "cases": [listing(cases, most_cases)],
         "first bad": [_when_and_where(bad)],
-        "last good": [_when_and_where(good) or ("no earlier pass is stored" if bad else None)],
+        "last good": [_when_and_where(good) or (_NO_PASS if bad else None)],
         "changed": [*changes],
         "culprit": [sentence for found, sentence in answers if found],
         "searched": [sentence for found, sentence in answers if not found],
@@ -98,4 +105,4 @@ def facts(ticket: Ticket, most_cases: int = 4) -> dict[str, list[str]]:
 def pattern_row(ticket: Ticket, pattern: KnownIssue) -> tuple[str, str, str, str]:
     """Under `PATTERN_HEADER`. A note that the whole ticket has is not repeated."""
     note = "" if pattern.note == ticket.note else pattern.note or ""
-    return str(pattern.id), pattern.pattern, pattern.describe_limits() or "any failure", note
+    return str(pattern.id), pattern.pattern, pattern.describe_limits() or ANY_FAILURE, note

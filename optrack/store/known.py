@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from optrack.model.errors import InputError, did_you_mean
-from optrack.model.known import KnownIssue
+from optrack.model.known import KnownIssue, joined
 from optrack.model.runs import now
 from optrack.model.secrets import mask_id
 from optrack.model.text import digest, printable
@@ -41,6 +41,11 @@ def add(db: Db, issue: KnownIssue) -> KnownIssue:
         issue_id = interned.intern(db, "known_issues", row, _hash(issue))
         if db.value("SELECT revision % 2 FROM known_issues WHERE id = ?", [issue_id]):
             reopen(db, issue_id)
+            # Empty rather than null, which a merge would fill in from an older copy.
+            db.execute(
+                "UPDATE known_issues SET owner = '', note = '' WHERE id = ?",
+                [issue_id],
+            )
         db.execute(
             """UPDATE known_issues SET revision = revision + 2 - revision % 2, note = coalesce(:note, note)
             WHERE id = :id AND (revision % 2 OR note IS NOT coalesce(:note, note))""",
@@ -77,8 +82,7 @@ def move(db: Db, issue: KnownIssue, ticket: str) -> KnownIssue:
         if moved.issue == issue.issue:
             return issue
         if already := _select(db, "hash = ? AND revision % 2 = 0", [_hash(moved)]):
-            remove(db, issue.id)
-            return already[0]
+            return _absorb(db, already[0], _select(db, "id = ?", [issue.id])[0])
         [(old_hash, revision)] = db.rows("SELECT hash, revision FROM known_issues WHERE id = ?", [issue.id])
         removed = db.value("SELECT revision FROM known_issues WHERE hash = ?", [_hash(moved)]) or 0
         db.execute("DELETE FROM known_issues WHERE hash = ?", [_hash(moved)])
@@ -94,6 +98,19 @@ def move(db: Db, issue: KnownIssue, ticket: str) -> KnownIssue:
             [moved.issue, (max(revision, removed) | 1) + 1, issue.id],
         )
     return moved
+
+
+def _absorb(db: Db, kept: KnownIssue, twin: KnownIssue) -> KnownIssue:
+    """Makes one of two like patterns, with the words of both and the later opening."""
+    later = max(kept, twin, key=lambda issue: (issue.opened_after, issue.opened))
+    owner, note = joined([kept.owner, twin.owner]), joined([kept.note, twin.note])
+    db.execute(
+        """UPDATE known_issues SET revision = revision + 2, opened = ?, opened_after = ?,
+        owner = coalesce(?, owner), note = coalesce(?, note) WHERE id = ?""",
+        [later.opened, later.opened_after, owner, note, kept.id],
+    )
+    remove(db, twin.id)
+    return _select(db, "id = ?", [kept.id])[0]
 
 
 def named(db: Db, which: str, whole_tickets: bool = False) -> list[KnownIssue]:

@@ -30,6 +30,7 @@ MOST_CASES = 2_000
 _TOGGLE_FORMS = f"NAME=VALUE, NAME={UNSET} or config.NAME=VALUE, with spaces between them."
 _TOGGLES, _PASSES = "Toggles", "Triton's LLVM passes"
 _TICKET_FIELDS = "Ticket", "Owner", "Note"
+_PATIENCE_SECONDS = 2
 
 
 def _assignments(text: str) -> list[tuple[str, str]]:
@@ -201,6 +202,17 @@ class Actions:
             except InputError as refusal:
                 return refusal
 
+        # A group of its own, since a later request would take its place.
+        group = f"write {id(write)}"
+
+        def start(typed: tuple[str, ...]) -> None:
+            self.page.fetch(group, partial(write, typed), partial(done, typed))
+            self.page.app.set_timer(_PATIENCE_SECONDS, remind)
+
+        def remind() -> None:
+            if group in self.page.pending:
+                self.tui.show_message("Still saving. Another process may be writing to the database.")
+
         def done(typed: tuple[str, ...], said: str | InputError) -> None:
             if isinstance(said, InputError):
                 return self._ask_and_write(title, note, dict(zip(fields, typed, strict=True)), verb, change, str(said))
@@ -210,8 +222,7 @@ class Actions:
         def submit(*typed: str) -> AfterClose:
             if typed and not typed[0]:
                 raise InputError("Give the ticket's URL.")
-            # In a group of its own, since a later request would take its place.
-            return partial(self.page.fetch, f"write {id(write)}", partial(write, typed), partial(done, typed))
+            return partial(start, typed)
 
         self.page.app.push_screen(Form(title, note, fields, verb, submit, error))
 
@@ -236,6 +247,8 @@ class Actions:
             return f"Changed {db.edit_ticket(_name_of(ticket, db), **changes).issue}."
 
         note = "What it covers stays as it is. If another ticket has the new URL, the two become one."
+        if "\n" in (ticket.note or "") or len({pattern.note for pattern in ticket.patterns} - {None}) > 1:
+            note += " If you change the note, that one line replaces the note of every pattern."
         fields = dict(zip(_TICKET_FIELDS, shown.values(), strict=True))
         self._ask_and_write(f"Edit ticket {ticket.id}", note, fields, "Save", edit)
 

@@ -42,7 +42,7 @@ def _describe(ticket: Ticket) -> list[Paragraph]:
     """The state comes first, and the cases last, since a note can be long and they can be many."""
     facts = known.facts(ticket, _MOST_CASES)
     facts = {"state": facts.pop("state"), **facts}
-    facts["limited to"] = list(dict.fromkeys(filter(None, (pattern.describe_limits() for pattern in ticket.patterns))))
+    facts["limited to"] = known.limits(ticket)
     facts["cases"] = facts.pop("cases")
     signs = {known.state_line(state): _SIGNS[state.state] for state in ticket.devices}
     lines: list[Paragraph] = [FullName(ticket.issue)]
@@ -57,13 +57,15 @@ def _cases(state: DeviceState) -> list[str]:
     return list(state.failing or state.cases)
 
 
-def _last_failure(db: Database, runs: list[Run], state: DeviceState) -> Run:
-    """Of its first case. The newest run may pass it, or lack it, and then has nothing to bisect or bundle."""
+def _last_failure(db: Database, runs: list[Run], ticket: Ticket) -> Run:
+    """Of its first case. The newest run may pass it, lack it, or show another bug than the ticket's."""
+    state = ticket.devices[0]
     last, case = state.last_run, _cases(state)[0]
     for run in sorted(runs, key=lambda run: run.order, reverse=True):
         if run.purpose not in SIDE_PURPOSES and (run.setting, run.lane) == (last.setting, last.lane):
             result = result_in(db.store, run, case)
-            if result and not result.clean_pass and result.outcome != "skip":
+            went_wrong = result and not result.clean_pass and result.outcome != "skip"
+            if result and went_wrong and any(pattern.covers(result, run.stack) for pattern in ticket.patterns):
                 return run
     return last
 
@@ -112,7 +114,7 @@ class TicketsPage(Page):
             found = self._read_for
             if found is None or found[0] != inputs:
                 tickets, runs = workspace.tickets(), workspace.runs
-                failures = {t.id: _last_failure(workspace.db, runs, t.devices[0]) for t in tickets if t.devices}
+                failures = {t.id: _last_failure(workspace.db, runs, t) for t in tickets if t.devices}
                 found = self._read_for = inputs, tickets, failures
             return query.select(terms, TICKET_FIELDS, found[1]), len(found[1]), found[2]
 

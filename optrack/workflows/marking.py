@@ -7,8 +7,16 @@ from optrack.model.cases import is_glob
 from optrack.model.errors import InputError
 from optrack.model.known import REGEX_PREFIX, KnownIssue
 from optrack.model.runs import Run
+from optrack.model.text import printable
 from optrack.store.database import Db
 from optrack.workflows.known_issues import open_issues
+
+
+def _pattern_for(case: str) -> str:
+    """One that names this case alone. Control characters are spelt out, since no pattern is stored with them."""
+    if not is_glob(case) and not case.startswith(REGEX_PREFIX) and printable(case) == case:
+        return case
+    return REGEX_PREFIX + "".join(re.escape(c) if printable(c) == c else f"\\u{ord(c):04x}" for c in case)
 
 
 def mark_cases(
@@ -23,9 +31,7 @@ def mark_cases(
         vanished = base and (result is None or result.outcome == "skip") and result_in(db, base, case)
         speaker = vanished or (result if result and (result.bad or result.flaky) else None)
         if speaker:
-            literal = not is_glob(case) and not case.startswith(REGEX_PREFIX)
-            pattern = case if literal else REGEX_PREFIX + re.escape(case)
-            issues.append(KnownIssue(pattern, ticket, (speaker.symptom,), note=note))
+            issues.append(KnownIssue(_pattern_for(case), ticket, (speaker.symptom,), note=note))
     if not issues:
         raise InputError(f"Nothing was marked, since none of these cases fails in {run.title}.")
     return len(open_issues(db, issues, owner))

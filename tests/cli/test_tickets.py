@@ -195,3 +195,63 @@ def test_an_owner_from_one_host_and_a_note_from_another(optrack, db):
 
 def test_a_regular_expression_that_is_too_large(optrack):
     assert optrack("known", "add", "re:a{99999999999999}", "--issue", TICKET).code == 2
+
+
+@pytest.mark.parametrize(("edit", "note"), [([], "first; analysis"), (["--note", "new"], "first; new")])
+def test_a_duplicate_that_is_folded_in_loses_no_words(optrack, edit, note):
+    for case in (A, B):
+        optrack("known", "add", case, "--issue", TICKET, "--owner", "IGC", "--note", "first")
+    optrack("known", "add", A, "--issue", "duplicate", "--owner", "runtime", "--note", "analysis")
+    optrack("known", "edit", "duplicate", "--issue", TICKET, *edit)
+    ticket = shown(optrack)
+    assert (len(ticket["patterns"]), ticket["owner"], ticket["note"]) == (2, "IGC; runtime", note)
+
+
+def test_a_duplicate_that_is_folded_in_still_covers_its_failure(optrack, db, marked):
+    week(db, "1.3", "pass", purpose="check"), week(db, "1.4", "mismatch", purpose="check")
+    with Database(db.path) as opened:
+        opened.mark_known(4, CASES, "duplicate")
+    assert optrack("flips").code == 0
+    optrack("known", "edit", "duplicate", "--issue", TICKET)
+    assert optrack("flips").code == 0
+
+
+def test_a_removed_ticket_that_is_added_again_starts_afresh(optrack, db, marked):
+    optrack("merge", db.path, "--db", "lab.db")
+    optrack("known", "remove", TICKET), optrack("known", "add", A, "--issue", TICKET)
+    assert [(ticket["owner"], ticket["note"]) for (ticket,) in both_ways(optrack, db)] == [(None, None)] * 2
+
+
+def test_one_limited_pattern_does_not_speak_for_the_ticket(optrack):
+    optrack("known", "add", A, "--issue", TICKET, "--kind", "any")
+    assert "any failure" not in optrack("known", "list").out
+    optrack("known", "add", B, "--issue", TICKET, "--kind", "oom")
+    assert "any failure +1 more" in optrack("known", "list").out
+
+
+def test_a_ticket_for_a_vanished_case_says_so(optrack, db):
+    week(db, "1.1", "pass", [A]), week(db, "1.2", "skip", [A])
+    with Database(db.path) as opened:
+        opened.mark_known(2, [A], TICKET, base=1)
+    assert "vanished or flaky" in optrack("known", "list").out
+
+
+def test_a_pass_under_other_toggles_is_not_denied(optrack, db):
+    week(db, "1.1", "pass"), week(db, "1.1", "mismatch", env={"TRITON_X": "1"})
+    optrack("known", "add", A, "--issue", TICKET)
+    assert "no earlier pass is stored for that device model and variant" in optrack("known", "show", 1).out
+
+
+@pytest.mark.parametrize("parameter", ["a*b?", "a\x9b31m", "\x1b[31m", "a\r\nb"])
+def test_a_marked_case_is_covered_whatever_its_name(optrack, db, parameter):
+    cases = [f"t/test_x.py::test_y[{parameter}]"]
+    week(db, "1.1", "pass", cases), week(db, "1.2", "mismatch", cases)
+    assert optrack("flips").code == 1
+    with Database(db.path) as opened:
+        opened.mark_known(2, cases, TICKET)
+    assert optrack("flips").code == 0
+
+
+def test_a_fix_that_does_not_follow_the_only_change(optrack, db):
+    week(db, "1.1", "pass"), week(db, "1.1", "mismatch"), week(db, "1.2", "pass")
+    assert "Does not follow the driver (see run 1)." in optrack("flips", 2, 3).out

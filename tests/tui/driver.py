@@ -62,13 +62,14 @@ class User:
         lines = (" ".join(widget.render_line(y).text.split()) for y in range(widget.size.height))
         return [line for line in lines if line]
 
-    async def until(self, condition):
+    async def until(self, condition, settle=True):
         deadline = time.monotonic() + 90
         while not condition():
             assert time.monotonic() < deadline, self.screen
             self.app.poll()
             await self.pilot.pause(0.05)
-        await self.settle()
+        if settle:
+            await self.settle()
 
 
 async def finished(user):

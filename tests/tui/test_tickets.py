@@ -120,6 +120,30 @@ async def test_a_ticket_s_case_is_opened_and_bundled_where_it_last_failed_and_re
 
 
 @asynchronous
+async def test_another_bug_in_the_same_case_is_not_bundled_for_the_ticket(db):
+    for way in ("pass", "mismatch", "crash", "xfail"):
+        store_run(db, {CASE: way})
+    known.add(db, KnownIssue(CASE, URL, ("mismatch",)))
+    async with tui(db.path) as user:
+        await user.press("8", "w")
+        assert "a reproducer from run 2." in user.screen
+
+
+@asynchronous
+async def test_a_save_that_waits_for_another_writer_says_so(db):
+    known.add(db, KnownIssue("a", URL, note="two\nlines"))
+    async with tui(db.path) as user:
+        await user.press("8", "e")
+        assert "If you change the note" in user.screen
+        await user.press("down")
+        await user.type("igc")
+        with db.transaction():
+            await user.pilot.press("enter")
+            await user.until(lambda: "Still saving" in " ".join(user.messages), settle=False)
+        await user.until(lambda: "owner igc" in user.pane("ticket"))
+
+
+@asynchronous
 async def test_a_ticket_without_a_failure_does_not_open_another_s_case(db):
     store_run(db, {"a": "pass"}), store_run(db, {"a": "crash"})
     known.add(db, KnownIssue("other", URL))
