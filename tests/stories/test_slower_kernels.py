@@ -172,7 +172,8 @@ def test_a_slowdown_is_confirmed_although_the_bases_binary_crashes(optrack, cloc
 def test_what_was_not_timed_is_said(optrack, clock, intel_kernels):
     add_launch("launches/good", intel_kernels)
     add_launch("launches/stray", intel_kernels, n=2803)
-    check = ("check", "--replay", "launches", "--device", "opencl", "--confirm", 1)
+    # Untimed workers may launch at once, which the made-up clock does not allow.
+    check = ("check", "--replay", "launches", "--device", "opencl", "--confirm", 1, "-j", 1)
     optrack(*check, "--accept")
     assert "Times are not compared: run 1 did not have --time." in optrack(*check, "--time").out
     assert "--replay --time" in optrack("kernels", 1, 2).err
