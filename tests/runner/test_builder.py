@@ -78,6 +78,12 @@ def test_a_lost_process_is_no_verdict_and_is_replaced(resources, sources):
     assert build(builder, sources[0]).outcome == "pass"
 
 
+def test_a_python_that_prints_as_it_starts_still_builds(resources, sources, monkeypatch, capfd):
+    monkeypatch.syspath_prepend(write("site/sitecustomize.py", "print('Welcome to the lab')").parent.absolute())
+    assert build(builder_with(resources), sources[0]).outcome == "pass"
+    assert capfd.readouterr().out == ""
+
+
 @pytest.mark.parametrize("line", ["exec sleep 600", "exec env -i sleep 600"])
 def test_a_compiler_that_hangs_ends_with_the_run(resources, sources, monkeypatch, line):
     watched, watch = [], Scratch.watch

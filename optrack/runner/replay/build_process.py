@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from optrack.model.kernels import Kernel
 from optrack.model.results import Attempt
@@ -36,25 +36,30 @@ class Job(NamedTuple):
 
 class BuildProcess:
     def __init__(self, scratch: Path) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, __file__],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), janitor.MARK: str(scratch)},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-        )
+        # Not its standard output, to which a site's `sitecustomize` may print.
+        ours, theirs = os.pipe()
+        self._answers = os.fdopen(ours, "rb")
+        with os.fdopen(theirs, "wb"):
+            self._process = subprocess.Popen(
+                [sys.executable, __file__, str(theirs)],
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), janitor.MARK: str(scratch)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs],
+                start_new_session=True,
+            )
 
     def build(self, job: Job, watch: Callable[[int, bool], None]) -> Attempt:
         """`watch` is told of each compiler's process group, since a wrapper may clear the janitor's mark."""
-        assert self._process.stdin and self._process.stdout
+        assert self._process.stdin
         try:
             # As a plain tuple, since this module has another name over there.
             pickle.dump(tuple(job), self._process.stdin)
             self._process.stdin.flush()
-            answer: _Message = pickle.load(self._process.stdout)
+            answer: _Message = pickle.load(self._answers)
             while isinstance(answer, tuple):
                 watch(*answer)
-                answer = pickle.load(self._process.stdout)
+                answer = pickle.load(self._answers)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError, ValueError) as error:
             self._process.kill()
             raise OSError(f"the process that builds its kernel ended with status {self._process.wait()}") from error
@@ -63,19 +68,19 @@ class BuildProcess:
         return answer
 
     def close(self) -> None:
-        with suppress(BrokenPipeError), self._process:
+        with suppress(BrokenPipeError), self._answers, self._process:
             self._process.kill()
 
 
-def _send(message: _Message) -> None:
-    pickle.dump(message, sys.stdout.buffer)
-    sys.stdout.buffer.flush()
+def _send(message: _Message, answers: BinaryIO) -> None:
+    pickle.dump(message, answers)
+    answers.flush()
 
 
-def _build(job: Job) -> Attempt | OSError:
+def _build(job: Job, answers: BinaryIO) -> Attempt | OSError:
     def call(words: Sequence[str], folder: Path) -> tuple[int | None, str]:
         command, env = [job.program, *words], {**job.env, "TMPDIR": str(folder)}
-        return run_marked(command, env, folder, job.timeout, job.secrets, lambda group, alive: _send((group, alive)))
+        return run_marked(command, env, folder, job.timeout, job.secrets, lambda *group: _send(group, answers))
 
     try:
         with tempfile.TemporaryDirectory(dir=job.env[janitor.MARK]) as folder:
@@ -85,6 +90,6 @@ def _build(job: Job) -> Attempt | OSError:
 
 
 if __name__ == "__main__":
-    with suppress(EOFError, BrokenPipeError):
+    with suppress(EOFError, BrokenPipeError), os.fdopen(int(sys.argv[1]), "wb") as pipe:
         while True:
-            _send(_build(Job(*pickle.load(sys.stdin.buffer))))
+            _send(_build(Job(*pickle.load(sys.stdin.buffer)), pipe), pipe)
