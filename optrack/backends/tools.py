@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 import re
 import shlex
 import subprocess
@@ -12,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from optrack.backends.drafts import draft_of
 
 _log = logging.getLogger(__name__)
 _TOOL_SECONDS = 60
@@ -57,9 +58,8 @@ def remembered(purpose: str, files: Sequence[Path], work_out: Callable[[], str])
     value = work_out()
     with suppress(OSError):
         note.parent.mkdir(parents=True, exist_ok=True)
-        draft = note.with_suffix(f".{os.getpid()}")
-        draft.write_text(value, encoding="utf-8")
-        draft.replace(note)
+        with draft_of(note) as draft:
+            draft.write_text(value, encoding="utf-8")
     return value
 
 

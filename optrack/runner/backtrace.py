@@ -4,7 +4,6 @@ It has to be C: a handler in Python needs the interpreter's lock and its heap, a
 """
 
 import logging
-import os
 import platform
 import shutil
 import tempfile
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from optrack.backends.drafts import draft_of
 from optrack.backends.tools import output_of
 from optrack.model.machine import NATIVE_HEADING
 from optrack.model.text import digest, hex_digest
@@ -83,10 +83,9 @@ def _built(compiler: str, folder: Path) -> str | None:
     try:
         if not library.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder) as draft:
-                Path(draft, "handler.c").write_text(_SOURCE, encoding="utf-8")
-                output_of([compiler, "-shared", "-fPIC", "-o", f"{draft}/backtrace.so", f"{draft}/handler.c"])
-                os.replace(f"{draft}/backtrace.so", library)
+            with tempfile.TemporaryDirectory(dir=folder) as sources, draft_of(library) as draft:
+                Path(sources, "handler.c").write_text(_SOURCE, encoding="utf-8")
+                output_of([compiler, "-shared", "-fPIC", "-o", str(draft), f"{sources}/handler.c"])
     except OSError as error:
         logging.getLogger(__name__).debug("The handler for native backtraces was not built: %s", error)
         return None

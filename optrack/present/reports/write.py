@@ -3,10 +3,10 @@
 import importlib
 import os
 import shutil
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
+from optrack.backends.drafts import draft_of
 from optrack.model.errors import InputError
 from optrack.present.reports.outline import Report
 from optrack.present.review import Review
@@ -45,14 +45,10 @@ def _write_whole(path: Path, content: bytes) -> None:
         # Such as /dev/stdout or a pipe.
         path.write_bytes(content)
         return
-    draft = path.with_name(f".optrack-{uuid.uuid4().hex}")
-    try:
+    with draft_of(path) as draft:
         draft.write_bytes(content)
         if path.exists():
             shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_report(reviews: Sequence[Review], format: str, path: Path, without_review: Sequence[str] = ()) -> str:

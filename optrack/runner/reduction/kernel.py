@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from optrack.backends.drafts import draft_of
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.hashing import stage_hash
 from optrack.model.errors import InputError, NoVerdict
@@ -156,10 +157,9 @@ class KernelSearch:
         self.folder.mkdir(parents=True, exist_ok=True)
         files = {file: best.module, f"{Path(file).stem}.llir": best.ir.encode(), SCRIPT: script.encode()}
         for name, content in {**files, "error.txt": f"{best.built.message}\n".encode()}.items():
-            # Each file is whole at every moment, whatever ends optrack.
-            (draft := self.folder / ".draft").write_bytes(content)
-            draft.chmod(0o755 if name == SCRIPT else 0o644)
-            draft.replace(self.folder / name)
+            with draft_of(self.folder / name) as draft:
+                draft.write_bytes(content)
+                draft.chmod(0o755 if name == SCRIPT else 0o644)
 
     def _start(self, sources: Sequence[Source], target: Target, resources: ExitStack) -> _Candidate:
         """Autotuning leaves several modules of one name. The one that gives this very kernel is best."""
