@@ -20,7 +20,7 @@ from optrack.config import settings
 from optrack.model.errors import InputError
 from optrack.model.findings import SavedFinding
 from optrack.model.known import KnownIssue
-from optrack.model.options import Options, as_words
+from optrack.model.options import Options, as_words, parse_duration
 from optrack.model.progress import Progress
 from optrack.model.reduction import DEFAULT_BUDGET, Reduction
 from optrack.model.results import Result
@@ -378,7 +378,6 @@ class Database:
     ) -> Reduction:
         """Shrinks a kernel that does not build, or a launch with wrong values. `budget` is seconds, or as "10m"."""
         from optrack.compare.evidence import gather
-        from optrack.runner.schedule import parse_duration
         from optrack.workflows.reduction import Asked, case_named, reduce_case
 
         seconds = parse_duration(budget) if isinstance(budget, str) else budget

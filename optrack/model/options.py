@@ -1,5 +1,6 @@
 """What a user asks of a run, through the API or the command line."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -9,10 +10,20 @@ from optrack.model.errors import InputError
 from optrack.model.launches import ReplayStage
 from optrack.model.run_options import Keep
 
+_UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
+
 
 def as_words(given: object) -> tuple[str, ...]:
     """A lone value is a list of one, though a string is a sequence too, of letters."""
     return tuple(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
+
+
+def parse_duration(text: str) -> float:
+    part = r"([0-9]{1,9}(?:\.[0-9]+)?)([hms]|$)"
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text))
+    if not re.fullmatch(f"(?:{part})+", text) or not seconds:
+        raise InputError(f"A budget is a time such as 90s, 10m or 1h30m, not {text!r}.")
+    return seconds
 
 
 def as_text(values: Mapping[str, object]) -> dict[str, str]:

@@ -17,7 +17,6 @@ from optrack.store.database import Db
 _RUNS_CONSULTED = 30
 _LARGEST_PORTION = 24
 _LONGEST_PORTION_MS = 30_000
-_UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
 class Past(NamedTuple):
@@ -41,14 +40,6 @@ def parse_shard(text: str) -> tuple[int, int]:
 def in_shard(cases: Sequence[str], shard: tuple[int, int] | None) -> list[str]:
     """By the case's name alone, so that no host, history or other case moves it."""
     return [case for case in cases if not shard or zlib.crc32(case.encode()) % shard[1] == shard[0] - 1]
-
-
-def parse_duration(text: str) -> float:
-    part = r"([0-9]{1,9}(?:\.[0-9]+)?)([hms]|$)"
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text))
-    if not re.fullmatch(f"(?:{part})+", text) or not seconds:
-        raise InputError(f"--budget takes a time such as 90s, 10m or 1h30m, not {text!r}.")
-    return seconds
 
 
 def recall(db: Db, cases: Sequence[Case], device: str | None, leaving_out: int) -> dict[str, Past]:

@@ -12,6 +12,7 @@ from optrack import Database, Options
 from optrack.compare.history import result_in
 from optrack.compare.tickets import Ticket
 from optrack.model.errors import EXIT_BAD, InputError
+from optrack.model.options import parse_duration
 from optrack.model.repro import arguments_in, command_line, native_command, rerun_options
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
@@ -148,6 +149,7 @@ class Actions:
             raise InputError("It is being diagnosed. To cancel that, press 6 and x.")
 
         def submit(budget: str, folder: str) -> AfterClose:
+            parse_duration(budget)
             task = partial(tasks.diagnose, base.id, run.id, case, _path(folder), budget)
             flags = "--base", base.id, "--run", run.id, "--budget", budget, "--tickets", _path(folder)
             return partial(self.tui.start_job, title, task, _command("diagnose", case, *flags), self.tui.announce)

@@ -28,7 +28,7 @@ _NOTHING_YET = (
     "Nothing has been found yet. Press d to look for the launch, the side, the LLVM pass and a workaround,"
     " and to write a ticket. B runs one search alone."
 )
-#: In fewer lines, the header gives way to the diffs.
+#: In fewer lines, the header shrinks to the verdict, to leave room for the diffs.
 _ROOMY_HEIGHT = 30
 
 
@@ -87,6 +87,7 @@ class DiagnosisPage(Page):
     def body(self) -> ComposeResult:
         self.failures, self.zoomed = Failures(), False
         self.review: Review | None = None
+        self._verdict: Line = []
         self._has_diffs = False
         #: The case that was selected on the screen before, and the one that the cursor was on here.
         self._wanted: str | None = None
@@ -126,7 +127,7 @@ class DiagnosisPage(Page):
         if new is None:
             return
         if self.review is None:
-            self.header.write(flip_text.header(base, new))
+            self._show_header()
         if base is None:
             return self._list(None, Failures(), "Nothing to compare with. Press b to choose a base.")
 
@@ -136,7 +137,7 @@ class DiagnosisPage(Page):
 
         def show(found: tuple[Review, Span, Failures]) -> None:
             review, verdict, failures = found
-            self.header.write(flip_text.header(base, new, [verdict]))
+            self._verdict = [verdict]
             none = "No case has begun to fail, or fails in a new way."
             none = "No failure is known, but there is no verdict." if review.comparison.why_no_verdict() else none
             self._list(review, failures, "No failure matches." if terms else none)
@@ -186,8 +187,17 @@ class DiagnosisPage(Page):
         self._missing = ""
         self._show_current()
 
+    def _show_header(self) -> None:
+        review, base, new = self.review, self.workspace.base, self.workspace.new
+        if review is None:
+            self.header.write(flip_text.header(base, new) if new else [])
+        elif self._has_diffs and self.size.height < _ROOMY_HEIGHT:
+            self.header.write([[(f"run {review.base.id} → run {review.new.id} ", "bold"), *self._verdict]])
+        else:
+            self.header.write(flip_text.header(review.base, review.new, self._verdict))
+
     def _show_current(self) -> None:
-        flip, failures, review = self.current, self.failures, self.review
+        flip, failures = self.current, self.failures
         found = failures.findings.get(flip.case, []) if flip else []
         self.answers.set_titles(flip.case if flip else "")
         self.answers.write(self._describe(flip, found) if flip else [])
@@ -195,11 +205,10 @@ class DiagnosisPage(Page):
         self.zoomed = self.zoomed and bool(saved)
         self.set_class(bool(saved), "with-diff")
         self.query_one("#found").display = not self.zoomed
-        self.header.display = not self._has_diffs or self.size.height >= _ROOMY_HEIGHT
+        self._show_header()
         title = f"{plural(len(failures.flips), 'failure')}, {len(failures.findings):,} with findings"
-        runs = f"run {review.base.id} → run {review.new.id}" if review and not self.header.display else ""
         missing = f"{shortened(self._missing, 40)} is not in this list" if self._missing else ""
-        self.rows.set_titles(title if flip else "Failures", "; ".join(filter(None, [missing, runs])))
+        self.rows.set_titles(title if flip else "Failures", missing)
         if saved:
             self.diff.set_titles(finding_text.diff_title(saved), "z zooms; ← → scroll sideways")
         elif self.diff.has_focus:

@@ -19,7 +19,7 @@ from optrack.model.cases import Case
 from optrack.model.errors import EXIT_FAULT, InputError, NoVerdict, OptrackError
 from optrack.model.findings import Finding, Question, SavedFinding, seen_on
 from optrack.model.flips import Flip
-from optrack.model.options import Options
+from optrack.model.options import Options, parse_duration
 from optrack.model.progress import Progress
 from optrack.model.reduction import DEFAULT_BUDGET, Reduction
 from optrack.model.results import WRONG_VALUES
@@ -28,7 +28,6 @@ from optrack.present.findings import TITLES
 from optrack.present.review import Review
 from optrack.present.ticket import REDUCED
 from optrack.runner.request import Request, request_of
-from optrack.runner.schedule import parse_duration
 from optrack.store import findings, runs
 from optrack.store.database import Db
 from optrack.workflows.bisection.passes import Passes

@@ -10,7 +10,7 @@ from pathlib import Path
 from optrack.config.settings import NamedStack, Settings
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.launches import OPENCL
-from optrack.model.options import Options
+from optrack.model.options import Options, parse_duration
 from optrack.model.pasted import parse_pasted, parse_pasted_words
 from optrack.model.run_options import DEFAULT_TIMEOUT
 from optrack.model.runs import Engine
@@ -19,7 +19,7 @@ from optrack.model.stack import check_field
 from optrack.model.variant import Variant
 from optrack.runner.detect.devices import check_device
 from optrack.runner.request import Request
-from optrack.runner.schedule import parse_duration, parse_shard
+from optrack.runner.schedule import parse_shard
 from optrack.runner.smoke import SMOKE, SMOKE_NAME
 from optrack.runner.target import SAMPLE_INDEX, Target
 from optrack.store import runs

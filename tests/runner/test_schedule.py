@@ -5,8 +5,9 @@ from real import outcomes_of, suite, write
 
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
+from optrack.model.options import parse_duration
 from optrack.runner import reuse
-from optrack.runner.schedule import Past, by_coverage, in_shard, parse_duration, parse_shard, portions
+from optrack.runner.schedule import Past, by_coverage, in_shard, parse_shard, portions
 
 CASES = [Case(f"{op}:float32:{sample}") for op in ("add", "exp", "sum") for sample in range(4)]
 

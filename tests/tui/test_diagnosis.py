@@ -45,7 +45,9 @@ async def test_the_screen_opens_at_the_selected_failure_and_the_diff_can_fill_it
         # What was found about a failure is still told once it is fixed.
         await user.press("x")
         assert user.pane("failures")[0].startswith(f"▌▲ {CASE} Pass:")
-        assert "Found about its failure in run 4 (nightly):" in user.pane("answers") and "run 4 → run 3" in user.screen
+        assert "Found about its failure in run 4 (nightly):" in user.pane("answers")
+        (header,) = user.pane("header")
+        assert header.startswith("run 4 → run 3 FAIL: ")
         await user.press("d")
         assert user.messages == ["It does not fail in run 3 (nightly). x swaps the two runs."]
         await user.press("z", "slash", "enter", "j")
@@ -116,8 +118,11 @@ def planted(optrack, intel_triton, intel_kernels, tmp_path):
 async def test_a_diagnosis_is_started_and_its_pass_and_ticket_arrive(planted):
     async with tui(planted) as user:
         await user.press("9", "d", "ctrl+u", *"soon", "enter")
+        assert "A budget is a time such as" in user.screen and not user.app.jobs
+        Path("taken").touch()
+        await user.press("ctrl+u", *"5m", "down", "ctrl+u", *"taken", "enter")
         assert (await finished(user)).code == 2 and "Diagnosis: refused" in user.screen
-        assert "soon" in user.pane("answers")[2]
+        assert "Tickets cannot go into" in user.pane("answers")[2]
         await user.press("d", "enter")
         assert "diagnosing…" in user.screen
         job = await finished(user)

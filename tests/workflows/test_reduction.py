@@ -128,7 +128,7 @@ def test_what_is_missing_is_named(optrack, intel_kernels, monkeypatch, reducer):
 
     assert "chunk_f64.llir: put that beside the module" in refusal()
     assert "Cannot read --llir" in refusal("--llir", "nowhere")
-    assert "--budget takes a time" in refusal("--budget", "soon")
+    assert "A budget is a time" in refusal("--budget", "soon")
     bare = write("bare", f'#!/bin/sh\nexec {sys.executable} -I -S "$@"')
     assert "no Triton" in refusal("--llir", ir, "--python", bare)
     monkeypatch.setenv("PYTHONPATH", str(fetched("triton-intel")), prepend=os.pathsep)
