@@ -78,6 +78,14 @@ def test_a_lost_process_is_no_verdict_and_is_replaced(resources, sources):
     assert build(builder, sources[0]).outcome == "pass"
 
 
+def test_an_interrupted_run_may_close_it_twice(resources, sources):
+    builder = builder_with(resources)
+    assert build(builder, sources[0]).outcome == "pass"
+    builder.close(), builder.close()
+    with pytest.raises(Unusable):
+        build(builder, sources[0], Cache("second"))
+
+
 def test_a_python_that_prints_as_it_starts_still_builds(resources, sources, monkeypatch, capfd):
     monkeypatch.syspath_prepend(write("site/sitecustomize.py", "print('Welcome to the lab')").parent.absolute())
     assert build(builder_with(resources), sources[0]).outcome == "pass"

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -68,7 +68,7 @@ class BuildProcess:
         return answer
 
     def close(self) -> None:
-        with suppress(BrokenPipeError), self._answers, self._process:
+        with suppress(BrokenPipeError), closing(self._answers), self._process:
             self._process.kill()
 
 
