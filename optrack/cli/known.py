@@ -122,7 +122,7 @@ def show(which: str, db: Database, as_json: bool) -> None:
 @db_option
 @json_option
 def edit(which: str, issue: str | None, owner: str | None, note: str | None, db: Database, as_json: bool) -> None:
-    """Change the ticket with this id, pattern or URL. What it covers stays the same."""
+    """Change the ticket with this id, pattern or URL. This reopens nothing."""
     ticket = db.edit_ticket(which, issue=issue, owner=owner, note=note)
     if as_json:
         emit_json({"ticket": ticket_document(ticket)})

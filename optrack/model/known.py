@@ -92,10 +92,13 @@ class KnownIssue:
 
 
 def joined(texts: Iterable[str | None]) -> str | None:
-    """Several patterns' owners or notes as one text, without those that another already holds."""
-    distinct = list(dict.fromkeys(filter(None, texts)))
-    held = {part for text in distinct if "; " in text for part in text.split("; ")}
-    return "; ".join(text for text in distinct if text not in held) or None
+    """Several patterns' owners or notes as one text, without the parts that an earlier one already holds."""
+    parts, held = list[str](), set[str]()
+    for text in filter(None, texts):
+        new = [part for part in text.split("; ") if part not in held]
+        parts += new
+        held.update(new)
+    return "; ".join(parts) or None
 
 
 class KnownIndex:

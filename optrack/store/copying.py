@@ -52,12 +52,17 @@ _RANKS = """SELECT case_id, outcome IN ('fail', 'crash', 'timeout') OR flaky, at
 
 
 def _settle(ours: Sequence[Any], issue: dict[str, Any]) -> bool:
-    """Whether the arriving issue changes ours. If both had as many edits, it becomes what both databases keep."""
+    """Whether the arriving issue changes ours. Unless it had more edits, it becomes what both databases keep."""
     revision, opened, *texts = ours
-    if revision != issue["revision"]:
-        return bool(revision < issue["revision"])
+    if revision < issue["revision"]:
+        return True
+    ours_wins, issue["revision"] = revision > issue["revision"], revision
+    if ours_wins and revision % 2:
+        # Ours is removed.
+        return False
     for name, text in zip(("owner", "note"), texts, strict=True):
-        issue[name] = max((given for given in (text, issue[name]) if given is not None), default=None)
+        given = [each for each in (text, issue[name]) if each is not None]
+        issue[name] = max(given[:1] if ours_wins else given, default=None)
     return issue["opened"] > opened or [issue["owner"], issue["note"]] != texts
 
 
@@ -129,7 +134,7 @@ class Copier:
         return self.source.rows("SELECT uid, accepted FROM baselines b JOIN runs r ON r.id = run_id ORDER BY b.id")
 
     def known_issues(self) -> int:
-        """Takes those that are new or were edited more often, removals included, and says how many."""
+        """Takes those that are new or were edited, removals included, and says how many."""
         changed = 0
         for row in self.source.rows(f"SELECT hash, {', '.join(_ISSUE_COLUMNS)} FROM known_issues ORDER BY id"):
             issue = dict(zip(_ISSUE_COLUMNS, row[1:], strict=True))

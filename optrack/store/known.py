@@ -41,9 +41,9 @@ def add(db: Db, issue: KnownIssue) -> KnownIssue:
         issue_id = interned.intern(db, "known_issues", row, _hash(issue))
         if db.value("SELECT revision % 2 FROM known_issues WHERE id = ?", [issue_id]):
             reopen(db, issue_id)
-            # Empty rather than null, which a merge would fill in from an older copy.
+            # A text becomes empty rather than null, which a merge would fill in from an older copy. Null stays null.
             db.execute(
-                "UPDATE known_issues SET owner = '', note = '' WHERE id = ?",
+                "UPDATE known_issues SET owner = substr(owner, 1, 0), note = substr(note, 1, 0) WHERE id = ?",
                 [issue_id],
             )
         db.execute(

@@ -248,7 +248,7 @@ class Actions:
                 return "Nothing was changed."
             return f"Changed {db.edit_ticket(_name_of(ticket, db), **changes).issue}."
 
-        note = "What it covers stays as it is. If another ticket has the new URL, the two become one."
+        note = "This reopens nothing. If another ticket has the new URL, the two become one."
         if "\n" in (ticket.note or "") or len({pattern.note for pattern in ticket.patterns} - {None}) > 1:
             note += " If you change the note, that one line replaces the note of every pattern."
         fields = dict(zip(_TICKET_FIELDS, shown.values(), strict=True))

@@ -94,7 +94,7 @@ def one_ticket(db: Db, which: str) -> list[KnownIssue]:
 def edit_ticket(
     db: Db, issues: Sequence[KnownIssue], ticket: str | None, owner: str | None, note: str | None
 ) -> list[KnownIssue]:
-    """Returns all the ticket's patterns. What it covers stays as it is."""
+    """Returns all the ticket's patterns. It reopens nothing."""
     with db.transaction():
         known.annotate(db, issues[0].issue, owner, note)
         name = [known.move(db, issue, ticket) for issue in issues][0].issue if ticket else issues[0].issue

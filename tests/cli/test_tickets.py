@@ -186,9 +186,12 @@ def test_a_note_elsewhere_does_not_bring_a_ticket_back(optrack, db, marked, chan
     assert [len(side) for side in both_ways(optrack, db)] == [len(left) + 1] * 2
 
 
-def test_an_owner_from_one_host_and_a_note_from_another(optrack, db):
+@pytest.mark.parametrize("owners", [["IGC"], ["runtime", "IGC"]])
+def test_an_owner_from_one_host_and_a_note_from_another(optrack, db, owners):
     optrack("known", "add", A, "--issue", TICKET), optrack("merge", db.path, "--db", "lab.db")
-    optrack("known", "edit", 1, "--owner", "IGC"), optrack("known", "edit", 1, "--note", "asked", "--db", "lab.db")
+    for owner in owners:
+        optrack("known", "edit", 1, "--owner", owner)
+    optrack("known", "edit", 1, "--note", "asked", "--db", "lab.db")
     assert [(ticket["owner"], ticket["note"]) for (ticket,) in both_ways(optrack, db)] == [("IGC", "asked")] * 2
     assert "0 known issues" in optrack("merge", "lab.db").out
 
@@ -220,6 +223,24 @@ def test_a_removed_ticket_that_is_added_again_starts_afresh(optrack, db, marked)
     optrack("merge", db.path, "--db", "lab.db")
     optrack("known", "remove", TICKET), optrack("known", "add", A, "--issue", TICKET)
     assert [(ticket["owner"], ticket["note"]) for (ticket,) in both_ways(optrack, db)] == [(None, None)] * 2
+
+
+def test_a_ticket_that_was_added_again_takes_another_host_s_note(optrack, db):
+    optrack("known", "add", A, "--issue", TICKET), optrack("known", "remove", TICKET)
+    optrack("known", "add", A, "--issue", TICKET), optrack("merge", db.path, "--db", "lab.db")
+    optrack("known", "edit", TICKET, "--owner", "IGC"), optrack("known", "reopen", TICKET)
+    optrack("known", "edit", TICKET, "--note", "analysis", "--db", "lab.db")
+    assert [(ticket["owner"], ticket["note"]) for (ticket,) in both_ways(optrack, db)] == [("IGC", "analysis")] * 2
+
+
+def test_two_duplicates_that_are_folded_in_repeat_no_words(optrack):
+    for case in (A, B):
+        optrack("known", "add", case, "--issue", TICKET, "--owner", "IGC", "--note", "fixed in 2.28; ask again")
+    for case, owner, note in ((A, "runtime", ["--note", "analysis"]), (B, "driver", [])):
+        optrack("known", "add", case, "--issue", "duplicate", "--owner", owner, *note)
+        optrack("known", "edit", "duplicate", "--issue", TICKET)
+    ticket = shown(optrack)
+    assert (ticket["owner"], ticket["note"]) == ("IGC; runtime; driver", "fixed in 2.28; ask again; analysis")
 
 
 def test_one_limited_pattern_does_not_speak_for_the_ticket(optrack):
