@@ -47,8 +47,8 @@ def add(db: Db, issue: KnownIssue) -> KnownIssue:
                 [issue_id],
             )
         db.execute(
-            """UPDATE known_issues SET revision = revision + 2 - revision % 2, note = coalesce(:note, note)
-            WHERE id = :id AND (revision % 2 OR note IS NOT coalesce(:note, note))""",
+            """UPDATE known_issues SET revision = revision + 2, note = :note
+            WHERE id = :id AND :note IS NOT NULL AND note IS NOT :note""",
             {"note": note, "id": issue_id},
         )
     return _select(db, "id = ?", [issue_id])[0]

@@ -68,6 +68,7 @@ class BuildProcess:
         return answer
 
     def close(self) -> None:
+        # An interrupted run closes this twice, and a closed file refuses to enter a `with` of its own.
         with suppress(BrokenPipeError), closing(self._answers), self._process:
             self._process.kill()
 
