@@ -10,8 +10,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from optrack.backends.drafts import draft_of
 
 _log = logging.getLogger(__name__)
@@ -51,6 +49,8 @@ def first_match(path: str, pattern: str) -> str | None:
 
 def remembered(purpose: str, files: Sequence[Path], work_out: Callable[[], str]) -> str:
     """torch's libraries run to gigabytes. No edit can keep a file's ctime, so what was read from them still holds."""
+    from platformdirs import user_cache_path
+
     states = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files]
     note = user_cache_path("optrack") / "files" / hashlib.sha256(json.dumps([purpose, states]).encode()).hexdigest()
     with suppress(OSError):

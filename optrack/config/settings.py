@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import tomli
-
 from optrack.config.table import Table
 from optrack.model.errors import InputError, did_you_mean
 from optrack.model.kernel_limits import FAILING_EVENTS, NO_LIMITS, Limits
@@ -58,6 +56,8 @@ class Settings:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    import tomli
+
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB.")

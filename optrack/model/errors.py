@@ -1,7 +1,5 @@
 """The failures that a user is told about in one message, and the exit codes."""
 
-import difflib
-import heapq
 from collections.abc import Callable, Iterable, Sequence
 from os.path import commonprefix
 
@@ -41,6 +39,9 @@ def _shared_ends(one: str, other: str) -> int:
 
 def did_you_mean(name: str, known: Iterable[str], spelt: Callable[[str], str] = str) -> str:
     """A sentence with the nearest names, starting with a space; empty when none is near."""
+    import difflib
+    import heapq
+
     names = sorted(known)
     containing = sorted((other for other in names if len(name) > 2 and name.lower() in other.lower()), key=len)
     # difflib takes seconds over a suite's 75,000 names, and a slip leaves both ends of a name as they were.

@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from statistics import NormalDist, median
 from typing import Literal, NamedTuple
 
 from optrack.model.cases import Case
@@ -16,6 +15,13 @@ LEAST_PERCENT, MOST_CHANCE = 5.0, 0.001
 
 #: Worst first. `maybe` is what two runs show until a fresh measurement has been made.
 Speed = Literal["slower", "maybe_slower", "too_noisy", "faster", "maybe_faster", "same", "too_short"]
+
+
+def _median(samples: Sequence[float]) -> float:
+    # Every command loads this module, and few of them meet a timing.
+    from statistics import median
+
+    return median(samples)
 
 
 class Timing(NamedTuple):
@@ -32,7 +38,7 @@ class Timing(NamedTuple):
 
     @property
     def median(self) -> float:
-        return round(median(self.samples), 3)
+        return round(_median(self.samples), 3)
 
     @property
     def too_short(self) -> bool:
@@ -45,11 +51,11 @@ def chance(before: Sequence[float], after: Sequence[float]) -> float:
     wins = sum(bisect_left(ordered, sample) + bisect_right(ordered, sample) for sample in after) / 2
     ties = sum(alike**3 - alike for alike in Counter([*before, *after]).values())
     variance = pairs / 12 * (count + 1 - ties / (count * (count - 1)))
-    return NormalDist().cdf((pairs / 2 - wins + 0.5) / math.sqrt(variance)) if variance > 0 else 1.0
+    return math.erfc((wins - pairs / 2 - 0.5) / math.sqrt(2 * variance)) / 2 if variance > 0 else 1.0
 
 
 def _has_grown(before: Sequence[float], after: Sequence[float]) -> bool:
-    return median(after) >= median(before) * (1 + LEAST_PERCENT / 100)
+    return _median(after) >= _median(before) * (1 + LEAST_PERCENT / 100)
 
 
 def _is_slower(before: Sequence[float], after: Sequence[float]) -> bool:
@@ -73,7 +79,7 @@ class TimeChange(NamedTuple):
     @property
     def percent(self) -> float:
         """By the fresh measurement, where there is one."""
-        before, after = map(median, self._deciding)
+        before, after = map(_median, self._deciding)
         return 100 * (after - before) / before if before else math.inf if after else 0.0
 
     @property
