@@ -41,6 +41,8 @@ class Comparison:
     limits: Limits = NO_LIMITS
     #: Only where there are limits, since the verdict needs it only then.
     kernels: KernelComparison | None = None
+    #: How many of the cases that both runs have were given other inputs.
+    other_inputs: int = 0
 
     @property
     def changed(self) -> Changes:
@@ -65,7 +67,7 @@ def compare(
     db: Db, base: Run, new: Run, with_drift: bool = False, gating: bool = False, limits: Limits = NO_LIMITS
 ) -> Comparison:
     """When gating, as a check and an imported base always do, a failure needs an accepted counterpart to pass."""
-    compared, ran_in_both, differing = results.shared_cases(db, base.id, new.id, with_drift)
+    compared, ran_in_both, other_inputs, differing = results.shared_cases(db, base.id, new.id, with_drift)
     pairs: list[Pair] = list(differing)
     precedents, rest = Precedents(db, base, new), Unmatched([], 0, [], [], [])
     gating = gating or new.purpose == "check" or base.engine == "import"
@@ -96,6 +98,7 @@ def compare(
         rest.dropped,
         limits,
         kernels,
+        other_inputs,
     )
 
 

@@ -160,9 +160,8 @@ class Review:
             notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")
         if toggled and not comparison.flips and (evidence := stages.no_effect(self.db, base, new)):
             notes.append(f"The toggles had no effect: {evidence}.")
-        # An import has no inputs, so its results need not be read.
-        if base.engine != "import" and (other_inputs := results.cases_with_other_inputs(self.db, base.id, new.id)):
-            notes.append(f"{plural(other_inputs, 'case')} had other inputs in the two runs.")
+        if comparison.other_inputs:
+            notes.append(f"{plural(comparison.other_inputs, 'case')} had other inputs in the two runs.")
         if reusing := [run.title for run in (base, new) if run.options.reuse]:
             notes.append(f"Reuse of Inductor's generated code was on in {' and '.join(reusing)}.")
         notes += [f"{run.title}: {run.options.coverage}" for run in (base, new) if run.options.coverage]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from optrack.model.cases import Case, sort_key
 from optrack.model.results import Result, Role
@@ -178,13 +178,26 @@ def differing_pairs(db: Db, base_id: int, new_id: int, with_drift: bool, most: i
     return _pairs(db, f"{_MAY_HAVE_FLIPPED} LIMIT :most", parameters)
 
 
-def shared_cases(db: Db, base_id: int, new_id: int, with_drift: bool) -> tuple[int, int, list[tuple[Result, Result]]]:
-    """From one pass: how many cases both runs have, how many of those neither skipped, and the `differing_pairs`."""
+class SharedCases(NamedTuple):
+    """The cases that two runs both have."""
+
+    total: int
+    #: Skipped by neither.
+    ran: int
+    with_other_inputs: int
+    #: As `differing_pairs`.
+    differing: list[tuple[Result, Result]]
+
+
+def shared_cases(db: Db, base_id: int, new_id: int, with_drift: bool) -> SharedCases:
+    """From one pass, since joining the two runs is most of a comparison's work."""
     both = {"base": base_id, "new": new_id}
     query = f"""SELECT count(*), count(*) FILTER (WHERE a.outcome != 'skip' AND b.outcome != 'skip'),
+        count(*) FILTER (WHERE a.inputs_id != b.inputs_id),
         json_group_array(a.case_id) FILTER (WHERE {_MAY_HAVE_FLIPPED}) FROM {_PAIRED} WHERE a.run_id = :base"""
-    shared, ran, ids = db.rows(query, {**both, "drift": with_drift})[0]
-    return shared, ran, _pairs(db, "a.case_id IN (SELECT value FROM json_each(:ids))", {**both, "ids": ids})
+    total, ran, with_other_inputs, ids = db.rows(query, {**both, "drift": with_drift})[0]
+    differing = _pairs(db, "a.case_id IN (SELECT value FROM json_each(:ids))", {**both, "ids": ids})
+    return SharedCases(total, ran, with_other_inputs, differing)
 
 
 def only_in(db: Db, run_id: int, other_id: int) -> list[Result]:
@@ -206,13 +219,6 @@ def evidence_pairs(db: Db, base_id: int, new_id: int) -> list[tuple[int | None, 
 def outputs_compared(db: Db, base_id: int, new_id: int) -> bool:
     query = f"SELECT 1 FROM {_PAIRED} WHERE a.run_id = :base AND a.output_hash = b.output_hash LIMIT 1"
     return bool(db.value(query, {"base": base_id, "new": new_id}))
-
-
-def cases_with_other_inputs(db: Db, base_id: int, new_id: int) -> int:
-    query = f"SELECT count(*) FROM {_PAIRED} WHERE a.run_id = :base"
-    # The first test spares a result without inputs the join.
-    query += " AND a.inputs_id IS NOT NULL AND a.inputs_id != b.inputs_id"
-    return int(db.value(query, {"base": base_id, "new": new_id}))
 
 
 def costs(db: Db, run_id: int) -> list[tuple[Case, int, int | None, bool]]:
