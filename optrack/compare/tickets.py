@@ -11,7 +11,7 @@ from optrack.compare.precedents import results_in, shows_fix_of
 from optrack.model.cases import Case, sort_key
 from optrack.model.findings import Question, SavedFinding
 from optrack.model.flips import inputs_differ
-from optrack.model.known import KnownIndex, KnownIssue, joined
+from optrack.model.known import KnownIndex, KnownIssue, joined, joined_owners
 from optrack.model.results import Result
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.store import findings, results, runs
@@ -70,7 +70,7 @@ class Ticket:
 
     @property
     def owner(self) -> str | None:
-        return joined(pattern.owner for pattern in self.patterns)
+        return joined_owners(pattern.owner for pattern in self.patterns)
 
     @property
     def note(self) -> str | None:

@@ -91,14 +91,16 @@ class KnownIssue:
         return ", ".join(filter(None, ["/".join(symptoms), self.device, versions]))
 
 
-def joined(texts: Iterable[str | None]) -> str | None:
-    """Several patterns' owners or notes as one text, without the parts that an earlier one already holds."""
-    parts, held = list[str](), set[str]()
-    for text in filter(None, texts):
-        new = [part for part in text.split("; ") if part not in held]
-        parts += new
-        held.update(new)
-    return "; ".join(parts) or None
+def joined(notes: Iterable[str | None]) -> str | None:
+    """Several patterns' notes as one text. Each stays whole, and is left out only if another holds all of it."""
+    distinct = list(dict.fromkeys(filter(None, notes)))
+    longer = [note for note in distinct if "; " in note]
+    own = (note for note in distinct if not any(note != other and f"; {note}; " in f"; {other}; " for other in longer))
+    return "; ".join(own) or None
+
+
+def joined_owners(owners: Iterable[str | None]) -> str | None:
+    return joined(name for owner in filter(None, owners) for name in owner.split("; "))
 
 
 class KnownIndex:

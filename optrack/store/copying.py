@@ -30,40 +30,31 @@ _SHARED_COLUMNS = {
     "kernel_sets": ("rules", "artifacts", "kernels"),
     "details": ("message", "log_hash", "mismatch_count", "mismatch_total", "max_abs", "max_rel", "elements"),
 }
-_ISSUE_COLUMNS = (
-    "pattern",
-    "issue",
-    "ways",
-    "device",
-    "stack_field",
-    "low",
-    "high",
-    "note",
-    "created",
-    "revision",
-    "opened",
-    "opened_after",
-    "owner",
-)
+_EDITABLE = ("revision", "opened", "opened_after", "owner", "owner_edited", "note", "note_edited")
+_ISSUE_COLUMNS = ("pattern", "issue", "ways", "device", "stack_field", "low", "high", "created", *_EDITABLE)
 # Of two results of one case, the higher is kept. A failure is never traded for a pass, and a run that has gone on
 # since it was last merged only ever ranks higher.
 _RANKS = """SELECT case_id, outcome IN ('fail', 'crash', 'timeout') OR flaky, attempts, outcome = 'xpass'
     FROM results WHERE run_id = ?"""
 
 
-def _settle(ours: Sequence[Any], issue: dict[str, Any]) -> bool:
-    """Whether the arriving issue changes ours. Unless it had more edits, it becomes what both databases keep."""
-    revision, opened, *texts = ours
-    if revision < issue["revision"]:
-        return True
-    ours_wins, issue["revision"] = revision > issue["revision"], revision
-    if ours_wins and revision % 2:
-        # Ours is removed.
-        return False
-    for name, text in zip(("owner", "note"), texts, strict=True):
-        given = [each for each in (text, issue[name]) if each is not None]
-        issue[name] = max(given[:1] if ours_wins else given, default=None)
-    return issue["opened"] > opened or [issue["owner"], issue["note"]] != texts
+def _taken(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
+    """The columns in which the arriving issue outranks ours. Either way round, both databases end with the same."""
+    is_ahead = theirs["revision"] > ours["revision"]
+    if ours["revision"] % 2 or theirs["revision"] % 2:
+        # What a removed issue covered, or said, is never mixed into one that stands.
+        return list(_EDITABLE) if is_ahead else []
+    taken = ["revision"] if is_ahead else []
+    if (theirs["opened"], is_ahead) > (ours["opened"], False):
+        taken += ["opened", "opened_after"]
+
+    def rank(issue: dict[str, Any], name: str) -> tuple[str, bool, int, str]:
+        # Format 1 kept no time of an edit, and counted them in the revision.
+        return issue[f"{name}_edited"], issue[name] is not None, issue["revision"], issue[name] or ""
+
+    for name in ("owner", "note"):
+        taken += [name, f"{name}_edited"] if rank(theirs, name) > rank(ours, name) else []
+    return taken
 
 
 class Copier:
@@ -135,23 +126,23 @@ class Copier:
 
     def known_issues(self) -> int:
         """Takes those that are new or were edited, removals included, and says how many."""
-        changed = 0
-        for row in self.source.rows(f"SELECT hash, {', '.join(_ISSUE_COLUMNS)} FROM known_issues ORDER BY id"):
-            issue = dict(zip(_ISSUE_COLUMNS, row[1:], strict=True))
-            ours = self.target.rows("SELECT revision, opened, owner, note FROM known_issues WHERE hash = ?", [row[0]])
-            if not ours or _settle(ours[0], issue):
-                seen = self.source.value(
-                    "SELECT json_group_array(uid) FROM runs WHERE id <= ?", [issue["opened_after"]]
-                )
-                newest = "SELECT max(id) FROM runs WHERE uid IN (SELECT value FROM json_each(?))"
-                issue["opened_after"] = self.target.value(newest, [seen]) or 0
-                key = interned.intern(self.target, "known_issues", issue, row[0])
-                self.target.execute(
-                    """UPDATE known_issues SET revision = :revision, note = coalesce(:note, note),
-                    owner = coalesce(:owner, owner),
-                    opened = max(opened, :opened), opened_after = iif(:opened < opened, opened_after, :opened_after)
-                    WHERE id = :id""",
-                    {**issue, "id": key},
-                )
-                changed += 1
+        changed, columns = 0, ", ".join(_ISSUE_COLUMNS)
+        for key, *row in self.source.rows(f"SELECT hash, {columns} FROM known_issues ORDER BY id"):
+            issue = dict(zip(_ISSUE_COLUMNS, row, strict=True))
+            if ours := self.target.rows(f"SELECT {columns} FROM known_issues WHERE hash = ?", [key]):
+                issue = {name: issue[name] for name in _taken(dict(zip(_ISSUE_COLUMNS, ours[0], strict=True)), issue)}
+            if "opened_after" in issue:
+                issue["opened_after"] = self._newest_run_up_to(issue["opened_after"])
+            if not ours:
+                interned.intern(self.target, "known_issues", issue, key)
+            elif issue:
+                changes = ", ".join(f"{name} = ?" for name in issue)
+                self.target.execute(f"UPDATE known_issues SET {changes} WHERE hash = ?", [*issue.values(), key])
+            changed += bool(issue)
         return changed
+
+    def _newest_run_up_to(self, source_run: int) -> int:
+        """Its id in the target."""
+        seen = self.source.value("SELECT json_group_array(uid) FROM runs WHERE id <= ?", [source_run])
+        newest = "SELECT max(id) FROM runs WHERE uid IN (SELECT value FROM json_each(?))"
+        return int(self.target.value(newest, [seen]) or 0)

@@ -55,9 +55,11 @@ CREATE TABLE findings (
     created TEXT NOT NULL
 );
 
--- A ticket is the rows that share `issue`. An owner or a note that was cleared is empty, so that a merge can tell it
--- from one that was never given.
+-- A ticket is the rows that share `issue`. The owner and the note each have the time of their last edit, and the
+-- later edit wins a merge.
 ALTER TABLE known_issues ADD COLUMN owner TEXT;
+ALTER TABLE known_issues ADD COLUMN owner_edited TEXT NOT NULL DEFAULT '';
+ALTER TABLE known_issues ADD COLUMN note_edited TEXT NOT NULL DEFAULT '';
 
 -- When the label or the note was last edited; the later edit wins a merge.
 ALTER TABLE runs ADD COLUMN note TEXT;

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from optrack.model.errors import InputError, did_you_mean
-from optrack.model.known import KnownIssue, joined
+from optrack.model.known import KnownIssue, joined, joined_owners
 from optrack.model.runs import now
 from optrack.model.secrets import mask_id
 from optrack.model.text import digest, printable
@@ -35,22 +35,13 @@ def _hash(issue: KnownIssue) -> int:
 def add(db: Db, issue: KnownIssue) -> KnownIssue:
     """Adding the same issue again changes only its note, unless it had been removed."""
     with db.transaction():
-        note = issue.note and interned.storable(issue.note)
         opening = {"opened": issue.opened, "opened_after": runs.newest_id(db)}
-        row = {**_identity(issue), **opening, "created": issue.created, "note": note}
+        row = {**_identity(issue), **opening, "created": issue.created}
         issue_id = interned.intern(db, "known_issues", row, _hash(issue))
         if db.value("SELECT revision % 2 FROM known_issues WHERE id = ?", [issue_id]):
             reopen(db, issue_id)
-            # A text becomes empty rather than null, which a merge would fill in from an older copy. Null stays null.
-            db.execute(
-                "UPDATE known_issues SET owner = substr(owner, 1, 0), note = substr(note, 1, 0) WHERE id = ?",
-                [issue_id],
-            )
-        db.execute(
-            """UPDATE known_issues SET revision = revision + 2, note = :note
-            WHERE id = :id AND :note IS NOT NULL AND note IS NOT :note""",
-            {"note": note, "id": issue_id},
-        )
+            _edit(db, "id", issue_id, owner="", note="")
+        _edit(db, "id", issue_id, note=issue.note)
     return _select(db, "id = ?", [issue_id])[0]
 
 
@@ -63,16 +54,21 @@ def reopen(db: Db, issue_id: int) -> KnownIssue:
     return _select(db, "id = ?", [issue_id])[0]
 
 
+def _edit(db: Db, column: str, key: int | str, **texts: str | None) -> None:
+    """A text that stays as it is keeps its time, or it would win a merge against a real edit."""
+    for name, text in texts.items():
+        if text is not None:
+            when = f"max(:now, {runs.second_after(f'{name}_edited')})"
+            db.execute(
+                f"""UPDATE known_issues SET {name} = nullif(:text, ''), {name}_edited = {when}
+                WHERE {column} = :key AND revision % 2 = 0 AND coalesce({name}, '') != :text""",
+                {"text": interned.storable(text.strip()), "now": now(), "key": key},
+            )
+
+
 def annotate(db: Db, ticket: str, owner: str | None = None, note: str | None = None) -> None:
     """Sets those that are given on all the ticket's patterns; an empty text clears one. It reopens nothing."""
-    texts = {"issue": ticket, "owner": owner, "note": note}
-    db.execute(
-        """UPDATE known_issues SET revision = revision + 2,
-        owner = coalesce(:owner, owner), note = coalesce(:note, note)
-        WHERE issue = :issue AND revision % 2 = 0
-        AND (owner IS NOT coalesce(:owner, owner) OR note IS NOT coalesce(:note, note))""",
-        {name: text and interned.storable(text.strip()) for name, text in texts.items()},
-    )
+    _edit(db, "issue", interned.storable(ticket.strip()), owner=owner, note=note)
 
 
 def move(db: Db, issue: KnownIssue, ticket: str) -> KnownIssue:
@@ -103,12 +99,11 @@ def move(db: Db, issue: KnownIssue, ticket: str) -> KnownIssue:
 def _absorb(db: Db, kept: KnownIssue, twin: KnownIssue) -> KnownIssue:
     """Makes one of two like patterns, with the words of both and the later opening."""
     later = max(kept, twin, key=lambda issue: (issue.opened_after, issue.opened))
-    owner, note = joined([kept.owner, twin.owner]), joined([kept.note, twin.note])
     db.execute(
-        """UPDATE known_issues SET revision = revision + 2, opened = ?, opened_after = ?,
-        owner = coalesce(?, owner), note = coalesce(?, note) WHERE id = ?""",
-        [later.opened, later.opened_after, owner, note, kept.id],
+        "UPDATE known_issues SET revision = revision + 2, opened = ?, opened_after = ? WHERE id = ?",
+        [later.opened, later.opened_after, kept.id],
     )
+    _edit(db, "id", kept.id, owner=joined_owners([kept.owner, twin.owner]), note=joined([kept.note, twin.note]))
     remove(db, twin.id)
     return _select(db, "id = ?", [kept.id])[0]
 

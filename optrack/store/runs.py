@@ -223,14 +223,14 @@ def counts_by_suite(db: Db, run_id: int) -> dict[str, dict[str, int]]:
     return counts
 
 
-def _second_after(moment: str) -> str:
+def second_after(moment: str) -> str:
     """In SQL. Times are kept to the second, and a decision has to rank above the one that it replaces."""
     return f"coalesce(strftime('%Y-%m-%dT%H:%M:%SZ', ({moment}), '+1 second'), '')"
 
 
 def relabel(db: Db, run_id: int, label: str | None, note: str | None) -> Run:
     with db.transaction():
-        when = f"max(?, {_second_after('relabelled')})"
+        when = f"max(?, {second_after('relabelled')})"
         db.execute(f"UPDATE runs SET relabelled = {when} WHERE id = ?", [now(), run_id])
         return update(db, run_id, label=label, note=note)
 
@@ -254,7 +254,7 @@ _LAST_DECISION = """SELECT max(moment) FROM (SELECT accepted AS moment FROM base
 
 def accept(db: Db, run_id: int) -> None:
     # Never before an earlier acceptance, which may have come from a host whose clock is ahead.
-    when = f"max(:now, coalesce((SELECT max(accepted) FROM baselines), ''), {_second_after(_LAST_DECISION)})"
+    when = f"max(:now, coalesce((SELECT max(accepted) FROM baselines), ''), {second_after(_LAST_DECISION)})"
     db.execute(
         f"INSERT OR REPLACE INTO baselines (run_id, accepted) VALUES (:id, {when})", {"id": run_id, "now": now()}
     )

@@ -1,13 +1,16 @@
 """One ticket is one known issue, however many cases it has."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from stored import STACK, attempt, dump, store_run
 
 from optrack import Case, Database, Finding, SavedFinding
 from optrack.model.results import Inputs
+from optrack.model.runs import days_ago
 from optrack.store import findings, runs
+from optrack.store.database import open_for_writing
 
 TICKET = "https://example.org/1"
 CASES = [f"lerp:float16:{n}" for n in range(20)]
@@ -194,6 +197,57 @@ def test_an_owner_from_one_host_and_a_note_from_another(optrack, db, owners):
     optrack("known", "edit", 1, "--note", "asked", "--db", "lab.db")
     assert [(ticket["owner"], ticket["note"]) for (ticket,) in both_ways(optrack, db)] == [("IGC", "asked")] * 2
     assert "0 known issues" in optrack("merge", "lab.db").out
+
+
+@pytest.mark.parametrize("correction", ["root cause: LICM", None])
+@pytest.mark.parametrize("owner_edits", [2, 3])
+def test_a_note_that_was_corrected_after_a_merge_stays_corrected(optrack, db, owner_edits, correction):
+    optrack("known", "add", A, "--issue", TICKET), optrack("merge", db.path, "--db", "lab.db")
+    for number in range(owner_edits):
+        optrack("known", "edit", 1, "--owner", f"team {owner_edits - number}")
+    optrack("known", "edit", 1, "--note", "suspect driver", "--db", "lab.db"), optrack("merge", "lab.db")
+    optrack("known", "edit", 1, "--note", correction or "", "--db", "lab.db")
+    assert [(ticket["owner"], ticket["note"]) for (ticket,) in both_ways(optrack, db)] == [("team 1", correction)] * 2
+
+
+def later(monkeypatch, days):
+    monkeypatch.setattr("optrack.store.known.now", lambda: days_ago(-days))
+
+
+@pytest.mark.parametrize("into_lab", [False, True])
+def test_a_ticket_that_was_removed_elsewhere_lends_nothing_to_a_new_one(optrack, db, marked, monkeypatch, into_lab):
+    optrack("merge", db.path, "--db", "lab.db")
+    optrack("known", "remove", TICKET), optrack("known", "add", A, "--issue", TICKET)
+    week(db, "1.3", "pass", [A], purpose="check"), week(db, "1.4", "mismatch", [A], purpose="check")
+    with open_for_writing(Path("lab.db")) as lab:
+        week(lab, "1.3", "pass", [A], "Arc A770")
+    later(monkeypatch, 1)
+    for change in (["edit", TICKET, "--note", "wontfix"], ["reopen", TICKET], ["remove", TICKET]):
+        assert optrack("known", *change, "--db", "lab.db").code == 0
+    source, target = (db.path, "lab.db") if into_lab else ("lab.db", db.path)
+    optrack("merge", source, "--db", target)
+    (issue,) = optrack("known", "list", "--json", "--db", target).json["known"]
+    flips = optrack("flips", 3 + into_lab, 4 + into_lab, "--db", target)
+    assert (issue["note"], flips.code, "no longer covered" in flips.out) == (None, 1, True)
+
+
+def test_the_later_opening_holds_on_both_hosts(optrack, db, marked, monkeypatch):
+    week(db, "1.3", "pass", purpose="check"), week(db, "1.4", "mismatch", purpose="check")
+    optrack("merge", db.path, "--db", "lab.db")
+    later(monkeypatch, 1)
+    optrack("known", "reopen", TICKET, "--db", "lab.db")
+    assert optrack("flips").code == 1
+    both_ways(optrack, db)
+    assert [optrack("flips", "--db", file).code for file in (db.path, "lab.db")] == [0, 0]
+
+
+@pytest.mark.parametrize("second", [A, B])
+def test_two_notes_that_share_some_words_both_stay_whole(optrack, second):
+    notes = "A770; fixed in 2.28; B580; still fails", "PVC; still fails; LNL; fixed in 2.28"
+    optrack("known", "add", A, "--issue", TICKET, "--note", notes[0])
+    optrack("known", "add", second, "--issue", "duplicate", "--note", notes[1])
+    optrack("known", "edit", "duplicate", "--issue", TICKET)
+    assert shown(optrack)["note"] == "; ".join(notes)
 
 
 def test_a_regular_expression_that_is_too_large(optrack):
