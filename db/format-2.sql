@@ -196,9 +196,9 @@ CREATE TABLE known_issues (
     note TEXT,
     created TEXT NOT NULL,
     revision INTEGER NOT NULL DEFAULT 0    -- grows with each edit, and is odd while removed; the higher wins a merge
-, opened TEXT NOT NULL DEFAULT '', opened_after INTEGER NOT NULL DEFAULT 0, owner TEXT, owner_edited TEXT NOT NULL DEFAULT '', note_edited TEXT NOT NULL DEFAULT '');
-INSERT INTO known_issues VALUES(1,-2671124012703257412,'_chunk_cat:float64:7','https://example.org/issues/1','["mismatch"]','xpu','driver','1.6.200',NULL,'predicated loads','2026-01-12T10:00:00Z',0,'2026-01-12T10:00:00Z',2,'compiler team','2026-01-12T10:30:00Z','');
-INSERT INTO known_issues VALUES(2,-7930902156936088784,'lerp:*','https://example.org/issues/2','[]',NULL,NULL,NULL,NULL,NULL,'2026-01-12T11:00:00Z',1,'2026-01-12T11:00:00Z',2,NULL,'','');
+, opened TEXT NOT NULL DEFAULT '', opened_after INTEGER NOT NULL DEFAULT 0, owner TEXT, owner_edited TEXT NOT NULL DEFAULT '', note_edited TEXT NOT NULL DEFAULT '', reopened TEXT NOT NULL DEFAULT '');
+INSERT INTO known_issues VALUES(1,-2671124012703257412,'_chunk_cat:float64:7','https://example.org/issues/1','["mismatch"]','xpu','driver','1.6.200',NULL,'predicated loads','2026-01-12T10:00:00Z',0,'2026-01-12T10:00:00Z',2,'compiler team','2026-01-12T10:30:00Z','','');
+INSERT INTO known_issues VALUES(2,-7930902156936088784,'lerp:*','https://example.org/issues/2','[]',NULL,NULL,NULL,NULL,NULL,'2026-01-12T11:00:00Z',1,'2026-01-12T11:00:00Z',2,NULL,'','','');
 CREATE TABLE absorbed (uid TEXT PRIMARY KEY, run_id INTEGER) WITHOUT ROWID;
 INSERT INTO absorbed VALUES('00000000000000000000000000000005',7);
 INSERT INTO absorbed VALUES('00000000000000000000000000000006',7);

@@ -6,6 +6,7 @@ from typing import Any
 
 from optrack.store import interned, launches
 from optrack.store.database import Db
+from optrack.store.known import REMOVED
 from optrack.store.results import ATTEMPT_FIELDS, RESULT_FIELDS
 
 _COLUMNS = {
@@ -30,7 +31,7 @@ _SHARED_COLUMNS = {
     "kernel_sets": ("rules", "artifacts", "kernels"),
     "details": ("message", "log_hash", "mismatch_count", "mismatch_total", "max_abs", "max_rel", "elements"),
 }
-_EDITABLE = ("revision", "opened", "opened_after", "owner", "owner_edited", "note", "note_edited")
+_EDITABLE = ("revision", "opened", "opened_after", "reopened", "owner", "owner_edited", "note", "note_edited")
 _ISSUE_COLUMNS = ("pattern", "issue", "ways", "device", "stack_field", "low", "high", "created", *_EDITABLE)
 # Of two results of one case, the higher is kept. A failure is never traded for a pass, and a run that has gone on
 # since it was last merged only ever ranks higher.
@@ -41,12 +42,14 @@ _RANKS = """SELECT case_id, outcome IN ('fail', 'crash', 'timeout') OR flaky, at
 def _taken(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
     """The columns in which the arriving issue outranks ours. Either way round, both databases end with the same."""
     is_ahead = theirs["revision"] > ours["revision"]
-    if ours["revision"] % 2 or theirs["revision"] % 2:
-        # What a removed issue covered, or said, is never mixed into one that stands.
+    older, newer = sorted((ours["revision"], theirs["revision"]))
+    if older % 2 or newer % 2 or newer > older | REMOVED:
+        # What an issue covered, or said, up to its removal is never mixed into one that stands.
         return list(_EDITABLE) if is_ahead else []
     taken = ["revision"] if is_ahead else []
-    if (theirs["opened"], is_ahead) > (ours["opened"], False):
-        taken += ["opened", "opened_after"]
+    # If neither was reopened, the one added first holds, or each import of a skip list would forgive what came back.
+    if (theirs["reopened"], ours["opened"]) > (ours["reopened"], theirs["opened"]):
+        taken += ["opened", "opened_after", "reopened"]
 
     def rank(issue: dict[str, Any], name: str) -> tuple[str, bool, int, str]:
         # Format 1 kept no time of an edit, and counted them in the revision.

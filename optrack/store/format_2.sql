@@ -55,11 +55,13 @@ CREATE TABLE findings (
     created TEXT NOT NULL
 );
 
--- A ticket is the rows that share `issue`. The owner and the note each have the time of their last edit, and the
--- later edit wins a merge.
+-- A ticket is the rows that share `issue`. The owner, the note and the opening each have the time of their last
+-- change, which decides a merge. It is empty while they are as they were added. Only a removal, and adding the issue
+-- again, raise the revision.
 ALTER TABLE known_issues ADD COLUMN owner TEXT;
 ALTER TABLE known_issues ADD COLUMN owner_edited TEXT NOT NULL DEFAULT '';
 ALTER TABLE known_issues ADD COLUMN note_edited TEXT NOT NULL DEFAULT '';
+ALTER TABLE known_issues ADD COLUMN reopened TEXT NOT NULL DEFAULT '';
 
 -- When the label or the note was last edited; the later edit wins a merge.
 ALTER TABLE runs ADD COLUMN note TEXT;

@@ -13,7 +13,7 @@ from optrack.store.database import Db
 
 _COLUMNS = "pattern, issue, ways, device, stack_field, low, high, note, created, opened, opened_after, owner"
 #: An odd revision is a removal. It skips ahead, so that in a merge no edit made elsewhere brings the pattern back.
-_REMOVED = 1023
+REMOVED = 1023
 
 
 def _identity(issue: KnownIssue) -> dict[str, str | None]:
@@ -32,11 +32,20 @@ def _hash(issue: KnownIssue) -> int:
     return digest(repr(list(_identity(issue).values())))
 
 
+def _storable(text: str | None) -> str | None:
+    return interned.storable((text or "").strip()) or None
+
+
+def _stamp(column: str) -> str:
+    return f"{column} = max(:now, {runs.second_after(column)})"
+
+
 def add(db: Db, issue: KnownIssue) -> KnownIssue:
     """Adding the same issue again changes only its note, unless it had been removed."""
     with db.transaction():
         opening = {"opened": issue.opened, "opened_after": runs.newest_id(db)}
-        row = {**_identity(issue), **opening, "created": issue.created}
+        texts = {"owner": _storable(issue.owner), "note": _storable(issue.note)}
+        row = {**_identity(issue), **opening, **texts, "created": issue.created}
         issue_id = interned.intern(db, "known_issues", row, _hash(issue))
         if db.value("SELECT revision % 2 FROM known_issues WHERE id = ?", [issue_id]):
             reopen(db, issue_id)
@@ -48,8 +57,9 @@ def add(db: Db, issue: KnownIssue) -> KnownIssue:
 def reopen(db: Db, issue_id: int) -> KnownIssue:
     """From now on the issue stands for its cases' failures as they were last seen."""
     db.execute(
-        "UPDATE known_issues SET revision = revision + 2 - revision % 2, opened = ?, opened_after = ? WHERE id = ?",
-        [now(), runs.newest_id(db), issue_id],
+        f"""UPDATE known_issues SET revision = revision + revision % 2, opened = :now, opened_after = :newest,
+        {_stamp("reopened")} WHERE id = :id""",
+        {"now": now(), "newest": runs.newest_id(db), "id": issue_id},
     )
     return _select(db, "id = ?", [issue_id])[0]
 
@@ -58,11 +68,10 @@ def _edit(db: Db, column: str, key: int | str, **texts: str | None) -> None:
     """A text that stays as it is keeps its time, or it would win a merge against a real edit."""
     for name, text in texts.items():
         if text is not None:
-            when = f"max(:now, {runs.second_after(f'{name}_edited')})"
             db.execute(
-                f"""UPDATE known_issues SET {name} = nullif(:text, ''), {name}_edited = {when}
-                WHERE {column} = :key AND revision % 2 = 0 AND coalesce({name}, '') != :text""",
-                {"text": interned.storable(text.strip()), "now": now(), "key": key},
+                f"""UPDATE known_issues SET {name} = :text, {_stamp(f"{name}_edited")}
+                WHERE {column} = :key AND revision % 2 = 0 AND nullif({name}, '') IS NOT :text""",
+                {"text": _storable(text), "now": now(), "key": key},
             )
 
 
@@ -87,22 +96,22 @@ def move(db: Db, issue: KnownIssue, ticket: str) -> KnownIssue:
         db.execute(
             f"""INSERT INTO known_issues (hash, revision, {_COLUMNS})
             SELECT ?, ?, {_COLUMNS} FROM known_issues WHERE id = ?""",
-            [old_hash, revision | _REMOVED, issue.id],
+            [old_hash, revision | REMOVED, issue.id],
         )
         db.execute(
             "UPDATE known_issues SET issue = ?, revision = ? WHERE id = ?",
-            [moved.issue, (max(revision, removed) | 1) + 1, issue.id],
+            [moved.issue, removed + removed % 2, issue.id],
         )
     return moved
 
 
 def _absorb(db: Db, kept: KnownIssue, twin: KnownIssue) -> KnownIssue:
     """Makes one of two like patterns, with the words of both and the later opening."""
-    later = max(kept, twin, key=lambda issue: (issue.opened_after, issue.opened))
-    db.execute(
-        "UPDATE known_issues SET revision = revision + 2, opened = ?, opened_after = ? WHERE id = ?",
-        [later.opened, later.opened_after, kept.id],
-    )
+    if (twin.opened_after, twin.opened) > (kept.opened_after, kept.opened):
+        db.execute(
+            f"UPDATE known_issues SET opened = :opened, opened_after = :after, {_stamp('reopened')} WHERE id = :id",
+            {"opened": twin.opened, "after": twin.opened_after, "now": now(), "id": kept.id},
+        )
     _edit(db, "id", kept.id, owner=joined_owners([kept.owner, twin.owner]), note=joined([kept.note, twin.note]))
     remove(db, twin.id)
     return _select(db, "id = ?", [kept.id])[0]
@@ -135,4 +144,4 @@ def _select(db: Db, where: str, parameters: list[int]) -> list[KnownIssue]:
 
 
 def remove(db: Db, issue_id: int) -> None:
-    db.execute("UPDATE known_issues SET revision = revision | ? WHERE id = ?", [_REMOVED, issue_id])
+    db.execute("UPDATE known_issues SET revision = revision | ? WHERE id = ?", [REMOVED, issue_id])

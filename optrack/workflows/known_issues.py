@@ -18,7 +18,7 @@ from optrack.model.results import SYMPTOMS
 from optrack.model.secrets import mask_id
 from optrack.model.stack import check_field, version_key
 from optrack.model.text import listing, plural
-from optrack.store import known, results, runs
+from optrack.store import interned, known, results, runs
 from optrack.store.database import Db
 
 _RECENT_RUNS = 20
@@ -75,10 +75,11 @@ def symptoms_seen(db: Db, issue: KnownIssue) -> tuple[str, ...]:
 def open_issues(db: Db, issues: Sequence[KnownIssue], owner: str | None) -> list[KnownIssue]:
     """Adds or reopens patterns of one ticket. Without an owner, they get the one that the ticket has."""
     with db.transaction():
-        added = [known.reopen(db, known.add(db, issue).id) for issue in issues]
-        ticket = added[0].issue
+        ticket = interned.storable(issues[0].issue)
         owners = {other.owner for other in known.listed(db) if other.issue == ticket and other.owner}
-        known.annotate(db, ticket, owner=owner or (owners.pop() if len(owners) == 1 else None))
+        owner = owner or (owners.pop() if len(owners) == 1 else None)
+        added = [known.reopen(db, known.add(db, replace(issue, owner=owner)).id) for issue in issues]
+        known.annotate(db, ticket, owner=owner)
         ids = {issue.id for issue in added}
         return [issue for issue in known.listed(db) if issue.id in ids]
 

@@ -241,6 +241,38 @@ def test_the_later_opening_holds_on_both_hosts(optrack, db, marked, monkeypatch)
     assert [optrack("flips", "--db", file).code for file in (db.path, "lab.db")] == [0, 0]
 
 
+def test_a_ticket_that_takes_a_removed_one_s_url_takes_nothing_else(optrack, db, marked, monkeypatch):
+    week(db, "1.3", "pass", purpose="check"), week(db, "1.4", "mismatch", purpose="check")
+    later(monkeypatch, 1)
+    optrack("known", "add", A, "--issue", "T-2"), optrack("known", "edit", "T-2", "--note", "wontfix")
+    optrack("merge", db.path, "--db", "lab.db")
+    optrack("known", "remove", "T-2"), optrack("known", "edit", TICKET, "--issue", "T-2")
+    assert [ticket["note"] for (ticket,) in both_ways(optrack, db)] == ["predicated loads"] * 2
+    assert "FAIL: 20 regressed" in optrack("flips").out
+
+
+def test_a_skip_list_that_a_job_imports_afresh_changes_no_ticket(optrack, db):
+    case = "test/unit/test_a.py::test_x"
+    Path("skips.txt").write_text(f"# https://github.com/a/b/issues/1\n# flaky on A770\n{case}\n")
+    runs.accept(db, week(db, "1.1", "pass", [case]).id), week(db, "1.2", "mismatch", [case], purpose="check")
+    optrack("known", "import", "skips.txt"), optrack("known", "edit", 1, "--note", "root cause: LICM")
+    db.execute("UPDATE known_issues SET opened = ?, note_edited = ?", [days_ago(1)] * 2)
+    db.execute("UPDATE runs SET started = ?", [days_ago(2)])
+    week(db, "1.3", "pass", [case], purpose="check")
+    with open_for_writing(Path("job.db")) as job:
+        week(job, "1.4", "mismatch", [case], purpose="check", started=days_ago(0))
+    optrack("known", "import", "skips.txt", "--db", "job.db"), optrack("merge", "job.db")
+    assert (shown(optrack, 1)["note"], optrack("flips", 3, 4).code) == ("root cause: LICM", 1)
+
+
+def test_an_owner_that_a_new_pattern_inherits_is_no_edit(optrack, db, marked, monkeypatch):
+    optrack("merge", db.path, "--db", "lab.db")
+    optrack("known", "add", "exp", "--issue", TICKET), optrack("known", "edit", TICKET, "--owner", "IGC")
+    later(monkeypatch, 1)
+    optrack("known", "add", "exp", "--issue", TICKET, "--db", "lab.db")
+    assert [ticket["owner"] for (ticket,) in both_ways(optrack, db)] == ["IGC"] * 2
+
+
 @pytest.mark.parametrize("second", [A, B])
 def test_two_notes_that_share_some_words_both_stay_whole(optrack, second):
     notes = "A770; fixed in 2.28; B580; still fails", "PVC; still fails; LNL; fixed in 2.28"

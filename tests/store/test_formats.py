@@ -71,6 +71,17 @@ def test_it_merges_into_a_new_database(optrack, frozen):
     assert here == there
 
 
+@pytest.mark.parametrize("frozen", [1], indirect=True)
+@pytest.mark.parametrize(("revision", "notes"), [(1, []), (2, ["corrected"])])
+def test_a_removal_or_an_edit_in_format_1_outlasts_a_reopening_here(optrack, frozen, revision, notes):
+    optrack("merge", frozen, "--db", "new.db")
+    assert optrack("known", "reopen", 1, "--db", "new.db").code == 0
+    with closing(sqlite3.connect(frozen)) as connection, connection:
+        connection.execute("UPDATE known_issues SET revision = ?, note = 'corrected' WHERE id = 1", [revision])
+    optrack("merge", frozen, "--db", "new.db")
+    assert [issue["note"] for issue in optrack("known", "list", "--json", "--db", "new.db").json["known"]] == notes
+
+
 def test_the_queries(frozen):
     queries = re.findall(r"(?ms)^-- ([^\n]*)\n(SELECT.*?;)", (FOLDER / "queries.sql").read_text(encoding="utf-8"))
     with open_for_writing(frozen) as db:
