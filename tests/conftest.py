@@ -1,5 +1,7 @@
+import importlib.util
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -7,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import real
 from real import fetched, write
 
 from optrack.backends.variables import is_inherited_toggle
@@ -31,8 +34,16 @@ def pytest_sessionstart():
 
 
 def pytest_collection_modifyitems(items):
-    """The tests that compile go first, so that no worker is left alone with one at the end."""
-    items.sort(key=lambda item: {"stories": 0, "worker": 1}.get(item.path.parent.name, 2))
+    """The slow tests go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: [not item.get_closest_marker(need) for need in ("torch", "tools", "workers")])
+
+
+def pytest_runtest_setup(item):
+    real.MARKS = {mark.name for mark in item.iter_markers()}
+    if "gpu" in real.MARKS and not shutil.which("nvidia-smi"):
+        pytest.skip("needs an NVIDIA GPU")
+    if "torch" in real.MARKS:
+        real.need(importlib.util.find_spec("torch"), "torch", mark="torch")
 
 
 @pytest.fixture(autouse=True)

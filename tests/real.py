@@ -14,9 +14,12 @@ import pytest
 MISCOMPILE = r"s/\(out_ptr2\[[^]]*279L[^]]*\] = tmp[0-9]*\);/\1 + 1;/"
 #: Skips Inductor's probes of the compiler, a third of a cold start.
 QUICK = ("--device", "cpu", "--env", "TORCHINDUCTOR_VEC_ISA_OK=1")
+#: Those of the test that is running.
+MARKS = set()
 
 
-def need(found, what):
+def need(found, what, mark="tools"):
+    assert MARKS & {mark, "gpu"}, f"This test needs {what}, so mark it with @pytest.mark.{mark}."
     if not found:
         (pytest.fail if os.environ.get("OPTRACK_TESTS_NEED_ALL_TOOLS") else pytest.skip)(f"needs {what}")
     return found

@@ -28,6 +28,7 @@ def public_methods(exported):
     return [node for node in written(exported).body if isinstance(node, ast.FunctionDef) and node.name[0] != "_"]
 
 
+@pytest.mark.workers
 @pytest.mark.parametrize("number", range(PAGE.count("```python")))
 def test_each_example_prints_what_the_page_says(number, capsys):
     suite("""
@@ -100,6 +101,7 @@ def test_a_review_says_when_its_database_has_been_closed(db):
         review.attribution(*review.flips)
 
 
+@pytest.mark.workers
 def test_a_lone_value_stands_for_a_list_and_a_number_for_its_text():
     suite('def test_kernel(): assert os.environ.get("IGC_BUG") != "10"')
     case, place = "test_it.py::test_kernel", {"pytest": "suite", "device": "cpu"}

@@ -16,7 +16,7 @@ import sys
 from collections import defaultdict
 from contextlib import closing
 
-import torch
+import pytest
 from kernel_runs import an_upgrade
 from real import fetched, suite, tool, write
 from reports import junit
@@ -27,7 +27,8 @@ from optrack.model.cases import Case
 from optrack.model.findings import Finding, SavedFinding
 from optrack.store import findings
 from optrack.store.database import open_for_writing
-from optrack.worker import elements
+
+pytestmark = pytest.mark.torch
 
 IS_A = {
     "text": lambda value: isinstance(value, str),
@@ -106,6 +107,10 @@ def the_frozen_dump(call, db):
 
 
 def wrong_elements(call, db):
+    import torch
+
+    from optrack.worker import elements
+
     expected = torch.ones(2, 8)
     actual = expected * torch.tensor([0.0, 1.0] * 4)
     wrong = actual != expected

@@ -34,6 +34,7 @@ def loading(*libraries):
     return {**os.environ, "LD_LIBRARY_PATH": ":".join(os.path.abspath(f"with-{name}") for _, name in libraries)}
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize(
     ("libraries", "igc"),
     [
@@ -47,6 +48,7 @@ def test_of_two_igcs_the_one_that_the_runtime_opens_is_named(libraries, igc):
     assert driver_stack(loading(*libraries))["igc"].startswith(igc)
 
 
+@pytest.mark.tools
 def test_a_driver_with_a_part_swapped_in_has_no_agama(monkeypatch):
     need(next(Path("/usr/lib").glob("*/libigc.so.1"), None), "libigc1")
     installed = intel_stack._package_version
@@ -90,6 +92,7 @@ def test_a_baseline_from_before_oneapi_was_recorded_still_holds(optrack, db):
     assert "oneAPI" in optrack("explain", 2, 3, "a:bool:0", "--json").json["attribution"]
 
 
+@pytest.mark.tools
 def test_debug_keys_are_toggles_where_the_runtime_reads_them():
     keys = {"ForceLargeGrfCompilationMode": "1", "MakeAllBuffersResident": "1", "NodeOrdinal": "4"}
     always = {"ZEX_NUMBER_OF_CCS": "0:4"}

@@ -78,6 +78,7 @@ def predicated(module):
     return struct.pack(f"<{len(words)}I", *words)
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_kernels_place_is_noise_and_its_code_is_not(intel_kernels, edited_kernels, stage):
     for kernel in ("add", "softmax", "matmul", "scan", "chunk_f64"):
@@ -86,6 +87,7 @@ def test_a_kernels_place_is_noise_and_its_code_is_not(intel_kernels, edited_kern
         assert (normalize(stage, here) == normalize(stage, there)) is (kernel != "chunk_f64")
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize("first", STAGES)
 def test_the_first_difference_and_its_diff(db, intel_kernels, edited_kernels, healthy, first):
     good = {stage: stage_of(intel_kernels, "chunk_f64", stage) for stage in STAGES}
@@ -96,6 +98,7 @@ def test_the_first_difference_and_its_diff(db, intel_kernels, edited_kernels, he
     assert all(re.search(r"1[._]5" if line[0] == "-" else r"2[._]5", line) for line in lines)
 
 
+@pytest.mark.tools
 def test_a_complaint_that_healthy_kernels_get_is_left_out(optrack, db, intel_kernels, healthy):
     assert b"TypeVector" in subprocess.run([tool("spirv-val"), "-"], input=healthy, capture_output=True).stderr
     # It has the same flaw on another line, in a vector of another type.
@@ -104,6 +107,7 @@ def test_a_complaint_that_healthy_kernels_get_is_left_out(optrack, db, intel_ker
     assert optrack("explain", 1, 2, CASE, "--json").json["spirv_validation"] == {}
 
 
+@pytest.mark.tools
 def test_a_complaint_that_only_the_bad_side_gets_is_shown(optrack, db, healthy):
     store(db, "pass", spv=healthy)
     store(db, "compile_error", spv=reassembled(healthy, r"OpCapability Float64\n", ""))
@@ -113,11 +117,13 @@ def test_a_complaint_that_only_the_bad_side_gets_is_shown(optrack, db, healthy):
     assert optrack("explain", 2, 1, CASE, "--json").json["spirv_validation"] == {}
 
 
+@pytest.mark.tools
 def test_without_the_good_sides_text_no_complaint_is_known_to_be_new(db, intel_kernels, healthy):
     base = store(db, "pass", kept=False, spv=stage_of(intel_kernels, "add", "spv"))
     assert explain(db, base, store(db, "mismatch", spv=healthy), CASE).validation == {}
 
 
+@pytest.mark.tools
 def test_predicated_loads_are_diffed_whatever_the_age_of_the_tools(db, healthy):
     found = explain(db, store(db, "pass", spv=healthy), store(db, "mismatch", spv=predicated(healthy)), CASE)
     capability, removed, added = changes(found.diff)
@@ -128,12 +134,14 @@ def test_predicated_loads_are_diffed_whatever_the_age_of_the_tools(db, healthy):
         assert found.validation["k"].startswith("not checked; predicated loads")
 
 
+@pytest.mark.tools
 def test_any_unknown_instruction_is_listed_and_a_truncated_module_is_not(db, healthy):
     base, later = store(db, "pass", spv=healthy), healthy + struct.pack("<3I", 3 << 16 | 65000, 7, 9)
     assert changes(explain(db, base, store(db, "crash", spv=later), CASE).diff) == ["+OpUnknown(65000) 7 9"]
     assert "no installed disassembler" in explain(db, base, store(db, "crash", spv=later[:-4]), CASE).diff[-1]
 
 
+@pytest.mark.tools
 def test_without_the_tools_it_says_so(db, edited_kernels, healthy, monkeypatch):
     base, new = store(db, "pass", spv=healthy), store(db, "pass", spv=stage_of(edited_kernels, "chunk_f64", "spv"))
     monkeypatch.setenv("PATH", "")
@@ -141,6 +149,7 @@ def test_without_the_tools_it_says_so(db, edited_kernels, healthy, monkeypatch):
     assert found.validation == {} and "no installed disassembler" in found.diff[-1]
 
 
+@pytest.mark.torch
 def test_another_driver_is_no_change_in_inductors_source():
     from torch._inductor.runtime.hints import DeviceProperties
 
@@ -159,6 +168,7 @@ def test_another_driver_is_no_change_in_inductors_source():
     assert source("1.13.35563+7") == source("1.6.33578+15") == source("1", 'it\'s "odd" :)') != source("1", size=32)
 
 
+@pytest.mark.tools
 def test_each_kernels_dump_for_spirv_runner_has_its_own_module(tmp_path):
     """Triton's own dump code, given what its launcher would give it, on two kernels of one name."""
     repro = write(

@@ -29,12 +29,14 @@ def identify(program, **env):
     return OCLOC.identify(str(program), {**os.environ, **env})
 
 
+@pytest.mark.tools
 def test_each_ocloc_names_its_igc_and_another_program_none(tmp_path):
     old, new = (identify(fetched(f"{igc}/ocloc")) for igc in ("igc-old", "igc-new"))
     assert old["igc"].startswith("1.0.12504") and new["igc"].startswith("2.") and old["igc_build"] != new["igc_build"]
     assert identify("true") == identify(tmp_path / "missing") == identify(fetched("ptxas-new/ptxas")) == {}
 
 
+@pytest.mark.tools
 def test_an_igc_that_is_swapped_in_is_another_build(tmp_path):
     real = fetched("igc-old/ocloc")
     script = real.read_text().replace("${0%/*}", str(real.parent)).replace("libraries=", "libraries=$SWAPPED:")
@@ -46,6 +48,7 @@ def test_an_igc_that_is_swapped_in_is_another_build(tmp_path):
     assert before == identify(real) and after["igc"] == before["igc"] and after["igc_build"] != before["igc_build"]
 
 
+@pytest.mark.tools
 def test_every_truncation_and_foreign_file_is_a_flaw(intel_kernels):
     assert {OCLOC.flaw(file.read_bytes()) for file in intel_kernels.glob("*/*.spv")} == {None}
     module = next(intel_kernels.glob("*/chunk_f64.spv")).read_bytes()
@@ -77,6 +80,7 @@ def test_only_a_register_flag_that_the_user_asked_for_is_kept(mode, flags):
     assert OCLOC.build_of({"grf_mode": mode, "build_flags": f"-g {LARGE}"}, b"").flags == flags
 
 
+@pytest.mark.tools
 @BOTH
 def test_a_small_kernel_builds_under_any_file_name(compiled, igc):
     made = compiled(igc, "softmax", file="a b.1.spv", arch="12.55.8")
@@ -85,6 +89,7 @@ def test_a_small_kernel_builds_under_any_file_name(compiled, igc):
     assert OCLOC.retry(made.build, made.stats, made.log) is None
 
 
+@pytest.mark.tools
 @BOTH
 def test_a_kernel_that_spills_is_built_again(compiled, igc):
     first = compiled(igc, "scan")
@@ -115,11 +120,13 @@ def test_each_triton_has_its_own_threshold(triton, native, spilled, again):
     assert bool(OCLOC.retry(build, Stats(spill_bytes=spilled, spills=True), "")) is again
 
 
+@pytest.mark.tools
 def test_a_family_of_devices_gives_the_statistics_of_its_first(compiled):
     made = compiled("igc-new", "add", arch="pvc,dg2")
     assert made.binary.startswith(b"!<arch>") and made.stats == compiled("igc-new", "add").stats
 
 
+@pytest.mark.tools
 def test_a_binary_without_code_has_no_statistics_and_a_damaged_one_raises_nothing(compiled):
     made = compiled("igc-new", "add")
     for binary in (b"", made.module, made.binary[:-100], made.binary.replace(b".text", b".none")):
@@ -132,6 +139,7 @@ def test_a_binary_without_code_has_no_statistics_and_a_damaged_one_raises_nothin
         assert isinstance(OCLOC.statistics("add", bytes(damaged), made.build, None), Stats | None)
 
 
+@pytest.mark.tools
 def test_the_format_version_is_not_hashed_but_the_registers_are(compiled):
     binary = compiled("igc-new", "add").binary
     newer = re.sub(rb"(version: +')\d", rb"\g<1>9", binary)
@@ -139,6 +147,7 @@ def test_the_format_version_is_not_hashed_but_the_registers_are(compiled):
     assert normalize_elf(re.sub(rb"(grf_count: +)128", rb"\g<1>256", binary)) != normalize_elf(binary)
 
 
+@pytest.mark.tools
 @BOTH
 def test_native_code_holds_the_module_that_it_was_built_from(compiled, igc):
     made = compiled(igc, "add")
@@ -146,6 +155,7 @@ def test_native_code_holds_the_module_that_it_was_built_from(compiled, igc):
     assert ".text.add" in dict(elf_sections(made.binary))
 
 
+@pytest.mark.tools
 def test_binaries_are_diffed_as_assembly(compiled, monkeypatch):
     artifacts = [Artifact("add", "binary", 1, compiled(igc, "add").binary) for igc in ("igc-old", "igc-new")]
     monkeypatch.setenv("PATH", str(fetched("igc-old")), prepend=os.pathsep)

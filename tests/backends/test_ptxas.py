@@ -8,6 +8,8 @@ from real import fetched
 
 from optrack.backends.ptxas import PTXAS
 
+pytestmark = pytest.mark.tools
+
 BOTH = pytest.mark.parametrize("ptxas", ["ptxas-old", "ptxas-new"])
 
 

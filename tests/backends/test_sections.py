@@ -12,6 +12,8 @@ from real import tool
 from optrack.backends.ocloc import OCLOC
 from optrack.backends.sections import elf_sections
 
+pytestmark = pytest.mark.tools
+
 
 def by_pyelftools(content):
     sections = ((each, each["sh_offset"], each["sh_size"]) for each in ELFFile(io.BytesIO(content)).iter_sections())

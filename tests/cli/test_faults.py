@@ -13,6 +13,7 @@ from optrack.cli.main import invoke
 from optrack.runner.commands import run_supervised
 
 
+@pytest.mark.workers
 @pytest.mark.parametrize("position", [0, 1])
 def test_verbose_shows_the_workers_without_their_secrets(optrack, position):
     words = ["run", *suite("def test_a(): pass"), "--env", "MY_TOKEN=correct-horse"]

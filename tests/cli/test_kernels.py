@@ -216,6 +216,7 @@ def test_the_api(db):
         assert api.compare_kernels(base).counts["hurt"] == 3 and len(api.kernels().kernels) == 8
 
 
+@pytest.mark.tools
 def test_a_check_of_a_real_igc_upgrade(optrack, intel_kernels):
     def check(igc, *flags):
         tool = fetched(f"{igc}/ocloc")

@@ -54,6 +54,7 @@ def test_doctor_counts_the_workers_that_a_run_would_start(optrack):
     assert optrack("doctor", *tests, "--json").json["jobs"] == 7
 
 
+@pytest.mark.workers
 def test_a_check_against_baseline_holds_each_variant_to_its_own(optrack):
     check = ("check", *suite("def test_a(): pass"), "--matrix", "IGC_A=0,1", "-j", 1)
     optrack(*check, "--accept")

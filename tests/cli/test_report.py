@@ -187,6 +187,7 @@ onload = () => {
 </script>"""
 
 
+@pytest.mark.tools
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
 def test_the_filters_and_the_map_in_a_real_browser(optrack, story, tmp_path):
     optrack("report", "-o", "report.html")

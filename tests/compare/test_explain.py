@@ -141,6 +141,7 @@ def assembled(path="/tmp/a.py", extra="", operand="five"):
     return subprocess.run(command, input=text, capture_output=True, check=True).stdout
 
 
+@pytest.mark.tools
 def test_spirv_is_disassembled_diffed_and_validated(optrack, db):
     """On a module of its own, since the validator accepts none of Triton's."""
     assert normalize("spv", assembled()) == normalize("spv", assembled("/other/folder/b.py"))

@@ -1,7 +1,6 @@
 """Through real Triton kernels. These need an NVIDIA GPU, and are skipped without one."""
 
 import importlib.util
-import shutil
 import zlib
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from real import outcomes_of, results_of, suite, write
 from optrack import Database
 from optrack.store import kernels
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
+pytestmark = pytest.mark.gpu
 
 KERNELS = """
 import torch, triton, triton.language as tl

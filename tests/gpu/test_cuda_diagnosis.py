@@ -1,12 +1,11 @@
 """From an OpInfo sample with wrong values to its ticket. These need an NVIDIA GPU, and are skipped without one."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 from real import ptxas_wrapper
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
+pytestmark = pytest.mark.gpu
 
 CASE = "expm1:float32:0"
 #: Swaps the two values of a select, an instruction that this kernel has only once LLVM has flattened its branches.

@@ -1,7 +1,6 @@
 """Recording and replaying through NVIDIA's driver. These need an NVIDIA GPU, and are skipped without one."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from optrack import Database
 from optrack.kernels import launch_folder
 from optrack.runner.replay.sources import of_run
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
+pytestmark = pytest.mark.gpu
 
 CASES = [f"{op}:float32:1" for op in ("add", "addcmul", "mul", "cumsum", "softmax", "lerp")] + ["argmax:int64:3"]
 MODEL = """

@@ -55,6 +55,7 @@ def test_a_log_that_ends_while_tests_run_keeps_their_results(optrack):
     assert (imported.outcomes, imported.run["status"]) == (OUTCOMES, "incomplete")
 
 
+@pytest.mark.tools
 def test_what_ctest_really_writes(optrack):
     for name, good in (("a", 1), ("b", 2)):
         test = f"@pytest.mark.parametrize('n', [1, 2])\ndef test_{name}(n): print('x'); assert n == {good}"
@@ -86,6 +87,7 @@ def ctest_log(*commands):
         ("pass", "run('a.py'); exit(1)", "fail"),
     ],
 )
+@pytest.mark.tools
 def test_a_command_that_ends_badly_with_no_test_to_blame(optrack, neighbour, command, ending):
     assert Imported(optrack, ctest_log(neighbour, command)).outcomes.get("@exit") == ending
 

@@ -1,4 +1,5 @@
 import io
+import re
 import tracemalloc
 
 from hypothesis import given, settings
@@ -94,7 +95,9 @@ def test_where_a_chunk_ends_does_not_matter(suite, size):
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=40).map("".join))
 def test_a_jumbled_log_is_read_and_has_no_pass_without_the_word(text):
     assert "pass" not in outcomes(read_log, text.replace("PASSED", "").replace("ok", "")).values()
-    assert all(read(read_log, text))
+    # No test is made up.
+    made = [case for case in read(read_log, text) if case != "@exit"]
+    assert [word for case in made for word in re.findall(r"\w+", case) if word not in text.replace("\x1b", "")] == []
 
 
 @seeded

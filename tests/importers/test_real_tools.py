@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from reports import Imported, flips, python, run_pytest, write
 
+pytestmark = pytest.mark.workers
+
 SUITE = """
 import numpy, pytest
 

@@ -115,10 +115,15 @@ def test_reports_with_no_tests_make_no_run_by_themselves(optrack):
 def test_a_damaged_archive_is_refused_or_read_right(optrack):
     generator = random.Random(0)
     for archive in (zipped({"é/a.xml": GOOD}), gzip.compress(GOOD.encode(), mtime=0)):
+        codes = set()
         for position in range(0, len(archive), 3):
             damaged = archive[:position] + bytes([generator.randrange(256)]) + archive[position + 1 :]
-            reply = optrack("import", write("artifact", damaged), "--json")
-            assert reply.code == 2 or reply.json["runs"][0]["pass_rates"]["rate"] == 0.5
+            fresh = "--db", f"{len(archive)}-{position}.db"
+            codes.add(code := optrack("import", write("artifact", damaged), *fresh).code)
+            if code == 0:
+                read = optrack("show", "--json", *fresh).json["results"]
+                assert {result["case"]: result["outcome"] for result in read} == OUTCOMES
+        assert codes == {0, 2}
 
 
 def test_missing_path_and_bad_member(optrack):

@@ -16,6 +16,8 @@ from optrack.runner.replay.builder import Builder
 from optrack.runner.replay.sources import in_folder
 from optrack.runner.scratch import Scratch
 
+pytestmark = pytest.mark.tools
+
 FIRST = Cache("first")
 
 

@@ -10,6 +10,8 @@ import pytest
 from distributed import Client
 from real import outcomes_of, results_of, start, suite, tool, wait_until, write
 
+pytestmark = pytest.mark.workers
+
 #: Each test notes its host; `test_n[0]` takes down the hosts that have the variable MORTAL.
 SUITE = """
     @pytest.mark.parametrize("n", range(12))
@@ -76,6 +78,7 @@ def test_a_case_that_kills_hosts_is_not_passed_round(optrack, lab):
     assert len(hosts_by_case()[0]) == 2 and "went down" in results_of(optrack)["test_n[0]"]["message"]
 
 
+@pytest.mark.tools
 def test_tls_as_the_manual_sets_it_up(optrack, lab, monkeypatch):
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=lab -keyout host.key -out host.pem"
     subprocess.run([tool("openssl"), *request.split()], check=True, capture_output=True)

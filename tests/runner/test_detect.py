@@ -25,6 +25,7 @@ def stack_of(optrack, *arguments):
     return optrack("doctor", *suite("def test_a(): pass"), *arguments, "--json").json["stack"]
 
 
+@pytest.mark.tools
 def test_igc_is_the_library_that_would_be_loaded(optrack, tmp_path):
     library = need(next(Path("/usr/lib").glob("*/libigc.so.1"), None), "libigc1")
     system = stack_of(optrack)
@@ -39,6 +40,7 @@ def test_igc_is_the_library_that_would_be_loaded(optrack, tmp_path):
     assert stack_of(optrack, "--env", f"LD_LIBRARY_PATH={tmp_path / 'igc'}") == swapped
 
 
+@pytest.mark.torch
 def test_a_set_up_script_and_overrides(optrack):
     write("cxx", "#!/bin/sh\necho my compiler 3")
     write("setvars.sh", "echo hello\n[ $# = 0 ] && export CXX=$PWD/cxx SYCL_UR_TRACE=1")
@@ -91,6 +93,7 @@ def test_a_renamed_toggle_is_pointed_out():
     ]
 
 
+@pytest.mark.torch
 def test_the_warning_stays_with_the_run(optrack):
     arguments = suite("def test_a(): pass")
     optrack("run", *arguments, "--env", "TORCHINDUCTOR_EMULATE_PRECISION_CASTS=1")
@@ -143,6 +146,7 @@ def test_a_network_file_system_is_recognised():
     assert found == ["nfs4", None, None]
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize(
     ("tamper", "said"),
     [

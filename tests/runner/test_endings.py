@@ -8,6 +8,8 @@ import psutil
 import pytest
 from real import outcomes_of, results_of, start, suite, wait_until, write
 
+pytestmark = pytest.mark.workers
+
 ABORT_AT_EXIT = "import atexit, os\natexit.register(os.abort)"
 HANG_AT_EXIT = """
     import atexit, os, pathlib, time

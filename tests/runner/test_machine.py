@@ -14,6 +14,8 @@ from optrack.model.runs import run_changes
 from optrack.present.machine import machine_sections
 from optrack.runner.detect.hardware import hardware
 
+pytestmark = pytest.mark.workers
+
 LOGGING = """
     import ctypes
     def log(line, ago=0):

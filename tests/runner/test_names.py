@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from real import outcomes_of, results_of, suite, write
 
 from optrack.runner.names import Names
@@ -22,6 +23,7 @@ def untagged(case):
     return re.sub(r"<secret:\w+>", "*", case)
 
 
+@pytest.mark.workers
 def test_workers_get_the_secrets_and_nobody_else(optrack, tmp_path):
     arguments = suite(LOGINS)
     write("suite/conftest.py", "def pytest_addoption(parser): parser.addoption('--api-token')")

@@ -19,6 +19,8 @@ from optrack.model.runs import Run
 from optrack.model.stack import full_stack
 from optrack.store import kernels, recording, runs
 
+pytestmark = pytest.mark.tools
+
 
 def folder_of(cache, *names, into="kernels"):
     for name in names:

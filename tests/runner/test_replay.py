@@ -13,6 +13,8 @@ from real import results_of
 
 from optrack.kernels.launch_folder import read
 
+pytestmark = pytest.mark.tools
+
 REPLAY = ("run", "--replay", "launches", "--device", "opencl", "-j", 1)
 
 

@@ -54,6 +54,7 @@ def test_a_budget_takes_each_op_then_new_kernels():
     assert {case[:3] for case in first[:3]} == {"add", "exp", "sum"} and "sum:float32:3" in first
 
 
+@pytest.mark.workers
 def test_a_budget_states_its_coverage_and_rotates(optrack):
     arguments = suite("@pytest.mark.parametrize('n', range(500))\ndef test_n(n): time.sleep(0.2)")
     runs = [optrack("run", *arguments, "--budget", "2s", "-j", 1, "--json") for _ in range(2)]

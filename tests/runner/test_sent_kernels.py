@@ -12,6 +12,8 @@ from optrack.backends.ptxas import PTXAS
 from optrack.runner.sent_kernels import read_sent
 from optrack.store import interned, kernels
 
+pytestmark = pytest.mark.tools
+
 SUITE = """
     from sample_kernels import KERNELS, compile_kernel
 

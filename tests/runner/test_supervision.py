@@ -7,6 +7,8 @@ import psutil
 import pytest
 from real import outcomes_of, results_of, start, suite, wait_until, write
 
+pytestmark = pytest.mark.workers
+
 #: The second test blocks while the file `block` is there, with a child that has left its process group.
 BLOCKING = """
     def test_1(): open("ran", "a").write("1")

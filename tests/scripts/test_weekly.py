@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import tomli
+
+pytestmark = pytest.mark.workers
 
 SCRIPT = Path(__file__).parents[2] / "scripts/weekly"
 REPORTS = Path("my reports")

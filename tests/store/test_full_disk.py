@@ -24,6 +24,7 @@ def small_disk(tmp_path):
 
 
 @pytest.mark.parametrize("log_left_behind", [False, True])
+@pytest.mark.tools
 def test_flips_and_prune_work_on_a_full_disk(optrack, small_disk, log_left_behind):
     path = small_disk / "lab.db"
     with open_for_writing(Path("lab.db")) as db:

@@ -4,7 +4,10 @@ import os
 import subprocess
 import sys
 
+import pytest
 from real import MISCOMPILE, QUICK, commit, compiler_wrapper, git, write
+
+pytestmark = pytest.mark.torch
 
 CASE = "_chunk_cat:float64:7"
 

@@ -3,7 +3,10 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from real import fetched
+
+pytestmark = pytest.mark.tools
 
 FAULTY = Path(__file__).parents[2] / "scripts/faulty_ocloc"
 

@@ -53,6 +53,8 @@ BAD_DRIVER = """
 """
 
 
+@pytest.mark.tools
+@pytest.mark.torch
 def test_a_quick_check_runs_only_the_case_whose_bits_moved(optrack, opencl, intel_triton):
     cases = (*suite(SUITE), "-j", 1, "--confirm", 1)
     quick = ("check", "--quick", *cases)
@@ -137,6 +139,7 @@ def quick(optrack, opencl, intel_triton):
     return ("check", "--quick", *cases)
 
 
+@pytest.mark.tools
 def test_a_driver_that_moves_no_bits_can_still_fail(optrack, quick):
     write("sitecustomize.py", AT_BUILD.format("raise pyopencl.Error('unsupported instruction')"))
     lost = optrack(*quick, "--json")
@@ -151,6 +154,7 @@ def test_a_driver_that_moves_no_bits_can_still_fail(optrack, quick):
     assert (again.code, again.json["flips"]) == (0, [])
 
 
+@pytest.mark.tools
 def test_quick_shards_add_up_and_never_join_a_full_run(optrack, quick):
     for name in ("full", "one", "two"):
         optrack("merge", "results.db", "--db", f"{name}.db")
@@ -165,6 +169,8 @@ def test_quick_shards_add_up_and_never_join_a_full_run(optrack, quick):
     assert (merged.code, "Compared 2 of 2 cases" in merged.out) == (0, True), merged.out
 
 
+@pytest.mark.tools
+@pytest.mark.torch
 def test_what_a_quick_check_cannot_answer(optrack, opencl, intel_triton):
     cases = (*suite(ONE_LAUNCH + "        os.abort()\n"), "-j", 1, "--confirm", 1)
     optrack("check", "--accept", "--record", *cases)
@@ -177,6 +183,8 @@ def test_what_a_quick_check_cannot_answer(optrack, opencl, intel_triton):
     assert (other.code, "arguments: none → -W error" in other.err) == (3, True)
 
 
+@pytest.mark.tools
+@pytest.mark.torch
 def test_a_recording_stays_while_a_baseline_replays_it(optrack, opencl, intel_triton):
     optrack("run", "--record", *suite(ONE_LAUNCH), "-j", 1)
     replay = ("check", "--replay", 1, "--device", "opencl", "-j", 1)
@@ -220,6 +228,8 @@ RACE = """
 """
 
 
+@pytest.mark.tools
+@pytest.mark.torch
 def test_a_new_race_and_a_failure_of_the_last_check_are_not_passed(optrack, opencl, intel_triton, monkeypatch):
     # Inductor's config must not keep the replay from starting.
     cases = (*suite(EXACT), "-j", 1, "--confirm", 1, "--config", "max_autotune=False")
@@ -256,6 +266,7 @@ def test_a_change_that_the_replay_passes_by_is_refused(stage, change, advice):
         _refuse_unseen_changes(base, today, stage)
 
 
+@pytest.mark.torch
 def test_a_case_that_was_added_to_the_set_is_found(db):
     def named(*cases):
         return Selection(tuple(map(parse_pasted, cases)), name="weekly")

@@ -19,6 +19,8 @@ from optrack.runner.replay.host import ReplayHost
 from optrack.runner.replay.stopwatch import Stopwatch
 from optrack.runner.target import Target
 
+pytestmark = pytest.mark.tools
+
 TIMED = ("--time", "--device", "opencl", "-j", 1)
 #: A program takes 15 µs, times the machine's load and what a toggle of the driver costs.
 CLOCK = """

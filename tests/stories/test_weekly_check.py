@@ -1,6 +1,9 @@
 """A compiler goes bad between two checks, with the same path, version and bytes."""
 
+import pytest
 from real import MISCOMPILE, QUICK, compiler_wrapper, outcomes_of, results_of, write
+
+pytestmark = pytest.mark.torch
 
 # The "coin" alternates, so that the test itself is not flaky.
 TAMPER = f"""

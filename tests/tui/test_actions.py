@@ -42,6 +42,7 @@ def flipped(optrack, tmp_path):
     return tmp_path / "results.db"
 
 
+@pytest.mark.workers
 @asynchronous
 async def test_a_case_is_rerun_as_it_was_and_with_its_toggles_put_back(flipped):
     async with tui(flipped) as user:
@@ -62,6 +63,7 @@ async def test_a_case_is_rerun_as_it_was_and_with_its_toggles_put_back(flipped):
         assert ["↳" in line for line in user.pane("runs")[1:]] == [True, True, False, False]
 
 
+@pytest.mark.workers
 @asynchronous
 async def test_a_job_leaves_the_screen_free_and_can_be_cancelled(flipped):
     async with tui(flipped) as user:
@@ -79,6 +81,7 @@ async def test_a_job_leaves_the_screen_free_and_can_be_cancelled(flipped):
         assert not psutil.pid_exists(int(Path("started").read_text()))
 
 
+@pytest.mark.workers
 @asynchronous
 async def test_toggles_are_bisected_and_a_bundle_is_written(flipped):
     async with tui(flipped) as user:
@@ -160,6 +163,7 @@ def test_any_name_with_a_dot_is_a_config_value():
     assert changed_variant(old, "cpp.simdlen=@unset config.debug=@unset") == Variant()
 
 
+@pytest.mark.workers
 @pytest.mark.parametrize(
     ("task", "status", "said"),
     [(len, "fault in optrack", "TypeError"), (partial(tasks.accept, 99, False), "refused", "99")],
@@ -203,6 +207,7 @@ async def test_a_timer_that_fires_after_the_screens_have_closed_is_no_fault(exam
     assert user.app.screen_stack == [] and user.app.fault is None
 
 
+@pytest.mark.workers
 @pytest.mark.parametrize("name", ["~nobody-by-this-name.md", "long" * 100 + ".md"], ids=["tilde", "too long"])
 @asynchronous
 async def test_an_odd_file_name_does_not_end_the_tui(example_db, name):

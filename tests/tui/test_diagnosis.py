@@ -82,6 +82,7 @@ def print_steps(db):
     return 0
 
 
+@pytest.mark.workers
 @asynchronous
 async def test_a_diagnosis_s_last_line_shows_in_a_small_terminal(example_db, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
@@ -114,6 +115,7 @@ def planted(optrack, intel_triton, intel_kernels, tmp_path):
     return tmp_path / "results.db"
 
 
+@pytest.mark.tools
 @asynchronous
 async def test_a_diagnosis_is_started_and_its_pass_and_ticket_arrive(planted):
     async with tui(planted) as user:
@@ -132,6 +134,7 @@ async def test_a_diagnosis_is_started_and_its_pass_and_ticket_arrive(planted):
         assert str(ticket) in "".join(user.pane("answers"))
 
 
+@pytest.mark.tools
 @asynchronous
 async def test_the_passes_are_bisected(planted):
     async with tui(planted, size=SMALL) as user:

@@ -13,6 +13,8 @@ import psutil
 import pytest
 from real import wait_until, write
 
+pytestmark = pytest.mark.workers
+
 HANGS_THE_SECOND_TIME = """
 import os, pathlib, time
 

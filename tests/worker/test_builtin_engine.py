@@ -1,6 +1,9 @@
 """The built-in engine on real torch. Each process costs seconds, so each test asks much of its runs."""
 
+import pytest
 from real import QUICK, compiler_wrapper, outcomes_of, results_of, write
+
+pytestmark = pytest.mark.torch
 
 TOGGLE = "TORCHINDUCTOR_EMULATE_PRECISION_CASTS"
 

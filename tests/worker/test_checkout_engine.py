@@ -1,6 +1,9 @@
 """--pytorch-dir, on a small stand-in that is built the way PyTorch's test file is."""
 
+import pytest
 from real import QUICK, outcomes_of, results_of, write
+
+pytestmark = pytest.mark.torch
 
 TEST_FILE = "checkout/test/inductor/test_torchinductor_opinfo.py"
 HELPERS = """

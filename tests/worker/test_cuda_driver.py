@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import real
 
 from optrack.worker.replay import cuda
+
+pytestmark = pytest.mark.tools
 
 #: Its one kernel adds a scalar to a number in memory, and takes as many microseconds as that number then is.
 DRIVER = r"""

@@ -34,6 +34,7 @@ AN_A770 = """
 """
 
 
+@pytest.mark.torch
 def test_skips_and_leeway(optrack):
     write("a770/sitecustomize.py", AN_A770)
     expected = {
@@ -49,6 +50,7 @@ def test_skips_and_leeway(optrack):
     assert found["exp:float64:0"]["message"] == "This device has no float64."
 
 
+@pytest.mark.torch
 def test_the_tables_name_real_ops():
     import torch
     from torch.testing._internal.common_methods_invocations import op_db

@@ -298,6 +298,7 @@ def drive(tmp_path_factory, intel_kernels):
     return run
 
 
+@pytest.mark.tools
 def test_every_declaration_agrees_with_the_header(tmp_path):
     structures = [v for v in vars(xpu).values() if isinstance(v, type) and issubclass(v, ctypes.Structure)]
     constants = [name for name in vars(xpu) if name.startswith("ZE_")]
@@ -337,6 +338,7 @@ def test_every_declaration_agrees_with_the_header(tmp_path):
     compile_against_header("\n".join(lines), tmp_path / "declarations", "-lze_loader")
 
 
+@pytest.mark.tools
 def test_each_launch_works_on_its_own_copy_of_memory(drive):
     in_place = ([7], floats(1, 2, 3), [4, 4, 4, TWO])
     answer = drive(launches=[ADD, in_place, ([4, 0, 1], *ADD[1:]), ([1, 1, 1], b"", [0, 0, 0, bytes(4)])])
@@ -350,6 +352,7 @@ def test_each_launch_works_on_its_own_copy_of_memory(drive):
     ]
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize(
     ("version", "kinds", "appended"),
     [
@@ -385,6 +388,7 @@ def test_only_the_counts_of_the_kernels_own_triton_fit(metadata, fitting):
                 appended_arguments(metadata, 4, 4 + extra)
 
 
+@pytest.mark.tools
 def test_a_kept_binary_is_timed_on_new_memory_by_the_kernels_timestamps(drive):
     in_place = ([1, 1, 1], floats(3, 4), [0, 0, 0, TWO])
     answer = drive(launches=[in_place], env={"TIME": "1"})
@@ -394,6 +398,7 @@ def test_a_kept_binary_is_timed_on_new_memory_by_the_kernels_timestamps(drive):
     assert lost["error"] == "DeviceError: L0 runtime error: 0x70000001 in zeEventHostSynchronize"
 
 
+@pytest.mark.tools
 def test_a_missing_argument_is_not_made_up(drive):
     answer = drive(launches=[(*ADD[:2], [0, 8, 16])])
     assert (
@@ -402,6 +407,7 @@ def test_a_missing_argument_is_not_made_up(drive):
     assert answer["calls"] == ["build spirv []"]
 
 
+@pytest.mark.tools
 def test_a_zebin_is_loaded_as_it_is(drive, intel_kernels, tmp_path):
     module = next(intel_kernels.glob("*/add.spv"))
     options = ["-spirv_input", "-device", "pvc", "-output", "add", "-output_no_suffix", "--format", "zebin"]
@@ -411,6 +417,7 @@ def test_a_zebin_is_loaded_as_it_is(drive, intel_kernels, tmp_path):
     assert answer["memory"] == [floats(1, 2, 10, 20, 11, 22)]
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize(
     ("version", "env", "changes", "flags"),
     [
@@ -437,6 +444,7 @@ def classes_of(error):
     return [name for name, pattern in BACKEND.errors.items() if re.search(pattern, error)]
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize(("version", "failing"), [("3.7.0", "small"), ("3.8.0", "small large")])
 def test_a_failed_build_gives_the_first_log(drive, version, failing):
     error = drive(env={"FAIL": failing}, triton_version=version)["error"]
@@ -444,12 +452,14 @@ def test_a_failed_build_gives_the_first_log(drive, version, failing):
     assert classes_of(error)[0] == "compile_error"
 
 
+@pytest.mark.tools
 def test_a_module_without_the_kernel_is_a_build_error(drive):
     answer = drive(entry="subtract")
     assert answer["error"] == "BuildError: L0 runtime error: 0x78000011 in zeKernelCreate"
     assert answer["calls"][-1] == "destroy []"
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize(
     "function",
     [
@@ -466,6 +476,7 @@ def test_a_lost_device_is_a_driver_error(drive, function):
     assert classes_of(error) == ["driver_error"]
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize(
     ("selector", "gpu"),
     [
@@ -484,6 +495,7 @@ def test_the_gpu_is_the_one_that_sycl_would_take(drive, selector, gpu):
     assert (answer["name"], answer.get("error")) == (f"GPU {gpu}", None)
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize(
     ("env", "reason"),
     [

@@ -7,6 +7,8 @@ from reports import flips, python
 
 from optrack.model.lit_failures import explain_failure
 
+pytestmark = pytest.mark.workers
+
 MODULE = """
 OpCapability Addresses
 OpCapability Kernel

@@ -84,12 +84,14 @@ def stages(optrack, cache):
     return {stage for stage in ("ttir", "ttgir", "llir", "ptx", "binary") if f"'{stage}'" in str(kernels)}
 
 
+@pytest.mark.tools
 def test_a_real_tritons_stages_are_recorded(optrack, warned):
     reply = optrack("run", "-j", 1, *kernel_suite())
     assert outcomes_of(optrack) == PASSED and reply.code == 0 and not warned
     assert stages(optrack, "cold") == stages(optrack, "warm") == {"ttir", "ttgir", "llir", "ptx", "binary"}
 
 
+@pytest.mark.tools
 def test_a_renamed_triton_method_costs_only_its_recording(optrack, warned):
     arguments = kernel_suite("del triton.compiler.CompiledKernel.launch_metadata")
     warning = "has no triton.compiler.compiler.CompiledKernel.launch_metadata, so a kernel is recorded only"
@@ -100,6 +102,7 @@ def test_a_renamed_triton_method_costs_only_its_recording(optrack, warned):
     assert warning in " ".join(warned)
 
 
+@pytest.mark.tools
 def test_a_changed_signature_costs_only_its_recording(optrack, warned):
     change = """
     import triton.compiler.compiler as compiler
@@ -122,10 +125,12 @@ def test_what_was_lost_stays_with_the_run(optrack):
     assert any("triton" in warning for warning in optrack("show", "--json").json["run"]["warnings"])
 
 
+@pytest.mark.torch
 def test_the_installed_torch_has_every_name(optrack):
     assert not [line for line in optrack("doctor", *QUICK, "--json").json["warnings"] if "torch._" in line]
 
 
+@pytest.mark.workers
 def test_a_required_name_that_has_gone_is_a_refusal(optrack):
     write("changed/sitecustomize.py", "import lit.worker\ndel lit.worker._execute")
     write("suite/lit.cfg", "import lit.formats\nconfig.test_format = lit.formats.ShTest()\nconfig.suffixes = ['.t']")

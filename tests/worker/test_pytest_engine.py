@@ -1,6 +1,9 @@
 from pathlib import Path
 
+import pytest
 from real import outcomes_of, results_of, suite, without_optrack, write
+
+pytestmark = pytest.mark.workers
 
 
 def test_every_kind_of_result(optrack):
@@ -67,6 +70,7 @@ def test_parameters_say_what_separates_pass_from_fail(optrack):
     assert "head_dim=96 only" in optrack("flips").out
 
 
+@pytest.mark.torch
 def test_a_torch_mismatch_is_described(optrack):
     arguments = suite("""
         import torch

@@ -10,6 +10,8 @@ from real import QUICK, fetched, outcomes_of, results_of, start, suite, wait_unt
 
 from optrack import Database, Options
 
+pytestmark = pytest.mark.workers
+
 CASE = "model.py::main"
 STAGES = {"ttir", "ttgir", "llir", "ptx", "binary"}
 KERNEL = """
@@ -147,6 +149,7 @@ def test_a_late_fault_of_the_gpu_is_the_programs(optrack, ending):
     assert result_of(optrack)["kind"] == "driver_error" and "illegal memory access" in result_of(optrack)["message"]
 
 
+@pytest.mark.torch
 def test_a_compiled_model_has_its_kernels_its_config_and_its_mismatch(optrack):
     write(
         "model.py",
@@ -168,12 +171,14 @@ def test_a_compiled_model_has_its_kernels_its_config_and_its_mismatch(optrack):
     assert stages(optrack) == {"source", "binary"} and not reply.json["runs"][0]["warnings"]
 
 
+@pytest.mark.tools
 def test_a_real_tritons_kernel_is_recorded_though_the_program_crashes(optrack):
     before = "\n    import os, sys\n    assert 'triton' not in sys.modules"
     optrack("run", *script(f"{before}{KERNEL}    os.abort()"), *real_triton())
     assert outcomes_of(optrack) == {CASE: "crash"} and stages(optrack) == STAGES
 
 
+@pytest.mark.tools
 def test_a_pytest_test_may_import_triton_itself(optrack):
     write("suite/kernel.py", KERNEL)
     assert optrack("run", *suite("def test_late(): import kernel"), *real_triton()).code == 0

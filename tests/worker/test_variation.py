@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
+import pytest
 from real import QUICK, results_of
+
+pytestmark = pytest.mark.torch
 
 TRITON = """
 k = async_compile.triton('k', '''

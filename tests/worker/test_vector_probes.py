@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+import pytest
 from real import compiler_wrapper, need, write
+
+pytestmark = [pytest.mark.tools, pytest.mark.torch]
 
 #: Notes a kernel's instruction sets, and a probe's name. Probes are emptied, since they take seconds to build.
 NOTE = r"""

@@ -11,6 +11,8 @@ from real import commit, git, start, suite, tool, wait_until, write
 from optrack.workflows.bisection.ordered import first_new
 from optrack.workflows.bisection.toggles import smallest_set
 
+pytestmark = pytest.mark.workers
+
 CASE = "test_it.py::test_a"
 NAMES = list("ABCDEF")
 
@@ -40,6 +42,7 @@ def test_two_toggles_together(optrack):
     assert optrack("show", "latest").code == 3
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize(("value", "verb"), [("@unset", "fixes"), ("7", "breaks")])
 def test_a_config_value_that_the_options_give_can_be_a_suspect(optrack, value, verb):
     body = "from torch._inductor import config; assert config.unroll_reductions_threshold != 7"
@@ -66,6 +69,7 @@ def test_stacks_in_order_with_one_that_does_not_work(optrack):
     assert reply.json["culprit"] == "igc4" and "fixes" in reply.json["sentence"]
 
 
+@pytest.mark.tools
 def test_a_range_names_llvms_pass(optrack):
     # The function is inlined, and only then is its argument a constant.
     write("a.c", "static int known(int x) { return __builtin_constant_p(x); }\nint main() { return known(1); }")

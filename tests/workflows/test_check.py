@@ -1,5 +1,6 @@
 """`optrack check` on real pytest suites, which start far faster than torch."""
 
+import pytest
 from real import results_of, suite, write
 from stored import store_run
 
@@ -7,6 +8,8 @@ from optrack.model.kernel_limits import NO_LIMITS
 from optrack.model.run_options import RunOptions
 from optrack.store import runs
 from optrack.workflows.check import conclude
+
+pytestmark = pytest.mark.workers
 
 
 def flips_of(reply):

@@ -35,6 +35,7 @@ def answers(reply):
     return {found["question"]: found["culprit"] for found in reply["findings"]}
 
 
+@pytest.mark.tools
 def test_crossing_tells_triton_from_the_compiler_and_settles_the_attribution(optrack, run):
     assert run("--stack", "torch=1") == 0
     assert run("--stack", "torch=2", "--env", "IGC_Fault=decomposed") == 1
@@ -51,6 +52,7 @@ def test_crossing_tells_triton_from_the_compiler_and_settles_the_attribution(opt
     assert "wrong with the old one too" in both["findings"][0]["sentence"]
 
 
+@pytest.mark.tools
 def test_a_diagnosis_goes_from_a_test_to_its_launch_pass_side_and_workaround(optrack, run):
     write("optrack.toml", '[stacks.new]\nenv = { FAULT = "decomposed" }\n')
     check = ("check", *suite(SUITE), "-j", 1, "--record", "--confirm", 1)
@@ -73,6 +75,7 @@ def test_a_diagnosis_goes_from_a_test_to_its_launch_pass_side_and_workaround(opt
     assert optrack("bundle", CASE, "-o", "again", "--json").json["good"] == 1
 
 
+@pytest.mark.tools
 def test_what_cannot_be_asked_is_said(optrack, run, monkeypatch):
     assert (run("--no-record"), run(), run("--env", "IGC_Fault=decomposed")) == (0, 0, 1)
     assert optrack("explain", 1, 3, CASE, "--cross", "--json").json["unanswered"] == [

@@ -8,6 +8,8 @@ from real import suite, write
 
 from optrack.workflows import diagnosis
 
+pytestmark = pytest.mark.workers
+
 CASE = "test_it.py::test_one"
 SUITE = """
     def test_one():

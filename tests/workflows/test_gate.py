@@ -10,6 +10,8 @@ import pytest
 from real import results_of, start, suite, wait_until, write
 from reports import junit
 
+pytestmark = pytest.mark.workers
+
 #: Each test does what the file `state` says: a message to fail with, or a list of them that it goes round.
 STEERED = """
     import json

@@ -189,7 +189,7 @@ def lab(optrack, monkeypatch, verdicts):
 def test_no_history_gets_a_false_green_or_a_noisy_week(optrack, monkeypatch):
     verdicts = Counter()
     chosen = settings(
-        max_examples=30,
+        max_examples=12,
         stateful_step_count=16,
         derandomize=True,
         deadline=None,

@@ -10,6 +10,8 @@ from real import fetched, suite, write
 
 from optrack import Database, Options, Passes
 
+pytestmark = pytest.mark.tools
+
 FAULTY = Path(__file__).parents[2] / "scripts/faulty_ocloc"
 ONCE = ("--passes", "--repeat", 1, "-j", 1, "--json")
 

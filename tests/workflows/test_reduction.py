@@ -61,6 +61,7 @@ def repro(folder, compiler):
     return subprocess.run([f"{folder}/repro.sh"], env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
+@pytest.mark.tools
 def test_a_real_error_of_igc_is_kept_and_the_result_builds_on_the_good_side(
     optrack, intel_kernels, intel_triton, reducer
 ):
@@ -78,6 +79,7 @@ def test_a_real_error_of_igc_is_kept_and_the_result_builds_on_the_good_side(
     assert "not an empty folder" in optrack("reduce", 2, "chunk_f64", "-o", "small").err
 
 
+@pytest.mark.tools
 def test_a_crash_of_ptxas_stays_a_crash_that_the_good_one_does_not_have(optrack, nvidia_kernels, monkeypatch, reducer):
     monkeypatch.setenv("PYTHONPATH", str(fetched("triton-nvidia")), prepend=os.pathsep)
     real = fetched("ptxas-new/ptxas")
@@ -96,6 +98,7 @@ def test_a_crash_of_ptxas_stays_a_crash_that_the_good_one_does_not_have(optrack,
     assert (repro("small", bad.parent).returncode in (-11, 139), repro("small", good.parent).returncode) == (True, 0)
 
 
+@pytest.mark.tools
 def test_the_budget_and_ctrl_c_leave_the_best_result_and_no_process(optrack, intel_kernels, intel_triton, reducer):
     copied(intel_kernels, "chunk_f64")
     # It hangs once a smaller module has been kept.
@@ -117,6 +120,7 @@ def test_the_budget_and_ctrl_c_leave_the_best_result_and_no_process(optrack, int
     assert DOUBLE in repro("small", fetched("igc-new")).stdout
 
 
+@pytest.mark.tools
 def test_what_is_missing_is_named(optrack, intel_kernels, monkeypatch, reducer):
     ir = (copied(intel_kernels, "chunk_f64") / "chunk_f64.llir").rename("elsewhere.ll")
     recompile(optrack, "dg2")
@@ -138,6 +142,7 @@ def test_what_is_missing_is_named(optrack, intel_kernels, monkeypatch, reducer):
     assert "no error to keep" in refusal("--arch", "pvc", code=3)
 
 
+@pytest.mark.tools
 def test_an_older_triton_reads_what_a_newer_llvm_writes(intel_kernels, intel_triton, reducer):
 
     command = [Path(reducer).resolve().with_name("opt"), "-S", next(intel_kernels.glob("*/softmax.llir"))]
@@ -147,6 +152,7 @@ def test_an_older_triton_reads_what_a_newer_llvm_writes(intel_kernels, intel_tri
     assert b"softmax" in triton.translate(write("portable.ll", portable(ir)), {"stage": "spv"})
 
 
+@pytest.mark.tools
 def test_a_tests_kernel_and_a_replayed_one_are_reduced_from_the_stored_ir(optrack, opencl, intel_triton, reducer):
     cases = suite("""
         import torch, opencl_driver
@@ -170,6 +176,7 @@ def test_a_tests_kernel_and_a_replayed_one_are_reduced_from_the_stored_ir(optrac
         assert made["kernel"] == "chunk_f64" and DOUBLE in made["error"]
 
 
+@pytest.mark.tools
 def test_wrong_values_shrink_to_the_first_program_that_has_them(optrack, opencl, intel_kernels, intel_triton):
     add_launch("launches", intel_kernels)
     write("sitecustomize.py", BAD_DRIVER)
@@ -181,6 +188,7 @@ def test_wrong_values_shrink_to_the_first_program_that_has_them(optrack, opencl,
     assert [result["mismatch"]["count"] for result in results_of(optrack).values()] == [1]
 
 
+@pytest.mark.tools
 def test_without_a_good_side_the_expected_memory_is_inferred(optrack, opencl, intel_kernels):
     module = add_launch("launches", intel_kernels) / "add.spv"
     right = module.read_bytes()
@@ -195,6 +203,7 @@ def test_without_a_good_side_the_expected_memory_is_inferred(optrack, opencl, in
     assert optrack("run", "--replay", "small/launch", "--device", "opencl").code == 0
 
 
+@pytest.mark.tools
 def test_where_triton_makes_another_kernel_the_recorded_one_is_the_good_side(
     optrack, opencl, intel_kernels, intel_triton
 ):
@@ -206,6 +215,7 @@ def test_where_triton_makes_another_kernel_the_recorded_one_is_the_good_side(
     assert made["grid"] == [1, 1, 1] and made["good"].endswith("from spv, with the good run's kernel")
 
 
+@pytest.mark.tools
 def test_a_tests_wrong_launch_comes_from_the_good_runs_recording(optrack, opencl, intel_triton):
     cases = suite("""
         import torch, opencl_driver
