@@ -515,7 +515,7 @@ class Database:
         stack: Mapping[str, str] | None = None,
         env: Mapping[str, str] | None = None,
         date: str | None = None,
-        covers: Covers = "files",
+        covers: Covers | None = None,
         skip_bad: bool = False,
         progress: Progress = _SILENT,
     ) -> Imported:

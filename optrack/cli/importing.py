@@ -35,7 +35,6 @@ def _print_run(run: Run, is_new: bool) -> None:
 @click.option(
     "--covers",
     type=click.Choice(get_args(Covers)),
-    default="files",
     show_default=True,
     help="Which missing tests have vanished: none (for a shard), those of the test files that it names, or all.",
 )
@@ -48,7 +47,7 @@ def import_command(
     fields: tuple[str, ...],
     toggles: tuple[str, ...],
     date: str | None,
-    covers: Covers,
+    covers: Covers | None,
     skip_bad: bool,
     db: Database,
     as_json: bool,

@@ -40,11 +40,12 @@ class Given:
     stack: Mapping[str, str] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
     date: datetime | None = None
-    covers: Covers = "files"
+    covers: Covers | None = None
 
 
 def uid_of(gathered: Gathered, given: Given) -> str:
-    facts = [given.stack, mask_values(given.env), given.date, given.covers, bool(gathered.broken or gathered.cut_short)]
+    facts: list[object] = [given.stack, mask_values(given.env), given.date, given.covers or "files"]
+    facts.append(bool(gathered.broken or gathered.cut_short))
     said = json.dumps(facts, sort_keys=True, default=str)
     return hashlib.sha256(b"".join([said.encode(), *sorted(gathered.digests)])).hexdigest()[:32]
 
@@ -101,7 +102,7 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
     stops += [f"{plural(len(gathered.broken), 'file')} could not be read"] if gathered.broken else []
     stops += [f"{plural(gathered.cut_short, 'JUnit file')} had no content"] if gathered.cut_short else []
     # What an import that stopped short lacks was not reached; it has not vanished.
-    covers = "listed" if stops else given.covers
+    covers = "listed" if stops else given.covers or "files"
     coverage = None
     if covers != "all" and (covers == "listed" or not any(report.lists_all for report in reports)):
         coverage = "Its files may list only some of the tests, so they say nothing of the others."
@@ -120,7 +121,7 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
         label=given.label,
         complete=not stops,
         started=started,
-        options=RunOptions(coverage=coverage),
+        options=RunOptions(coverage=coverage, covers=given.covers),
         warnings=tuple(map(printable, date_warnings + _warnings(gathered) + devices.warnings)),
         stopped="; ".join(stops[:3]) + (f"; +{len(stops) - 3:,} more" if len(stops) > 3 else "") or None,
         planned=len(everything.results) + len(unfinished),
@@ -158,6 +159,6 @@ def store(db: Db, run: Run, report: ParsedFile, texts: Texts, is_dated: bool) ->
         if earlier := runs.by_uid(db, run.uid):
             return earlier, False
         plan = [*report.results, *sorted(report.unfinished)] if report.unfinished else None
-        run_id = runs.create(db, run, plan).id
+        run_id = runs.create(db, replace(run, complete=False), plan).id
         bulk.record_alike(db, run_id, _alike(db, report, texts))
-    return runs.get(db, run_id), True
+        return runs.update(db, run_id, complete=run.complete), True

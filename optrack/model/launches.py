@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from optrack.model.cases import Case
@@ -58,3 +59,19 @@ class Recording(NamedTuple):
     left_out: Mapping[str, int]
     #: By hash. Empty once it has been stored.
     contents: Mapping[int, bytes] = {}
+
+
+@dataclass(frozen=True)
+class Quick:
+    """What the replay of a quick check said of the cases that then did not run."""
+
+    launches: int
+    #: The cases whose launches gave the recorded bits, and how many of them have launches that were not replayed.
+    same: int
+    partly: int
+    #: The cases of which no launch was replayed.
+    unseen: int
+    #: The cases that were bad or flaky in the baseline.
+    troubled: int = 0
+    #: The launches that failed, crashed or hung. Their cases did run.
+    failed: int = 0

@@ -4,24 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
+from optrack.model.launches import Quick
+from optrack.model.selection import Covers
+
 Keep = Literal["auto", "all", "bad", "none"]
 DEFAULT_TIMEOUT = 300.0
-
-
-@dataclass(frozen=True)
-class Quick:
-    """What the replay of a quick check said of the cases that then did not run."""
-
-    launches: int
-    #: The cases whose launches gave the recorded bits, and how many of them have launches that were not replayed.
-    same: int
-    partly: int
-    #: The cases of which no launch was replayed.
-    unseen: int
-    #: The cases that were bad or flaky in the baseline.
-    troubled: int = 0
-    #: The launches that failed, crashed or hung. Their cases did run.
-    failed: int = 0
 
 
 @dataclass(frozen=True)
@@ -62,6 +49,8 @@ class RunOptions:
     ambient: tuple[str, ...] = ()
     #: Fields of the stack that were stated with --stack.
     overrides: Mapping[str, str] = field(default_factory=dict)
+    #: What its workers imported: a hash for each file outside site-packages, and a version for each distribution.
+    imported: Mapping[str, str] = field(default_factory=dict)
     #: By host: its PCI ids, kernel drivers, /dev/dri and boot parameters, for tickets.
     machines: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
@@ -88,6 +77,10 @@ class RunOptions:
     baseline: str | None = None
     baseline_given: bool = False
     quick: Quick | None = None
+    #: What was asked for and could not be checked, each with the reason.
+    gaps: Mapping[str, str] = field(default_factory=dict)
+    #: What the user declared an import to have selected.
+    covers: Covers | None = None
 
     #: Sentences on how much it covered, and on how its flips were confirmed.
     coverage: str | None = None

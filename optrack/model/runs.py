@@ -8,7 +8,7 @@ from typing import Any, Literal
 from optrack.model.results import BAD, OUTCOMES
 from optrack.model.run_options import RunOptions
 from optrack.model.selection import Selection
-from optrack.model.stack import LAYER_OF, Changes, Stack, short_value, stack_changes
+from optrack.model.stack import LAYER_OF, Changes, Stack, import_changes, short_value, stack_changes
 from optrack.model.variant import Variant, show_value
 
 Engine = Literal["builtin", "pytorch", "pytest", "lit", "script", "recompile", "replay", "import"]
@@ -125,6 +125,7 @@ def baseline_among(accepted: Sequence[Run], run: Run) -> Run | None:
 
 def run_changes(base: Run, new: Run) -> Changes:
     changes = stack_changes(base.stack, new.stack) | base.variant.changes_to(new.variant)
+    changes |= import_changes(base.options.imported, new.options.imported)
     if base.engine != new.engine:
         changes["engine"] = (base.engine, new.engine)
     return changes
@@ -144,6 +145,8 @@ def possible_causes(base: Run, new: Run) -> Changes:
 
 def describe_change(name: str, old: str | None, new: str | None) -> str:
     scope, _, toggle = name.partition(".")
+    if scope == "import":
+        return f"{toggle}: {old} → {new}"
     if toggle:
         return f"{'toggle' if scope == 'env' else 'config'} {toggle}: {show_value(old)} → {show_value(new)}"
     return f"{name}: {short_value(name, old)} → {short_value(name, new)}"

@@ -37,6 +37,11 @@ def stack_changes(old: Stack, new: Stack) -> Changes:
     return {name: pair for name, pair in pairs.items() if None not in pair and pair[0] != pair[1]}
 
 
+def import_changes(old: Mapping[str, str], new: Mapping[str, str]) -> Changes:
+    """Of what both runs imported. Two shards or two selections import other things, which is no change."""
+    return {f"import.{name}": (old[name], new[name]) for name in sorted(old.keys() & new) if old[name] != new[name]}
+
+
 def stack_identity(stack: Stack) -> tuple[str | None, ...]:
     return tuple(stack.get(name) for name in COMPARED_FIELDS)
 

@@ -44,10 +44,10 @@ def _given_date(text: str) -> datetime:
 
 
 def checked(
-    label: str | None, stack: Mapping[str, str], env: Mapping[str, str], date: str | None, covers: Covers
+    label: str | None, stack: Mapping[str, str], env: Mapping[str, str], date: str | None, covers: Covers | None
 ) -> Given:
     runs.check_label(label)
-    if covers not in get_args(Covers):
+    if covers not in (*get_args(Covers), None):
         raise InputError(f"covers takes one of {', '.join(get_args(Covers))}, not {covers!r}.")
     fields = {check_field(name): value for name, value in as_text(stack).items()}
     return Given(label, fields, as_text(env), None if date is None else _given_date(date), covers)

@@ -10,10 +10,9 @@ from optrack.backends.variables import is_read_below_inductor, is_read_below_tri
 from optrack.compare.comparison import baseline_of_check, compare
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.launches import Launch
+from optrack.model.launches import Launch, Quick
 from optrack.model.progress import Progress
 from optrack.model.results import WRONG_VALUES, Result
-from optrack.model.run_options import Quick
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.selection import Selection
 from optrack.model.stack import LAYER_OF

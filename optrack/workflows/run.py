@@ -36,7 +36,8 @@ class RunSummary:
     @property
     def exit_code(self) -> int:
         codes = [
-            EXIT_BAD if run.bad_cases else EXIT_NO_VERDICT if run.why_no_verdict() else EXIT_OK for run in self.runs
+            EXIT_BAD if run.bad_cases else EXIT_NO_VERDICT if run.why_no_verdict() or run.options.gaps else EXIT_OK
+            for run in self.runs
         ]
         return worst_exit_code([*codes, *[EXIT_NO_VERDICT] * len(self.missing)])
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
 
-from optrack.model.run_options import Quick, Shard
+from optrack.model.launches import Quick
+from optrack.model.run_options import Shard
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import COMPARED_FIELDS, stack_identity
 from optrack.model.text import listing
@@ -68,6 +69,8 @@ def with_shards_of(merged: Run, part: Run) -> Run:
         reuse=merged.options.reuse or part.options.reuse,
         record=merged.options.record or part.options.record,
         machines={**merged.options.machines, **part.options.machines},
+        imported={**merged.options.imported, **part.options.imported},
+        gaps={**merged.options.gaps, **part.options.gaps},
         quick=_quick_in_all(shards),
     )
     return replace(
