@@ -123,9 +123,9 @@ def test_a_lone_value_stands_for_a_list_and_a_number_for_its_text():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda _: optrack.Options(jobs=-1), "jobs must be more than 0"),
-        (lambda _: optrack.Options(timeout=-1), "timeout must be more than 0"),
-        (lambda _: optrack.Options(repeat=0), "repeat must be more than 0"),
+        (lambda _: optrack.Options(jobs=-1), "jobs must be a whole number from 1"),
+        (lambda _: optrack.Options(timeout=-1), "timeout must be a number of seconds"),
+        (lambda _: optrack.Options(repeat=0), "repeat must be a whole number from 1"),
         (lambda _: optrack.Options(keep="most"), "keep takes one of"),
         (lambda _: optrack.Options(env={"A=B": "1"}), "'A=B' is not a variable's name"),
         (lambda _: optrack.Options(matrix={"A": []}), "no value for A"),

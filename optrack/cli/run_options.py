@@ -7,6 +7,7 @@ import click
 
 from optrack import InputError, Options
 from optrack.model.launches import ReplayStage
+from optrack.model.options import RANGES
 from optrack.model.run_options import Keep
 from optrack.model.stack import parse_overrides
 from optrack.model.variant import parse_assignment
@@ -22,6 +23,12 @@ class SuiteCommand(click.Command):
         rest = super().parse_args(ctx, args[:cut])
         ctx.params["args"] = tuple(args[cut + 1 :])
         return rest
+
+
+def number_type(name: str) -> click.FloatRange | click.IntRange:
+    """The range of this option, for click to show and check. Only `check_number` refuses NaN."""
+    unit, least, most = RANGES[name]
+    return click.FloatRange(least, most) if unit else click.IntRange(int(least), int(most))
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
@@ -68,11 +75,9 @@ target_options = _together(
 )
 pace_options = _together(
     click.option("--label", metavar="L", help="A name for the run."),
-    click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers on each host."),
-    click.option(
-        "--timeout", type=click.FloatRange(0, 1e7, min_open=True), metavar="SECONDS", help="For one case [300]."
-    ),
-    click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Attempts a case, each recompiled."),
+    click.option("-j", "--jobs", type=number_type("jobs"), metavar="N", help="Workers on each host."),
+    click.option("--timeout", type=number_type("timeout"), metavar="SECONDS", help="For one case [300]."),
+    click.option("--repeat", type=number_type("repeat"), metavar="N", help="Attempts a case, each recompiled."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
     click.option(
         "--keep", type=click.Choice(get_args(Keep)), default="auto", help="Whose kernel texts to keep [auto]."

@@ -90,9 +90,9 @@ def _settings(top: Table) -> Settings:
         device=top.text("device"),
         python=top.program("python"),
         pytorch_dir=top.path("pytorch_dir"),
-        jobs=top.count("jobs"),
-        timeout=top.seconds("timeout"),
-        confirm=top.count("confirm"),
+        jobs=top.number("jobs"),
+        timeout=top.number("timeout"),
+        confirm=top.number("confirm"),
         default_set=top.text("default_set"),
         default_variants=top.texts("default_variants"),
         default_stacks=top.texts("default_stacks"),
@@ -115,10 +115,10 @@ def _settings(top: Table) -> Settings:
 
 def _limits(table: Table) -> Limits:
     limits = Limits(
-        table.percent("max_code_growth"),
-        table.percent("max_spill_growth"),
+        table.number("max_code_growth", "percent"),
+        table.number("max_spill_growth", "percent"),
         table.choices("fail_on", FAILING_EVENTS),
-        table.percent("max_slowdown"),
+        table.number("max_slowdown", "percent"),
     )
     table.refuse_other_keys()
     return limits

@@ -1,6 +1,5 @@
 """Typed reading of one TOML table."""
 
-import math
 import os
 import reprlib
 from collections.abc import Sequence
@@ -8,9 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from optrack.model.errors import InputError, did_you_mean
+from optrack.model.options import RANGES
 
 _DEEPEST = 32
-_MOST_PERCENT = 1_000_000
 Word = TypeVar("Word", bound=str)
 
 
@@ -59,22 +58,12 @@ class Table:
             raise self.mistake(key, f"holds {wrong[0]!r}, which is not a variable's name.")
         return names
 
-    def count(self, key: str) -> int | None:
-        value: int | None = self._get(key, (int,), "a whole number")
-        if value is not None and value < 1:
-            raise self.mistake(key, "must be 1 or more.")
-        return value
-
-    def seconds(self, key: str) -> float | None:
-        value: float | None = self._get(key, (int, float), "a number of seconds")
-        if value is not None and not 0 < value < math.inf:
-            raise self.mistake(key, "must be a finite number above 0.")
-        return value
-
-    def percent(self, key: str) -> float | None:
-        value: float | None = self._get(key, (int, float), "a number of percent, such as 10")
-        if value is not None and not 0 <= value <= _MOST_PERCENT:
-            raise self.mistake(key, f"must be from 0 to {_MOST_PERCENT:,} percent.")
+    def number(self, key: str, kind: str | None = None) -> Any:
+        """Within the range of its kind, which by default is named as the key is."""
+        self._known.add(key)
+        value = self.data.get(key)
+        if value is not None and (refusal := RANGES[kind or key].refusal(value)):
+            raise self.mistake(key, refusal)
         return value
 
     def choices(self, key: str, offered: Sequence[Word]) -> tuple[Word, ...]:

@@ -1,10 +1,12 @@
 """What a user asks of a run, through the API or the command line."""
 
 import re
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from os import PathLike
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from optrack.model.errors import InputError
 from optrack.model.launches import ReplayStage
@@ -13,13 +15,51 @@ from optrack.model.run_options import Keep
 _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
+class Range(NamedTuple):
+    """The numbers that an option takes."""
+
+    #: Without a unit, it counts something, and takes whole numbers only.
+    unit: str | None
+    least: float
+    most: float
+
+    def refusal(self, value: object) -> str | None:
+        """What is wrong with the value, to follow the option's name."""
+        is_number = isinstance(value, Real if self.unit else Integral) and not isinstance(value, bool)
+        # NaN fails every comparison.
+        if is_number and self.least <= value <= self.most:  # type: ignore[operator]
+            return None
+        # Python refuses to print a whole number of thousands of digits.
+        shown = "one this large" if isinstance(value, int) and value.bit_length() > 128 else reprlib.repr(value)
+        kind = f"a number of {self.unit}" if self.unit else "a whole number"
+        return f"must be {kind} from {self.least:,} to {self.most:,}, not {shown}."
+
+
+#: For the command line, the API and optrack.toml alike.
+RANGES = {
+    "jobs": Range(None, 1, 1024),
+    "repeat": Range(None, 1, 10_000),
+    "confirm": Range(None, 1, 1000),
+    "keep_last": Range(None, 0, 1_000_000_000),
+    "timeout": Range("seconds", 0.001, 10_000_000),
+    "days": Range("days", 0, 365_000),
+    "percent": Range("percent", 0, 1_000_000),
+}
+
+
+def check_number(name: str, value: object) -> None:
+    """None stands for an option that was left out."""
+    if value is not None and (refusal := RANGES[name].refusal(value)):
+        raise InputError(f"{name} {refusal}")
+
+
 def as_words(given: object) -> tuple[str, ...]:
     """A lone value is a list of one, though a string is a sequence too, of letters."""
     return tuple(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
 
 
 def parse_duration(text: str) -> float:
-    part = r"([0-9]{1,9}(?:\.[0-9]+)?)([hms]|$)"
+    part = r"([0-9]{1,9}(?:\.[0-9]{1,20})?)([hms]|$)"
     seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text))
     if not re.fullmatch(f"(?:{part})+", text) or not seconds:
         raise InputError(f"A budget is a time such as 90s, 10m or 1h30m, not {text!r}.")
@@ -85,14 +125,16 @@ class Options:
 
     def __post_init__(self) -> None:
         """A script's values have not been through the command line's checks, and may be numbers where it has text."""
+        for name in ("env", "config", "matrix", "stack"):
+            if not isinstance(given := getattr(self, name), Mapping) or not all(isinstance(key, str) for key in given):
+                raise InputError(f"{name} takes a dictionary whose keys are strings.")
         for name in ("cases", "ops", "dtypes", "samples", "args", "on", "variants"):
             object.__setattr__(self, name, as_words(getattr(self, name)))
         for name in ("config", "stack"):
             object.__setattr__(self, name, as_text(getattr(self, name)))
         object.__setattr__(self, "matrix", {name: as_words(values) for name, values in self.matrix.items()})
         for name in ("jobs", "timeout", "repeat"):
-            if (number := getattr(self, name)) is not None and not number > 0:
-                raise InputError(f"{name} must be more than 0, not {number}.")
+            check_number(name, getattr(self, name))
         for name in (*self.env, *self.matrix):
             if not name or "=" in name:
                 raise InputError(f"{name!r} is not a variable's name.")
