@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from optrack.backends.ocloc import build_on_path, version_of_igc
 from optrack.backends.tools import content_hash, output_of, remembered
 
 _RUNTIME, _OFFLINE_COMPILER = "libze_intel_gpu.so.1", "libocloc.so"
@@ -45,7 +46,8 @@ def _version(library: Path) -> tuple[str, bool]:
     """And whether a package owns it. For a build that was swapped in, the package manager would name another."""
     if version := _owner_version(library):
         return version, True
-    return f"{library.name.partition('.so.')[2]}+local.{content_hash([library])[:8]}", False
+    version = version_of_igc(library) if library.name.startswith("libigc.") else library.name.partition(".so.")[2]
+    return f"{version}+local.{content_hash([library])[:8]}", False
 
 
 def _text_in(library: Path, pattern: str) -> str | None:
@@ -89,6 +91,8 @@ def driver_stack(env: Mapping[str, str]) -> dict[str, str | None]:
     libraries = {"igc": igc, "runtime": runtime, "level_zero": loaded_library(["libze_loader.so.1"], env)}
     versions = {name: _version(library) for name, library in libraries.items() if library}
     stack: dict[str, str | None] = {name: version for name, (version, _) in versions.items()}
+    # Beside a driver, losing ocloc is a change, and not something unknown.
+    stack["ocloc_build"] = build_on_path(env) or ("none" if igc else None)
     if igc:
         stack["igc_build"] = content_hash([igc])
         # It names a release of the whole driver, which a stack with a part swapped in is not.

@@ -2,6 +2,7 @@
 
 import mmap
 import re
+import shutil
 import struct
 import tempfile
 from collections.abc import Mapping
@@ -22,7 +23,7 @@ _OP_ENTRY_POINT, _OP_FUNCTION, _OP_FUNCTION_END, _OP_FUNCTION_CALL = 15, 54, 56,
 _EMPTY_MODULE = struct.pack("<12I", _MAGIC, 0x10000, 0, 1, 0, 0x20011, 4, 0x20011, 6, 0x3000E, 2, 2)
 #: An ocloc may be built for only some devices, and loads nothing for the others.
 _PROBED_DEVICES = ("pvc", "bmg", "dg2", "tgllp")
-_IGC_LOADED = re.compile(r"(?m)calling init: (.*/libigc\.so[^/\n]*)$")
+_LOADED = re.compile(r"(?m)calling init: (.*/(libigc|libocloc)\.so[^/\n]*)$")
 
 _LARGE_REGISTERS = "-cl-intel-256-GRF-per-thread"
 _REGISTER_FLAG = re.compile(r"-cl-intel-\d+-GRF-per-thread|-cl-intel-enable-auto-large-GRF-mode")
@@ -36,7 +37,7 @@ _FIRST_TO_RETRY_FAILURES = (3, 7, 1)
 _DEVICE_NAMES = {"12.60.7": "pvc"}
 
 
-def _loaded_igc(program: str, env: Mapping[str, str]) -> Path | None:
+def _loaded_libraries(program: str, env: Mapping[str, str]) -> dict[str, Path]:
     """Watches a real call, since a wrapper may set its own library path, and each ocloc asks for another name."""
     with tempfile.TemporaryDirectory() as folder:
         module = Path(folder, "empty.spv")
@@ -45,14 +46,15 @@ def _loaded_igc(program: str, env: Mapping[str, str]) -> Path | None:
         for device in _PROBED_DEVICES:
             command = [program, "compile", "-file", str(module), "-spirv_input", "-device", device, "-out_dir", folder]
             if run_tool(command, watched) is None:
-                return None
+                return {}
             for listing in Path(folder).glob("loader.*"):
-                if match := _IGC_LOADED.search(listing.read_text(errors="replace")):
-                    return Path(match[1]).resolve()
-    return None
+                loaded = {name: path for path, name in _LOADED.findall(listing.read_text(errors="replace"))}
+                if "libigc" in loaded:
+                    return {name: Path(path).resolve() for name, path in sorted(loaded.items())}
+    return {}
 
 
-def _igc_version(library: Path) -> str:
+def version_of_igc(library: Path) -> str:
     """Debian names its 1.0 releases libigc.so.1.0.1, and a copy may have any name, but both state their source."""
     named = library.name.partition(".so.")[2].removesuffix("+0")
     if named.count(".") >= 2 and named != "1.0.1":
@@ -60,15 +62,25 @@ def _igc_version(library: Path) -> str:
 
     def from_source_folder() -> str:
         with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            match = re.search(rb"intel-graphics-compiler\d?-(\d+(?:\.\d+)+)/", content)
+            match = re.search(rb"intel-graphics-compiler\d?-(\d+(?:\.\d+)+)(?:[+~][\w.+~]*)?/", content)
             return match[1].decode() if match else named or "local"
 
-    return remembered("igc version", [library], from_source_folder)
+    return remembered("igc source version", [library], from_source_folder)
 
 
 def _identify(program: str, env: Mapping[str, str]) -> Stack:
-    library = _loaded_igc(program, env)
-    return {"igc": _igc_version(library), "igc_build": content_hash([library])} if library else {}
+    if not (libraries := _loaded_libraries(program, env)):
+        return {}
+    igc, file = libraries["libigc"], Path(shutil.which(program, path=env.get("PATH")) or program)
+    # With its IGC, since the ocloc on PATH need not load the one that the driver does.
+    build = content_hash([file, *libraries.values()])
+    return {"igc": version_of_igc(igc), "igc_build": content_hash([igc]), "ocloc_build": build}
+
+
+def build_on_path(env: Mapping[str, str]) -> str | None:
+    """Of the ocloc that Intel's Triton runs to make native code, however broken it is."""
+    program = shutil.which(OCLOC.program, path=env.get("PATH"))
+    return program and (_identify(program, env).get("ocloc_build") or content_hash([Path(program)]))
 
 
 def _flaw(module: bytes) -> str | None:

@@ -15,7 +15,7 @@ LAYERS = {
     "device": ("device", "device_name"),
     "driver": ("driver", "agama", "runtime", "level_zero"),
     "oneapi": ("oneapi", "sycl", "unified_runtime"),
-    "igc": ("igc", "igc_build"),
+    "igc": ("igc", "igc_build", "ocloc_build"),
     "ptxas": ("ptxas", "ptxas_build"),
     "compiler": ("compiler", "compiler_build"),
     "python": ("python",),
@@ -32,14 +32,29 @@ def full_stack(known: Stack) -> dict[str, str | None]:
     return {name: known.get(name) or None for name in FIELDS}
 
 
+def _identity(value: str | None) -> str | None:
+    """A library that no package owns goes by its hash. The version before that is only read from its name or text."""
+    return value and value.rpartition("+local.")[2]
+
+
 def stack_changes(old: Stack, new: Stack) -> Changes:
     pairs = {name: (old.get(name), new.get(name)) for name in COMPARED_FIELDS}
-    return {name: pair for name, pair in pairs.items() if None not in pair and pair[0] != pair[1]}
+    return {name: pair for name, pair in pairs.items() if None not in pair and _identity(pair[0]) != _identity(pair[1])}
+
+
+def is_imported_file(name: str) -> bool:
+    """An entry of a run's imports is a file, a package's folder, or a distribution, whose name has no dot or slash."""
+    return "." in name or "/" in name
 
 
 def import_changes(old: Mapping[str, str], new: Mapping[str, str]) -> Changes:
     """Of what both runs imported. Two shards or two selections import other things, which is no change."""
-    return {f"import.{name}": (old[name], new[name]) for name in sorted(old.keys() & new) if old[name] != new[name]}
+    changes: Changes = {name: (old[name], new[name]) for name in old.keys() & new if old[name] != new[name]}
+    for name in (name for name in old.keys() ^ new.keys() if name.endswith("/")):
+        # A package has grown too large to be listed file by file, or has shrunk.
+        if any(file.startswith(name) for file in (old if name in new else new)):
+            changes[name] = old.get(name, "fewer files"), new.get(name, "fewer files")
+    return {f"import.{name}": changes[name] for name in sorted(changes)}
 
 
 def stack_identity(stack: Stack) -> tuple[str | None, ...]:

@@ -10,11 +10,14 @@ import pytest
 from real import fetched, write
 
 from optrack.backends.elf import normalize_elf
-from optrack.backends.ocloc import OCLOC
+from optrack.backends.intel_stack import driver_stack
+from optrack.backends.ocloc import OCLOC, version_of_igc
+from optrack.backends.ptxas import PTXAS
 from optrack.backends.sections import elf_sections
 from optrack.kernels import ir
 from optrack.model.kernels import Stats
 from optrack.model.results import Artifact
+from optrack.model.stack import stack_changes
 
 LARGE = "-cl-intel-256-GRF-per-thread"
 BOTH = pytest.mark.parametrize("igc", ["igc-old", "igc-new"])
@@ -45,7 +48,8 @@ def test_an_igc_that_is_swapped_in_is_another_build(tmp_path):
     with open(copy, "ab") as file:
         file.write(b"rebuilt")
     before, after = identify(wrapper, SWAPPED=str(tmp_path / "none")), identify(wrapper, SWAPPED=str(tmp_path))
-    assert before == identify(real) and after["igc"] == before["igc"] and after["igc_build"] != before["igc_build"]
+    assert before["igc_build"] == identify(real)["igc_build"]
+    assert after["igc"] == before["igc"] and after["igc_build"] != before["igc_build"]
 
 
 @pytest.mark.tools
@@ -164,3 +168,40 @@ def test_binaries_are_diffed_as_assembly(compiled, monkeypatch):
     old, new = map(ir.readable, artifacts)
     assert "send.ugm" in old and "grf_count" in new and "version:" not in new and " \n" not in new
     assert any(re.match(r"[-+].* mov \(", line) for line in ir.unified_diff("binary", old, new))
+
+
+@pytest.mark.tools
+def test_a_wrapper_round_the_same_igc_is_another_ocloc(tmp_path):
+    real = fetched("igc-new/ocloc")
+    wrapper = write(tmp_path / "bin/ocloc", f'#!/bin/sh\nexec "{real}" "$@"\n')
+    wrapper.chmod(0o755)
+    plain, wrapped = identify(real), identify(wrapper)
+    assert set(stack_changes(plain, wrapped)) == {"ocloc_build"}
+
+    def on_path():
+        return driver_stack({**os.environ, "PATH": f"{wrapper.parent}:{os.environ['PATH']}"})["ocloc_build"]
+
+    assert on_path() == wrapped["ocloc_build"]
+    wrapper.write_text("#!/bin/sh\nexit 1\n")
+    assert on_path() not in (None, wrapped["ocloc_build"])
+
+
+@pytest.mark.tools
+def test_a_wrapper_round_the_same_ptxas_is_another_build(tmp_path):
+    real = fetched("ptxas-new/ptxas")
+    wrapper = write(tmp_path / "ptxas", f'#!/bin/sh\nexec "{real}" "$@"\n')
+    wrapper.chmod(0o755)
+    plain, wrapped = (PTXAS.identify(str(program), os.environ) for program in (real, wrapper))
+    assert set(stack_changes(plain, wrapped)) == {"ptxas_build"}
+
+
+@pytest.mark.parametrize("folder", ["1.0.17791.18", "1.0.17791.18+1"])
+def test_debians_igc_is_named_after_its_source_folder(tmp_path, folder):
+    source = f"/build/reproducible-path/intel-graphics-compiler-{folder}/IGC/VectorCompiler"
+    assert version_of_igc(write(tmp_path / "libigc.so.1.0.1", source)) == "1.0.17791.18"
+
+
+def test_a_better_name_for_the_same_unpacked_igc_is_no_change():
+    old = {"igc": "1.0.1+local.dca25831"}
+    assert not stack_changes(old, {"igc": "1.0.12504.6+local.dca25831", "ocloc_build": "none"})
+    assert stack_changes(old, {"igc": "1.0.1+local.e1313901"})

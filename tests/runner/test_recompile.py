@@ -66,7 +66,7 @@ def test_two_igcs_build_the_same_kernels_and_a_spill_is_built_again_with_more_re
     assert (add.first_try, add.stats.simd, add.case) == (None, 32, built(1)["add"].case)
     assert add.binary_hash != built(1)["add"].binary_hash
     flips = optrack("flips", "--json")
-    assert (flips.code, flips.json["flips"], set(flips.json["changed"])) == (0, [], {"igc", "igc_build"})
+    assert (flips.code, flips.json["flips"], set(flips.json["changed"])) == (0, [], {"igc", "igc_build", "ocloc_build"})
 
 
 def test_two_ptxas_versions_take_the_architecture_from_the_kernel(optrack, nvidia_kernels):
