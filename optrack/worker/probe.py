@@ -80,6 +80,7 @@ def probe(setup: Message) -> Message:
     return {
         "python": platform.python_version(),
         "executable": sys.executable,
+        "path": [os.path.abspath(entry) for entry in sys.path],
         "torch": torch,
         "triton": _triton(),
         "missing": [name for name in ("numpy", "expecttest", "pytest", "lit") if not importlib.util.find_spec(name)],

@@ -17,7 +17,7 @@ from optrack.model.variant import Variant
 from optrack.runner.detect.builds import identify, unread_toggles
 from optrack.runner.detect.devices import Device, choose_device
 from optrack.runner.detect.hardware import hardware
-from optrack.runner.detect.suite import suite_hash
+from optrack.runner.detect.suite import Suite, suite_hash, suite_of
 from optrack.runner.process import START_SECONDS, Worker
 from optrack.runner.scratch import RESERVED, Scratch
 from optrack.runner.target import Target, variant_of
@@ -45,6 +45,9 @@ class Detected:
     probe: Mapping[str, Any] = field(default_factory=dict)
     #: Of the machine that made this record.
     hardware: Mapping[str, str] = field(default_factory=hardware)
+    suite: Suite = field(default_factory=Suite)
+    #: The toggles that neither torch, Triton, the compilers nor the suite reads.
+    unread: tuple[str, ...] = ()
 
 
 def _probe(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> dict[str, Any]:
@@ -100,6 +103,7 @@ def _problems(target: Target, probe: Mapping[str, Any], stack: Stack, env: Mappi
 def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> Detected:
     probe = _probe(python, target, env, scratch)
     device, variant = choose_device(target.device, probe, env), variant_of(target, env)
+    suite = suite_of(target, probe)
     stack = full_stack(
         {
             **identify("torch", probe["torch"]),
@@ -107,10 +111,11 @@ def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
             **versions(backend_of(device.kind, probe=probe), Installation(probe, env, device.index, target.opinfo)),
             **{"device": device.kind, "device_name": device.name, "driver": device.driver, "python": probe["python"]},
             **machine(),
-            "suite": suite_hash(target, probe),
+            "suite": suite_hash(suite),
         }
     )
     warnings = unread_toggles(variant, probe["torch"], probe["triton"]) if target.engine != "lit" else []
     warnings += ignored_toggles(target, variant)
     problems = _problems(target, probe, stack, env)
-    return Detected(full_stack({**stack, **target.overrides}), variant, device, tuple(warnings), tuple(problems), probe)
+    stack = full_stack({**stack, **target.overrides})
+    return Detected(stack, variant, device, tuple(warnings), tuple(problems), probe, suite=suite)

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from optrack.backends.tools import output_of, remembered
 from optrack.model.repro import PYTORCH_TEST_FILE
@@ -26,6 +26,13 @@ _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 #: These are no part of a suite, even where someone has committed them.
 _OTHER_FOLDERS = re.compile(r"\..*|__pycache__|Output|torch_compile_debug|node_modules")
 _OTHER_FILES = re.compile(r"\..*|optrack\.toml|.*\.(pyc|log|db|sqlite3?)(-wal|-shm|-journal)?")
+
+
+class Suite(NamedTuple):
+    folder: Path | None = None
+    #: Some may not exist.
+    files: tuple[Path, ...] = ()
+    settings: str = ""
 
 
 def _git_lists(folder: Path, *options: str) -> set[Path]:
@@ -69,7 +76,7 @@ def _without_the_project(folder: Path, files: list[Path]) -> list[Path]:
     return kept if with_tests else files
 
 
-def _pytest_suite(path: Path) -> str | None:
+def _pytest_suite(path: Path) -> Suite:
     folder = path if path.is_dir() else path.parent
     files = [
         file for file in _files_under(folder, lambda file: file.suffix == ".py") if file.name not in _PYTEST_CONFIGS
@@ -81,21 +88,21 @@ def _pytest_suite(path: Path) -> str | None:
         files.append(above / "conftest.py")
         if (settings := _pytest_settings(above)) is not None or os.path.exists(above / ".git"):
             break
-    return _hash(folder, [*files, path], settings or "")
+    return Suite(folder, (*files, path), settings or "")
 
 
-def _lit_suite(sources: Mapping[str, Any]) -> str | None:
+def _lit_suite(sources: Mapping[str, Any]) -> Suite:
     folder, root = Path(sources["folder"]), Path(sources["root"])
     files = list(
         _files_under(folder, lambda file: file.name in _LIT_CONFIGS or "Inputs" in file.relative_to(folder).parts)
     )
     files += [above / name for above in folder.parents if above.is_relative_to(root) for name in _LIT_CONFIGS]
-    return _hash(folder, [*files, *map(Path, sources["tests"])])
+    return Suite(folder, (*files, *map(Path, sources["tests"])))
 
 
-def _hash(folder: Path, candidates: list[Path], settings: str = "") -> str | None:
-    """Names count from `folder`, so that a copy of the suite elsewhere is the same suite."""
-    files = sorted(filter(os.path.isfile, set(candidates)))
+def suite_hash(suite: Suite) -> str | None:
+    """Names count from its folder, so that a copy of the suite elsewhere is the same suite."""
+    folder, settings, files = suite.folder, suite.settings, sorted(filter(os.path.isfile, set(suite.files)))
 
     def work_out() -> str:
         digest = hashlib.sha256(settings.encode())
@@ -112,16 +119,16 @@ def _hash(folder: Path, candidates: list[Path], settings: str = "") -> str | Non
     return None
 
 
-def suite_hash(target: Target, probe: Mapping[str, Any]) -> str | None:
+def suite_of(target: Target, probe: Mapping[str, Any]) -> Suite:
     if target.path is None or target.engine == "replay":
-        return None
+        return Suite()
     if target.engine == "lit":
-        return _lit_suite(probe["lit"]) if probe.get("lit") else None
+        return _lit_suite(probe["lit"]) if probe.get("lit") else Suite()
     if target.engine == "pytest":
         path = Path(target.path.partition("::")[0])
-        return _pytest_suite(path) if path.exists() else None
+        return _pytest_suite(path) if path.exists() else Suite()
     if target.engine == "script":
-        return _hash(Path(target.path).parent, [Path(target.path)])
+        return Suite(Path(target.path).parent, (Path(target.path),))
     test_file = Path(target.path, PYTORCH_TEST_FILE)
     # The second holds `check_model`, which gives the verdict.
-    return _hash(test_file.parent, [test_file, test_file.with_name("test_torchinductor.py")])
+    return Suite(test_file.parent, (test_file, test_file.with_name("test_torchinductor.py")))
