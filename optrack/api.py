@@ -202,7 +202,8 @@ class Database:
         """The cases that `run` would run with these options. None is run."""
         from optrack.runner.session import list_cases
 
-        return list_cases(self._requests(options)[0])
+        request = self._requests(options)[0]
+        return list_cases(request.aimed_at(replace(request.target, only_arch=None)))
 
     def doctor(self, options: Options = _DEFAULTS) -> Health:
         """The stack that a run would test, and what would stop it."""
@@ -343,6 +344,7 @@ class Database:
         if others or len(options.cases) != 1:
             raise InputError(
                 "A bisection takes one case, and one variant on one stack; choose with --variant and --on."
+                + " A kernel of several architectures also needs one --arch." * (options.recompile is not None)
             )
         check_writable(self.path)
         return Search(self.path, request, options, RunProbe(self.path, progress), axis, progress, on_step).conclude()

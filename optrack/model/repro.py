@@ -64,7 +64,7 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
         args=stored.args,
         device=None if run.engine == "recompile" else run.stack["device"],
         tool=stored.tool,
-        arch=stored.arch,
+        arch=stored.arch or stored.only_arch,
         from_stage=cast(ReplayStage | None, stored.stage),
         on=[stored.stack_name] if stored.stack_name else (),
         python=stored.python,

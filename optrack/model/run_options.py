@@ -37,6 +37,8 @@ class RunOptions:
     #: --tool and --arch.
     tool: str | None = None
     arch: str | None = None
+    #: Of kernels that stated several architectures, the one whose kernels it built.
+    only_arch: str | None = None
     #: --from and --time.
     stage: str | None = None
     timed: bool = False

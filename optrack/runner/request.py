@@ -70,6 +70,7 @@ def request_of(run: Run, settings: Settings) -> Request:
         python=options.python,
         tool=options.tool,
         arch=options.arch,
+        only_arch=options.only_arch,
         stage=options.stage,
         timed=options.timed,
         database=settings.db,

@@ -53,6 +53,8 @@ class Target:
     tool: str | None = None
     arch: str | None = None
     database: str | None = None
+    #: Of kernels that state several architectures, the one whose kernels this run builds.
+    only_arch: str | None = None
     #: For a replay, and for a quick check: the stage that kernels are built from.
     stage: str | None = None
     #: For a replay: whether it times its launches.
@@ -91,6 +93,7 @@ class Target:
             python=self.python,
             tool=self.tool,
             arch=self.arch,
+            only_arch=self.only_arch,
             stage=self.stage,
             timed=self.timed,
             stack_name=self.stack.name,
