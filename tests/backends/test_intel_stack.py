@@ -38,9 +38,9 @@ def loading(*libraries):
 @pytest.mark.parametrize(
     ("libraries", "igc"),
     [
-        ((NEW_IGC, OLD_IGC, OLD_RUNTIME), "1.0.1+local."),
+        ((NEW_IGC, OLD_IGC, OLD_RUNTIME), "1.0.12504.6+local."),
         ((OLD_IGC, NEW_IGC, NEW_OCLOC), "2.40."),
-        ((OLD_IGC, NEW_IGC), "1.0.1+local."),
+        ((OLD_IGC, NEW_IGC), "1.0.12504.6+local."),
         ((NEW_IGC, OLD_IGC), "2.40."),
     ],
 )
