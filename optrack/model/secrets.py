@@ -11,9 +11,12 @@ HIDDEN = "<secret>"
 _MASKED = re.compile(r"<secret(?::[0-9a-f]{8})?>")
 #: A shorter value would match other text by chance.
 _SHORTEST = 6
+#: A piece of a secret is masked from this length on, and from the second if it could be ordinary words.
+_PIECE, _PIECE_OF_WORDS = 8, 12
 
 _WORDS = r"token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|license|secret)[_-]?key"
 _SECRET_NAME = re.compile(rf"(^|[_.-])({_WORDS}|auth|pwd_hash)([_.-]|$)|[_-]key$|token$|password$", re.IGNORECASE)
+_PLACE_NAME = re.compile(r"[_.-](?:file|path|dir|home|sock|socket)$", re.IGNORECASE)
 _VALUE = r"[^\s&#'\"<>,;)\]}\\]"
 # The last group of each form is the secret. Every repeat is bounded or ends the form, so long lines stay quick.
 _FORMS = (
@@ -62,9 +65,44 @@ def _replace(text: str, known: Iterable[str], stand_in: Callable[[str], str]) ->
     return text
 
 
+@lru_cache(maxsize=16)
+def _pieces_of(known: frozenset[str]) -> tuple[set[str], re.Pattern[str]]:
+    """All of the shortest pieces, and a pattern for the stretches of a text that are made of their characters."""
+    pieces = {secret[start : start + _PIECE] for secret in known for start in range(len(secret) - _PIECE + 1)}
+    characters = re.escape("".join(set("".join(known))))
+    return pieces, re.compile(f"[{characters}]{{{_PIECE},}}")
+
+
+def _spans_of_pieces(text: str, known: frozenset[str]) -> list[list[int]]:
+    pieces, stretches = _pieces_of(known)
+    spans: list[list[int]] = []
+    for stretch in stretches.finditer(text):
+        for start in range(stretch.start(), stretch.end() - _PIECE + 1):
+            if text[start : start + _PIECE] not in pieces:
+                continue
+            if spans and start < spans[-1][1]:
+                spans[-1][1] = start + _PIECE
+            else:
+                spans.append([start, start + _PIECE])
+    return spans
+
+
+def _without_pieces(text: str, known: frozenset[str]) -> str:
+    """pytest, a terminal or a line's limit leaves only the ends of a long value, or breaks it in two."""
+    kept, position = [], 0
+    for start, end in _spans_of_pieces(text, known):
+        is_cut = text.startswith("...", end) or text.endswith("...", 0, start)
+        if is_cut or end - start >= _PIECE_OF_WORDS or any(map(str.isdigit, text[start:end])):
+            kept += [text[position:start], HIDDEN]
+            position = end
+    return "".join([*kept, text[position:]])
+
+
 def mask(text: str, known: Iterable[str] = ()) -> str:
-    """Without the known values, and without anything that has the form of a secret."""
-    return _replace(text, known, lambda _: HIDDEN)
+    """Without the known values or any sizeable piece of one, and without anything that has the form of a secret."""
+    secrets = frozenset(known)
+    text = _replace(text, secrets, lambda _: HIDDEN)
+    return _without_pieces(text, secrets) if any(secrets) else text
 
 
 @lru_cache(maxsize=1024)
@@ -75,7 +113,10 @@ def _tagged(secret: str) -> str:
 
 
 def mask_id(case: str, known: Iterable[str] = ()) -> str:
-    """As `mask`, but ids that differ only in their secrets stay distinct, and each reads the same in every run."""
+    """As `mask`, but ids that differ only in their secrets stay distinct, and each reads the same in every run.
+
+    Pieces stay: no runner shortens an id, and a test must not be renamed for sharing a word with a password.
+    """
     return _replace(case, known, _tagged)
 
 
@@ -130,6 +171,14 @@ def mask_arguments(arguments: Sequence[str], known: Iterable[str] = ()) -> list[
     ]
 
 
+def _is_path(name: str, value: str) -> bool:
+    """SSH_AUTH_SOCK and its like say where a secret is, and a path in a traceback must stay readable."""
+    first, slash, _ = value[1:].partition("/")
+    # One key in 64 starts with a slash too, but not with the name of a folder.
+    in_folder = bool(first and slash) and os.path.isdir(value[0] + first)
+    return in_folder or ("/" in value and _PLACE_NAME.search(name) is not None)
+
+
 def secrets_in(values: Mapping[str, str | None], arguments: Sequence[str] = ()) -> frozenset[str]:
     """The secrets among these variables, parameters and arguments, to be masked wherever they are repeated."""
     found: set[str] = set()
@@ -139,8 +188,7 @@ def secrets_in(values: Mapping[str, str | None], arguments: Sequence[str] = ()) 
         return HIDDEN
 
     for name, value in (*values.items(), *_flag_values(arguments)):
-        # SSH_AUTH_SOCK and its like say where a secret is, and a path in a traceback must stay readable.
-        if value and _named_secret(name, value) and not value.startswith("/"):
+        if value and _named_secret(name, value) and not _is_path(name, value):
             found.add(value)
         _replace(value or "", (), note)
     return frozenset(secret for secret in found if len(secret) >= _SHORTEST and not is_masked(secret))

@@ -6,7 +6,7 @@ import pytest
 from real import suite, write
 from reports import junit
 
-from optrack.model.secrets import mask, mask_arguments, mask_id
+from optrack.model.secrets import mask, mask_arguments, mask_id, secrets_in
 
 
 @pytest.mark.parametrize(
@@ -40,6 +40,35 @@ def test_secrets_are_masked_once_and_for_all(text, masked):
 )
 def test_ordinary_text_stays(text):
     assert mask(text) == text
+
+
+KEY = "Zq8xK2mW9vB4nR7tY1cL5pD3sF6gH0jA"
+
+
+def test_every_sizeable_piece_of_a_known_secret_is_masked():
+    for start in range(len(KEY) - 7):
+        for end in range(start + 8, len(KEY) + 1):
+            assert mask(f"got '{KEY[start:end]}'.", [KEY]) == "got '<secret>'."
+    assert mask(f"{KEY[:15]}\n{KEY[15:]}", [KEY]) == "<secret>\n<secret>"
+
+
+@pytest.mark.parametrize("secret", [KEY, "correct-horse-battery-staple-and-more", "]^-\\" + KEY])
+def test_a_secret_as_pytest_shortens_it(secret):
+    with pytest.raises(AssertionError) as failure:
+        assert secret == "x" * 40
+    masked = mask(str(failure.value), [secret])
+    assert "<secret>" in masked and secret[4:10] not in masked and secret[-6:] not in masked
+
+
+def test_a_word_that_a_secret_holds_stays():
+    assert mask("the password of test_login", ["my_password_123"]) == "the password of test_login"
+    assert mask_id("test_a[float32-128]", ["float32-128-Zq8x"]) == "test_a[float32-128]"
+
+
+def test_a_slash_does_not_make_a_secret_a_path(tmp_path):
+    paths = {"SSH_AUTH_SOCK": "/gone/agent.1234", "APP_CREDENTIALS": f"{tmp_path}/a.json", "TOKEN_FILE": "ci/a/token"}
+    secrets = {"AWS_SECRET_ACCESS_KEY": f"/{KEY}", "A_KEY": f"/aB/{KEY}", "B_KEY": f"//{KEY}", "PASSWORD": "/hunter2"}
+    assert secrets_in(paths | secrets) == set(secrets.values())
 
 
 def test_masked_ids_stay_distinct():
