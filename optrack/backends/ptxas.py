@@ -13,8 +13,9 @@ from optrack.backends.triton_metadata import build_with, field
 from optrack.model.kernels import Build
 from optrack.model.stack import Stack
 
-_COMMENTS_AND_STRINGS = re.compile(rb'//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
-_TARGET = re.compile(rb"(?m)^\s*\.target\s+(sm_\w+)")
+#: An unclosed comment takes the rest, or the search for its end would begin again at each opening within it.
+_COMMENTS_AND_STRINGS = re.compile(rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
+_TARGET = re.compile(rb"(?m)^[^\S\n]*\.target\s+(sm_\w+)")
 
 
 def ptxas_stack(programs: Sequence[str], env: Mapping[str, str]) -> dict[str, str | None]:
