@@ -35,8 +35,9 @@ def _print_run(run: Run, is_new: bool) -> None:
 @click.option(
     "--covers",
     type=click.Choice(get_args(Covers)),
-    show_default=True,
-    help="Which missing tests have vanished: none (for a shard), those of the test files that it names, or all.",
+    help="What the job selected: only the listed tests (a shard), every test of the files that it names, or all tests."
+    " By default, a test that is missing from a file that the import has, has vanished; a whole file that is missing,"
+    " or a test that a partial log does not name, is unproven (exit 3).",
 )
 @click.option("--skip-bad", is_flag=True, help="Leave out files that are broken or hold no results.")
 @db_option

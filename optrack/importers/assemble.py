@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,7 @@ from optrack.model.cases import OPINFO_SUITE, parse_case
 from optrack.model.errors import InputError
 from optrack.model.results import Outcome
 from optrack.model.run_options import RunOptions
-from optrack.model.runs import Run, now
+from optrack.model.runs import SIDE_PURPOSES, Run, now
 from optrack.model.secrets import mask_values
 from optrack.model.selection import Covers
 from optrack.model.spellings import place_of
@@ -46,6 +47,8 @@ class Given:
 def uid_of(gathered: Gathered, given: Given) -> str:
     facts: list[object] = [given.stack, mask_values(given.env), given.date, given.covers or "files"]
     facts.append(bool(gathered.broken or gathered.cut_short))
+    # Declaring `files` changes the verdict, so it is not the import that declared nothing.
+    facts += ["declared"] if given.covers == "files" else []
     said = json.dumps(facts, sort_keys=True, default=str)
     return hashlib.sha256(b"".join([said.encode(), *sorted(gathered.digests)])).hexdigest()[:32]
 
@@ -142,20 +145,21 @@ def _alike(db: Db, report: ParsedFile, texts: Texts) -> Iterator[bulk.Alike]:
         yield bulk.Alike(attempt_of("", seen, texts.get(text), suite, is_whole_test), times)
 
 
-def _undated_uid(db: Db, run: Run) -> str:
-    """Two weeks' files may be the same to the byte if they have no date, so only a label tells them apart."""
-    if run.label is None:
-        return run.uid
-    label = printable(run.label)
-    labelled = hashlib.sha256(f"{run.uid} {label}".encode()).hexdigest()[:32]
-    first = runs.by_uid(db, run.uid)
-    return labelled if (first and first.label != label) or runs.by_uid(db, labelled) else run.uid
+def _undated_uid(run: Run, latest: Run | None) -> str:
+    """Two weeks' files may be the same to the byte if they have no date. They are a repeat only of the latest run."""
+    content = run.uid[:16]
+    if latest and latest.uid.startswith(content) and (run.label and printable(run.label)) in (None, latest.label):
+        return latest.uid
+    # By its content alone, a merge would take it for the run of another week.
+    return content + uuid.uuid4().hex[16:]
 
 
 def store(db: Db, run: Run, report: ParsedFile, texts: Texts, is_dated: bool) -> tuple[Run, bool]:
     """The stored run, and whether it is new."""
     with db.transaction():
-        run = run if is_dated else replace(run, uid=_undated_uid(db, run))
+        if not is_dated:
+            in_history = (other for other in reversed(runs.listed(db)) if other.purpose not in SIDE_PURPOSES)
+            run = replace(run, uid=_undated_uid(run, next(in_history, None)))
         if earlier := runs.by_uid(db, run.uid):
             return earlier, False
         plan = [*report.results, *sorted(report.unfinished)] if report.unfinished else None

@@ -81,8 +81,8 @@ def import_files(
         progress.warn(warning)
     if not is_new and not is_dated:
         progress.warn(
-            f"these files have no date and are the same as those of {run.title}, so they were not stored."
-            " If the tests ran again, import them with --date or a new --label; until then no comparison sees them."
+            f"these files have no date and are the same as those of the latest run, {run.title}, so they were not"
+            " stored. If the tests ran again, import them with --date or a new --label."
         )
     elif not is_new and given.label not in (None, run.label):
         progress.warn(f"these files are already {run.title}, so the label {given.label!r} was not given to any run.")

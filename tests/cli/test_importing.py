@@ -178,15 +178,26 @@ def test_a_date_may_be_at_most_a_day_ahead(optrack, artifact):
     assert Imported(optrack, artifact, "--date", hours_ahead(13)).run["started"] <= now()
 
 
-def test_a_new_label_makes_an_undated_report_a_new_run(optrack):
+@pytest.mark.parametrize("options", [[], ["--label", "nightly"]])
+def test_an_undated_report_is_a_repeat_only_of_the_latest_run(optrack, options):
     good, bad = write("good.xml", junit(BOTH)), write("bad.xml", junit(BOTH | {"a.py::test_1": "fail"}))
     for week, report in enumerate((good, bad, good, bad), 1):
-        assert Imported(optrack, report, "--label", f"w{week}").run["id"] == week
-    assert flips(optrack, "w3", "w4") == ({"a.py::test_1": "regressed"}, 0)
-    for options, run_id in ((["--label", "w2"], 2), (["--label", "w4"], 4), ([], 2)):
-        again = Imported(optrack, bad, *options)
-        assert (again.run["id"], again.reply.json["added"]) == (run_id, False)
+        assert Imported(optrack, report, *options).run["id"] == week
+        again = Imported(optrack, report, *options)
+        assert (again.run["id"], again.reply.json["added"]) == (week, False)
         assert "--date or a new --label" in again.reply.err
+    assert flips(optrack, 3, 4) == ({"a.py::test_1": "regressed"}, 0)
+    assert Imported(optrack, bad, "--label", "another").run["id"] == 5
+
+
+def test_a_merge_tells_this_weeks_undated_report_from_an_equal_one_and_takes_it_once(optrack):
+    good, bad = write("good.xml", junit(BOTH)), write("bad.xml", junit(BOTH | {"a.py::test_1": "fail"}))
+    for week, report in enumerate((bad, good, bad)):
+        optrack("import", report, "--db", f"{week}.db")
+        optrack("merge", f"{week}.db")
+    optrack("merge", "0.db", "1.db", "2.db")
+    assert len(optrack("runs", "--json").json["runs"]) == 3
+    assert flips(optrack, "latest~1", "latest") == ({"a.py::test_1": "regressed"}, 0)
 
 
 def test_ids_are_masked_as_a_local_run_masks_them(optrack, monkeypatch):
