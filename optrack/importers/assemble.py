@@ -15,10 +15,10 @@ from optrack.importers.gather import Gathered
 from optrack.importers.identities import StoredCases, mask_ids, name_opinfo_tests, unify_spellings
 from optrack.importers.messages import attempt_of
 from optrack.importers.parsed import ParsedFile, Reported
-from optrack.importers.texts import Texts
-from optrack.model.cases import OPINFO_SUITE, parse_case
+from optrack.importers.texts import Text, Texts
+from optrack.model.cases import EXIT_CASE, OPINFO_SUITE, parse_case
 from optrack.model.errors import InputError
-from optrack.model.results import Outcome
+from optrack.model.results import BAD, Outcome
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import SIDE_PURPOSES, Run, now
 from optrack.model.secrets import mask_values
@@ -114,6 +114,9 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
     everything = ParsedFile("The import", unfinished=unfinished, most_tests=limits.RESULTS)
     for report in reports:
         everything.take(report)
+    ended = next((report.failing_exit for report in reports if report.failing_exit), None)
+    if ended and not stops and all(seen.outcome not in (*BAD, "xpass") for seen in everything.results.values()):
+        everything.add(EXIT_CASE, Reported("fail", text=gathered.texts.put(Text(ended))))
     started, date_warnings = _started(date_of(gathered, given))
     run = Run(
         stack,

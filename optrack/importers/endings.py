@@ -1,11 +1,12 @@
 """How the processes in a log ended, which may be badly though every test that it names passed."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from optrack.importers import limits
 from optrack.importers.deaths import death_in
+from optrack.importers.exits import TESTS_FAILED, Exit, Exits, exit_in
 from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.runners import Runner
 from optrack.importers.texts import Text, Texts, short_line
@@ -20,16 +21,15 @@ _VERDICT = re.compile(rf"(?:RuntimeError: )?{_FILE} (?:(?P<passed>was successful
 _SUMMARY = re.compile(r"(?:FAILED CONSISTENTLY: |The following tests failed (?:consistently|(and then succ)))(.*)")
 #: A file by itself, in quotes or not. `RunTestLog` takes the tests in the same lists.
 _LISTED_FILE = re.compile(r"(?:^|(?<=\[)'|(?<=, )')([\w./-]{1,300})(?:'|$)")
-_EXIT = re.compile(r"Got exit code -?[1-9]|Command took >\d+min, re")
-_JOB_EXIT = re.compile(r"(?:Error: )?Process completed with exit code -?[1-9]|The following tests FAILED:$")
+_EXIT = re.compile(r"Got exit code (?P<status>-?[1-9]\d{0,9})|Command took >\d+min, re")
 _CTEST_VERDICT = re.compile(r"(?:\d+/\d+ )?Test +#\d+: .*\*\*\*(Failed|Not Run(?! \(Disabled)|Timeout|Exception)")
 _CTEST_DEATHS: dict[str, Outcome] = {"Timeout": "timeout", "Exception": "crash"}
 _OPENINGS = (
     *("Running ", "PRINTING ", "FINISHED PRINTING ", "Got exit code ", "Command took ", "Retrying single test"),
-    *("FAILED CONSISTENTLY: ", "The following tests failed ", "Process completed ", "Error: Process completed "),
-    *("Test command:", "The following tests FAILED:"),
+    *("FAILED CONSISTENTLY: ", "The following tests failed ", "Test command:"),
 )
 _NO_FILE = EXIT_CASE, ""
+_MOST_DOUBTFUL = 100
 
 
 @dataclass
@@ -38,7 +38,7 @@ class _Ending:
 
     #: The last line that says it failed.
     words: str = ""
-    #: A crash or a timeout while no test was running.
+    #: A crash or a timeout while no test was running, or a status that no failed test leads to.
     death: tuple[Outcome, str] | None = None
     died_in_test: bool = False
     retrying: bool = False
@@ -67,15 +67,24 @@ class Endings:
         self._unheard = False
         #: Of a command that CTest started, where no test's result can account for it.
         self._of_ctest: tuple[Outcome, str] | None = None
+        self._exits = Exits()
+        #: Those within a session. If it goes on, they were the output of a test.
+        self._doubtful: deque[Exit] = deque(maxlen=_MOST_DOUBTFUL)
+        self._in_session = False
 
     def note_progress(self, is_totals: bool) -> None:
         """A runner has claimed a line."""
         self._after_totals, self._unheard = is_totals, False
+        self._in_session = not is_totals
+        self._doubtful.clear()
         if is_totals and (ending := self._endings[self._current]).retrying:
             ending.recovered = True
 
     def add_output(self, line: str, runner: Runner) -> None:
-        if line.startswith(_OPENINGS) or " failed!" in line or " was successful" in line:
+        if ended := exit_in(line):
+            is_doubtful = runner.quoting or (self._in_session and not ended.is_final)
+            (self._doubtful.append if is_doubtful else self._exits.add)(ended)
+        elif line.startswith(_OPENINGS) or " failed!" in line or " was successful" in line:
             self._take(line, runner)
         elif "***" in line and (verdict := _CTEST_VERDICT.match(line)):
             self._take_ctest_verdict(_CTEST_DEATHS.get(verdict[1], "fail"), line)
@@ -104,8 +113,6 @@ class Endings:
             self._endings[self._current].retrying = True
         elif _EXIT.match(line) or (self._after_totals and death_in(line)):
             self._note_failure(line, runner)
-        elif _JOB_EXIT.match(line):
-            self._endings[_NO_FILE].words = short_line(line)
 
     def _key(self, name: str, shard: str | None) -> tuple[str, str]:
         file = name.removesuffix(".py") + ".py"
@@ -118,7 +125,8 @@ class Endings:
     def _note_failure(self, line: str, runner: Runner) -> None:
         ending = self._endings[self._current]
         ending.words, ending.retrying, ending.recovered = short_line(line), ", retrying" in line, False
-        if death := death_in(line):
+        is_odd = (code := _EXIT.match(line)) and code["status"] not in (None, str(TESTS_FAILED))
+        if death := death_in(line) or (("fail", ending.words) if is_odd else None):
             if runner.started:
                 ending.died_in_test = True
             else:
@@ -148,6 +156,28 @@ class Endings:
 
     def close(self) -> None:
         """Call it once the runners have given their results."""
+        self._close_files()
+        self._close_job()
+
+    def _close_job(self) -> None:
+        report, exits = self._report, self._exits
+        for ended in self._doubtful:
+            exits.add(ended)
+        outcomes = {seen.outcome for seen in report.results.values()}
+        died = self._in_session and not outcomes.isdisjoint(("crash", "timeout"))
+        first = exits.odd or exits.ordinary
+        # A run that stopped short has no verdict as it is.
+        if first is None or report.stops:
+            return
+        report.lists_all &= bool(outcomes)
+        if exits.odd and not (died or report.unfinished):
+            self._add(EXIT_CASE, (exits.odd.outcome, exits.odd.words))
+        elif report.unfinished or not outcomes:
+            report.failing_exit = first.words
+        elif outcomes.isdisjoint((*BAD, "xpass")):
+            self._add(EXIT_CASE, ("fail", first.words))
+
+    def _close_files(self) -> None:
         report = self._report
         # With no test, CTest started no runner, and its JUnit file says the rest.
         if self._of_ctest and report.results:

@@ -4,8 +4,9 @@ They may be the rest of the message on the summary line above them, or an error 
 """
 
 import re
+import textwrap
 
-from optrack.importers.messages import exception_in, last_traceback
+from optrack.importers.messages import exception_in, last_traceback, split_off_prose, without_prose
 from optrack.importers.names import clean_path
 from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.texts import Clip, Text, Texts
@@ -36,19 +37,24 @@ class Excerpts:
         self._continued: dict[str, int] = {}
         self._reproduced: dict[str, int] = {}
 
-    def restart(self, summary: tuple[str, str] | None) -> None:
+    def restart(self, summary: tuple[str, str] | None, is_verbatim: bool) -> None:
         """A runner has claimed a line. If it is a summary line, these are its test and the start of its message."""
-        self.end_message()
+        self.end_message(is_verbatim)
         # pytest prints either all of a message, or what fits of its first line and three dots.
         self._above, self._lines = None if summary and summary[1].endswith("...") else summary, None
 
-    def end_message(self) -> None:
+    def end_message(self, is_verbatim: bool = False) -> None:
+        """Lines are verbatim in a code fence, and where the runner's own output goes on below them."""
         if self._above is None:
             return
         if self._lines and (rest := self._lines.whole().rstrip()):
             test, message = self._above
-            if message or exception_in(rest):
-                text = Text(f"{message}\n{rest}") if message else Text(traceback=rest)
+            if message:
+                whole = f"{message}\n{rest}"
+                error, prose = (whole, "") if is_verbatim else split_off_prose(f"{message}\n{textwrap.dedent(rest)}")
+                self._continued.setdefault(test, self._texts.put(Text(error, output=prose)))
+            elif exception_in(rest):
+                text = Text(traceback=rest) if is_verbatim else without_prose(Text(traceback=rest))
                 self._continued.setdefault(test, self._texts.put(text))
         self._above = self._lines = None
 

@@ -60,7 +60,7 @@ def _read(gathered: Gathered, source: Source) -> bool:
 
         report = read_log(source.name, source.text, gathered.texts, source.head)
     # Bare ids with no session around them are a list of tests, not a run of them.
-    if report.results or (report.stops and (report.unfinished or not report.is_log)):
+    if report.results or report.failing_exit or (report.stops and (report.unfinished or not report.is_log)):
         gathered.reports.append(report)
         gathered.results += len(report.results)
         limits.check(gathered.results, limits.RESULTS, "The import", "results")
@@ -90,7 +90,8 @@ def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:
     usable = any(report.results or report.unfinished for report in gathered.reports)
     problems = gathered.broken + gathered.empty + ([] if usable else gathered.harmless)
     if not usable and not problems:
-        stops = [f"{report.name}: no test results in it; {report.stops[0]}" for report in gathered.reports]
+        reasons = {report.name: report.failing_exit or report.stops[0] for report in gathered.reports}
+        stops = [f"{name}: no test results in it; {reason}" for name, reason in reasons.items()]
         problems = stops or [f"{listing(paths)}: no JUnit file or log with test results"]
     if problems and not (skip_bad and usable):
         more = [f"+{len(problems) - _LISTED_PROBLEMS:,} more"] if len(problems) > _LISTED_PROBLEMS else []

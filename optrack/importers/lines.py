@@ -15,9 +15,13 @@ _JOB = r"[A-Za-z][\w.+-]{0,100}(?:(?<!-)>|(?:(?<=[-_]\d) |(?<=\w\w)  ) {0,40}\|)
 #: Starts with the newline, not ^, which lets the search skip from line to line.
 _PREFIX = re.compile(
     r"\n(?=[ >\d\[#\ufeff\ufffd]|[^\t\n>|]{1,200}[\t>|])[\ufeff\ufffd]{0,20}(?: {0,8}> ?){0,8}"
+    # Buildkite's time stamp is an escape sequence of its own.
+    r"(?:_bk;t=\d{1,20}\ufffd)?"
     rf"(?:(?:{_JOB})(?: |(?=\n)))?"
     # `gh run view --log` names the job and the step before each time stamp.
     rf"(?:(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t\ufeff?)?(?:{STAMP}|{_TIME}|\[(?:{STAMP}|{_TIME})\])(?:[ \t]|(?=\n)))?"
+    # GitLab names the stream after each time stamp.
+    r"(?:(?<=Z )\d\d[OE](?:[ +]|(?=\n)))?"
     rf"(?:(?:{_JOB})(?: |(?=\n)))?"
     rf"(?P<label>{LABEL})?"
     r"(?:##\[(?:error|warning)\])?",

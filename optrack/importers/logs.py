@@ -28,6 +28,7 @@ def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> Parsed
     excerpts = Excerpts(report, texts)
     runners: list[Runner] = [runner(report, texts) for runner in _RUNNERS]
     active, endings = runners[0], Endings(report, texts)
+    in_fence = False
     for line in map(str.rstrip, clean_lines(stream)):
         text = line.lstrip()
         endings.add_output(text, active)
@@ -41,16 +42,20 @@ def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> Parsed
                     active.settle(went_on=False)
             if claimant:
                 active = claimant
-                endings.note_progress(active.TOTALS.match(text) is not None)
-                excerpts.restart(active.summary)
+                is_totals = active.TOTALS.match(text) is not None
+                endings.note_progress(is_totals)
+                excerpts.restart(active.summary, in_fence or is_totals or active.summarizing)
                 active.summary = None
                 continue
         elif text.startswith("```"):
-            excerpts.end_message()
+            excerpts.end_message(in_fence)
+            active.note_pasted()
+            in_fence ^= text.count("```") % 2 == 1
             continue
         if not (active.started or active.section or active.digressing):
             excerpts.add(line)
         active.add_output(line)
+    active.note_pasted()
     for runner in runners:
         runner.close()
     excerpts.close()

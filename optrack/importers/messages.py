@@ -21,6 +21,17 @@ _DIAGNOSTIC = re.compile(r"^.{0,500}?\b(?:error|LLVM ERROR): .*", re.M)
 _PHASE = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
 _SAMPLE_NOTE = re.compile(r"Caused by sample input at index|To execute this test, run")
 _UNEXPECTED_PASS = re.compile(r"\[XPASS\(strict\)\]|(?:Failed: )?Unexpected success")
+#: How the further lines of an error start in Python, torch and NumPy, where they are neither indented nor one word.
+_OF_AN_ERROR = re.compile(
+    rf"{EXCEPTION}|Traceback \(most|E  |(?:Tensor-likes|Scalars|Booleans|Arrays) (?:are not|mismatch)|Not equal to tol"
+    r"|Expected \S+ but got |The (?:failure occurred for item|values for attribute) |\(shapes |assert "
+    r"|(?:\S{1,500}:\d+: |fatal )?error: |LLVM ERROR: "
+)
+#: These belong to the error even below a sentence, since a test may word its message as it likes.
+_FIGURES = re.compile(
+    r"Mismatched elements: |(?:Greatest a|Max a|A)bsolute difference|(?:Greatest r|Max r|R)elative difference"
+    r"|Caused by sample input at index |To execute this test, run| .*PYTORCH_OPINFO_SAMPLE_INPUT_INDEX="
+)
 #: One fault fails hundreds of tests in the same words.
 _classified = lru_cache(maxsize=32)(classify)
 
@@ -52,6 +63,30 @@ def last_traceback(output: str) -> str:
             start = header.start()
         end_of_last = header.end()
     return output[start:]
+
+
+def split_off_prose(pasted: str) -> tuple[str, str]:
+    """The error that the text starts with, and what somebody wrote below it. No runner has marked where it ends."""
+    first, *lines = pasted.split("\n")
+    error, prose, in_error = [first], list[str](), True
+    for line in lines:
+        is_announced = error[-1].rstrip().endswith(":")
+        goes_on = " " not in line or line.startswith((" ", "\t")) or is_announced or _OF_AN_ERROR.match(line)
+        is_figure = _FIGURES.match(line)
+        in_error = bool(_CHAIN.match(line) or (in_error and (goes_on or is_figure)))
+        (error if in_error or is_figure else prose).append(line)
+    return "\n".join(error).rstrip(), "\n".join(prose).strip()
+
+
+def without_prose(text: Text) -> Text:
+    """What stands below the traceback is kept as output, which has no say in the kind of failure."""
+    raised = _RAISED.search(text.traceback)
+    if raised is None:
+        return text
+    error, prose = split_off_prose(textwrap.dedent(text.traceback[raised.start() :]))
+    if not prose:
+        return text
+    return Text(text.summary, text.traceback[: raised.start()] + error, f"{prose}\n{text.output}".strip())
 
 
 def _message(text: Text, summary: str) -> str:

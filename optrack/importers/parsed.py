@@ -58,6 +58,8 @@ class ParsedFile:
     lists_all: bool = True
     #: Why tests that should have run did not.
     stops: list[str] = field(default_factory=list)
+    #: How a log says that its job failed, if it lacks the results that could explain it. Another file may have them.
+    failing_exit: str | None = None
     started: datetime | None = None
     #: A log's paths start where its runner was started; JUnit's start at pytest's rootdir.
     is_log: bool = False

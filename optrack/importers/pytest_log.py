@@ -65,6 +65,10 @@ class PytestLog(Runner):
     def digressing(self) -> bool:
         return self._phase == "other"
 
+    @property
+    def summarizing(self) -> bool:
+        return self._phase == "summary"
+
     def claim(self, line: str) -> bool:
         if TOTALS.match(line):
             self._finish(parse_totals(line))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from optrack.importers.deaths import death_in
-from optrack.importers.messages import exception_in
+from optrack.importers.messages import exception_in, without_prose
 from optrack.importers.names import owner_of
 from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.texts import Clip, Text, Texts, short_line
@@ -53,12 +53,15 @@ class Section:
     title: str
     traceback: Clip = field(default_factory=Clip)
     output: Clip | None = None
+    #: The runner's own output does not go on below it, so it may end in somebody's remarks.
+    is_pasted: bool = False
 
     def add(self, line: str) -> None:
         (self.output or self.traceback).add(line + "\n")
 
     def text(self) -> Text:
-        return Text("", str(self.traceback), str(self.output or ""))
+        text = Text("", str(self.traceback), str(self.output or ""))
+        return without_prose(text) if self.is_pasted else text
 
 
 class Runner(ABC):
@@ -94,6 +97,16 @@ class Runner(ABC):
     def digressing(self) -> bool:
         """It is showing what is no failure, such as warnings or the tracebacks of expected failures."""
         return False
+
+    @property
+    def summarizing(self) -> bool:
+        """It is listing its failures below a heading of its own."""
+        return False
+
+    def note_pasted(self) -> None:
+        """A code fence, or the end of the file, shows that the open section is no part of a whole log."""
+        if self.section:
+            self.section.is_pasted = True
 
     def add_output(self, line: str) -> None:
         """Takes a line that no runner claimed."""

@@ -127,3 +127,39 @@ def test_no_other_result_hides_an_error(optrack, line, expected):
 def test_the_items_of_a_list(optrack, item):
     text = item.format("t.py::test_a", "RuntimeError: UR error")
     assert read(optrack, text) == {"t.py::test_a": ("driver_error", None, None)}
+
+
+PROSE = "This is new. Last week we saw ZE_RESULT_ERROR_DEVICE_LOST instead, but not now."
+SUMMARY = "FAILED t.py::test_a - AssertionError: wrong values"
+ERROR = f"{TRACEBACK}AssertionError: wrong values"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{SUMMARY}\n\n{PROSE}",
+        f"{SUMMARY}\n{PROSE}",
+        f"{SUMMARY}\n\nPreviously: ZE_RESULT_ERROR_DEVICE_LOST",
+        f"{SUMMARY}\n\nLast week it was:\n\n    RuntimeError: ZE_RESULT_ERROR_DEVICE_LOST",
+        f"{SUMMARY}\n\n{PROSE}\n```\nmake test\n```",
+        f"{SUMMARY}\n\n{PROSE}\n\n{SUMMARY}",
+        f"=== short test summary info ===\n{SUMMARY}\n\n{PROSE}",
+        f"FAILED t.py::test_a\n{ERROR}\n\n{PROSE}",
+        f"FAIL: test_a (t)\n{ERROR}\n\n{PROSE}",
+        f"```\n___ test_a ___\n{ERROR}\n```\n{PROSE}\n\nFAILED t.py::test_a",
+    ],
+)
+def test_prose_below_a_failure_is_no_part_of_it(optrack, text):
+    (result,) = Imported(optrack, write("pasted.md", text)).results.values()
+    assert (result["kind"], result["message"]) == ("exception", "AssertionError: wrong values")
+
+
+def test_figures_below_a_sentence_of_the_message_are_kept(optrack):
+    text = f"FAILED {EXP} - {HEADLINE}\nThe second output is wrong.\n{REST}\n{PROSE}"
+    assert read(optrack, text) == {"exp:float32": ("mismatch", 4, 6)}
+
+
+@pytest.mark.parametrize("form", ["```\n{}\n```", "{}\n=== 1 failed in 1s ==="])
+def test_a_message_whose_end_is_marked_is_taken_whole(optrack, form):
+    text = form.format(f"{SUMMARY}\n\nThe device ran out of memory.")
+    assert read(optrack, text) == {"t.py::test_a": ("oom", None, None)}
