@@ -31,7 +31,7 @@ _PHASES: dict[str, Phase] = {
     **{"RERUNS": "reruns", "short test summary info": "summary", "test session starts": "running"},
 }
 _BANNER = re.compile(r"=+ (.+?) =+")
-_STOP = re.compile(r"!+ (.*(?:stopping after|Interrupt|Exit).*?) !+|(INTERNALERROR)>.*")
+_STOP = re.compile(r"!+ (?=.*(?:stopping after|Interrupt|Exit))(.*?) !+|(INTERNALERROR)>.*")
 _COLLECTED = re.compile(r"(?:collecting \.\.\. )?collected (\d{1,9}) item|\d+ workers? \[(\d{1,9}) item")
 _CAPTURED = re.compile(r"-+ (?:Captured |generated xml)")
 

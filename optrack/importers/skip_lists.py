@@ -14,7 +14,7 @@ from optrack.model.text import first_line, printable
 SIZE_LIMIT = 16 << 20
 
 _NODE_ID = re.compile(r"(?P<file>[^#:\[]+\.py)(?P<rest>(?:::\w+)+(?:\[.*\])?(?:@regexp)?|)|(?P<bare>test\w*(?:\[.*)?)")
-_TRAILING_COMMENT = re.compile(r"(?<!\s)\s+#[^\]]*$")
+_TRAILING_COMMENT = re.compile(r"(?<!\s)\s+#.*")
 _XPU_OPS_LINE = r"(?:[-*>] )?(?P<struck>~~)?`?[\w-]+, ?(?P<owner>{}), ?(?P<name>{})`?(?:~~|\s|$)"
 _XPU_OPS = re.compile(_XPU_OPS_LINE.format(r"[\w.-]*", r"test\w*(?:\[.*\])?"))
 #: JUnit gives a module that could not be collected no class, and its dotted path as the name. A name with no path is a
@@ -38,7 +38,8 @@ def _triton(lines: list[str]) -> Iterator[Entry]:
         if line.startswith("#"):
             comments, used = [*([] if used else comments[-20:]), line.lstrip("# ")], False
         elif line:
-            trailing = _TRAILING_COMMENT.search(line)
+            # Before the last bracket, a hash is part of the test's parameters.
+            trailing = _TRAILING_COMMENT.search(line, line.rfind("]") + 1)
             text = line[: trailing.start()] if trailing else line
             if not (match := _NODE_ID.fullmatch(text)):
                 raise InputError(f"line {number}: {first_line(line, 80)!r} is not a test's node id")
