@@ -10,6 +10,7 @@ from optrack.config.table import Table
 from optrack.model.errors import InputError, did_you_mean
 from optrack.model.kernel_limits import FAILING_EVENTS, NO_LIMITS, Limits
 from optrack.model.pasted import parse_pasted
+from optrack.model.secrets import HIDDEN
 from optrack.model.selection import Selector
 from optrack.model.variant import Variant
 
@@ -32,6 +33,20 @@ class NamedStack:
 
 
 @dataclass(frozen=True)
+class GivenSecrets:
+    """What the command in hand was given, and its runs hold only masked. It is never stored."""
+
+    variant: Variant = field(default_factory=Variant)
+    #: A suite's arguments, by their masked form.
+    args: Mapping[tuple[str, ...], tuple[str, ...]] = field(default_factory=dict)
+
+    def put_back(self, stored: Variant) -> Variant:
+        env = {name: value for name, value in self.variant.env.items() if stored.env.get(name) == HIDDEN}
+        config = {name: value for name, value in self.variant.config.items() if stored.config.get(name) == HIDDEN}
+        return stored.overlaid(Variant(env, config))
+
+
+@dataclass(frozen=True)
 class Settings:
     path: Path | None = None
     db: str | None = None
@@ -48,6 +63,7 @@ class Settings:
     sets: Mapping[str, tuple[Selector, ...]] = field(default_factory=dict)
     variants: Mapping[str, Variant] = field(default_factory=dict)
     stacks: Mapping[str, NamedStack] = field(default_factory=dict)
+    secrets: GivenSecrets = field(default_factory=GivenSecrets, repr=False)
 
     def require(self, noun: str, name: str, known: Mapping[str, Any]) -> None:
         if name not in known:

@@ -5,16 +5,18 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 from optrack.compare.evidence import Evidence, gather
 from optrack.compare.findings import findings_on
 from optrack.compare.history import result_in
-from optrack.config.settings import Settings
+from optrack.config.settings import GivenSecrets, Settings
 from optrack.model.cases import Case
 from optrack.model.errors import EXIT_FAULT, InputError, NoVerdict, OptrackError
 from optrack.model.findings import Finding, Question, SavedFinding, seen_on
@@ -23,7 +25,9 @@ from optrack.model.options import Options, parse_duration
 from optrack.model.progress import Progress
 from optrack.model.reduction import DEFAULT_BUDGET, Reduction
 from optrack.model.results import WRONG_VALUES
+from optrack.model.secrets import is_secret
 from optrack.model.selection import Selection, Selector
+from optrack.model.variant import Variant
 from optrack.present.findings import TITLES
 from optrack.present.review import Review
 from optrack.present.ticket import REDUCED
@@ -42,6 +46,8 @@ from optrack.workflows.second_opinion import require_spirv, second_opinion
 _TICKETS, _BUDGET = "optrack-tickets", "30m"
 _NO_TIME = "The time budget ran out."
 _NO_OPTIMIZING = "DISABLE_LLVM_OPT=1"
+_Name = TypeVar("_Name")
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -293,6 +299,22 @@ def diagnose(
         examination = Examination(db, evidence, settings, progress, deadline, in_check)
         _examine(examination, review, flip.case)
         yield examination.diagnosis(examination.write_ticket(_free_folder(folder, review.new.id, flip.case)))
+
+
+def _agreed(pairs: Iterable[tuple[_Name, _Value]]) -> dict[_Name, _Value]:
+    """A stored run does not say which of several secrets it had, so a name with more than one is left out."""
+    distinct = set(pairs)
+    counts = Counter(name for name, _ in distinct)
+    return {name: value for name, value in distinct if counts[name] == 1}
+
+
+def with_secrets_of(requests: Sequence[Request], settings: Settings) -> Settings:
+    """Settings under which the runs of these requests can be made again, though their secrets were not stored."""
+    targets = [request.target for request in requests]
+    env = _agreed(pair for each in targets for pair in each.given.env.items() if is_secret(pair[0], pair[1] or ""))
+    config = _agreed(pair for each in targets for pair in each.given.config.items() if is_secret(*pair))
+    args = _agreed((each.masked_args, each.args) for each in targets)
+    return replace(settings, secrets=GivenSecrets(Variant(env, config), args))
 
 
 def diagnose_check(
