@@ -1,9 +1,11 @@
 """The distinct kernels of a run."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from optrack.model.cases import Case, sort_key
 from optrack.model.kernel_pairs import KernelUse, RunKernels
+from optrack.model.kernels import Kernel
 from optrack.model.runs import Run
 from optrack.store import interned, results, runs
 from optrack.store.database import Db
@@ -11,22 +13,38 @@ from optrack.store.database import Db
 _BATCH = 2_000
 
 
-def of_run(db: Db, run_id: int) -> dict[Case, KernelUse]:
-    """By the kernel's own id."""
+def _uses(db: Db, run_id: int) -> Iterator[tuple[Kernel, list[Case]]]:
+    """A kernel comes once for each set that it is in."""
     cases: dict[int, list[Case]] = defaultdict(list)
     for case, _, kernels_id, _ in results.costs(db, run_id):
         if kernels_id:
             cases[kernels_id].append(case)
-    found: dict[Case, KernelUse] = {}
     ids = list(cases)
     for start in range(0, len(ids), _BATCH):
         for kernels_id, kernels in interned.kernels(db, ids[start : start + _BATCH]).items():
-            for kernel in kernels:
-                key = kernel.case
-                use = found.setdefault(key, KernelUse(kernel, []))
-                use.cases.extend(cases[kernels_id or 0])
-                if kernel.stats and not use.kernel.stats:
-                    found[key] = use._replace(kernel=kernel)
+            yield from ((kernel, cases[kernels_id or 0]) for kernel in kernels)
+
+
+def of_each_architecture(db: Db, run_id: int) -> list[Kernel]:
+    """A module that was built for two architectures has one id, and is here twice."""
+    found: dict[Case, dict[str | None, Kernel]] = defaultdict(dict)
+    for kernel, _ in _uses(db, run_id):
+        by_arch, arch = found[kernel.case], kernel.build.arch
+        if arch not in by_arch or (kernel.stats and not by_arch[arch].stats):
+            by_arch[arch] = kernel
+    # Where it failed to build, Triton may have recorded no architecture.
+    return [kernel for each in found.values() for arch, kernel in each.items() if arch or len(each) == 1]
+
+
+def of_run(db: Db, run_id: int) -> dict[Case, KernelUse]:
+    """By the kernel's own id."""
+    found: dict[Case, KernelUse] = {}
+    for kernel, cases in _uses(db, run_id):
+        key = kernel.case
+        use = found.setdefault(key, KernelUse(kernel, []))
+        use.cases.extend(cases)
+        if kernel.stats and not use.kernel.stats:
+            found[key] = use._replace(kernel=kernel)
     for use in found.values():
         if use.cases[1:]:
             use.cases[:] = sorted(set(use.cases), key=sort_key)

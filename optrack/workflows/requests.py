@@ -24,6 +24,7 @@ from optrack.runner.smoke import SMOKE, SMOKE_NAME
 from optrack.runner.target import SAMPLE_INDEX, Target
 from optrack.store import runs
 from optrack.store.database import open_for_reading
+from optrack.workflows.architectures import by_architecture
 
 MOST_VARIANTS = 256
 _OPINFO_ONLY = {"ops": "--op", "dtypes": "--dtype", "samples": "--sample", "set_name": "--set"}
@@ -161,7 +162,7 @@ def _refuse_replay_flags(target: Target, options: Options, quick: bool) -> None:
 
 
 def requests_from(options: Options, settings: Settings, quick: bool = False) -> list[Request]:
-    """One for each stack and variant."""
+    """One for each stack and variant, and in a recompile for each architecture."""
     engine, path = _engine(options, settings)
     given = Variant(
         {name: None if value is None else str(value) for name, value in options.env.items()}, dict(options.config)
@@ -184,7 +185,8 @@ def requests_from(options: Options, settings: Settings, quick: bool = False) -> 
         overrides={check_field(name): value for name, value in options.stack.items()},
     )
     _refuse_replay_flags(target, options, quick)
-    for flag, value in (("--tool", options.tool), ("--arch", options.arch)):
+    given_archs = [] if options.arch is None else options.arch.split(",")
+    for flag, value in (("--tool", options.tool), *(("--arch", arch.strip()) for arch in given_archs)):
         if value is not None and (not str(value).strip() or str(value).startswith("-")):
             raise InputError(f"{flag} cannot be {str(value)!r}.")
     if options.budget and (options.repeat or 1) > 1:
@@ -205,5 +207,6 @@ def requests_from(options: Options, settings: Settings, quick: bool = False) -> 
         purpose="follow-up" if options.follow_up else "run",
         side_by_side=len(stacks) > 1,
     )
-    targets = (on_stack(target, stack, options, settings).under(variant) for stack in stacks for variant in variants)
-    return [request.aimed_at(aimed) for aimed in targets]
+    targets = (on_stack(target, stack, options, settings) for stack in stacks)
+    by_stack = ([request.aimed_at(aimed.under(variant)) for variant in variants] for aimed in targets)
+    return [each for requests in by_stack for each in by_architecture(requests)]

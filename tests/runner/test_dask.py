@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from distributed import Client
-from real import outcomes_of, results_of, start, suite, tool, wait_until, write
+from real import fetched, outcomes_of, results_of, start, suite, tool, wait_until, write
 
 pytestmark = pytest.mark.workers
 
@@ -119,3 +119,12 @@ def test_a_host_masks_ids_and_reports_a_bad_ending(optrack, lab):
         "test_a[<secret:": "pass",
         "@exit": "crash",
     }
+
+
+@pytest.mark.tools
+def test_a_worker_says_which_architectures_a_folder_holds(optrack, lab):
+    for arch in ("sm_80", "sm_90"):
+        write(f"k/{arch}.ptx", f".version 8.0\n.target {arch}\n.address_size 64\n.visible .entry k()\n{{\nret;\n}}\n")
+    reply = optrack("run", "--recompile", "./k", "--tool", fetched("ptxas-new/ptxas"), *lab({}), "--json")
+    made = {run["stack"]["device_name"]: run["counts"]["pass"] for run in reply.json["runs"]}
+    assert (reply.code, made) == (0, {"sm_80": 1, "sm_90": 1})

@@ -8,39 +8,23 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from optrack.backends.vendors import backend_building
 from optrack.model.errors import InputError
 from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.results import Attempt, Kind, Outcome
 from optrack.model.secrets import secrets_in
 from optrack.model.stack import full_stack
-from optrack.model.text import listing, plural
+from optrack.model.text import plural
 from optrack.runner.commands import run_within
 from optrack.runner.detect.devices import Device
 from optrack.runner.detect.stack import Detected, ignored_toggles, machine
 from optrack.runner.host import Cache, Executed, Unusable
 from optrack.runner.process import Answer
-from optrack.runner.recompile import sources
 from optrack.runner.recompile.building import attempt_to_build
-from optrack.runner.recompile.sources import Source
+from optrack.runner.recompile.sources import Source, Sources, aimed
+from optrack.runner.recompile.stock import full_name, is_among, sources_of, stages_of, stock_of
 from optrack.runner.recompile.tool import Tool, choose_tool
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment, variant_of
-from optrack.store.database import open_for_reading
-
-
-def _with_arch(source: Source, arch: str | None) -> Source:
-    kernel = source.kernel
-    return source._replace(kernel=kernel._replace(build=kernel.build._replace(arch=arch))) if arch else source
-
-
-def _architectures(buildable: Sequence[Source]) -> str | None:
-    if lacking := [source.origin for source in buildable if not source.kernel.build.arch]:
-        raise InputError(
-            f"The architecture of {plural(len(lacking), 'kernel')} is not recorded"
-            f" ({listing(list(dict.fromkeys(lacking)), 2)}). Give it with --arch, as in --arch pvc."
-        )
-    return ", ".join(sorted({str(source.kernel.build.arch) for source in buildable})) or None
 
 
 class CompilerHost:
@@ -50,17 +34,16 @@ class CompilerHost:
         self._env, self._numbers, self._closed = environment(target), itertools.count(), False
         self._secrets, self._not_kept = secrets_in(self._env), set[str]()
         with ExitStack() as resources:
-            path = str(target.path)
-            self._scope, found = (
-                sources.in_folder(Path(path))
-                if os.path.isabs(path)
-                else sources.of_run(resources.enter_context(open_for_reading(Path(str(target.database)))), path)
-            )
-            found = [_with_arch(source, target.arch) for source in found]
-            # A stray file that is no kernel has no say in whose compiler is needed.
-            stages = {s.kernel.stage for s in found if not s.flaw} or {s.kernel.stage for s in found}
-            self.tool: Tool = choose_tool(target, stages, self._env)
-            self._sources = {source.kernel.case: source for source in reversed(found)}
+            scope, everything = sources_of(target, resources)
+            self.tool: Tool = choose_tool(target, stages_of(everything), self._env)
+            everything = aimed(everything, target.arch)
+            self._stock = stock_of(Sources(scope, everything), self.tool.compiler.stage)
+            found = aimed(everything, target.arch, target.only_arch)
+            self._sources = {source.case: source for source in reversed(found)}
+            self._arch = target.arch or target.only_arch
+            self._twins = {
+                s.case for s in found if s.buildable and s.kernel.build.arch != self._sources[s.case].kernel.build.arch
+            }
             self.found = self._detect(target, found)
             self._scratch = resources.enter_context(closing(Scratch()))
             self._env |= self._scratch.caches("recompile")
@@ -69,25 +52,26 @@ class CompilerHost:
 
     def _detect(self, target: Target, found: Sequence[Source]) -> Detected:
         compiler, variant = self.tool.compiler, variant_of(target, self._env)
-        whole = [source for source in found if not source.flaw]
-        ours = [source for source in whole if source.kernel.stage == compiler.stage]
-        device = Device(backend_building(compiler.stage).device, target.arch or _architectures(ours) or "unknown")
+        device = Device(self._stock.device, self._arch or ", ".join(sorted(self._stock.by_arch)) or "unknown")
         warnings = ignored_toggles(target, variant)
         if not self.tool.versions:
             warnings.append(
                 f"{self.tool.path} does not act like {compiler.program}, so the compiler's version is unknown."
             )
-        if others := len(whole) - len(ours):
+        if others := sum(source.buildable and source.kernel.stage != compiler.stage for source in found):
             warnings.append(f"{compiler.program} cannot build {plural(others, 'kernel')} of another vendor.")
-        if twins := [s.origin for s in ours if s.kernel.build.arch != self._sources[s.kernel.case].kernel.build.arch]:
-            warnings.append(f"Left out, as the same module for a second architecture: {listing(twins)}. Use --arch.")
         known = {**self.tool.versions, **machine(), "device": device.kind, "device_name": device.name}
         return Detected(full_stack({**known, **target.overrides}), variant, device, tuple(warnings), ())
 
     def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer:
-        """Only `collect` is asked of it."""
-        names = [KERNEL_PREFIX + name.removeprefix(KERNEL_PREFIX) for name in request.get("names", ())]
-        cases, scope = sorted(self._sources), [f"{KERNEL_PREFIX}*", *self._scope]
+        """Only `stock` and `collect` are asked of it."""
+        if request["do"] == "stock":
+            return Answer(fields=self._stock._asdict())
+        cases, scope = sorted(self._sources), [f"{KERNEL_PREFIX}*", *self._stock.scope]
+        # A name that only another architecture has is left to that one's run. One that none has is a mistake.
+        others = [case for arch, theirs in self._stock.by_arch.items() if arch != self._arch for case in theirs]
+        asked = list(map(full_name, request.get("names", ())))
+        names = [name for name in asked if not is_among(name, others) or is_among(name, cases)] or asked
         return Answer(fields={"cases": cases, "excluded": [], "scope": scope, "names": names})
 
     def call(self, arguments: Sequence[str], folder: Path, timeout: float) -> tuple[int | None, str]:
@@ -105,19 +89,21 @@ class CompilerHost:
         def unbuilt(outcome: Outcome, why: str) -> Attempt:
             message = f"Not built, because {why}.\nIt is from {source.origin}."
             kind: Kind | None = "exception" if outcome == "fail" else None
-            return Attempt(kernel.case, outcome, kind, message=message, suite=kernel.case.suite)
+            return Attempt(source.case, outcome, kind, message=message, suite=source.case.suite)
 
         if source.flaw:
             return unbuilt("fail", source.flaw)
         if kernel.stage != compiler.stage:
             return unbuilt("skip", f"{compiler.program} does not read .{kernel.stage} files")
+        if source.case in self._twins:
+            raise Unusable(f"{source.case} is there for several architectures. Choose one with --arch.")
         try:
             module = source.read()
         except (OSError, ValueError) as error:
             return unbuilt("fail", f"it can no longer be read ({error})")
         if module is None:
-            self._not_kept.add(kernel.case)
-            return unbuilt("skip", "only its hash was kept")
+            self._not_kept.add(source.case)
+            return unbuilt("skip", source.passed_over or "only its hash was kept")
         return attempt_to_build(kernel, module, folder, lambda arguments, at: self.call(arguments, at, timeout))
 
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:

@@ -1,8 +1,8 @@
-"""Finds the kernels to build: those of a stored run, or those in a folder."""
+"""A kernel to build, and the kernels that a folder holds."""
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,24 +10,30 @@ from typing import Any, NamedTuple
 from optrack.backends.interface import Compiler
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.hashing import stage_hash
+from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel
+from optrack.model.runs import Run
 from optrack.model.text import digest, printable
 from optrack.runner.folders import files_under
-from optrack.store import interned, kernels, runs
-from optrack.store.database import Db
 
 MOST_FILE_BYTES = 64 << 20
 
 
 class Source(NamedTuple):
+    case: Case
     kernel: Kernel
     #: For messages: its file, or the run that holds it.
     origin: str
     #: The module is read only when it is built, so that memory does not grow with the number of kernels.
     read: Callable[[], bytes | None]
-    #: Why it cannot be built.
+    #: Why it fails, or else is skipped, without reaching the compiler.
     flaw: str | None = None
+    passed_over: str | None = None
+
+    @property
+    def buildable(self) -> bool:
+        return not (self.flaw or self.passed_over)
 
 
 class Sources(NamedTuple):
@@ -36,20 +42,25 @@ class Sources(NamedTuple):
     found: list[Source]
 
 
-def of_run(db: Db, uid: str) -> Sources:
-    run = runs.by_uid(db, uid)
-    if run is None:
-        raise InputError(
-            "The run whose kernels were recompiled is not in this database. Name another with --recompile."
-        )
-    built = (Kernel(*use.kernel[:4]) for use in kernels.of_run(db, run.id).values())
-    found = [Source(kernel, run.title, partial(interned.text, db, kernel.input_hash)) for kernel in built]
-    if not found:
-        raise InputError(
-            f"{run.title} has no kernel to recompile. Only runs on an Intel or NVIDIA GPU, and recompiles, record them."
-        )
-    inherited = [name for name in run.selection.patterns if name.startswith("from ")] * (run.engine == "recompile")
-    return Sources(tuple(inherited) or (f"from {run.selection.describe()}",), found)
+def scope_of(run: Run) -> tuple[str, ...]:
+    """Empty unless it is a recompile of all that its source held."""
+    return tuple(name for name in run.selection.patterns if run.engine == "recompile" and name.startswith("from "))
+
+
+def aimed(found: Sequence[Source], arch: str | None, only_arch: str | None = None) -> list[Source]:
+    """Every kernel for `arch`, or else those that state `only_arch`. Of two with one id, the first counts."""
+    if arch:
+        own_first = sorted(found, key=lambda source: source.kernel.build.arch != arch)
+        return [s._replace(kernel=s.kernel._replace(build=s.kernel.build._replace(arch=arch))) for s in own_first]
+    stages = {source.kernel.stage for source in found if source.kernel.build.arch == only_arch}
+    # A file that is no kernel has no architecture, and another vendor's kernel has none of this vendor's.
+    return [
+        source
+        for source in found
+        if not (only_arch and source.buildable)
+        or source.kernel.build.arch == only_arch
+        or (stages and source.kernel.stage not in stages)
+    ]
 
 
 def _contents(file: Path) -> bytes:
@@ -87,8 +98,10 @@ def _source(file: Path, origin: str) -> Source:
         build = compiler.build_of(_metadata(file.with_suffix(".json")), module)
     except (OSError, ValueError) as error:
         # By its place too, so that every such file is named and counted.
-        return Source(Kernel(name, stage, digest(os.fsencode(origin) + module)), origin, lambda: None, str(error))
-    return Source(Kernel(name, stage, stage_hash(stage, module), build), origin, partial(_module, file, compiler))
+        kernel = Kernel(name, stage, digest(os.fsencode(origin) + module))
+        return Source(kernel.case, kernel, origin, lambda: None, str(error))
+    kernel = Kernel(name, stage, stage_hash(stage, module), build)
+    return Source(kernel.case, kernel, origin, partial(_module, file, compiler))
 
 
 def in_folder(path: Path) -> Sources:
