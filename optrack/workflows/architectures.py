@@ -8,13 +8,14 @@ from pathlib import Path
 
 from optrack.model.errors import InputError
 from optrack.model.runs import Run
-from optrack.model.text import listing
+from optrack.model.text import listing, plural
 from optrack.runner.host import Cache
 from optrack.runner.opening import open_hosts
 from optrack.runner.recompile.sources import scope_of
-from optrack.runner.recompile.stock import Stock, is_among, stock_here
+from optrack.runner.recompile.stock import Stock, is_among, stock_here, without_text
 from optrack.runner.recompile.stored import lineage
 from optrack.runner.request import Request
+from optrack.runner.schedule import in_shard
 from optrack.runner.target import Target
 from optrack.store import kernels, runs
 from optrack.store.database import Db, open_for_reading
@@ -102,12 +103,25 @@ def _as_stated(requests: Sequence[Request], stock: Stock) -> Iterator[Request]:
             yield request.aimed_at(_named(replace(request.target, only_arch=arch or None), own, apart))
 
 
+def _with_lost_texts(request: Request) -> Request:
+    """Those kernels are skipped, and a run that could build only the others has not shown that all is well."""
+    names = request.selection.patterns
+    lost = [] if os.path.isabs(str(request.target.path)) else in_shard(without_text(request.target), request.shard)
+    if not (lost := [case for case in lost if not names or any(is_among(name, [case]) for name in names)]):
+        return request
+    reason = f"The text of {plural(len(lost), 'kernel')} was not kept, or has been pruned: {listing(lost)}."
+    return replace(request, stored=replace(request.stored, gaps={**request.stored.gaps, "kernel texts": reason}))
+
+
 def by_architecture(requests: Sequence[Request]) -> list[Request]:
     """`requests` differ only in their variants."""
     first = requests[0]
+    if first.target.engine != "recompile":
+        return list(requests)
     if first.target.arch:
         given = list(dict.fromkeys(map(str.strip, first.target.arch.split(","))))
         pairs = itertools.product(requests, given)
-        return [each.aimed_at(_named(replace(each.target, arch=arch), arch, len(given) > 1)) for each, arch in pairs]
-    stock = _stock(first) if first.target.engine == "recompile" else None
-    return list(_as_stated(requests, stock) if stock else requests)
+        requests = [r.aimed_at(_named(replace(r.target, arch=arch), arch, len(given) > 1)) for r, arch in pairs]
+    elif stock := _stock(first):
+        requests = list(_as_stated(requests, stock))
+    return list(map(_with_lost_texts, requests))

@@ -177,4 +177,4 @@ def test_a_kernel_whose_source_is_gone_is_built_from_another_run_or_skipped(optr
     reply = optrack("run", "--recompile", 2, *ptxas, "--json")
     assert 0 < len(built) < 4
     assert made(reply) == {"sm_90": dict.fromkeys("abcd", "pass" if kept else "skip") | built}
-    assert ("Skipped" in reply.err) is not kept
+    assert (reply.code, gaps(recompile=2)) == ((0, [[]]) if kept else (3, [["kernel texts"]]))

@@ -12,7 +12,7 @@ from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.selection import Selection
 from optrack.model.text import listing, plural
 from optrack.runner.recompile import stored
-from optrack.runner.recompile.sources import Source, Sources, in_folder
+from optrack.runner.recompile.sources import Source, Sources, aimed, in_folder
 from optrack.runner.recompile.tool import choose_tool
 from optrack.runner.target import Target, environment
 from optrack.store.database import open_for_reading
@@ -64,6 +64,13 @@ def stock_here(target: Target) -> Stock:
     stages = stages_of(sources.found)
     stage = choose_tool(target, stages, environment(target)).compiler.stage if len(stages) > 1 else stages.pop()
     return stock_of(sources, stage)
+
+
+def without_text(target: Target) -> list[str]:
+    """Of a stored run's kernels, those that were pruned or never kept."""
+    with ExitStack() as resources:
+        found = aimed(sources_of(target, resources).found, target.arch, target.only_arch)
+        return sorted({source.case for source in found if not source.flaw and source.read() is None})
 
 
 def full_name(name: str) -> str:
