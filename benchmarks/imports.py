@@ -12,17 +12,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-ROUNDS = 15
+ROUNDS = 5
 FAILURE = (
     "AssertionError: Tensor-likes are not close!\n\nMismatched elements: {0} / 1674 (0.4%)\n"
     "Greatest absolute difference: 0.{0} at index (0, 1, 7) (up to 1e-07 allowed)\n"
 )
 FRAMES = '  File "/ci/site-packages/triton/runtime/jit.py", line 419, in run\n    kernel.run(grid)\n' * 20
-BARE_PARSE = "from xml.etree.ElementTree import parse; parse('base.xml'); parse('new.xml'); print(2)"
 STAMP = "2026-05-08T13:46:10.1769910Z "
 NOISE = "ZE ---> zeCommandListAppendLaunchKernel(0x55d0c0a1b2c0, 0x55d0c0a1f000, groups=(16, 1, 1), nullptr, 0)\n"
 
@@ -34,7 +32,8 @@ class Measured(NamedTuple):
     document: Any
 
 
-def python(folder: Path, *arguments: str) -> Measured:
+def optrack(folder: Path, *words: str) -> Measured:
+    arguments = ["-m", "optrack", *words, "--db", "results.db", "--json"]
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
         process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=output)
@@ -45,10 +44,6 @@ def python(folder: Path, *arguments: str) -> Measured:
             sys.exit(f"{' '.join(arguments)} ended with {process.returncode}")
         output.seek(0)
         return Measured(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, json.load(output))
-
-
-def optrack(folder: Path, *arguments: str) -> Measured:
-    return python(folder, "-m", "optrack", *arguments, "--db", "results.db", "--json")
 
 
 def file_and_name(number: int) -> tuple[str, str]:
@@ -95,29 +90,21 @@ def junit_pair(folder: Path, tests: int) -> None:
     write(folder / "base.xml", junit_lines(tests, 500))
     write(folder / "new.xml", junit_lines(tests, 100))
     expected = len(range(0, tests, 100)) - len(range(0, tests, 500))
-    rounds, parses = [], []
+    rounds = []
     for _ in range(ROUNDS):
-        steps, bare = [], []
-        # A shared machine's speed changes within seconds, so each round is held against the parses between its steps.
-        for words in (["import", "base.xml"], ["import", "new.xml"], ["flips", "1", "2"]):
-            bare.append(python(folder, "-c", BARE_PARSE))
-            steps.append(optrack(folder, *words))
+        commands = ["import", "base.xml"], ["import", "new.xml"], ["flips", "1", "2"]
+        steps = [optrack(folder, *words) for words in commands]
         if len(steps[2].document["flips"]) != expected:
             sys.exit(f"expected {expected} flips, got {len(steps[2].document['flips'])}")
         rounds.append(steps)
-        parses.append(bare)
         (folder / "results.db").unlink()
     first, second, flips = (statistics.median(step.seconds for step in steps) for steps in zip(*rounds, strict=True))
     total = statistics.median(sum(step.seconds for step in steps) for steps in rounds)
     peak = max(step.peak_mb for steps in rounds for step in steps)
     print(f"two JUnit files of {tests:,} tests and their {expected:,} flips: {total:.2f} s, {peak:.0f} MB")
     print(f"  medians of {ROUNDS}: import {first:.2f} s, import {second:.2f} s, flips {flips:.2f} s")
-    for clock, read in (("wall", attrgetter("seconds")), ("CPU", attrgetter("cpu_seconds"))):
-        pairs = zip(rounds, parses, strict=True)
-        ratios = [sum(map(read, steps)) / statistics.mean(map(read, bare)) for steps, bare in pairs]
-        low, middle, high = statistics.quantiles(ratios)
-        print(f"  {clock} time: {middle:.1f} times a bare ElementTree.parse of both", end=" ")
-        print(f"(quartiles {low:.1f} and {high:.1f}); the target is 6")
+    cpu = statistics.median(sum(step.cpu_seconds for step in steps) for steps in rounds)
+    print(f"  CPU time of all three: {cpu:.2f} s")
 
 
 def large_log(folder: Path, tests: int, size: int) -> None:

@@ -26,11 +26,12 @@ from optrack.model.selection import Covers
 from optrack.model.spellings import place_of
 from optrack.model.text import listing, plural, printable
 from optrack.model.variant import Variant
-from optrack.store import bulk, runs
+from optrack.store import bulk, interned, runs
 from optrack.store.database import Db
 
 _UNDATED = datetime.min.replace(tzinfo=timezone.utc)
 _MOST_WARNINGS = 20
+_NO_PARAMETERS: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,10 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
 def _alike(db: Db, report: ParsedFile, texts: Texts) -> Iterator[bulk.Alike]:
     """Most tests differ only in name and time, so what they have in common is worked out once."""
     groups: dict[tuple[Outcome, str, bool, int, bool], dict[int, float]] = defaultdict(dict)
-    for case_id, case, (outcome, seconds, suite, flaky, text) in bulk.with_case_ids(db, report.results):
+    # In order, the names are looked up in their index, and added to it, from one end.
+    ids = interned.case_ids(db, dict.fromkeys(sorted(report.results), _NO_PARAMETERS))
+    for case, (outcome, seconds, suite, flaky, text) in report.results.items():
+        case_id = ids[case]
         if "." not in case and parse_case(case):
             groups[outcome, OPINFO_SUITE, flaky, text, True][case_id] = seconds
         else:

@@ -7,7 +7,7 @@ from optrack.importers.texts import short_line
 from optrack.model.results import Outcome
 
 _STATUS = r"(-?[1-9]\d{0,9})\b"
-_MAKE = r"[\w.-]{0,20}make(?:\.exe)?(?:\[\d{1,3}\])?: "
+_MAKE = r"(?:make|gmake|mingw32-make)(?:\.exe)?(?:\[\d{1,3}\])?: "
 _SLURM = r"(?:\[[\dT:.-]{19,30}\] )?(?:slurmstepd[\w.-]{0,100}: )?(?:error: )?"
 _SRUN = r"srun: error: \S{1,200}: tasks? [\d,-]{1,200}: "
 #: What a failed test makes every runner exit with.

@@ -7,7 +7,7 @@ from xml.parsers import expat
 
 from optrack.importers import limits
 from optrack.importers.dates import parse_date
-from optrack.importers.junit_cases import CaseElement, Children, add_case, add_plain_cases
+from optrack.importers.junit_cases import CaseElement, add_case
 from optrack.importers.parsed import BrokenFile, ParsedFile
 from optrack.importers.texts import Clip, Texts, short_line
 from optrack.model.text import clipped, printable
@@ -18,7 +18,6 @@ _FORBIDDEN_REFERENCE = re.compile(r"&#(?:x0{0,3}(?:[0-8bcef]|1[0-9a-f])|0{0,3}(?
 #: Near the end of a chunk, this may start a reference or a colour code that the next chunk ends.
 _UNFINISHED_END = re.compile(r"[&\x1b].*", re.DOTALL)
 _CHUNK = 1 << 20
-_BATCH = 100
 _OF_SUITE = ("name", "tests", "hostname")
 _OF_CASE = ("name", "classname", "file", "status", "result")
 
@@ -48,8 +47,7 @@ class _Reader:
         self._suites = [_Suite("", {})]
         #: The depth of the open <testcase>, or 0.
         self._case_depth = 0
-        #: The <testcase> elements since the last `flush`.
-        self._cases: list[tuple[dict[str, str], Children]] = []
+        self._case = CaseElement({}, "", {})
         self.parser = expat.ParserCreate(intern=None)
         self.parser.buffer_text = True
         self.parser.StartElementHandler = self._start
@@ -67,20 +65,19 @@ class _Reader:
         self._depth = depth = self._depth + 1
         if tag == "testcase" and not self._case_depth:
             self._case_depth = depth
-            self._cases.append((attributes, {}))
+            self._case = CaseElement(attributes, self._suites[-1].name, {})
             return
         if depth > limits.XML_DEPTH or len(tag) > limits.NAME:
             limits.check(depth, limits.XML_DEPTH, self._report.name, "levels of XML")
             self._check_names(tag)
         if self._case_depth:
-            children = self._cases[-1][1]
+            children = self._case.children
             if depth == self._case_depth + 1 and tag not in children and len(children) < 20:
                 body = Clip()
                 message = clipped(attributes.get("message", ""), limits.TEXT)
                 children[tag] = attributes.get("type", "")[: limits.NAME], message, body
                 self.parser.CharacterDataHandler = lambda data: body.add(clipped(data, limits.TEXT))
         elif tag == "testsuite":
-            self.flush()
             kept = {name: attributes[name] for name in _OF_SUITE if name in attributes}
             self._check_names(tag, *kept.values())
             self._report.count_name(kept.get("name", ""))
@@ -95,29 +92,21 @@ class _Reader:
         self._depth = depth - 1
         if depth == self._case_depth:
             self._case_depth = 0
-            if len(self._cases) == _BATCH:
-                self.flush()
+            self._take_case()
         elif not self._case_depth:
             if tag == "testsuite":
-                self.flush()
                 self._mark_flaky(self._suites.pop().retried)
         elif depth == self._case_depth + 1:
             self.parser.CharacterDataHandler = None
 
-    def flush(self) -> None:
-        """Takes the elements that have ended."""
-        ended, suite = len(self._cases) - bool(self._case_depth), self._suites[-1]
-        batch, self._cases = self._cases[:ended], self._cases[ended:]
-        suite.elements += ended
-        if batch and (last := add_plain_cases(self._report, self._texts, batch, suite.name)):
-            suite.last_bare = None if batch[-1][1] else last
-            return
-        for attributes, children in batch:
-            self._check_names(*[attributes.get(name, "") for name in _OF_CASE])
-            test = add_case(self._report, self._texts, CaseElement(attributes, suite.name, children))
-            if test and test == suite.last_bare:
-                suite.repeated.append(test)
-            suite.last_bare = None if children else test
+    def _take_case(self) -> None:
+        case, suite = self._case, self._suites[-1]
+        self._check_names(*[case.attributes.get(name, "") for name in _OF_CASE])
+        test = add_case(self._report, self._texts, case)
+        suite.elements += 1
+        if test and test == suite.last_bare:
+            suite.repeated.append(test)
+        suite.last_bare = None if case.children else test
 
     def _mark_flaky(self, tests: list[str]) -> None:
         for test in tests:
@@ -134,8 +123,7 @@ def _allowed(text: str) -> str:
 
 def read_junit(name: str, stream: IO[str], texts: Texts) -> ParsedFile:
     report = ParsedFile(name)
-    reader = _Reader(report, texts)
-    parser = reader.parser
+    parser = _Reader(report, texts).parser
     fed, held = 0, ""
     try:
         while chunk := stream.read(_CHUNK):
@@ -144,11 +132,9 @@ def read_junit(name: str, stream: IO[str], texts: Texts) -> ParsedFile:
             held = unfinished[0] if unfinished else ""
             allowed = _allowed(chunk[: len(chunk) - len(held)])
             parser.Parse(allowed, False)
-            reader.flush()
             fed += len(allowed.encode())
             limits.check(fed - parser.CurrentByteIndex, limits.XML_TAG_BYTES, name, "bytes in one XML tag")
         parser.Parse(held, True)
-        reader.flush()
     except expat.ExpatError as error:
         raise BrokenFile(f"broken or cut-off XML ({error})") from error
     return report

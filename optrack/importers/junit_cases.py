@@ -1,13 +1,12 @@
 """What one <testcase> element means."""
 
 import re
-from functools import lru_cache, partial
+from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from optrack.importers import limits
 from optrack.importers.deaths import lit_failure
-from optrack.importers.junit_status import stated_outcome
 from optrack.importers.messages import exception_in
 from optrack.importers.names import FIXTURES, clean_path, lit_id, node_id, split_node_id
 from optrack.importers.parsed import ParsedFile, Reported
@@ -23,8 +22,21 @@ _SUBTEST = re.compile(r"(test\w*) [(\[].*[)\]]", re.DOTALL)
 _MADE_UP = re.compile(r"-(?:[0-9a-f]{16}|[0-9]{14})$")
 _PLAIN_PASS: tuple[Outcome, bool, Text] = "pass", False, Text()
 _LIT_PASSED = re.compile(r"^Exit Code: 0$", re.M)
-#: Without the keywords and defaults that a call of the class goes through.
-_reported = partial(tuple.__new__, Reported)
+#: For `status` and `result`, as GoogleTest, CTest and home-made writers fill them in.
+#: The worst comes first, and None is any other word.
+_WORDS: dict[Outcome | None, str] = {
+    "crash": "crash crashed segfault abort aborted killed",
+    "timeout": "timeout timedout",
+    "fail": "fail failed failure error errored broken unresolved",
+    None: "",
+    "xpass": "xpass xpassed unexpectedsuccess",
+    "xfail": "xfail xfailed expectedfailure",
+    "skip": "skip skipped notrun disabled suppressed ignored unsupported",
+    "pass": "pass passed ok success successful succeeded run completed",
+}
+_OUTCOMES = {word: outcome for outcome, words in _WORDS.items() for word in words.split()}
+_WORST_FIRST = list(_WORDS)
+_SEPARATOR = re.compile(r"[\s_-]")
 #: The type, message and text of the first child with each tag.
 Children = dict[str, tuple[str, str, Clip]]
 
@@ -101,6 +113,16 @@ def _verdict(children: Children, is_lit: bool) -> tuple[Outcome, bool, Text]:
     return _PLAIN_PASS
 
 
+def _stated_outcome(attributes: Mapping[str, str]) -> tuple[Outcome | None, str]:
+    """The worse of the two, and the attribute that says so. None for a word that is not known."""
+    stated = [
+        (_OUTCOMES.get(word), f'{name}="{attributes[name]}"')
+        for name in ("status", "result")
+        if (word := _SEPARATOR.sub("", attributes.get(name, "")).lower())
+    ]
+    return min(stated, key=lambda said: _WORST_FIRST.index(said[0])) if stated else ("pass", "")
+
+
 def _outranks(stated: Outcome, of_children: Outcome) -> bool:
     """An attribute can make a result worse or say how it failed, but it cannot undo a <failure>."""
     return stated != "pass" if of_children == "pass" else stated in BAD and of_children in ("skip", "fail")
@@ -111,39 +133,6 @@ def _without_colours(text: Text) -> Text:
     if "#x1B[" not in "".join(text):
         return text
     return Text(*(printable(part.replace("#x1B[", "\x1b[")) if "#x1B[" in part else part for part in text))
-
-
-@lru_cache(maxsize=4096)
-def _start_of_ids(classname: str | None, file: str | None, has_line: bool, suite: str) -> str | None:
-    """What the ids of a class's tests start with. None where it depends on the test's name."""
-    if not classname or classname.startswith(f"{suite}.") or len(file or "") > limits.NAME:
-        return None
-    attributes = {"file": file or "", **({"line": ""} if has_line else {})}
-    return _python_test(CaseElement(attributes, suite, {}), classname, "")
-
-
-def add_plain_cases(
-    report: ParsedFile, texts: Texts, elements: list[tuple[dict[str, str], Children]], suite_name: str
-) -> str | None:
-    """The short way for many Python tests at once. Returns the last of them.
-
-    If one needs more thought, or names a test again, it returns None and leaves them all to `add_case`.
-    """
-    suite, found = _suite(suite_name, report.name), {}
-    for element, children in elements:
-        name = element.get("name", "")
-        start = _start_of_ids(element.get("classname"), element.get("file"), "line" in element, suite_name)
-        if start is None or name[:4] != "test" or "status" in element or "result" in element:
-            return None
-        if " " in name and _SUBTEST.match(name):
-            return None
-        outcome, flaky, number = "pass", False, 0
-        if children:
-            outcome, flaky, text = _verdict(children, is_lit=False)
-            number = texts.put(_without_colours(text))
-        found[test := start + name] = _reported((outcome, _seconds(element.get("time", "")), suite, flaky, number))
-    is_plain = len(found) == len(elements) and max(map(len, found)) <= limits.NAME
-    return test if is_plain and report.add_new(found) else None
 
 
 def add_case(report: ParsedFile, texts: Texts, case: CaseElement) -> str | None:
@@ -158,7 +147,7 @@ def add_case(report: ParsedFile, texts: Texts, case: CaseElement) -> str | None:
     if case.children:
         text = _without_colours(text)
     if "status" in attributes or "result" in attributes:
-        stated, words = stated_outcome(attributes)
+        stated, words = _stated_outcome(attributes)
         if stated is None and outcome == "pass":
             report.note_stop(short_line(f"{words} is not understood, so there is no result for {name}"))
             return None

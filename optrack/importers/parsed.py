@@ -86,16 +86,6 @@ class ParsedFile:
         if len(self.results) > self.most_tests:
             self._check_size()
 
-    def add_new(self, results: Mapping[str, Reported]) -> bool:
-        """All at once, or none if one has been named before."""
-        if self.unfinished or not self.results.keys().isdisjoint(results):
-            return False
-        self.results.update(results)
-        self.count_name("".join(results))
-        if len(self.results) > self.most_tests:
-            self._check_size()
-        return True
-
     def leave_unfinished(self, test: str) -> None:
         """An earlier failure still stands; an earlier pass does not."""
         if test not in self.results or self.results[test].outcome not in BAD:

@@ -8,16 +8,17 @@ from optrack.importers.deaths import WORKER_CRASHED, WORKER_DOWN
 from optrack.importers.names import split_node_id
 from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.pytest_lines import (
+    TITLE,
     TOTALS,
     WORD,
     Status,
     find_status,
+    match_sections,
     parse_reported,
     parse_start,
     parse_totals,
     parse_unworded,
 )
-from optrack.importers.pytest_sections import TITLE, match_sections
 from optrack.importers.runners import Runner, Section, Started
 from optrack.importers.texts import Clip, Text, Texts, short_line
 from optrack.model.results import BAD

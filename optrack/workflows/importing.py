@@ -1,9 +1,7 @@
 """Stores results that were made elsewhere as one run."""
 
-import gc
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from functools import partial
@@ -53,18 +51,6 @@ def checked(
     return Given(label, fields, as_text(env), None if date is None else _given_date(date), covers)
 
 
-@contextmanager
-def _collecting_rarely() -> Iterator[None]:
-    """An import keeps nearly all that it allocates, so looking for cycles among it finds few."""
-    usual = gc.get_threshold()
-    gc.set_threshold(1_000_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-@_collecting_rarely()
 def import_files(
     reading: Db, writing: Callable[[], Db], paths: Sequence[str], given: Given, skip_bad: bool, progress: Progress
 ) -> Imported:

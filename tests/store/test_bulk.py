@@ -1,8 +1,7 @@
-import pytest
 from stored import attempt, store_run
 
 from benchmarks.made_up import record_many
-from optrack.store import bulk, interned, results, runs
+from optrack.store import results, runs
 
 
 def test_alike_attempts_stored_together_equal_those_stored_one_by_one(db):
@@ -18,18 +17,3 @@ def test_alike_attempts_stored_together_equal_those_stored_one_by_one(db):
     assert results.of_run(db, together.id) == results.of_run(db, singly.id)
     assert runs.counts_by_suite(db, together.id) == runs.counts_by_suite(db, singly.id)
     assert sorted(results.op_names(db)) == ["add", "div", "mul"]
-
-
-@pytest.mark.parametrize("longest", [4_294_967.0, 4_294_968.0, 999_999_999.0])
-def test_the_longest_times_are_kept(db, longest):
-    run = store_run(db, {})
-    record_many(db, run.id, [attempt("a", "pass", seconds=longest), attempt("b", "pass", seconds=0.001)])
-    assert [(result.case, result.ms) for result in results.of_run(db, run.id)] == [("a", longest * 1000), ("b", 1)]
-
-
-def test_known_cases_keep_their_ids_and_new_ones_follow(db):
-    known = interned.case_ids(db, {"z": {}, "left out": {}, "m": {}})
-    items = list(bulk.with_case_ids(db, {"y": "Y", "m": "M", "add:int32:1": "A", "z": "Z"}))
-    assert items == [(known["z"], "z", "Z"), (known["m"], "m", "M"), (4, "add:int32:1", "A"), (5, "y", "Y")]
-    assert interned.case_ids(db, {"y": {}, "add:int32:1": {}}) == {"add:int32:1": 4, "y": 5}
-    assert results.op_names(db) == ["add"]
