@@ -14,6 +14,8 @@ from optrack.model.cases import EXIT_CASE
 from optrack.model.results import BAD, Outcome
 from optrack.model.spellings import place_of
 
+_MOST_UNSEARCHED = 500
+
 
 def note_fixture_error(report: ParsedFile, texts: Texts, fixture: str, text: Text, file: str = "") -> None:
     """After a failed set-up, the tests behind it never ran. A failed tear-down is charged to its file."""
@@ -34,16 +36,27 @@ class Started:
     status: Reported | None = None
     #: The status stood on a line of its own.
     sure: bool = False
-    death: tuple[Outcome, str] | None = None
+    _death: tuple[Outcome, str] | None = None
+    #: Nearly every test goes on to report, and then its lines need not be searched for last words.
+    _unsearched: list[str] = field(default_factory=list)
 
     def add_output(self, line: str) -> None:
         self.output.add(line + "\n")
-        self.death = self.death or death_in(line)
+        self._unsearched.append(line)
+        if len(self._unsearched) > _MOST_UNSEARCHED:
+            self.find_death()
+
+    def find_death(self) -> tuple[Outcome, str] | None:
+        self._death = self._death or next(filter(None, map(death_in, self._unsearched)), None)
+        self._unsearched = []
+        return self._death
 
     def suggest(self, status: Reported, sure: bool) -> None:
         if sure or not self.sure:
+            self.status, self.sure = status, sure
+        if sure:
             # A test that reports has outlived whatever died: a child process.
-            self.status, self.sure, self.death = status, sure, None if sure else self.death
+            self._death, self._unsearched = None, []
 
 
 @dataclass
@@ -121,8 +134,8 @@ class Runner(ABC):
         if started is None:
             return
         status, output = started.status, str(started.output)
-        if started.death and not (status and went_on):
-            outcome, last_words = started.death
+        if not (status and went_on) and (death := started.find_death()):
+            outcome, last_words = death
             self.session.add(started.test, Reported(outcome, text=self.texts.put(Text(last_words, "", output))))
         elif status and status.outcome in BAD:
             self.session.add(started.test, status._replace(text=self.texts.put(Text(output=output))))

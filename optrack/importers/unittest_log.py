@@ -102,7 +102,7 @@ class UnittestLog(Runner):
         last = self.started
         self.settle(went_on=ran is not None)
         self._close_section()
-        if ran is None and last and last.death:
+        if ran is None and last and last.find_death():
             self.report.note_stop(f"unittest died in {last.test}")
         failed = sum(seen.outcome in BAD for seen in self.session.results.values())
         self._described, self._named = 0, max(self._described, failed)
