@@ -8,7 +8,7 @@ from optrack.cli.common import db_option, json_option
 from optrack.cli.out import emit_json, say
 from optrack.cli.progress import Reporter
 from optrack.cli.run_options import SuiteCommand, options_from, run_options
-from optrack.cli.run_text import print_matrix, print_run
+from optrack.cli.run_text import gap_lines, print_matrix, print_run
 from optrack.compare.matrix import differing_cases
 from optrack.compare.stages import unsteady_kernels
 from optrack.present.documents import Document, run_document
@@ -36,7 +36,7 @@ def run_command(resume: str | None, db: Database, as_json: bool, **flags: Any) -
             print_check(db, check, False, as_json)
         document = check_document(ended.checks[0]) if as_json else {}
     elif as_json:
-        for advice in filter(None, (advice_on(db.store, run) for run in made)):
+        for advice in filter(None, (line for run in made for line in (advice_on(db.store, run), *gap_lines(run)))):
             say(advice, err=True)
     else:
         for run in made:

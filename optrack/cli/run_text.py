@@ -22,6 +22,10 @@ def _folded(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         say(f"+{plural(len(rows) - _MOST_ROWS, 'other case')}", indent=2)
 
 
+def gap_lines(run: Run) -> list[str]:
+    return [f"No verdict on {entry}, which did not run: {reason}" for entry, reason in run.options.gaps.items()]
+
+
 def print_run(db: Database, run: Run) -> None:
     say(f"{run.title}: {run.describe_counts()} ({run.variant.describe()})", "red" if run.bad_cases else None, bold=True)
     if troubled := troubled_results(db.store, run):
@@ -36,6 +40,8 @@ def print_run(db: Database, run: Run) -> None:
     for line in filter(None, [recording_note(db.store, run), drift_note(db.store, run)]):
         say(line)
     for line in filter(None, [run.options.coverage, advice_on(db.store, run)]):
+        say(line, "yellow")
+    for line in gap_lines(run):
         say(line, "yellow")
 
 

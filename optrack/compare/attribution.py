@@ -14,12 +14,14 @@ from optrack.model.flips import Flip, inputs_differ
 from optrack.model.repro import optrack_command
 from optrack.model.results import Result
 from optrack.model.runs import Run, possible_causes, run_changes
-from optrack.model.stack import LAYER_OF, LAYERS, short_value
+from optrack.model.stack import LAYER_OF, LAYERS, Changes, is_imported_file, short_value
 from optrack.model.text import listing
-from optrack.model.variant import Variant
+from optrack.model.variant import Variant, without_unread
 from optrack.store import results, runs
 from optrack.store.database import Db
 
+#: One factor for all the imported files that were edited.
+_MODULES = "modules"
 _NAMES = {
     "torch": "the torch commit",
     "triton": "the Triton commit",
@@ -37,7 +39,8 @@ _NAMES = {
 class Attribution:
     """Which of the differences between two runs a flip follows, as far as the stored runs show."""
 
-    #: Layers of the stack, `env.NAME`, `config.name` or `engine`: one when settled, else those still possible.
+    #: Layers of the stack, `env.NAME`, `config.name`, `modules`, `import.PACKAGE` or `engine`.
+    #: One when settled, else those still possible.
     candidates: tuple[str, ...]
     sentence: str
     #: The run that would tell the candidates apart.
@@ -53,13 +56,60 @@ class MixedRuns:
     sides: dict[int, dict[str, bool]]
 
 
+def _factor_of(change: str) -> str:
+    scope, _, name = change.partition(".")
+    return _MODULES if scope == "import" and is_imported_file(name) else LAYER_OF.get(change, change)
+
+
+def _causes(base: Run, new: Run) -> Changes:
+    return without_unread(possible_causes(base, new), base.warnings, new.warnings)
+
+
 def factors_between(base: Run, new: Run) -> list[str]:
-    return list(dict.fromkeys(LAYER_OF.get(name, name) for name in possible_causes(base, new)))
+    return list(dict.fromkeys(map(_factor_of, _causes(base, new))))
 
 
-def name_of(factor: str) -> str:
+def _edited(base: Run, new: Run) -> str:
+    return listing([name.partition(".")[2] for name in _causes(base, new) if _factor_of(name) == _MODULES], 3)
+
+
+def name_of(factor: str, base: Run, new: Run) -> str:
     scope, _, toggle = factor.partition(".")
+    if factor == _MODULES:
+        return f"an edit of {_edited(base, new)}"
+    if scope == "import":
+        return f"the package {toggle}"
     return f"the {'toggle' if scope == 'env' else 'config'} {toggle}" if toggle else _NAMES.get(factor, f"the {factor}")
+
+
+def _unseen(base: Run, new: Run) -> str | None:
+    """What may differ between the runs with no change on record."""
+    if new.options.imported and not base.options.imported:
+        return f"{base.title} has no imports on record"
+    # Fewer cases import less.
+    same_cases = base.selection.key == new.selection.key and base.planned == new.planned
+    for one, other in ((new, base), (base, new))[: 1 + same_cases]:
+        if alone := sorted(one.options.imported.keys() - other.options.imported.keys()):
+            return f"only {one.title} imported {listing(alone, 3)}"
+    return None
+
+
+def _only_change(base: Run, new: Run) -> str:
+    if unseen := _unseen(base, new):
+        return f"the only recorded cause, but {unseen}"
+    if run_changes(base, new) != possible_causes(base, new):
+        return "the only change that affects a run on the CPU"
+    if possible_causes(base, new) != _causes(base, new):
+        return "the only change but for a toggle that nothing reads"
+    return "the only thing that changed"
+
+
+def _no_change(base: Run, new: Run) -> str:
+    idle = " that takes part in a run on the CPU" if run_changes(base, new) != possible_causes(base, new) else ""
+    unread = [name.partition(".")[2] for name in possible_causes(base, new)]
+    besides = f", except {listing(unread)}, which nothing reads" if unread else ""
+    unseen = f" However, {said}." if (said := _unseen(base, new)) else ""
+    return f"Nothing recorded{idle} differs between the two runs{besides}.{unseen}"
 
 
 def _state(result: Result) -> str:
@@ -104,8 +154,7 @@ def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRu
     """Of a cluster, or of one flip. Every member's history is evidence, and members that disagree are told apart."""
     factors = factors_between(base, new)
     if not factors:
-        idle = " that takes part in a run on the CPU" if run_changes(base, new) else ""
-        return Attribution((), f"Nothing recorded{idle} differs between the two runs.")
+        return Attribution((), _no_change(base, new))
     first = flips[0]
     in_base = first.before and result_in(db, base, first.before.case)
     # If the suite was edited and nothing else, that is where a new test came from.
@@ -129,21 +178,20 @@ def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRu
         evidence += f", for {informed:,} of the {len(flips):,} cases"
     if not left and any(cases_by_suspects):
         parts = [
-            f"{listing(cases, 2)}: {_joined(suspects, 'or') if suspects else 'no single one'}"
+            f"{listing(cases, 2)}: {_joined(suspects, 'or', base, new) if suspects else 'no single one'}"
             for suspects, cases in cases_by_suspects.items()
         ]
         possible = tuple(factor for factor in factors if any(factor in suspects for suspects in cases_by_suspects))
         return Attribution(possible, f"These cases follow different things ({evidence}). {'; '.join(parts)}.")
     if not left:
         denial = "Follows no single one of" if len(factors) > 1 else "Does not follow"
-        return Attribution((), f"{denial} {_joined(factors, 'and')} ({evidence}).")
+        return Attribution((), f"{denial} {_joined(factors, 'and', base, new)} ({evidence}).")
     if len(left) == 1:
-        idle_changes = run_changes(base, new) != possible_causes(base, new)
-        only = "the only change that affects a run on the CPU" if idle_changes else "the only thing that changed"
-        return Attribution(left, f"Follows {name_of(left[0])} ({only if len(factors) == 1 else evidence}).")
+        why = _only_change(base, new) if len(factors) == 1 else evidence
+        return Attribution(left, f"Follows {name_of(left[0], base, new)} ({why}).")
     if crossed := _after_crossing(db, base, new, flips, left):
         return crossed
-    sentence = f"Could be {_joined(left, 'or')}; the stored runs cannot tell."
+    sentence = f"Could be {_joined(left, 'or', base, new)}; the stored runs cannot tell."
     return Attribution(left, sentence, _settling_run(base, new, flips[0].case, left))
 
 
@@ -167,23 +215,23 @@ def _after_crossing(db: Db, base: Run, new: Run, flips: Sequence[Flip], left: tu
     narrowed = tuple(factor for factor in left if _parts_of(factor, factors) & parts)
     evidence = f"see the crossed launch of {listing([saved.case for saved in crossed], 2)}"
     if len(narrowed) == 1:
-        return Attribution(narrowed, f"Follows {name_of(narrowed[0])} ({evidence}).")
+        return Attribution(narrowed, f"Follows {name_of(narrowed[0], base, new)} ({evidence}).")
     if parts == {"triton", "compiler"} and len(crossed) == 1 and len(narrowed) == 2:
-        return Attribution(narrowed, f"Follows {_joined(narrowed, 'and')} together ({evidence}).")
+        return Attribution(narrowed, f"Follows {_joined(narrowed, 'and', base, new)} together ({evidence}).")
     if narrowed and narrowed != left:
         settle = _settling_run(base, new, flips[0].case, narrowed)
-        return Attribution(narrowed, f"Could be {_joined(narrowed, 'or')} ({evidence}).", settle)
+        return Attribution(narrowed, f"Could be {_joined(narrowed, 'or', base, new)} ({evidence}).", settle)
     return None
 
 
-def _joined(factors: list[str] | tuple[str, ...], word: str) -> str:
-    *first, last = map(name_of, factors)
+def _joined(factors: Sequence[str], word: str, base: Run, new: Run) -> str:
+    *first, last = (name_of(factor, base, new) for factor in factors)
     return f"{', '.join(first)} {word} {last}" if first else last
 
 
 def _settling_run(base: Run, new: Run, case: Case, candidates: tuple[str, ...]) -> str:
     # A toggle is the cheapest thing to put back, and a commit is cheaper than a driver.
-    factor = next((factor for factor in candidates if "." in factor), candidates[0])
+    factor = next((factor for factor in candidates if factor.startswith(("env.", "config."))), candidates[0])
     scope, _, name = factor.partition(".")
     if scope == "env":
         return optrack_command(new, case, new.variant.overlaid(Variant({name: base.variant.env.get(name)})))
@@ -192,6 +240,10 @@ def _settling_run(base: Run, new: Run, case: Case, candidates: tuple[str, ...]) 
         config |= {name: base.variant.config[name]} if name in base.variant.config else {}
         return optrack_command(new, case, Variant(new.variant.env, config))
     changes = possible_causes(base, new)
+    if factor == _MODULES or scope == "import":
+        what = f"{name} put back to {changes[factor][0]}" if name else f"{_edited(base, new)} put back"
+        # A file's name is the user's, and must not end the comment.
+        return f"{optrack_command(new, case)}  # on the new stack, with only {' '.join(what.split())}"
     field = next(name for name in LAYERS.get(factor, (factor,)) if name in changes)
     old = " ".join(short_value(field, changes[field][0]).split())
     # What cannot be detected was stated with --stack, and has to be stated as it will then be.

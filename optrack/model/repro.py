@@ -13,7 +13,7 @@ from optrack.model.options import Options
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
-from optrack.model.variant import Variant
+from optrack.model.variant import Variant, successors
 
 PYTORCH_TEST_FILE = "test/inductor/test_torchinductor_opinfo.py"
 #: For the engines that have no command but optrack's.
@@ -96,6 +96,7 @@ def optrack_command(run: Run, case: str, variant: Variant | None = None) -> str:
 
 
 def with_environment(env: dict[str, str | None], words: list[str]) -> str:
+    env = {**env, **successors(env)}
     unset = [word for name, value in env.items() if value is None for word in ("-u", name)]
     assignments = [
         f'{name}="${{{name}:?}}"' if value == HIDDEN else f"{name}={_quoted(value)}"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from optrack.model.errors import InputError
@@ -16,6 +16,37 @@ SUITE_VARIABLES = {
     "pytest": ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"),
     "lit": ("LIT_OPTS", "LIT_FILTER", "LIT_FILTER_OUT", "LIT_XFAIL", "LIT_XFAIL_NOT"),
 }
+
+#: Toggles that later versions replaced with several. A version ignores the names that it does not have.
+SUCCESSORS = {"TRITON_INTEL_PREDICATED": ("TRITON_INTEL_PREDICATED_LOAD", "TRITON_INTEL_PREDICATED_STORE")}
+
+
+def successors(env: Mapping[str, str | None]) -> dict[str, str]:
+    """What else to set, so that a toggle works under its later names too. One that is set or unset stays so."""
+    values = ((new, env.get(old)) for old, names in SUCCESSORS.items() for new in names if new not in env)
+    return {name: value for name, value in values if value is not None}
+
+
+def no_effect(name: str, reason: str) -> str:
+    """The warning by which a run, of any release, has on record that nothing reads a toggle."""
+    return f"{name} has no effect: {reason}"
+
+
+def unread_toggle(warning: str) -> str | None:
+    match = re.match(no_effect(r"(\w+)", ""), warning)
+    return match and match[1]
+
+
+def without_unread(changes: Changes, old_warnings: Sequence[str], new_warnings: Sequence[str]) -> Changes:
+    """Where nothing reads a toggle, it is as good as unset."""
+    old_unread, new_unread = (
+        {f"env.{name}" for name in map(unread_toggle, each) if name} for each in (old_warnings, new_warnings)
+    )
+    return {
+        name: (old, new)
+        for name, (old, new) in changes.items()
+        if (None if name in old_unread else old) != (None if name in new_unread else new)
+    }
 
 
 def parse_assignment(text: str, flag: str) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from optrack.model.pasted import resolve_op
 from optrack.model.selection import Selection, Selector
 from optrack.runner.host import Cache, Host, Unusable
 from optrack.runner.process import Killed
+from optrack.runner.smoke import SMOKE
 
 Catalog = Mapping[str, Sequence[str]]
 _TESTS_PER_COUNTER = 10
@@ -31,6 +32,8 @@ class Discovery:
     missing: list[str] = field(default_factory=list)
     #: The folder that a pytest suite's ids start from.
     root: str | None = None
+    #: The entries of a user's set that hold no case, each with the reason.
+    gaps: Mapping[str, str] = field(default_factory=dict)
 
 
 def _ask(host: Host, cache: Cache, request: str, **details: Any) -> dict[str, Any]:
@@ -84,6 +87,14 @@ def _why_missing(selector: Selector, catalog: Catalog, counts: Mapping[tuple[str
     return None
 
 
+def _is_owed(entry: Selector, resolved: Selector, selection: Selection, catalog: Catalog) -> bool:
+    """The smoke set has to serve every torch. A selection with no name is a set that --dtype or --sample filter."""
+    if selection.name:
+        return selection.selectors != SMOKE
+    is_unknown = not any(glob_matches(resolved.op, op) for op in catalog)
+    return is_unknown and all(entry.op != built_in.op for built_in in SMOKE)
+
+
 def _discover_opinfo(host: Host, cache: Cache, selection: Selection) -> Discovery:
     catalog: Catalog = _ask(host, cache, "catalog")["ops"]
     selectors = [replace(s, op=resolve_op(s.op, catalog) or s.op) for s in selection.selectors]
@@ -101,8 +112,15 @@ def _discover_opinfo(host: Host, cache: Cache, selection: Selection) -> Discover
         for sample in range(counts[test])
         if selector.wants_sample(sample)
     )
-    missing = filter(None, (_why_missing(selector, catalog, counts) for selector in selectors))
-    return Discovery(replace(selection, selectors=tuple(selectors)), list(dict.fromkeys(cases)), missing=list(missing))
+    missing, gaps = [], {}
+    for entry, selector in zip(selection.selectors, selectors, strict=True):
+        if reason := _why_missing(selector, catalog, counts):
+            missing.append(reason)
+            most = max((counts[test] for test in _tests(selector, catalog)), default=0)
+            if not any(map(selector.wants_sample, range(most))) and _is_owed(entry, selector, selection, catalog):
+                gaps[str(entry)] = reason
+    found = replace(selection, selectors=tuple(selectors))
+    return Discovery(found, list(dict.fromkeys(cases)), missing=missing, gaps=gaps)
 
 
 def _discover_suite(host: Host, cache: Cache, selection: Selection) -> Discovery:

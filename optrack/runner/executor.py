@@ -15,6 +15,7 @@ from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.results import Attempt, Result, Role
 from optrack.model.secrets import shell_secrets
+from optrack.runner.detect.imports import Imports, with_imports
 from optrack.runner.host import Cache, Host, HostLost, Unusable
 from optrack.runner.process import Killed, WorkerFault
 from optrack.runner.writer import Writer
@@ -69,6 +70,7 @@ class Executor:
         self._error: BaseException | None = None
         self._processes: dict[tuple[int, int], list[str]] = {}
         self._places: dict[str, tuple[list[str], int]] = {}
+        self._imports: dict[int, Imports] = {}
         #: Why slots were given up, without repeats.
         self.losses: dict[str, None] = {}
 
@@ -238,6 +240,7 @@ class Executor:
                 self._give_up(host, slot, loss)
                 self._hand_back(rest, suspect)
                 return
+            self._save_imports(host, done.imports)
             if batch.role == "first":
                 history = self._processes.setdefault((id(host), done.process), [])
                 self._places[case] = history, len(history)
@@ -267,6 +270,17 @@ class Executor:
     def _journal(self, change: Callable[[Db, int, str], None], case: str) -> None:
         """When it returns, every earlier result is on the disk too."""
         self._writer.submit(partial(change, self._db, self._run_id, case)).result()
+
+    def _save_imports(self, host: Host, imports: Imports) -> None:
+        """Before the result that rests on them, so that a resumed run is held to them."""
+
+        def write() -> None:
+            run = with_imports(runs.get(self._db, self._run_id), imports)
+            runs.update(self._db, run.id, options=run.options, warnings=run.warnings)
+
+        if imports != self._imports.get(id(host), Imports()):
+            self._imports[id(host)] = imports
+            self._writer.submit(write)
 
     def _save(self, attempt: Attempt) -> Future[None]:
         if attempt.artifacts:

@@ -13,10 +13,12 @@ import psutil
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.results import Attempt
 from optrack.model.secrets import secrets_in
+from optrack.model.variant import successors
 from optrack.runner import reuse
 from optrack.runner.aftermath import kernel_clock, with_aftermath
 from optrack.runner.attempts import attempt_from, ending_from
 from optrack.runner.backtrace import handler_library
+from optrack.runner.detect.imports import ImportJournal, Imports, imported_now
 from optrack.runner.detect.stack import Detected, detect
 from optrack.runner.names import Names
 from optrack.runner.process import START_SECONDS, Answer, Killed, Worker
@@ -60,6 +62,8 @@ class Executed(NamedTuple):
     process: int
     #: The process has grown too much, and should be retired.
     bloated: bool = False
+    #: By all the workers of its host, so far.
+    imports: Imports = Imports()
 
 
 class Host(Protocol):
@@ -75,6 +79,11 @@ class Host(Protocol):
     def retire(self, slot: int) -> Attempt | None: ...
     def warnings(self) -> list[str]: ...
     def close(self) -> None: ...
+
+
+def imported_on(host: Host, recorded: Mapping[str, str]) -> dict[str, str]:
+    """`imported_now` for a host that may be another machine."""
+    return host.ask(0, Cache("imports"), {"do": "imports", "names": list(recorded)}).fields if recorded else {}
 
 
 @dataclass
@@ -100,6 +109,7 @@ class LocalHost:
             raise
         self.name, self.slots = self.found.stack["host"] or "this host", jobs or self._fitting_jobs()
         self._reuse_folder = reuse.reuse_folder(self.found, target.engine)
+        self._imports = ImportJournal(self.found, self._scratch.root)
         #: What its engine's workers are told besides.
         self._setup: Mapping[str, Any] = {}
         self._workers: dict[int, _LiveWorker] = {}
@@ -123,10 +133,14 @@ class LocalHost:
             self._reused = True
         mask = device.masks[slot % len(device.masks)]
         env = {**self._env, **caches, **mask, "PYTORCH_PRINT_REPRO_ON_FAILURE": "0"}
+        # A replay runs none of the user's code.
+        if target.engine != "replay":
+            env |= self._scratch.rules(cache.folder, self._imports.path)
         if target.opinfo:
             # Some ops make their samples in the order of a set of strings.
             env["PYTHONHASHSEED"] = target.given.env.get("PYTHONHASHSEED") or "0"
         forward = {*self.found.variant.env, *target.given.env, *target.stack.env, *RESERVED, *mask}
+        forward |= {*successors(self._env)}
         setup = {
             **{"engine": target.engine, "path": target.path, "args": target.args, "config": dict(target.given.config)},
             **{"device": device.kind, "device_name": device.name, "reuse": cache.reuse, "brief": cache.brief},
@@ -192,6 +206,8 @@ class LocalHost:
             return self._names
 
     def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer:
+        if request["do"] == "imports":
+            return Answer(fields=imported_now(request["names"], self.found))
         if request["do"] == "collect":
             return Answer(fields=self._suite_names(slot, self._started(slot, cache)).listing(request.get("names", ())))
         answer = self._started(slot, cache).worker.ask(request, START_SECONDS)
@@ -221,7 +237,7 @@ class LocalHost:
         if answer.end != "reply" or answer.fields.get("poisoned"):
             self._kill_worker(slot)
         attempt = with_aftermath(attempt_from(request["case"], answer, *self._places(live)), answer, began, self._env)
-        return Executed(attempt, live.number, memory - live.first_memory > _MOST_GROWTH)
+        return Executed(attempt, live.number, memory - live.first_memory > _MOST_GROWTH, self._imports.read())
 
     @property
     def _secrets(self) -> frozenset[str]:

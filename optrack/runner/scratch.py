@@ -1,5 +1,6 @@
 """A run's own caches and temporary files."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -13,18 +14,21 @@ from optrack.runner import janitor
 
 #: Even the length of the cache's path reaches a C++ kernel's code, so it is made the same everywhere.
 _INDUCTOR_PATH_LENGTH = 128
-_CONTROLS = {
+_CACHES_OFF = {
     **{name: value for backend in BACKENDS for name, value in backend.cache_controls.items()},
+    **{f"TORCHINDUCTOR_{cache}_REMOTE_CACHE": "0" for cache in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE")},
+}
+_CONTROLS = {
+    **_CACHES_OFF,
     "INDUCTOR_TEST_DISABLE_FRESH_CACHE": "1",
     "TORCHINDUCTOR_BUNDLE_TRITON_INTO_FX_GRAPH_CACHE": "0",
-    "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
-    "TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE": "0",
-    "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE": "0",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
-_FOLDERS = ("TMPDIR", "TRITON_CACHE_DIR", *(name for backend in BACKENDS for name in backend.cache_folders))
+_INDUCTOR = "TORCHINDUCTOR_CACHE_DIR"
+_CACHE_FOLDERS = ("TRITON_CACHE_DIR", *(name for backend in BACKENDS for name in backend.cache_folders))
+_FOLDERS = ("TMPDIR", *_CACHE_FOLDERS)
 #: What the user cannot set, because a stale kernel would follow.
-RESERVED = (*_CONTROLS, *_FOLDERS, "TORCHINDUCTOR_CACHE_DIR")
+RESERVED = (*_CONTROLS, *_FOLDERS, _INDUCTOR)
 
 
 class Scratch:
@@ -47,10 +51,16 @@ class Scratch:
         """The variables that point every cache into the folder of this name, which starts empty."""
         folder = self.root / key
         places = {name: str(folder / str(number)) for number, name in enumerate(_FOLDERS)}
-        places["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor").ljust(_INDUCTOR_PATH_LENGTH, "_")
+        places[_INDUCTOR] = str(folder / "inductor").ljust(_INDUCTOR_PATH_LENGTH, "_")
         for place in places.values():
             Path(place).mkdir(parents=True, exist_ok=True)
         return {**_CONTROLS, **places, janitor.MARK: str(self.root)}
+
+    def rules(self, key: str, imports: Path) -> dict[str, str]:
+        """The variable by which worker/environment.py keeps the code under test from choosing other caches."""
+        folders = {name: at for name, at in self.caches(key).items() if name in (*_CACHE_FOLDERS, _INDUCTOR)}
+        rules = {"own": str(self.root / key), "folders": folders, "controls": _CACHES_OFF, "imports": str(imports)}
+        return {"OPTRACK_WORKER_RULES": json.dumps(rules)}
 
     def drop(self, key: str) -> None:
         shutil.rmtree(self.root / key, ignore_errors=True)

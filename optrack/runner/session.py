@@ -12,16 +12,18 @@ from optrack.model.cases import EXIT_CASE
 from optrack.model.errors import InputError
 from optrack.model.progress import Progress
 from optrack.model.results import BAD, Attempt
+from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import describe_stack
-from optrack.model.text import plural
+from optrack.model.text import listing, plural
 from optrack.model.variant import SUITE_VARIABLES
 from optrack.runner import schedule
+from optrack.runner.detect.imports import mixed_imports
 from optrack.runner.detect.stack import Detected
 from optrack.runner.discovery import Discovery, discover
 from optrack.runner.executor import Batch, Executor, Rules
 from optrack.runner.expectations import settle_unexpected_passes
-from optrack.runner.host import Cache, Host
+from optrack.runner.host import Cache, Host, imported_on
 from optrack.runner.opening import claim, open_hosts, refuse_lost_gpu
 from optrack.runner.request import Request
 from optrack.store import results, runs
@@ -68,6 +70,9 @@ class Session:
         self.update(options=replace(run.options, machines={**machines, **run.options.machines}))
 
     def update(self, **changes: object) -> None:
+        if isinstance(options := changes.get("options"), RunOptions):
+            # The executor stores these as they arrive, so the caller's copy may be behind.
+            changes["options"] = replace(options, imported=runs.get(self.db, self.run.id).options.imported)
         self.run = runs.update(self.db, self.run.id, **changes)
 
     def work(self, title: str, batches: Sequence[Batch], deadline: float | None = None) -> bool:
@@ -80,9 +85,11 @@ class Session:
             return False
         finally:
             self.progress.end()
-        losses = list(self.executor.losses)
+        self.run, losses = runs.get(self.db, self.run.id), list(self.executor.losses)
         new = [f"Part of the workers were lost: {loss}" for loss in losses if finished]
         new += [warning for host in self._hosts for warning in host.warnings()] if finished and not losses else []
+        if mixed := mixed_imports(self.run):
+            new.append(f"Its workers imported more than one version of {listing(mixed)}.")
         for warning in (new := [warning for warning in dict.fromkeys(new) if warning not in self.run.warnings]):
             self.progress.warn(warning)
         self.update(stopped=None if finished else losses[-1], warnings=(*self.run.warnings, *new))
@@ -170,7 +177,7 @@ def draft_run(request: Request, here: Detected, found: Discovery) -> Run:
         selection,
         label=request.label,
         purpose=request.purpose,
-        options=replace(_settled(request, here).options(), root=found.root, ambient=tuple(ambient)),
+        options=replace(_settled(request, here).options(), root=found.root, ambient=tuple(ambient), gaps=found.gaps),
         warnings=(*here.warnings, *found.missing),
     )
 
@@ -212,10 +219,11 @@ def new_session(db_path: Path, request: Request, progress: Progress) -> Iterator
 def resumed_session(db: Db, run: Run, request: Request, progress: Progress) -> Iterator[Session]:
     with claim(run), open_hosts(request, run) as hosts:
         today = replace(run, stack=hosts[0].found.stack, variant=hosts[0].found.variant)
-        changes = [describe_change(name, *values) for name, values in run_changes(run, today).items()]
-        if changes:
-            raise InputError(
-                f"Cannot resume {run.title}: the stack has changed ({'; '.join(changes)}). Start a new run."
-            )
+        for host in hosts:
+            there = today.with_options(imported=imported_on(host, run.options.imported))
+            if changes := [describe_change(name, *values) for name, values in run_changes(run, there).items()]:
+                raise InputError(
+                    f"Cannot resume {run.title}: the stack has changed ({'; '.join(changes)}). Start a new run."
+                )
         progress.note(f"Resuming {run.title}: {run.finished_cases:,} of {plural(run.planned, 'case')} are done")
         yield Session(db, run, request, hosts, progress)

@@ -25,7 +25,7 @@ from optrack.model.secrets import (
     secrets_in,
     shell_secrets,
 )
-from optrack.model.variant import SUITE_VARIABLES, Variant
+from optrack.model.variant import SUITE_VARIABLES, Variant, successors
 
 SAMPLE_INDEX = "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"
 #: These would cut down or reshape what PyTorch's test helpers run, behind the plan's back.
@@ -137,6 +137,7 @@ def environment(target: Target) -> dict[str, str]:
     env.update(target.stack.env)
     _require_secrets(target, env)
     merged = {**env, **{name: value for name, value in target.given.env.items() if value != HIDDEN}}
+    merged |= successors(merged)
     env = {name: value for name, value in merged.items() if value is not None and name not in _SELECTORS}
     for folder in target.stack.library_path:
         if not Path(folder).is_dir():
@@ -149,6 +150,9 @@ def environment(target: Target) -> dict[str, str]:
 def variant_of(target: Target, env: Mapping[str, str]) -> Variant:
     of_suite = SUITE_VARIABLES.get(target.engine, ())
     inherited = toggles_in(env) | {name: env[name] for name in of_suite if name in env}
+    # What optrack has set on the user's behalf does not choose a baseline.
+    implied = successors({**target.inherited, **target.stack.env, **target.given.env})
+    inherited = {name: value for name, value in inherited.items() if implied.get(name) != value}
     given = {name: value for name, value in target.given.env.items() if not is_place(name) and name not in _SELECTORS}
     return Variant(
         mask_values({**inherited, **given}),

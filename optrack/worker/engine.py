@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from . import faults
+from . import faults, modules
 from .channel import Channel, Message
 from .device import device_fault, require_device
 from .kernels import KernelRecorder
@@ -49,6 +49,7 @@ class Engine:
         handlers = {name: getattr(self, name) for name in self.requests}
         gc.freeze()
         gc.enable()
+        modules.sweep()
         self.channel.send("reply")
         while (request := self.channel.receive()) is not None:
             try:
@@ -57,6 +58,7 @@ class Engine:
                 for stream in (sys.stdout, sys.stderr):
                     with suppress(Exception):
                         stream.flush()
+                modules.sweep()
                 self.channel.send("reply", **reply)
             except Exception as error:
                 # On a lost device the worker's own code fails too, and that is the case's doing.

@@ -11,5 +11,5 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     spec = importlib.util.spec_from_file_location("optrack_worker", os.path.join(here, "__init__.py"))
     assert spec is not None
-    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))
     importlib.import_module("optrack_worker.start").main(int(sys.argv[1]))

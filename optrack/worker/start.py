@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from . import faults
 from .channel import Channel, Message, Refusal
+from .environment import hold_to_the_run
 
 
 def _start(channel: Channel, setup: Message) -> int | None:
@@ -47,6 +48,7 @@ def _print_stacks_on_signals(library: str | None, is_program: bool) -> None:
 def main(descriptor: int) -> None:
     channel = Channel(descriptor)
     faults.send_to(channel)
+    hold_to_the_run()
     setup = channel.receive()
     assert setup is not None
     _print_stacks_on_signals(setup.get("backtrace"), setup.get("program", False))

@@ -3,13 +3,13 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from optrack.backends.tools import content_hash, output_of, remembered
 from optrack.model.errors import did_you_mean
-from optrack.model.variant import Variant
+from optrack.model.variant import SUCCESSORS, Variant, no_effect, successors
 
 _CODE = re.compile(r".*\.(py|so(\.\d+)*|bc|spv|c|cpp)|ptxas.*")
 _COMMIT = re.compile(r"\+.*?git([0-9a-f]{7,40})")
@@ -56,21 +56,31 @@ def _names_in(files: list[Path]) -> str:
     return b" ".join(sorted(names)).decode()
 
 
-def unread_toggles(variant: Variant, torch: Mapping[str, Any] | None, triton: Mapping[str, Any] | None) -> list[str]:
-    """A warning for each toggle whose name is nowhere in the installed code."""
+def unread_toggles(
+    variant: Variant, torch: Mapping[str, Any] | None, triton: Mapping[str, Any] | None, others: Sequence[Path] = ()
+) -> list[str]:
+    """A warning for each toggle whose name is nowhere in the installed code, nor in the other files."""
     toggles = [name for name, value in variant.env.items() if value is not None and name.startswith(_PREFIXES)]
     if not toggles:
         return []
     files = [file for file in code_files(torch["folder"]) if file.suffix == ".py"] if torch else []
     files += [file for file in code_files(triton["folder"]) if not file.name.startswith("ptxas")] if triton else []
     known = remembered("variables", files, lambda: _names_in(files)).split()
+    readable = [file for file in others if file.is_file() and os.access(file, os.R_OK)]
+    known += remembered("variables", readable, lambda: _names_in(readable)).split()
     warnings = []
     for name in sorted(set(toggles) - set(known)):
         owner, package = ("Triton", triton) if name.startswith("TRITON_") else ("torch", torch)
         if package is None:
-            warnings.append(f"{name} has no effect: {owner} is not installed.")
+            warnings.append(no_effect(name, f"{owner} is not installed."))
+        elif name in SUCCESSORS and set(known).issuperset(SUCCESSORS[name]):
+            if implied := successors(variant.env):
+                settings = " and ".join(f"{new}={value}" for new, value in implied.items())
+                warnings.append(f"{owner} {package['version']} has split {name} in two, so optrack sets {settings}.")
+            else:
+                warnings.append(no_effect(name, f"{' and '.join(SUCCESSORS[name])} are given too."))
         else:
             renamed = [other for other in known if other.startswith(f"{name}_")]
             hint = f" Did you mean {', '.join(renamed[:4])}?" if renamed else did_you_mean(name, known)
-            warnings.append(f"{name} has no effect: {owner} {package['version']} does not read it.{hint}")
+            warnings.append(no_effect(name, f"{owner} {package['version']} does not read it.{hint}"))
     return warnings

@@ -10,6 +10,7 @@ import re
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -17,7 +18,9 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from optrack.backends.tools import content_hash
+from optrack.model.runs import Run
 from optrack.model.stack import is_imported_file
+from optrack.model.variant import unread_toggle
 from optrack.runner.detect.stack import Detected
 
 MISSING = "missing"
@@ -148,10 +151,19 @@ class Imports(NamedTuple):
     toggles: frozenset[str] = frozenset()
 
 
-def united(one: Mapping[str, str], other: Mapping[str, str]) -> dict[str, str]:
+def _united(one: Mapping[str, str], other: Mapping[str, str]) -> dict[str, str]:
     """What differed between hosts, or was edited in the middle of a run, keeps all its values."""
     both = {name: {*one[name].split(", "), *other[name].split(", ")} for name in one.keys() & other}
     return dict(sorted({**one, **other, **{name: ", ".join(sorted(values)) for name, values in both.items()}}.items()))
+
+
+def mixed_imports(run: Run) -> list[str]:
+    return [name for name, value in run.options.imported.items() if ", " in value]
+
+
+def with_imports(run: Run, imports: Imports) -> Run:
+    warnings = tuple(warning for warning in run.warnings if unread_toggle(warning) not in imports.toggles)
+    return replace(run, warnings=warnings).with_options(imported=_united(run.options.imported, imports.values))
 
 
 class ImportJournal:
@@ -162,7 +174,7 @@ class ImportJournal:
         self.path.touch()
         # What a run generates there is its result, and no part of its stack.
         self._generated = (f"{scratch}{os.sep}", f"{scratch.resolve()}{os.sep}")
-        self._importable, self._unread = Importable(found), found.unread
+        self._importable, self._unread = Importable(found), list(filter(None, map(unread_toggle, found.warnings)))
         self._names: dict[str, list[str]] = {}
         self._imports, self._offset, self._lock = Imports(), 0, threading.Lock()
 
@@ -182,7 +194,7 @@ class ImportJournal:
             new = files - self._names.keys()
             self._names |= {file: self._importable.names(file) for file in new}
             if names := {name for file in files for name in self._names[file]}:
-                values = united(self._imports.values, {name: self._importable.value(name) for name in names})
+                values = _united(self._imports.values, {name: self._importable.value(name) for name in names})
                 toggles = {name for file in new if self._names[file] for name in self._toggles_in(file)}
                 self._imports = Imports(values, self._imports.toggles | toggles)
         return self._imports

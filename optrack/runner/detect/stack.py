@@ -1,6 +1,7 @@
 """Puts the stack together, with whatever would stop a run on it."""
 
 import platform
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any
 
 from optrack.backends.cpu import compiler_name
 from optrack.backends.interface import Installation
-from optrack.backends.vendors import backend_of, versions
+from optrack.backends.vendors import BACKENDS, COMPILERS, backend_of, versions
 from optrack.model.errors import InputError
 from optrack.model.repro import PYTORCH_TEST_FILE
 from optrack.model.stack import Stack, full_stack, version_key
@@ -46,8 +47,6 @@ class Detected:
     #: Of the machine that made this record.
     hardware: Mapping[str, str] = field(default_factory=hardware)
     suite: Suite = field(default_factory=Suite)
-    #: The toggles that neither torch, Triton, the compilers nor the suite reads.
-    unread: tuple[str, ...] = ()
 
 
 def _probe(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> dict[str, Any]:
@@ -76,6 +75,13 @@ def machine() -> Stack:
 def ignored_toggles(target: Target, variant: Variant) -> list[str]:
     overruled = [name for name in RESERVED if target.given.env.get(name) is not None or variant.env.get(name)]
     return [f"{name} is ignored: optrack sets it, so that no kernel is stale or unseen." for name in overruled]
+
+
+def _compiler_programs(env: Mapping[str, str]) -> list[Path]:
+    """Each may be a wrapper, with toggles of its own."""
+    names = [compiler_name(env), *(compiler.program for compiler in COMPILERS.values())]
+    names += [env.get(backend.compiler_variable or "", "") for backend in BACKENDS]
+    return [Path(found) for name in names if (found := shutil.which(name, path=env.get("PATH")))]
 
 
 def _problems(target: Target, probe: Mapping[str, Any], stack: Stack, env: Mapping[str, str]) -> list[str]:
@@ -114,7 +120,8 @@ def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
             "suite": suite_hash(suite),
         }
     )
-    warnings = unread_toggles(variant, probe["torch"], probe["triton"]) if target.engine != "lit" else []
+    readers = [*suite.files, *_compiler_programs(env)]
+    warnings = unread_toggles(variant, probe["torch"], probe["triton"], readers) if target.engine != "lit" else []
     warnings += ignored_toggles(target, variant)
     problems = _problems(target, probe, stack, env)
     stack = full_stack({**stack, **target.overrides})

@@ -1,0 +1,1 @@
+"""First on the PYTHONPATH of the processes that a worker starts."""
