@@ -1,16 +1,19 @@
 """Shell commands that run one case of a run again."""
 
+import ast
+import json
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Sequence
-from os import fspath
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import Any, cast
 
 from optrack.model.cases import EXIT_CASE, parse_case, pytorch_test_name
 from optrack.model.launches import ReplayStage
-from optrack.model.options import Options
+from optrack.model.options import Options, as_words
 from optrack.model.results import Result
+from optrack.model.run_options import DEFAULT_TIMEOUT
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.variant import Variant, successors
@@ -21,6 +24,16 @@ _BUNDLED = {
     "recompile": "the module, and the compiler's own command",
     "replay": "the launch, and a script that replays it",
 }
+#: The flags that are not named as their options are.
+_FLAGS = {
+    **{"ops": "--op", "dtypes": "--dtype", "samples": "--sample", "set_name": "--set", "everything": "--all"},
+    **{"from_stage": "--from", "variants": "--variant"},
+}
+#: What a reader looks for first. The other options follow.
+_ORDER = (
+    *("pytorch_dir", "pytest", "lit", "script", "recompile", "replay", "tool", "arch", "device", "from_stage"),
+    *("on", "python", "stack", "env", "config", "time", "timeout"),
+)
 
 _UNPRINTABLE = re.compile(r"([\x01-\x08\x0b-\x1f\x7f-\x9f]+)")
 
@@ -65,7 +78,10 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
         device=None if run.engine == "recompile" else run.stack["device"],
         tool=stored.tool,
         arch=stored.arch or stored.only_arch,
-        from_stage=cast(ReplayStage | None, stored.stage),
+        # A quick check has a stage too, but its cases run in full.
+        from_stage=cast(ReplayStage | None, stored.stage) if run.engine == "replay" else None,
+        time=stored.timed,
+        timeout=None if stored.timeout == DEFAULT_TIMEOUT else stored.timeout,
         on=[stored.stack_name] if stored.stack_name else (),
         python=stored.python,
         stack=stored.overrides,
@@ -76,18 +92,24 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
     )
 
 
+def _spelled(name: str, value: Any) -> list[str]:
+    flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+    if isinstance(value, bool):
+        return [flag if value else f"--no-{flag[2:]}"]
+    if isinstance(value, Mapping):
+        texts = {key: ",".join(each) if isinstance(each, tuple) else each for key, each in value.items()}
+        pairs = (("--unset", key) if text is None else (flag, f"{key}={text}") for key, text in texts.items())
+        return [word for pair in pairs for word in pair]
+    if isinstance(value, float):
+        return [flag, str(value).removesuffix(".0")]
+    return [word for each in as_words(value) for word in (flag, each)]
+
+
 def arguments_in(options: Options) -> list[str]:
-    """The command line's spelling of what `rerun_options` gives."""
-    words = list(options.cases)
-    for name in ("pytorch_dir", "pytest", "lit", "script", "recompile", "replay", "tool", "arch", "device"):
-        words += [f"--{name.replace('_', '-')}", str(value)] if (value := getattr(options, name)) else []
-    words += ["--from", options.from_stage] if options.from_stage else []
-    words += [word for name in options.on for word in ("--on", name)]
-    words += ["--python", fspath(options.python)] if options.python else []
-    for flag, values in (("--stack", options.stack), ("--env", options.env), ("--config", options.config)):
-        for name, value in values.items():
-            words += ["--unset", name] if value is None else [flag, f"{name}={value}"]
-    words += ["--follow-up"] * options.follow_up
+    """The command line's spelling of every option that is not at its default."""
+    usual, names = Options(), dict.fromkeys([*_ORDER, *(each.name for each in fields(Options))])
+    given = [name for name in names if name not in ("cases", "args") and getattr(options, name) != getattr(usual, name)]
+    words = [*options.cases, *(word for name in given for word in _spelled(name, getattr(options, name)))]
     return [*words, "--", *options.args] if options.args else words
 
 
@@ -106,22 +128,47 @@ def with_environment(env: dict[str, str | None], words: list[str]) -> str:
     return " ".join([*(["env", shlex.join(unset)] if unset else []), *assignments, command_line(words)])
 
 
+def _config_value(text: str) -> object:
+    """As worker/inductor.py reads it."""
+    try:
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _python(run: Run) -> list[str]:
+    """The words before a script's path or pytest's arguments. Inductor's config can be set only from Python."""
+    is_script = run.engine == "script"
+    if not run.variant.config:
+        return ["python"] if is_script else ["python", "-m", "pytest"]
+    lines = ["import os, runpy, sys, torch._inductor.config as config"]
+    lines += [
+        f"setattr(config, {json.dumps(name)}, {_config_value(text)!r})" for name, text in run.variant.config.items()
+    ]
+    if is_script:
+        lines += ["del sys.argv[0]", "sys.path[0] = os.path.dirname(sys.argv[0])"]
+        lines += ['runpy.run_path(sys.argv[0], run_name="__main__")']
+    else:
+        lines += ['runpy.run_module("pytest", run_name="__main__")']
+    return ["python", "-c", "; ".join(lines)]
+
+
 def native_command(run: Run, case: str, failed_sample: int | None = None) -> str:
     """The same without optrack: in PyTorch's form for an OpInfo case, else pytest's, lit's or the program's own."""
     if written := _BUNDLED.get(run.engine):
         return f"{command_line(['optrack', 'bundle', str(run.id), case, '-o', 'ticket'])}  # writes {written}"
     env = environment_of(run)
     if run.engine == "script":
-        return with_environment(env, ["python", run.options.path or "", *run.options.args])
+        return with_environment(env, [*_python(run), run.options.path or "", *run.options.args])
     parsed = parse_case(case)
     if case == EXIT_CASE:
-        tool = {"pytest": ["python", "-m", "pytest"], "lit": ["lit", "-v"]}.get(run.engine)
+        tool = {"pytest": _python(run), "lit": ["lit", "-v"]}.get(run.engine)
         words = [*tool, run.options.path or ".", *run.options.args] if tool else ["python", PYTORCH_TEST_FILE]
         return with_environment(env, words)
     if parsed is None:
         if _is_python_test(case):
             test = posixpath.join(run.options.root or "", case)
-            return with_environment(env, ["python", "-m", "pytest", test, *run.options.args])
+            return with_environment(env, [*_python(run), test, *run.options.args])
         only = f" {re.escape(case.partition('/')[2])}$"
         return with_environment(env, ["lit", "-v", "--filter", only, run.options.path or "."])
     sample = failed_sample if parsed.sample is None else parsed.sample

@@ -83,12 +83,15 @@ def test_a_build_is_its_commit_its_edits_and_its_files(tmp_path):
     assert len({build["triton_build"] for build in (clean, rebuilt, edited)}) == 3
 
 
-def test_a_renamed_toggle_is_pointed_out():
+def test_a_toggle_that_was_split_is_set_under_its_new_names():
     library = write("triton/_C/libtriton.so", "\0TRITON_INTEL_PREDICATED_LOAD\0TRITON_INTEL_PREDICATED_STORE\0")
     triton = {"folder": str(library.parent.parent), "version": "3.7.0"}
     variant = Variant({"TRITON_INTEL_PREDICATED": "0", "TRITON_INTEL_PREDICATED_LOAD": "0", "TRITON_GONE": None})
     assert unread_toggles(variant, None, triton) == [
-        "TRITON_INTEL_PREDICATED has no effect: Triton 3.7.0 does not read it."
+        "Triton 3.7.0 has split TRITON_INTEL_PREDICATED in two, so optrack sets TRITON_INTEL_PREDICATED_STORE=0."
+    ]
+    assert unread_toggles(Variant({"TRITON_INTEL": "0"}), None, triton) == [
+        "TRITON_INTEL has no effect: Triton 3.7.0 does not read it."
         " Did you mean TRITON_INTEL_PREDICATED_LOAD, TRITON_INTEL_PREDICATED_STORE?"
     ]
 

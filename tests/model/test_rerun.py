@@ -1,0 +1,65 @@
+"""A printed command gives a run every option that decides a case's result."""
+
+from dataclasses import fields, replace
+
+import pytest
+from real import suite, without_optrack, write
+
+from optrack import Options
+from optrack.cli.run import run_command
+from optrack.cli.run_options import options_from
+from optrack.model.repro import arguments_in, optrack_command, rerun_options
+from optrack.model.run_options import RunOptions
+from optrack.model.runs import Run
+from optrack.model.stack import full_stack
+from optrack.model.variant import Variant
+
+#: A rerun names its own cases and toggles, and is paced and kept as today's user likes. Any other option is carried.
+LEFT_OUT = {
+    *("ops", "dtypes", "samples", "set_name", "everything", "shard", "budget", "variants", "matrix"),
+    *("label", "jobs", "repeat", "scheduler", "keep", "reuse", "record"),
+}
+ENGINES = ("pytorch", "pytest", "lit", "script", "recompile", "replay")
+STORED = RunOptions(
+    **{"path": "/suite", "args": ("-q",), "python": "/python", "tool": "/ocloc", "arch": "pvc", "stage": "ttir"},
+    **{"timed": True, "stack_name": "lts", "overrides": {"driver": "1"}, "timeout": 1234.5678},
+)
+
+
+def run_of(engine):
+    return Run(full_stack({"device": "xpu"}), engine, Variant({"A": "1", "B": None}, {"x.y": "2"}), options=STORED)
+
+
+def parsed(words):
+    flags = run_command.make_context("run", words).params
+    return options_from({name: value for name, value in flags.items() if name not in ("resume", "db", "as_json")})
+
+
+def test_each_option_is_carried_or_left_out_on_purpose():
+    reruns, names = [rerun_options(run_of(engine), ["a"]) for engine in ENGINES], {f.name for f in fields(Options)}
+    carried = {name for name in names for rerun in reruns if getattr(rerun, name) != getattr(Options(), name)}
+    assert names - carried == LEFT_OUT
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_command_line_reads_back_what_is_printed(engine):
+    options = rerun_options(run_of(engine), ["a"])
+    assert parsed(arguments_in(options)) == options
+    others = {"ops": ["b", "c"], "set_name": "s", "everything": True, "matrix": {"M": ["0", "1"]}, "reuse": False}
+    options = replace(options, **others, variants=["v"], jobs=2, keep="all", timeout=900.0)
+    assert parsed(arguments_in(options)) == options
+
+
+def test_a_case_of_a_quick_check_is_rerun_without_the_stage_of_its_replay():
+    assert "--from" not in optrack_command(run_of("pytest"), "a")
+    assert "--from ttir" in optrack_command(run_of("replay"), "a")
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("engine", ["pytest", "script"])
+def test_the_native_command_sets_inductors_config(optrack, engine):
+    tell = "import torch._inductor.config as c; print(f'<{c.triton.max_tiles!r} {c.debug!r}>'); assert 0"
+    write("program.py", tell)
+    arguments = suite(f"def test_a(): {tell}") if engine == "pytest" else ("--device", "cpu", "--script", "program.py")
+    optrack("run", *arguments, "-j1", "--config", "triton.max_tiles=7", "--config", "debug=true")
+    assert "<7 True>" in without_optrack(optrack, "test_it.py::test_a" if engine == "pytest" else "program.py::main")
