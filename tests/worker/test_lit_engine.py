@@ -7,7 +7,7 @@ from reports import flips, python
 
 from optrack.model.lit_failures import explain_failure
 
-pytestmark = pytest.mark.workers
+pytestmark = [pytest.mark.workers, pytest.mark.tools]
 
 MODULE = """
 OpCapability Addresses
