@@ -118,7 +118,7 @@ def optrack_command(run: Run, case: str, variant: Variant | None = None) -> str:
 
 
 def with_environment(env: dict[str, str | None], words: list[str]) -> str:
-    env = {**env, **successors(env)}
+    env = {**successors(env), **env}
     unset = [word for name, value in env.items() if value is None for word in ("-u", name)]
     assignments = [
         f'{name}="${{{name}:?}}"' if value == HIDDEN else f"{name}={_quoted(value)}"

@@ -27,8 +27,10 @@ def test_flips(optrack, story):
     reply = optrack("flips")
     assert reply.code == 1
     assert "XPU.test_comprehensive__chunk_cat_xpu_float64\n" in reply.out
+    successors = "TRITON_INTEL_PREDICATED_LOAD=1 TRITON_INTEL_PREDICATED_STORE=1 "
+    assert successors in reply.out
     assert_expected_inline(
-        re.sub(r" TRITON_INTEL_PREDICATED_STORE=1 python .*", " ...", reply.out).replace("→", "->"),
+        re.sub(r" python .*", " python ...", reply.out.replace(successors, "")).replace("→", "->"),
         """\
 run 1 (good) -> run 2 (bad) on Arc B580, torch 2.13.0, triton_commit aaaa, driver 1.6.100
   toggle TRITON_INTEL_PREDICATED: unset -> 1
@@ -38,7 +40,7 @@ Compared 2 of 2 cases
   _chunk_cat:float64:7  pass -> mismatch  6 of 1,674 wrong, by up to 8.25
   Follows the toggle TRITON_INTEL_PREDICATED (the only thing that changed).
   rerun:  optrack run _chunk_cat:float64:7 --device xpu --env TRITON_INTEL_PREDICATED=1 --follow-up
-  or:     TRITON_INTEL_PREDICATED=1 PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=7 TRITON_INTEL_PREDICATED_LOAD=1 ...
+  or:     TRITON_INTEL_PREDICATED=1 PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=7 python ...
 
 FAIL: 1 regressed
 """,
