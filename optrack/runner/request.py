@@ -64,7 +64,7 @@ def request_of(run: Run, settings: Settings) -> Request:
     target = Target(
         engine=run.engine,
         path=options.path,
-        args=options.args,
+        args=settings.secrets.args.get(options.args, options.args),
         cwd=options.cwd if options.cwd and Path(options.cwd).is_dir() else str(Path.cwd()),
         device=options.device if options.device and ":" in options.device else run.stack["device"] or "auto",
         python=options.python,
@@ -75,8 +75,8 @@ def request_of(run: Run, settings: Settings) -> Request:
         timed=options.timed,
         database=settings.db,
         stack=stack,
-        given=Variant(
-            {**dict.fromkeys(SUITE_VARIABLES.get(run.engine, ())), **environment_of(run)}, run.variant.config
+        given=settings.secrets.put_back(
+            Variant({**dict.fromkeys(SUITE_VARIABLES.get(run.engine, ())), **environment_of(run)}, run.variant.config)
         ),
         inherited={name: value for name, value in shell_toggles().items() if run.variant.env.get(name) == HIDDEN},
         overrides=options.overrides,
