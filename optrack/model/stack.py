@@ -42,6 +42,13 @@ def stack_changes(old: Stack, new: Stack) -> Changes:
     return {name: pair for name, pair in pairs.items() if None not in pair and _identity(pair[0]) != _identity(pair[1])}
 
 
+def known_for_one(old: Stack, new: Stack) -> list[str]:
+    """The fields that may have changed unseen. An IGC with no word on ocloc is from a release that did not look."""
+    predates = any(stack.get("igc_build") and not stack.get("ocloc_build") for stack in (old, new))
+    names = (name for name in COMPARED_FIELDS if not (predates and name == "ocloc_build"))
+    return [name for name in names if (old.get(name) is None) != (new.get(name) is None)]
+
+
 def is_imported_file(name: str) -> bool:
     """An entry of a run's imports is a file, a package's folder, or a distribution, whose name has no dot or slash."""
     return "." in name or "/" in name

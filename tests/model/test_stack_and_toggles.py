@@ -10,7 +10,7 @@ from optrack.model.repro import repro_commands
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.secrets import is_secret
-from optrack.model.stack import full_stack, parse_overrides, stack_changes
+from optrack.model.stack import full_stack, known_for_one, parse_overrides, stack_changes
 from optrack.model.text import clipped, printable
 from optrack.model.variant import Variant
 
@@ -66,3 +66,9 @@ def test_printable():
 
 def test_clipping_keeps_both_ends():
     assert clipped("a" + "-" * 100 + "z", 4) == "a-\n[… 98 characters left out …]\n-z"
+
+
+def test_a_run_from_before_ocloc_was_recorded_lacks_nothing():
+    today = {"igc_build": "a", "ocloc_build": "none"}
+    assert known_for_one({"igc_build": "a"}, today) == []
+    assert known_for_one({}, today) == ["igc_build", "ocloc_build"]

@@ -10,6 +10,8 @@ import pytest
 from distributed import Client
 from real import fetched, outcomes_of, results_of, start, suite, tool, wait_until, write
 
+from optrack.store import runs
+
 pytestmark = pytest.mark.workers
 
 #: Each test notes its host; `test_n[0]` takes down the hosts that have the variable MORTAL.
@@ -128,3 +130,16 @@ def test_a_worker_says_which_architectures_a_folder_holds(optrack, lab):
     reply = optrack("run", "--recompile", "./k", "--tool", fetched("ptxas-new/ptxas"), *lab({}), "--json")
     made = {run["stack"]["device_name"]: run["counts"]["pass"] for run in reply.json["runs"]}
     assert (reply.code, made) == (0, {"sm_80": 1, "sm_90": 1})
+
+
+def test_the_imports_of_every_host_are_recorded_and_held_to(optrack, lab, db):
+    hosts = [{"PYTHONPATH": str(write(f"checkout{n}/lib.py", "").parent)} for n in (0, 1)]
+    arguments = (*suite(f"    import lib\n    DEADLY = ()\n{SUITE}"), *lab(*hosts), "-j", "1")
+    assert optrack("run", *arguments).code == 0
+    assert "lib.py" in runs.get(db, 1).options.imported and not runs.get(db, 1).warnings
+    runs.update(db, 1, complete=False)
+    write("checkout1/lib.py", "edited = True")
+    refused = optrack("run", "--resume", 1)
+    assert refused.code == 2 and "lib.py" in refused.err
+    Path("hosts").unlink()
+    assert "more than one version of lib.py" in optrack("run", *arguments).err
