@@ -1,5 +1,3 @@
-import platform
-
 import click
 
 from optrack import Database
@@ -20,13 +18,11 @@ MOST_KERNELS = 40
 @click.argument("first", metavar="[RUN | BASE NEW]", default="latest")
 @click.argument("second", metavar="", required=False)
 @click.option("--all", "everything", is_flag=True, help="List every kernel that differs instead of folding the list.")
-@click.option(
-    "--measure/--no-measure", default=None, help="Time launches again to confirm a change [on if NEW ran on this host]."
-)
+@click.option("--measure/--no-measure", help="Run the two runs' binaries again, to confirm a change in time [off].")
 @db_option
 @json_option
 def kernels_command(
-    first: str, second: str | None, everything: bool, measure: bool | None, db: Database, as_json: bool
+    first: str, second: str | None, everything: bool, measure: bool, db: Database, as_json: bool
 ) -> int:
     """List the kernels of RUN with their statistics, or show which were hurt and helped between BASE and NEW."""
     if measure and not second:
@@ -35,7 +31,7 @@ def kernels_command(
     runs = {"base": db.get_run(first, beside=last), "new": last} if second else {"run": last}
     document = {name: run_document(run) for name, run in runs.items()}
     try:
-        if second and (runs["new"].stack["host"] == platform.node() if measure is None else measure):
+        if measure:
             db.measure_kernels(runs["base"], runs["new"], progress=Reporter())
         found = db.compare_kernels(runs["base"], runs["new"]) if second else db.kernels(runs["run"])
     except NoVerdict:

@@ -87,13 +87,13 @@ def test_only_a_fresh_measurement_makes_a_kernel_slower(optrack, clock, intel_ke
     optrack(*replay)
     shutil.rmtree(folder)
 
-    doubt = optrack("kernels", 1, 2, "--no-measure").out
+    doubt = optrack("kernels", 1, 2).out
     assert "maybe slower: 45.0 → 67.5 µs" in doubt and "`optrack kernels 1 2 --measure`" in doubt
     assert "hurt" not in doubt
-    settled = optrack("kernels", 1, 2, "--json").json
+    settled = optrack("kernels", 1, 2, "--measure", "--json").json
     assert (settled["same"], settled["kernels"], settled["timed_launches"]["same"]) == (1, [], 1)
 
-    (kernel,) = optrack("kernels", 1, 3, "--json").json["kernels"]
+    (kernel,) = optrack("kernels", 1, 3, "--measure", "--json").json["kernels"]
     assert (kernel["change"], kernel["speed"], kernel["kernel"] != kernel["base_kernel"]) == ("hurt", "slower", True)
     assert [round(kernel[side]["microseconds"]) for side in ("before", "after")] == [45, 60]
     assert "+33.3% when timed again in turns" in kernel["summary"]
@@ -103,7 +103,7 @@ def test_only_a_fresh_measurement_makes_a_kernel_slower(optrack, clock, intel_ke
 
     # Without the device the doubt stays.
     monkeypatch.setenv("OCL_ICD_VENDORS", str(Path("clock").absolute()))
-    elsewhere = optrack("kernels", 3, 1)
+    elsewhere = optrack("kernels", 3, 1, "--measure")
     assert (elsewhere.code, "maybe faster" in elsewhere.out, "could not be timed" in elsewhere.err) == (0, True, True)
 
 
@@ -144,7 +144,7 @@ def test_a_short_launch_is_marked_and_not_judged(optrack, clock, intel_kernels, 
 
 
 def speeds(optrack, *runs):
-    return [kernel["speed"] for kernel in optrack("kernels", *runs, "--json").json["kernels"]]
+    return [kernel["speed"] for kernel in optrack("kernels", *runs, "--measure", "--json").json["kernels"]]
 
 
 def test_turns_do_not_hide_a_driver_or_a_toggle_that_slows_both_binaries(optrack, clock, intel_kernels, monkeypatch):
@@ -159,7 +159,7 @@ def test_turns_do_not_hide_a_driver_or_a_toggle_that_slows_both_binaries(optrack
     assert speeds(optrack, 1, 3) == []
     make_slower(folder, programs=3)
     optrack(*replay, "--stack", "driver=2")
-    assert "slower: 45.0 → 54.0 µs (+20.0% when timed again)" in optrack("kernels", 1, 4).out
+    assert "slower: 45.0 → 54.0 µs (+20.0% when timed again)" in optrack("kernels", 1, 4, "--measure").out
 
 
 def test_a_slowdown_is_confirmed_although_the_bases_binary_crashes(optrack, clock, intel_kernels, monkeypatch):
