@@ -16,6 +16,7 @@ from optrack.present.faults import logged
 COMMANDS = {
     "run": ("run", "Run cases and store their results."),
     "check": ("check", "Run, compare with the baseline, and confirm every flip."),
+    "weekly": ("weekly", "Check, keep the reports, and accept the run if nothing is wrong."),
     "flips": ("flips", "Show what changed between two runs."),
     "kernels": ("kernels", "Show kernels' code size, registers and spills, or how they changed."),
     "tui": ("tui", "Browse runs, flips and cases in the terminal."),

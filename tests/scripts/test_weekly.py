@@ -42,6 +42,18 @@ def test_three_weeks(optrack):
     assert not (REPORTS / "latest/report.md").exists()
 
 
+def test_help_starts_no_job():
+    done = weekly("--help")
+    assert (done.returncode, "OPTRACK_REPORTS" in done.stdout, REPORTS.exists()) == (0, True, False)
+
+
+def test_the_suite_gets_what_follows_two_dashes(optrack):
+    Path("test_a.py").write_text("def test_x(): pass\ndef test_y(): assert False\n")
+    done = optrack("weekly", "--accept", "--pytest", "test_a.py", "--device", "cpu", "-j", 1, "--", "-k", "test_x")
+    (run,) = optrack("baseline", "list", "--json").json["runs"]
+    assert (done.code, run["counts"]["pass"], run["counts"]["fail"], run["label"][:7]) == (0, 1, 0, "weekly-")
+
+
 def test_two_jobs_do_not_overlap():
     REPORTS.mkdir()
     with (REPORTS / ".lock").open("w") as lock:
