@@ -11,7 +11,7 @@ from typing import Any
 from optrack.backends.triton_metadata import field
 from optrack.backends.vendors import BACKENDS, COMPILERS, backend_building
 from optrack.kernels.hashing import stage_hash
-from optrack.model.launches import METADATA, Launch, memory_hash
+from optrack.model.launches import METADATA, SOURCE, Launch, memory_hash
 
 DESCRIPTION = "launch.json"
 MOST_BYTES = 256 << 20
@@ -109,7 +109,7 @@ def _kernel_files(folder: Path, name: str) -> dict[str, bytes]:
     threads = (field(metadata, int, "num_warps") or 0) * (lanes or 0)
     _require(0 < threads <= 1 << 16, f"{name}.json does not say how many threads run a program")
     _require(_are_counts([metadata.get("shared")], 1 << 30), f"{name}.json does not give the size of shared memory")
-    for suffix, stage in _STAGE_BY_SUFFIX.items():
+    for suffix, stage in {**_STAGE_BY_SUFFIX, SOURCE: SOURCE}.items():
         if (file := folder / f"{name}.{suffix}").exists():
             files[stage] = _bytes_of(file, MOST_BYTES)
             _require(files[stage], f"{file.name} is empty")
@@ -151,7 +151,8 @@ def read(folder: Path) -> tuple[Launch, dict[str, bytes]]:
     ]
     contents = {**_kernel_files(folder, str(name)), **memory}
     hashes = {key: hash_of(key, content) for key, content in contents.items()}
-    return Launch(str(name), list(grid or ()), args, hashes), contents
+    _require(isinstance(tag := described.get("tag", ""), str) and tag.isascii(), "`tag` is not plain text")
+    return Launch(str(name), list(grid or ()), args, hashes, tag), contents
 
 
 def hash_of(key: str, content: bytes) -> int:
@@ -162,6 +163,7 @@ def hash_of(key: str, content: bytes) -> int:
 def write(folder: Path, launch: Launch, contents: Mapping[str, bytes]) -> None:
     folder.mkdir(parents=True)
     described = {"kernel": launch.kernel, "grid": launch.grid, "args": launch.args}
+    described |= {"tag": launch.tag} if launch.tag else {}
     (folder / DESCRIPTION).write_text(json.dumps(described, indent=1) + "\n", encoding="utf-8")
     binary = next((backend_building(key).binary_suffix for key in launch.contents if key in COMPILERS), "bin")
     for key in launch.contents:

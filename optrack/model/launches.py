@@ -1,7 +1,7 @@
 """A launch: a kernel, its grid and arguments, and their memory before and after."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -15,6 +15,12 @@ ReplayStage = Literal["binary", "spv", "ptx", "ttir"]
 OPENCL = "opencl"
 #: The key of Triton's JSON file among a launch's contents.
 METADATA = "metadata"
+#: That of its module as Triton's front end made it, before any pass. Triton keeps it from 3.4 on.
+SOURCE = "source"
+#: The reason in `left_out` that counts a case and not its launches.
+UNSEEN = "unseen"
+#: The parts of Triton's metadata that say where and when a kernel was built.
+_CIRCUMSTANCES = ("hash", "cache_dir", "extern_libs", "target")
 #: The keys of the binary that a timed run launched, and of its metadata, which need not be those that were recorded.
 TIMED = {"binary": "timed.binary", METADATA: "timed.json"}
 
@@ -22,6 +28,14 @@ TIMED = {"binary": "timed.binary", METADATA: "timed.json"}
 def memory_hash(content: bytes) -> int:
     """Of every byte, unlike the hash of a kernel's stage."""
     return digest(b"memory" + content)
+
+
+def options_tag(metadata: bytes, binary: int | None = None) -> str:
+    """Stands for how a kernel is built and launched: its flags, its warps and its other options."""
+    described = json.loads(metadata)
+    options = {name: value for name, value in described.items() if name not in _CIRCUMSTANCES}
+    lanes = target.get("warp_size") if isinstance(target := described.get("target"), dict) else None
+    return f"{digest(json.dumps([options, lanes, binary], sort_keys=True)) & (2**48 - 1):012x}"
 
 
 class Launch(NamedTuple):
@@ -32,6 +46,10 @@ class Launch(NamedTuple):
     args: Sequence[Mapping[str, Any]]
     #: The hash of the metadata, of each of the kernel's stages, and of `N.before` and `N.after` for each buffer.
     contents: Mapping[str, int]
+    #: An `options_tag`, which is then part of its id. Older recordings and hand-made folders have none.
+    tag: str = ""
+    #: It was seen to disagree with itself when it was recorded.
+    races: bool = False
 
     @property
     def buffers(self) -> int:
@@ -40,8 +58,8 @@ class Launch(NamedTuple):
     @property
     def case(self) -> Case:
         # The metadata names the cache that the kernel was in, and a binary may or may not have been kept.
-        decisive = sorted(item for item in self.contents.items() if item[0] not in (*TIMED, *TIMED.values()))
-        key = digest(json.dumps([list(self.grid), self.args, decisive], sort_keys=True))
+        decisive = sorted(item for item in self.contents.items() if item[0] not in (SOURCE, *TIMED, *TIMED.values()))
+        key = digest(json.dumps([list(self.grid), self.args, decisive], sort_keys=True) + self.tag)
         return Case(f"{LAUNCH_PREFIX}{self.kernel}@{key & (2**48 - 1):012x}")
 
     def work(self, contents: Mapping[str, bytes]) -> str:
@@ -49,6 +67,18 @@ class Launch(NamedTuple):
         args = [[each.get(key) for key in ("buffer", "offset", "dtype", "value")] for each in self.args]
         sizes = [len(contents[f"{number}.before"]) for number in range(self.buffers)]
         return f"{digest(json.dumps([self.kernel, args, sizes])) & (2**48 - 1):012x}"
+
+
+def told_apart(launches: Sequence[Launch], tag_of: Callable[[Launch], str]) -> list[Launch]:
+    """Tags those that share an id and not their options. The last keeps the id, since baselines know it by that."""
+    ids = [launch.case for launch in launches]
+    last = dict(zip(ids, launches, strict=True))
+    return [
+        launch._replace(tag=tag)
+        if launch.contents != last[case].contents and (tag := tag_of(launch)) != tag_of(last[case])
+        else launch
+        for case, launch in zip(ids, launches, strict=True)
+    ]
 
 
 class Recording(NamedTuple):
@@ -60,18 +90,26 @@ class Recording(NamedTuple):
     #: By hash. Empty once it has been stored.
     contents: Mapping[int, bytes] = {}
 
+    @property
+    def whole(self) -> bool:
+        """Whether the case is known to have made no other launch. One that died cannot say, nor an old recording."""
+        return UNSEEN in self.left_out and not any(self.left_out.values())
+
 
 @dataclass(frozen=True)
 class Quick:
     """What the replay of a quick check said of the cases that then did not run."""
 
-    launches: int
-    #: The cases whose launches gave the recorded bits, and how many of them have launches that were not replayed.
-    same: int
-    partly: int
-    #: The cases of which no launch was replayed.
-    unseen: int
+    launches: int = 0
+    #: The cases whose launches all gave the recorded bits.
+    same: int = 0
+    #: How many of those had other launches too. Only the checks of an older optrack vouched for such cases.
+    partly: int = 0
+    #: The cases that launch no Triton kernel.
+    unseen: int = 0
     #: The cases that were bad or flaky in the baseline.
     troubled: int = 0
     #: The launches that failed, crashed or hung. Their cases did run.
     failed: int = 0
+    #: There were limits on kernels, and a case ran unless its kernels were rebuilt with the baseline's statistics.
+    held_to_limits: int = False

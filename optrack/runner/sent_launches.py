@@ -2,12 +2,14 @@
 
 import base64
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.launch_folder import ITEM_BYTES
-from optrack.model.launches import METADATA, Launch, Recording, memory_hash
+from optrack.model.launches import METADATA, Launch, Recording, memory_hash, options_tag
+from optrack.model.secrets import shell_secrets
 from optrack.runner.sent_kernels import Sent
 
 _REPLAYED_STAGES = ("ttir", *COMPILERS, "binary")
@@ -26,12 +28,18 @@ def _comparable(argument: Mapping[str, Any], sizes: list[int]) -> Mapping[str, A
 def recording_of(launches: Iterable[Mapping[str, Any]], sent: Sent, left_out: Mapping[str, int]) -> Recording:
     made: dict[str, Launch] = {}
     contents: dict[int, bytes] = {}
+    left_out = Counter(left_out)
 
     def kept(content: bytes) -> int:
         contents[key := memory_hash(content)] = content
         return key
 
     for launch in launches:
+        buffers = list(map(base64.b64decode, launch["before"]))
+        # An input may have been allocated empty and filled only in part, which no trial can show.
+        if any(secret.encode(errors="replace") in buffer for secret in shell_secrets() for buffer in buffers):
+            left_out["whose memory holds a secret"] += 1
+            continue
         kernel = launch["folder"], launch["kernel"]
         stages = [artifact for stage, artifact in sent.builds[kernel].items() if stage in _REPLAYED_STAGES]
         contents |= {artifact.hash: artifact.content or b"" for artifact in stages}
@@ -39,11 +47,12 @@ def recording_of(launches: Iterable[Mapping[str, Any]], sent: Sent, left_out: Ma
         # Its key in Triton's cache would make the same file new in every run.
         metadata = {name: value for name, value in sent.metadata.get(kernel, {}).items() if name != "hash"}
         hashes[METADATA] = kept(json.dumps(metadata).encode())
-        buffers = list(map(base64.b64decode, launch["before"]))
+        hashes |= {key: kept(text.encode()) for key, text in launch["texts"].items()}
         for number, (before, after) in enumerate(zip(buffers, launch["after"], strict=True)):
             hashes[f"{number}.before"] = key = kept(before)
             hashes[f"{number}.after"] = key if after is None else kept(base64.b64decode(after))
         args = [_comparable(argument, list(map(len, buffers))) for argument in launch["args"]]
-        recorded = Launch(launch["kernel"], launch["grid"], args, hashes)
+        tag = options_tag(contents[hashes[METADATA]])
+        recorded = Launch(launch["kernel"], launch["grid"], args, hashes, tag, launch["races"])
         made[recorded.case] = recorded
     return Recording(list(made.values()), left_out, contents)

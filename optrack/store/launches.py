@@ -3,9 +3,10 @@
 import json
 import zlib
 from collections.abc import Collection, Iterable
+from functools import cache
 
 from optrack.model.cases import Case
-from optrack.model.launches import Launch, Recording
+from optrack.model.launches import METADATA, Launch, Recording, options_tag, told_apart
 from optrack.store import interned
 from optrack.store.database import Db
 
@@ -24,10 +25,14 @@ def save(db: Db, run_id: int, case_id: int, recording: Recording) -> None:
 def of_run(db: Db, run_id: int) -> dict[Case, Recording]:
     """Empty for a run that did not record."""
     query = "SELECT name, launches, left_out FROM launches CROSS JOIN cases WHERE id = case_id AND run_id = ?"
-    return {
-        Case(name): Recording([Launch(**fields) for fields in json.loads(launches)], json.loads(left_out))
+    rows = [
+        (Case(name), [Launch(**fields) for fields in json.loads(launches)], json.loads(left_out))
         for name, launches, left_out in db.rows(query, [run_id])
-    }
+    ]
+    tag = cache(lambda key: options_tag(interned.text(db, key) or b"{}"))
+    every = [launch for _, made, _ in rows for launch in made]
+    apart = iter(told_apart(every, lambda launch: tag(launch.contents[METADATA])))
+    return {case: Recording([next(apart) for _ in made], left_out) for case, made, left_out in rows}
 
 
 def contents(db: Db, hashes: Iterable[int]) -> dict[int, bytes]:
@@ -48,7 +53,8 @@ def totals(db: Db, run_id: int) -> tuple[int, int, dict[str, int]]:
     """How many launches were recorded, in how many cases, and how many were left out for each reason."""
     query = "SELECT total(json_array_length(launches)), total(launches != '[]') FROM launches WHERE run_id = ?"
     launches, cases = db.rows(query, [run_id])[0]
-    reasons = "SELECT key, sum(value) FROM launches, json_each(left_out) WHERE run_id = ? GROUP BY 1 ORDER BY 2 DESC"
+    reasons = """SELECT key, sum(value) FROM launches, json_each(left_out) WHERE run_id = ? AND value
+        GROUP BY 1 ORDER BY 2 DESC"""
     return int(launches), int(cases), dict(db.rows(reasons, [run_id]))
 
 

@@ -37,6 +37,8 @@ class KernelRecorder:
     def install_hooks(self) -> None:
         """On whichever of Inductor and Triton has been imported by now, and on the other as soon as it is."""
         after_each_import(self.install_hooks)
+        if self._launches:
+            self._launches.unseen.watch_graphs()
         for module, watch in (("torch._inductor.codecache", self._watch_inductor), ("triton", self._watch_triton)):
             if sys.modules.get(module) and module not in self._watching:
                 self._watching.add(module)
@@ -66,8 +68,10 @@ class KernelRecorder:
     def _watch_inductor(self) -> None:
         def load(original: Callable[..., Any], cls: Any, key: str, path: str, *args: Any, **kwargs: Any) -> Any:
             with open(path, "rb") as file:
-                is_graph = b"def call(" in file.read()
-            if not is_graph:
+                source = file.read()
+            if self._launches and b"CppWrapperCodeCache" in source:
+                self._launches.unseen.native_caller_made()
+            if b"def call(" not in source:
                 return original(cls, key, path, *args, **kwargs)
             self._send(f"graph{self._graphs}", "source", path)
             self._graphs += 1
@@ -80,12 +84,21 @@ class KernelRecorder:
             self.on_graph(path, module)
             return module
 
+        def ahead_of_time(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            if self._launches:
+                self._launches.unseen.native_caller_made()
+            return original(*args, **kwargs)
+
         around("torch._inductor.codecache.PyCodeCache.load_by_key_path", load)
+        around("torch._inductor.codecache.AotCodeCompiler.compile", ahead_of_time)
 
     def _send_triton_file(self, path: Any) -> None:
         kernel, _, suffix = os.path.basename(str(path)).rpartition(".")
         if suffix in _STAGE_BY_SUFFIX and not kernel.startswith("__grp__"):
             self._send(kernel, _STAGE_BY_SUFFIX[suffix], str(path))
+            # Triton keeps other JSON files in its cache too.
+            if self._launches and suffix != "json":
+                self._launches.unseen.built(kernel)
 
     def _watch_triton(self) -> None:
         def generating(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:

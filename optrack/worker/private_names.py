@@ -25,6 +25,8 @@ STATIC_LAUNCHERS = (
     f"{_INDUCTOR}.runtime.static_triton_launcher.StaticallyLaunchedTritonKernel",
     f"{_INDUCTOR}.runtime.static_cuda_launcher.StaticallyLaunchedCudaKernel",
 )
+#: Older versions have no graphs on XPU.
+GRAPH_REPLAYS = ("torch.cuda.CUDAGraph.replay", "torch.xpu.XPUGraph.replay")
 
 
 def _each(loss: str, owner: str, names: str) -> dict[str, str]:
@@ -95,9 +97,11 @@ TABLE: dict[str, dict[str, str]] = {
         "triton.compiler.compiler.CompiledKernel._init_handles": "launches are not recorded",
         **_each("launches are not recorded", "torch._C", "_DisableTorchDispatch DisableTorchFunction"),
         f"{_TUNER}.CachingAutotuner._build_fast_launcher": OPTIONAL,
+        f"{_INDUCTOR}.codecache.AotCodeCompiler.compile": "a quick check may miss the launches of AOTInductor",
+        **dict.fromkeys(GRAPH_REPLAYS, OPTIONAL),
         **{f"{owner}.{name}": OPTIONAL for owner in STATIC_LAUNCHERS for name in ("__init__", "run")},
     },
-    "replay": _each(REQUIRED, "triton", "compile backends.compiler.GPUTarget"),
+    "replay": _each(REQUIRED, "triton", "compile backends.compiler.GPUTarget compiler.make_backend"),
     # In a process of their own, which says what it lacks.
     "llvm": {
         **_each(OPTIONAL, "triton", "__version__ _C.libtriton backends.compiler.Language"),

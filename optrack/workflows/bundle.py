@@ -15,9 +15,11 @@ from optrack.backends.pipeline import file_suffix
 from optrack.backends.vendors import backend_of
 from optrack.compare import stages
 from optrack.compare.evidence import Evidence
+from optrack.compare.history import case_history
 from optrack.config.settings import Settings
 from optrack.model.errors import InputError, NoVerdict, OptrackError
 from optrack.model.kernels import NO_BINARY, Kernel
+from optrack.model.launches import LAUNCH_PREFIX
 from optrack.model.progress import Progress
 from optrack.model.repro import environment_of
 from optrack.model.reproduction import Reproduction, WrongLaunch
@@ -155,7 +157,17 @@ def _untried(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _F
     return _Filled(ticket(db, evidence, made, None, sentence), None, None, sentence)
 
 
+def _in_its_replay(db: Db, evidence: Evidence) -> Evidence:
+    """A launch among a quick check's results was made in that check's replay, whose command makes it again."""
+    run, case = evidence.run, evidence.result.case
+    if not (run.options.quick and case.startswith(LAUNCH_PREFIX)):
+        return evidence
+    replays = (other for other, result in case_history(db, case, False) if result.bad and other.engine == "replay")
+    return replace(evidence, run=next((other for other in replays if other.order > run.order), run))
+
+
 def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path, deadline: float) -> _Filled:
+    evidence = _in_its_replay(db, evidence)
     fill = {"recompile": _for_kernel, "replay": _for_launch}.get(evidence.run.engine, _for_test)
     # A kernel is built again in a moment.
     made = (fill if time.monotonic() < deadline or fill is _for_kernel else _untried)(db, evidence, settings, folder)

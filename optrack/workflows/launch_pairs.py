@@ -11,7 +11,7 @@ from optrack.compare import stages
 from optrack.model.cases import Case
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.flips import inputs_differ
-from optrack.model.launches import Launch
+from optrack.model.launches import LAUNCH_PREFIX, Launch
 from optrack.model.results import Artifact, Result
 from optrack.model.runs import Run
 from optrack.runner.replay import sources
@@ -72,7 +72,8 @@ def _pair(db: Db, good: Launch, recorded: Sequence[Launch], artifacts: Sequence[
 
     def likeness(other: Launch) -> tuple[object, ...]:
         same_inputs = len(_memory(good, ".before").items() & _memory(other, ".before").items())
-        return _module(other) == _module(good), other.contents.get("ttir") == good.contents.get("ttir"), same_inputs
+        same_ttir = other.contents.get("ttir") == good.contents.get("ttir")
+        return _module(other) == _module(good), same_ttir, other.tag == good.tag, same_inputs
 
     # Autotuning launches several kernels of one name.
     if alike := [other for other in recorded if (other.kernel, other.args) == (good.kernel, good.args)]:
@@ -89,6 +90,8 @@ def launch_pairs(db: Db, good: Run | None, bad: Run, before: Result | None, afte
     """In the order of their launching. Raises NoVerdict, with the reason, where there is none."""
     if bad.engine == "replay":
         return [_of_replay(db, bad, before, after)]
+    if bad.options.quick and after.case.startswith(LAUNCH_PREFIX):
+        return [_of_replay(db, bad.with_options(path=bad.options.baseline), before, after)]
     if bad.engine == "recompile":
         raise NoVerdict("A recompile launches nothing.")
     if good is None or before is None or not before.clean_pass:

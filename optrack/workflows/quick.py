@@ -1,22 +1,23 @@
-"""A quick check: replays the baseline's launches, and runs in full only the cases whose bits moved."""
+"""A quick check: replays the baseline's launches, and runs in full each case that the replay cannot vouch for."""
 
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from optrack.backends.variables import is_read_below_inductor, is_read_below_triton
+from optrack.compare import stages
 from optrack.compare.comparison import baseline_of_check, compare
+from optrack.config import settings
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.launches import Launch, Quick
+from optrack.model.kernel_changes import Difference, difference
+from optrack.model.launches import LAUNCH_PREFIX, SOURCE, Launch, Quick, Recording
 from optrack.model.progress import Progress
-from optrack.model.results import WRONG_VALUES, Result
-from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.results import WRONG_VALUES, Attempt, Result
+from optrack.model.runs import Run
 from optrack.model.selection import Selection
-from optrack.model.stack import LAYER_OF
 from optrack.model.variant import Variant
+from optrack.runner.detect.imports import imported_now
 from optrack.runner.detect.stack import Detected
 from optrack.runner.discovery import Discovery
 from optrack.runner.host import Host
@@ -25,17 +26,13 @@ from optrack.runner.replay.host import ReplayHost
 from optrack.runner.request import Request
 from optrack.runner.schedule import in_shard
 from optrack.runner.session import Session, announce, draft_run, find_cases, require_storable, session_on
-from optrack.store import interned, launches, results, runs
+from optrack.store import interned, launches, recording, results, runs
 from optrack.store.database import Db, open_for_reading
+from optrack.workflows.replay_sight import RUN_IN_FULL, Sight, refuse_unseen_changes
 from optrack.workflows.replayer import as_replay
 
-#: The layers that every replay goes through, and those that one from the vendor compiler's input does too.
-_RUNNING_LAYERS, _BUILDING_LAYERS = ("driver", "os"), ("igc", "ptxas")
-#: Read below Inductor, and not by a replay: it keeps the recorded kernel and its options, and calls the driver itself.
-_BYPASSED_TOGGLES = re.compile(r"OPTRACK_AUTOTUNE|TRITON_DEFAULT_FP_FUSION|CCC_OVERRIDE_OPTIONS|(SYCL|UR)(_\w+)?")
-#: Of the cases that failed the last check, this many run again although their bits stayed. One would fail this check.
-_MOST_SUSPECTS = 8
-_FULL = "Run the check without --quick."
+Work = Callable[[Session], None]
+Shard = tuple[int, int] | None
 
 
 def _refuse_unfit(request: Request) -> None:
@@ -52,7 +49,7 @@ def _same_cases(one: Selection, other: Selection) -> bool:
     return replace(one, name=None).key == replace(other, name=None).key
 
 
-def _baseline(db: Db, request: Request, host: Host, progress: Progress) -> tuple[Run, Discovery]:
+def _baseline(db: Db, request: Request, host: Host) -> tuple[Run, Discovery]:
     """With the cases of this check. Listing OpInfo's samples would take longer than the replay."""
     if request.target.opinfo:
         base = baseline_of_check(db, draft_run(request, host.found, Discovery(request.selection)))
@@ -64,41 +61,24 @@ def _baseline(db: Db, request: Request, host: Host, progress: Progress) -> tuple
     raise NoVerdict("No baseline has this device model, variant and set. Make one with `optrack check --accept`.")
 
 
-def _is_replayed(change: str, stage: str | None) -> bool:
-    scope, _, toggle = change.partition(".")
-    if stage == "binary":
-        return LAYER_OF.get(change) in _RUNNING_LAYERS
-    if scope == "env":
-        is_read = is_read_below_inductor if stage == "ttir" else is_read_below_triton
-        return is_read(toggle) and not _BYPASSED_TOGGLES.fullmatch(toggle)
-    return LAYER_OF.get(change) in (*_RUNNING_LAYERS, *_BUILDING_LAYERS, *(["triton"] if stage == "ttir" else []))
+def _sight(db: Db, base: Run, request: Request, here: Detected) -> Sight:
+    made = [launch for each in launches.of_run(db, base.id).values() for launch in each.launches]
+    if not made:
+        raise NoVerdict(f"The baseline, {base.title}, holds no recorded launch. {RUN_IN_FULL}")
+    kernel_sets = interned.kernels(db, [result.kernels_id for result in results.of_run(db, base.id)])
+    native = {kernel.build.native for kernels in kernel_sets.values() for kernel in kernels} == {True}
+    through_ocloc = native and here.device.backend.is_gpu and not request.target.tool
+    return Sight(request.target.stage, all(SOURCE in launch.contents for launch in made), through_ocloc)
 
 
-def _refuse_unseen_changes(base: Run, today: Run, stage: str | None) -> None:
-    changes = run_changes(base, today)
-    if base.options.args != today.options.args:
-        changes["arguments"] = (" ".join(base.options.args) or "none", " ".join(today.options.args) or "none")
-    if unseen := [name for name in changes if not _is_replayed(name, stage)]:
-        listed = "; ".join(describe_change(name, *changes[name]) for name in unseen)
-        ways = {None: "Leave out --from binary.", "ttir": "Add --from ttir."}
-        advice = next((way for other, way in ways.items() if all(_is_replayed(n, other) for n in unseen)), _FULL)
-        raise NoVerdict(f"A replay cannot see what has changed since {base.title} ({listed}). {advice}")
-
-
-def _replay(db_path: Path, request: Request, base: Run, here: Detected, progress: Progress) -> Run:
-    on_gpu = here.device.backend.is_gpu
+def _replay_request(request: Request, base: Run, here: Detected, sight: Sight) -> Request:
     # Inductor's config is the baseline's, and has left its mark on the recording.
-    target = replace(as_replay(request.target, on_gpu), path=base.uid, given=Variant(request.target.given.env))
+    target = as_replay(request.target, here.device.backend.is_gpu)
+    target = replace(target, path=base.uid, given=Variant(request.target.given.env))
+    if sight.through_ocloc and sight.stage in (None, "spv"):
+        target = replace(target, tool="ocloc")
     asked = Request(target, Selection(), purpose="follow-up", keep="bad")
-    asked = replace(asked, jobs=request.jobs, timeout=request.timeout, repeat=request.repeat)
-    with (
-        closing(ReplayHost(target, request.jobs, here if on_gpu else None)) as host,
-        session_on([host], db_path, asked, progress) as session,
-    ):
-        session.update(complete=session.run_plan())
-    if not session.run.complete:
-        raise NoVerdict(f"The replay did not finish: {session.run.why_no_verdict()}")
-    return session.run
+    return replace(asked, jobs=request.jobs, timeout=request.timeout, repeat=request.repeat)
 
 
 def _has_atomics(db: Db, launch: Launch) -> bool:
@@ -122,52 +102,145 @@ def _suspects(db: Db, base: Run, today: Run) -> set[str]:
     return {flip.case for run in last for flip in compare(db, base, run).blocking}
 
 
+def _kept_statistics(db: Db, before: Result, replayed: Sequence[Result]) -> bool:
+    """Whether each kernel of a case has been built again, with the statistics that it had."""
+    kernels = interned.kernels(db, [result.kernels_id for result in (before, *replayed)])
+    rebuilt = {kernel.case: kernel for result in replayed for kernel in kernels.get(result.kernels_id, ())}
+
+    def same(found: Difference | None) -> bool:
+        return found is not None and found.change == "same" and not found.spills_not_compared
+
+    had = kernels.get(before.kernels_id, ())
+    return bool(had) and all(old.case in rebuilt and same(difference(old, rebuilt[old.case], False)) for old in had)
+
+
 def _sort_out(
-    db: Db, base: Run, replay: Run, cases: Sequence[str], suspects: Collection[str]
-) -> tuple[list[str], Quick]:
-    """The cases to run in full, and what the replay says of the others."""
+    db: Db, base: Run, replay: Run, cases: Sequence[Case], must_run: Collection[str], with_limits: bool
+) -> tuple[list[Case], Quick, dict[Result, list[Case]]]:
+    """The cases to run in full, what the replay says of the others, and each failed launch with its cases."""
     replayed = {result.case: result for result in results.of_run(db, replay.id)}
     recorded, in_base = launches.of_run(db, base.id), {result.case: result for result in results.of_run(db, base.id)}
     # No launch can be blamed for how its worker ended, so then none is trusted.
     ended_badly = EXIT_CASE in replayed and EXIT_CASE not in in_base
-    to_run, seen, same, partly, troubled = [], set[Result](), 0, 0, 0
-    retries = _MOST_SUSPECTS
-    for case in map(Case, cases):
-        recording, before = recorded.get(case), in_base.get(case)
-        made = [(launch, replayed[launch.case]) for launch in recording.launches] if recording else []
+    to_run, seen, failed, same, troubled = [], set[Result](), dict[Result, list[Case]](), 0, 0
+    for case in cases:
+        before, of_case = in_base.get(case), recorded.get(case, Recording([], {}))
+        made = [(launch, replayed[launch.case]) for launch in of_case.launches]
         seen.update(result for _, result in made)
-        if before is None or (made and ended_badly) or any(_moved(db, *each) for each in made):
-            to_run.append(str(case))
-            continue
-        if retries and case in suspects:
-            to_run.append(str(case))
-            retries -= 1
-            continue
-        troubled += before.bad or before.flaky
-        if recording and made:
-            same += 1
+        for launch, result in made:
+            # A race explains other values, and nothing else.
+            if result.bad and not (launch.races and result.kind in WRONG_VALUES):
+                failed.setdefault(result, []).append(case)
+        if (
+            before is None
+            or not of_case.whole
             # Such a case never came to the rest of its launches.
-            cut_short = before.bad and before.kind not in WRONG_VALUES
-            partly += bool(recording.left_out) or cut_short
-    unseen, failed = len(cases) - len(to_run) - same, sum(result.bad for result in seen)
-    return to_run, Quick(len(seen), same, partly, unseen, troubled, failed)
+            or (before.bad and before.kind not in WRONG_VALUES)
+            or case in must_run
+            # Any case may be the one that spoils an exit.
+            or EXIT_CASE in must_run
+            or (made and ended_badly)
+            or any(_moved(db, *each) for each in made)
+            or (made and with_limits and not _kept_statistics(db, before, [result for _, result in made]))
+        ):
+            to_run.append(case)
+        else:
+            same, troubled = same + bool(made), troubled + (before.bad or before.flaky)
+    unseen, bad = len(cases) - len(to_run) - same, sum(result.bad for result in seen)
+    return to_run, Quick(len(seen), same, 0, unseen, troubled, bad, with_limits), failed
 
 
-def perform_quick(db_path: Path, request: Request, progress: Progress, work: Callable[[Session], None]) -> Run:
+def _store_unexplained(session: Session, base: Run, failed: Mapping[Result, Sequence[Case]]) -> None:
+    """A failed launch becomes a result of the check, unless a case that made it has newly gone wrong."""
+    db, cases = session.db, {case for makers in failed.values() for case in makers}
+    passed = {result.case for result in results.of_cases(db, base.id, cases) if result.clean_pass}
+    broken = {result.case for result in results.of_cases(db, session.run.id, passed) if result.bad}
+    for result in (result for result, makers in failed.items() if broken.isdisjoint(makers)):
+        detail = interned.detail(db, result)
+        attempt = Attempt(
+            result.case,
+            result.outcome,
+            result.kind,
+            detail.message,
+            interned.log(db, result),
+            result.ms / 1000,
+            result.case.suite,
+            error_ratio=result.error_ratio,
+            mismatch=detail.mismatch,
+            elements=detail.elements,
+            artifacts=tuple(stages.artifacts_of(db, result)),
+        )
+        recording.record(db, session.run.id, attempt)
+
+
+def _note_failed(session: Session, failed: Collection[Result]) -> None:
+    others = {name: why for name, why in session.run.options.gaps.items() if not name.startswith(LAUNCH_PREFIX)}
+    gaps = others | {result.case: "it failed in the replay" for result in failed}
+    session.update(options=replace(session.run.options, gaps=gaps))
+
+
+def _replay_and_run(session: Session, base: Run, host: ReplayHost, asked: Request, shard: Shard, work: Work) -> None:
+    """The check's run is stored by now, so whatever stops this leaves a run that can be resumed."""
+    db, run = session.db, session.run
+    try:
+        with closing(host), session_on([host], Path(db.path), asked, session.progress) as replay:
+            replay.update(complete=replay.run_plan())
+    except KeyboardInterrupt:
+        session.update(stopped="interrupted")
+        return
+    if not replay.run.complete:
+        session.update(stopped=replay.run.stopped)
+        return
+    found, deselected = runs.found(db, run.id), set(runs.deselected(db, run.id))
+    cases = list(map(Case, in_shard([case for case in found if case not in deselected], shard)))
+    must_run = {*_suspects(db, base, run), *results.attempt_counts(db, run.id)}
+    plan, quick, failed = _sort_out(db, base, replay.run, cases, must_run, bool(settings.load().kernels))
+    with db.transaction():
+        runs.set_plan(db, run.id, plan, found)
+        session.update(stopped=None, options=replace(run.options, quick=quick))
+        # Until their results are stored, or a check that was killed just before that would be complete and green.
+        _note_failed(session, failed)
+    work(session)
+    if session.run.complete:
+        with db.transaction():
+            _store_unexplained(session, base, failed)
+            _note_failed(session, ())
+
+
+def _replay_host(asked: Request, here: Detected) -> ReplayHost:
+    return ReplayHost(asked.target, asked.jobs, here if here.device.backend.is_gpu else None)
+
+
+def _checked_request(db: Db, base: Run, today: Run, request: Request, here: Detected) -> Request:
+    """That of the replay, unless something has changed that it would not go through."""
+    sight = _sight(db, base, request, here)
+    refuse_unseen_changes(base, today.with_options(imported=imported_now(base.options.imported, here)), sight)
+    return _replay_request(request, base, here, sight)
+
+
+def perform_quick(db_path: Path, request: Request, progress: Progress, work: Work) -> Run:
     _refuse_unfit(request)
     require_storable(db_path, request)
     with open_hosts(request) as hosts:
         here = hosts[0].found
         announce(db_path, request, here, progress)
         with open_for_reading(db_path) as db:
-            base, found = _baseline(db, request, hosts[0], progress)
-            _refuse_unseen_changes(base, today := draft_run(request, here, found), request.target.stage)
-            if not launches.totals(db, base.id)[0]:
-                raise NoVerdict(f"The baseline, {base.title}, holds no recorded launch. {_FULL}")
-        replay = _replay(db_path, request, base, here, progress)
-        with open_for_reading(db_path) as db:
-            plan, quick = _sort_out(db, base, replay, in_shard(found.cases, request.shard), _suspects(db, base, today))
-        stored = replace(request.stored, quick=quick, baseline=base.uid, baseline_given=True)
-        with session_on(hosts, db_path, replace(request, stored=stored), progress, (found, plan)) as session:
-            work(session)
+            base, found = _baseline(db, request, hosts[0])
+            asked = _checked_request(db, base, draft_run(request, here, found), request, here)
+        stored = replace(request.stored, quick=Quick(), baseline=base.uid, baseline_given=True)
+        with (
+            closing(_replay_host(asked, here)) as host,
+            session_on(hosts, db_path, replace(request, stored=stored), progress, (found, [])) as session,
+        ):
+            _replay_and_run(session, base, host, asked, request.shard, work)
             return session.run
+
+
+def resume_quick(session: Session, request: Request, work: Work) -> None:
+    """It replays again, which takes seconds, and keeps the results of the cases that have run."""
+    if (base := runs.by_uid(session.db, session.run.options.baseline or "")) is None:
+        raise NoVerdict(f"The baseline of {session.run.title} has been pruned.")
+    with open_hosts(request) as hosts:
+        here = hosts[0].found
+    asked = _checked_request(session.db, base, session.run, request, here)
+    _replay_and_run(session, base, _replay_host(asked, here), asked, request.shard, work)

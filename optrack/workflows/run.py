@@ -22,6 +22,7 @@ from optrack.model.variant import Variant
 from optrack.runner.request import Request, request_of
 from optrack.runner.session import Session, new_session, resumed_session
 from optrack.store.database import open_for_writing
+from optrack.workflows.quick import resume_quick
 
 
 @dataclass(frozen=True)
@@ -97,5 +98,8 @@ def resume(
         if request.target.masked_args != run.options.args:
             raise InputError(f"After --, --resume takes only the arguments that {run.title} had, with their secrets.")
     with open_for_writing(db_path) as db, resumed_session(db, run, request, progress) as session:
-        work(session)
+        if run.options.quick:
+            resume_quick(session, request, work)
+        else:
+            work(session)
         return session.run

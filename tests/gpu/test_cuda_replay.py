@@ -68,6 +68,35 @@ def test_one_rounding(fill):
 """
 
 
+#: Each but the first launches its kernel where the recorder cannot see it.
+OUT_OF_SIGHT = """
+import torch
+
+def compiled(**how):
+    torch._dynamo.reset()
+    function, x = torch.compile(lambda x: x * x + 3, **how), torch.arange(64.0, device="cuda")
+    for _ in range(3):
+        assert function(x).tolist() == [n * n + 3 for n in range(64)]
+
+def test_0_plain():
+    compiled()
+
+def test_1_graph():
+    compiled(mode="reduce-overhead")
+
+def test_2_child():
+    subprocess.run([sys.executable, "-c", "import test_it; test_it.compiled()"], cwd="suite", check=True)
+
+def test_3_wrapper():
+    compiled(options={"cpp_wrapper": True})
+"""
+NO_ASSERTION = """
+import torch
+
+print(torch.compile(lambda x: x * x)(torch.arange(64.0, device="cuda")).sum())
+"""
+
+
 def flips_of(reply):
     return {flip["case"]: flip["change"] for flip in reply.json["flips"]}
 
@@ -99,6 +128,23 @@ def test_quick_and_full_checks_name_the_same_cases_under_a_real_ptxas_option(opt
     quick = flips_of(optrack(*check, "--quick", *unfused))
     assert list(outcomes_of(optrack)) == ["test_one_rounding[randn]"]
     assert quick == flips_of(optrack(*check, *unfused)) == {"test_it.py::test_one_rounding[randn]": "regressed"}
+
+
+def test_launches_that_cannot_be_seen_make_their_cases_run_in_full(optrack):
+    check = ("check", *suite(OUT_OF_SIGHT), "--device", "cuda", "--confirm", 1, "-j", 4)
+    assert optrack(*check, "--accept").code == optrack(*check, "--quick").code == 0
+    # The plain one runs too if it shared a worker with the wrapper.
+    assert outcomes_of(optrack).keys() >= {"test_1_graph", "test_2_child", "test_3_wrapper"}
+
+
+def test_a_script_with_no_assertion_is_vouched_for_and_fails_by_its_launch(optrack):
+    check = ("check", "--script", write("train.py", NO_ASSERTION), "--device", "cuda", "--confirm", 1, "--json")
+    assert optrack(*check, "--accept").code == 0
+    write("optrack.toml", "kernels.max_code_growth = 10")
+    assert (optrack(*check, "--quick", "--from", "ttir").code, optrack(*check, "--quick").code) == (0, 0)
+    assert outcomes_of(optrack) == {}
+    quick = optrack(*check, "--quick", *ptxas_wrapper("broken", r"""sed -i 's/\bmul\.f32/add.f32/' "$source" """))
+    assert (quick.code, [case[:7] for case in flips_of(quick)]) == (1, ["launch/"])
 
 
 def test_a_transformers_forward_and_backward_pass_replay(optrack):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from launches import add_launch, launch_folder, subtracting
-from real import results_of
+from real import fetched, results_of
 
 from optrack.kernels.launch_folder import read
 
@@ -84,6 +84,36 @@ def test_from_ttir_the_recorded_module_is_not_used(optrack, opencl, intel_kernel
     (case,) = results_of(optrack)
     kernels = optrack("show", "latest", case, "--json").json["results"][0]["kernels"]
     assert {"llir", "spv"} <= {kernel["stage"] for kernel in kernels}
+
+
+def test_folders_that_differ_only_in_their_warps_are_two_launches(optrack, opencl, intel_kernels):
+    alone = read(add_launch("launches/b", intel_kernels))[0].case
+    described = add_launch("launches/a", intel_kernels) / "add.json"
+    described.write_text(json.dumps({**json.loads(described.read_text()), "num_warps": 1}))
+    add_launch("launches/c", intel_kernels)
+    assert optrack(*REPLAY).code == 1
+    outcomes = {case: result["outcome"] for case, result in results_of(optrack).items()}
+    assert (outcomes.pop(alone), list(outcomes.values())) == ("pass", ["fail"])
+
+
+FROM_SOURCE = """
+import json, sys
+from pathlib import Path
+from triton.backends.nvidia.compiler import CUDABackend
+from optrack.worker.engines.replay import _compiled
+
+source = next(Path(sys.argv[1]).glob("*/softmax.source"))
+given = "softmax", source.read_bytes(), json.loads(source.with_suffix(".json").read_bytes())
+print(_compiled(*given, unoptimized=True)[0][:4])
+CUDABackend.make_ttir = staticmethod(lambda *_: sys.exit("a broken pass"))
+_compiled(*given, unoptimized=True)
+"""
+
+
+def test_from_its_source_a_kernel_goes_through_tritons_first_passes(nvidia_kernels, tmp_path):
+    env = {**os.environ, "PYTHONPATH": str(fetched("triton-nvidia")), "TRITON_CACHE_DIR": str(tmp_path / "cache")}
+    done = subprocess.run([sys.executable, "-c", FROM_SOURCE, nvidia_kernels], env=env, capture_output=True, text=True)
+    assert ("ELF" in done.stdout, done.stderr.strip()) == (True, "a broken pass")
 
 
 def test_a_whole_number_may_be_written_with_a_point(tmp_path, intel_kernels):

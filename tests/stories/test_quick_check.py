@@ -12,7 +12,6 @@ from optrack.model.cases import EXIT_CASE
 from optrack.model.errors import NoVerdict
 from optrack.model.kernel_limits import NO_LIMITS
 from optrack.model.pasted import parse_pasted
-from optrack.model.progress import Progress
 from optrack.model.runs import Run
 from optrack.model.selection import Selection
 from optrack.model.variant import Variant
@@ -20,7 +19,8 @@ from optrack.runner.opening import open_hosts
 from optrack.runner.request import Request
 from optrack.runner.target import Target
 from optrack.workflows.accept import accept
-from optrack.workflows.quick import _baseline, _refuse_unseen_changes
+from optrack.workflows.quick import _baseline
+from optrack.workflows.replay_sight import Sight, refuse_unseen_changes
 
 SUITE = """
     import torch, opencl_driver
@@ -61,17 +61,18 @@ def test_a_quick_check_runs_only_the_case_whose_bits_moved(optrack, opencl, inte
     assert optrack(*quick).code == 3
     recorded = optrack("check", "--accept", "--record", *cases)
     assert recorded.code == 0, recorded.out
-    # Of the four that are kept of chunk_f64, the last three are alike.
-    assert "holds 3 launches, from 2 of its 4 cases" in recorded.out
+    # The four that are kept of chunk_f64 are alike, since what its output held before is not saved.
+    assert "holds 2 launches, from 2 of its 4 cases" in recorded.out
     assert "3 after the first 4 of their kernel in a case; 1 with over 32 MiB of memory" in recorded.out
 
     same = optrack(*quick, "--json")
     assert (same.code, same.json["flips"], same.json["not_compared"], same.json["new"]["counts"]["pass"]) == (
         0,
         [],
+        1,
         2,
-        0,
     )
+    assert outcomes_of(optrack) == {"test_often": "pass", "test_too_large": "pass"}
     assert "a quick check" in same.json["verdict"]
     assert optrack("baseline", "accept", "latest", "--force").code == optrack(*quick, "--accept").code == 2
     for change in (("--stack", "torch=9.9"), ("--baseline", 1, "--env", "TRITON_INTEL_PREDICATED=0")):
@@ -81,7 +82,7 @@ def test_a_quick_check_runs_only_the_case_whose_bits_moved(optrack, opencl, inte
     write("sitecustomize.py", BAD_DRIVER)
     broken = optrack(*quick, "--json")
     assert (broken.code, [flip["case"] for flip in broken.json["flips"]]) == (1, ["test_it.py::test_add_in_place"])
-    assert {case: result["attempts"] for case, result in results_of(optrack).items()} == {"test_add_in_place": 2}
+    assert results_of(optrack)["test_add_in_place"]["attempts"] == 2
     optrack("bundle", "latest", "test_it.py::test_add_in_place", "-o", "ticket")
     assert (
         "replay.sh makes that launch without torch, and failed in the same way" in Path("ticket/ticket.md").read_text()
@@ -94,7 +95,7 @@ def test_a_quick_check_runs_only_the_case_whose_bits_moved(optrack, opencl, inte
     optrack("merge", "results.db", "--db", "merged.db")
     optrack("prune", "--keep-last", 0, "--runs", "--yes", "--db", "merged.db")
     assert len(optrack("runs", "--json", "--db", "merged.db").json["runs"]) == 1
-    assert optrack(*replay, "--json").json["runs"][0]["counts"]["pass"] == 3
+    assert optrack(*replay, "--json").json["runs"][0]["counts"]["pass"] == 2
     with closing(sqlite3.connect("merged.db")) as connection, connection:
         first = """SELECT launches ->> '$[0].contents."0.after"' FROM launches"""
         connection.execute(f"DELETE FROM texts WHERE hash IN ({first})")
@@ -176,8 +177,8 @@ def test_what_a_quick_check_cannot_answer(optrack, opencl, intel_triton):
     optrack("check", "--accept", "--record", *cases)
     same = optrack("check", "--quick", *cases, "--repeat", 2)
     assert same.code == 0
-    assert "(1 of them replayed only in part)" in same.out and "1 case did not run again after being bad" in same.out
-    assert [result["attempts"] for result in results_of(optrack, 2).values()] == [2, 2]
+    assert outcomes_of(optrack, 2) == {"test_d": "crash"}
+    assert [result["attempts"] for result in results_of(optrack, 3).values()] == [2, 2]
     assert optrack("skiplist", "latest").code == 3
     other = optrack("check", "--quick", "--baseline", 1, *cases, "--", "-W", "error")
     assert (other.code, "arguments: none → -W error" in other.err) == (3, True)
@@ -242,7 +243,6 @@ def test_a_new_race_and_a_failure_of_the_last_check_are_not_passed(optrack, open
     monkeypatch.setenv("BROKEN_LIBRARY", "1")
     assert optrack("check", *cases).code == optrack("check", "--quick", *cases).code == 1
     assert outcomes_of(optrack) == {"test_library": "fail"}
-    assert "such as a package under test" in optrack("flips").out
 
 
 @pytest.mark.parametrize(
@@ -263,7 +263,7 @@ def test_a_change_that_the_replay_passes_by_is_refused(stage, change, advice):
     env = {change.removeprefix("env."): "0"} if "." in change else {}
     today = Run({**base.stack, change: "2"}, "builtin", Variant(env))
     with pytest.raises(NoVerdict, match=advice):
-        _refuse_unseen_changes(base, today, stage)
+        refuse_unseen_changes(base, today, Sight(stage, has_source=True))
 
 
 @pytest.mark.torch
@@ -275,4 +275,4 @@ def test_a_case_that_was_added_to_the_set_is_found(db):
     with open_hosts(request) as (host,):
         base = store_run(db, {"abs:float32:0": "pass"}, host.found.stack, selection=named("abs:float32:0"))
         accept(db, base, False, NO_LIMITS)
-        assert _baseline(db, request, host, Progress())[1].cases == ["abs:float32:0", "neg:float32:0"]
+        assert _baseline(db, request, host)[1].cases == ["abs:float32:0", "neg:float32:0"]

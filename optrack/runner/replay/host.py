@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -15,7 +16,7 @@ from optrack.kernels.launch_folder import Flaw
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel, Stats
-from optrack.model.launches import LAUNCH_PREFIX, METADATA, OPENCL, Launch, Recording, memory_hash
+from optrack.model.launches import LAUNCH_PREFIX, METADATA, OPENCL, SOURCE, Launch, Recording, memory_hash
 from optrack.model.results import Artifact, Attempt
 from optrack.runner.detect.devices import Device
 from optrack.runner.detect.stack import Detected
@@ -24,6 +25,7 @@ from optrack.runner.process import Answer
 from optrack.runner.replay import sources
 from optrack.runner.replay.builder import Builder
 from optrack.runner.replay.route import OPENCL_STAGE, Route, device_for, route_for
+from optrack.runner.replay.sources import Source
 from optrack.runner.target import Target
 from optrack.store.database import open_for_reading
 
@@ -115,7 +117,9 @@ class ReplayHost(LocalHost):
             raise Unusable("The run has stopped.")
         if built.outcome != "pass" or not built.artifacts:
             return Executed(replace(built, case=case, suite=case.suite), next(self._numbers))
-        request = {**request, **details_of(launch, contents, built.artifacts[-1].content or b"")}
+        code = contents.get(SOURCE) if self.route.stage == "ttir" else None
+        request = {**request, **details_of(launch, contents, code or built.artifacts[-1].content or b"")}
+        request |= {"unoptimized": bool(code)}
         done = super().attempt(slot, cache, {**request, "step": "load" if self._target.timed else "replay"}, timeout)
         # From TTIR, the worker has sent what Triton made.
         made = done.attempt if done.attempt.artifacts else built
@@ -124,6 +128,21 @@ class ReplayHost(LocalHost):
                 done = super().attempt(slot, cache, {**request, "step": "time"}, timeout)
         attempt = replace(done.attempt, artifacts=made.artifacts, kernels=made.kernels)
         return done._replace(attempt=self._timed(attempt, launch, contents) if self._target.timed else attempt)
+
+    def blanked(self, source: Source, timeout: float) -> Source:
+        """Without the memory that is none of its business, which older recordings and other people's folders hold."""
+        launch, contents, cache = source.launch, source.read(), Cache("ticket")
+        built = self._build(launch, contents, cache, timeout)
+        code = built.artifacts[-1].content if built.outcome == "pass" and built.artifacts else None
+        request = {"case": launch.case, "step": "blank", **details_of(launch, contents, code or b"")}
+        with tempfile.TemporaryDirectory(dir=self._scratch.root) as folder:
+            request |= {"ttir": _encoded(contents.get("ttir", b"")), "capture": folder}
+            super().attempt(0, cache, request, timeout)
+            memory = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        if len(memory) != 2 * launch.buffers:
+            raise Unusable(f"The unused memory of {source.origin} could not be blanked.")
+        hashes = {**launch.contents, **{key: memory_hash(content) for key, content in memory.items()}}
+        return Source(launch._replace(contents=hashes), source.origin, lambda *keys: {**contents, **memory})
 
     def _kernel_of(self, launch: Launch, contents: Mapping[str, bytes]) -> Kernel:
         """Where no compiler that optrack called has described it."""

@@ -53,10 +53,15 @@ def _building(host: ReplayHost, contents: Mapping[str, bytes], attempt: Attempt,
 def write_wrong_launch(request: Request, cases: Sequence[Case], folder: Path) -> WrongLaunch | None:
     """`request` replays a recording, and `cases` are the launches to try, in order. None if they all pass."""
     with closing(ReplayHost(replace(request.target, timed=False), 1)) as host:
-        made = (host.attempt(0, Cache("ticket"), {"case": case}, request.timeout).attempt for case in cases)
-        if (attempt := next((attempt for attempt in made if attempt.outcome in BAD), None)) is None:
+        for case in cases:
+            source = host.blanked(host.sources[case], request.timeout)
+            host.sources[source.launch.case] = source
+            attempt = host.attempt(0, Cache("ticket"), {"case": source.launch.case}, request.timeout).attempt
+            if attempt.outcome in BAD:
+                break
+        else:
             return None
-        source, device = host.sources[Case(attempt.case)], host.found.device
+        device = host.found.device
         contents = source.read()
         launch_folder.write(folder / "launch", source.launch, contents)
         lines = _building(host, contents, attempt, folder)

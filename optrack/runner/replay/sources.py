@@ -10,7 +10,7 @@ from optrack.kernels import launch_folder
 from optrack.kernels.launch_folder import Flaw
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
-from optrack.model.launches import Launch
+from optrack.model.launches import METADATA, Launch, options_tag, told_apart
 from optrack.model.text import listing, plural, printable
 from optrack.runner.folders import files_under
 from optrack.store import launches, runs
@@ -72,19 +72,25 @@ def _read_again(folder: Path, launch: Launch, *keys: str) -> Mapping[str, bytes]
 def in_folder(path: Path) -> Sources:
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. --replay takes the folder that holds {launch_folder.DESCRIPTION}.")
-    by_case, flaws = {}, []
+    found, tags, flaws = {}, {}, []
     # Memory without a description is a launch too, and must not go unnoticed.
     marks = (launch_folder.DESCRIPTION, "0.before", "0.after")
     for folder in dict.fromkeys(file.parent for file in files_under(path, "launches") if file.name in marks):
         try:
-            launch, _ = launch_folder.read(folder)
+            launch, contents = launch_folder.read(folder)
         except (Flaw, OSError) as error:
             flaws.append(f"The launch in {folder} cannot be replayed: {error}.")
         else:
-            by_case[launch.case] = Source(launch, f"the launch in {folder}", partial(_read_again, folder, launch))
+            found[folder] = launch
+            tags[id(launch)] = options_tag(contents[METADATA], launch.contents.get("binary"))
     if flaws:
         others = [f"The same goes for {plural(len(flaws) - _MOST_NAMED, 'other')}."] if flaws[_MOST_NAMED:] else []
         raise InputError("\n".join([*flaws[:_MOST_NAMED], *others]))
-    if not by_case:
+    if not found:
         raise InputError(f"{path} holds no launch: there is no {launch_folder.DESCRIPTION} in it.")
+    apart = told_apart(list(found.values()), lambda launch: tags[id(launch)])
+    by_case = {
+        launch.case: Source(launch, f"the launch in {folder}", partial(_read_again, folder, as_read))
+        for (folder, as_read), launch in zip(found.items(), apart, strict=True)
+    }
     return Sources(f"from {printable(path.name)}", by_case)

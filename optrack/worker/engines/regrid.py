@@ -10,8 +10,6 @@ import numpy as np
 
 from ..channel import Message
 from ..replay.device import BuildError, DeviceError, Unsupported
-from ..replay.memory import Layout
-from ..replay.verdict import arguments_in
 from .replay import ReplayEngine, buffers_of
 
 
@@ -43,18 +41,12 @@ class RegridEngine(ReplayEngine):
         if "part" not in launch:
             return super().run(case, next_case, capture, step, **launch)
         before, after = buffers_of(launch, "before"), buffers_of(launch, "after")
-        layout, args = Layout(before), launch["args"]
-
-        def left_by(grid: Sequence[int]) -> list[bytes]:
-            kernel = self._kernel(launch)[0]
-            return layout.buffers(self._target.launch(kernel, grid, layout.memory, arguments_in(layout, args)))
-
         try:
-            part = left_by(launch["part"])
-            sides = () if launch["trusted"] else zip(before, after, part, left_by(launch["grid"]))
+            part = self._left_by(launch, launch["part"], before)
+            sides = () if launch["trusted"] else zip(before, after, part, self._left_by(launch, launch["grid"], before))
         except (Unsupported, BuildError, DeviceError) as error:
             return {"outcome": "fail", "message": str(error), "poisoned": str(error)}
-        wanted = [inferred(*each, _item_bytes(number, args)) for number, each in enumerate(sides)]
+        wanted = [inferred(*each, _item_bytes(number, launch["args"])) for number, each in enumerate(sides)]
         for number, content in enumerate(wanted or part):
             if content is None:
                 return {"outcome": "skip"}

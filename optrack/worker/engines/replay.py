@@ -7,11 +7,14 @@ import importlib
 import json
 import os
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from .. import private_names
+from ..blanking import Blanking
 from ..channel import Channel, Message, Refusal
 from ..engine import Engine
 from ..replay.device import BuildError, Device, DeviceError, Unsupported
@@ -23,7 +26,19 @@ from ..replay.verdict import arguments_in, replay
 _OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "threads_per_warp", "grf_mode", "debug")
 
 
-def _compiled(name: str, ttir: bytes, metadata: Message) -> tuple[bytes, Message]:
+def _optimize(path: str, target: Any, options: Message) -> None:
+    """Triton compiles a file from the stage after the file's own, and so would leave out the passes that make TTIR."""
+    import triton
+    from triton.compiler.compiler import IRSource
+
+    backend, stages = triton.compiler.make_backend(target), dict[str, Any]()
+    source = IRSource(path, context := triton._C.libtriton.ir.context(), backend)
+    source.module.context = context
+    backend.add_stages(stages, backend.parse_options(dict(options)), source.language)
+    Path(path).write_text(str(stages["ttir"](source.module, {"target": target, **options})), encoding="utf-8")
+
+
+def _compiled(name: str, ttir: bytes, metadata: Message, unoptimized: bool) -> tuple[bytes, Message]:
     """What Triton would hand to the driver, and its metadata."""
     import triton
     from triton.backends.compiler import GPUTarget
@@ -34,7 +49,10 @@ def _compiled(name: str, ttir: bytes, metadata: Message) -> tuple[bytes, Message
         with open(path, "wb") as file:
             file.write(ttir)
         try:
-            kernel = triton.compile(path, target=GPUTarget(**metadata["target"]), options=options)
+            target = GPUTarget(**metadata["target"])
+            if unoptimized:
+                _optimize(path, target, options)
+            kernel = triton.compile(path, target=target, options=options)
         except Exception as error:
             raise BuildError(f"{type(error).__name__}: {error}") from error
     return kernel.kernel, {**kernel.metadata._asdict(), "target": metadata["target"]}
@@ -66,7 +84,7 @@ class ReplayEngine(Engine):
         if self._last[0] != key:
             content, described = base64.b64decode(code), json.loads(base64.b64decode(metadata))
             if self._stage == "ttir":
-                content, described = _compiled(name, content, described)
+                content, described = _compiled(name, content, described, launch.get("unoptimized", False))
             self._last = key, self._target.load(name, content, described), described
         return self._last[1:]
 
@@ -78,6 +96,30 @@ class ReplayEngine(Engine):
     def _replay(self, launch: Message) -> Message:
         before, after = buffers_of(launch, "before"), buffers_of(launch, "after")
         return replay(self._target, self._kernel(launch)[0], launch["grid"], launch["args"], before, after)
+
+    def _left_by(self, launch: Message, grid: Sequence[int], buffers: Sequence[bytes]) -> list[bytes]:
+        layout, kernel = Layout(buffers), self._kernel(launch)[0]
+        return layout.buffers(self._target.launch(kernel, grid, layout.memory, arguments_in(layout, launch["args"])))
+
+    def _blank(self, folder: str, launch: Message) -> Message:
+        """Writes the memory into the folder: first as far as can be told without the device, which may crash."""
+        before, after = buffers_of(launch, "before"), buffers_of(launch, "after")
+        blanking = Blanking(before, launch["args"], base64.b64decode(launch["ttir"]).decode(errors="replace"))
+        blanking.spare_what_is_blank()
+
+        def write(got: Sequence[bytes] | None) -> None:
+            for side, buffers in (("before", blanking.before()), ("after", blanking.after(after, got))):
+                for number, buffer in enumerate(buffers):
+                    Path(folder, f"{number}.{side}").write_bytes(buffer)
+
+        write(None)
+        if blanking.before() != before and launch["code"] and 0 not in launch["grid"]:
+            left_by = partial(self._left_by, launch, launch["grid"])
+            true_after = left_by(before)
+            if not blanking.agrees(true_after, left_by(blanking.before())) and left_by(before) == true_after:
+                blanking.spare_what_may_be_read()
+            write(left_by(blanking.before()))
+        return {"outcome": "pass"}
 
     def _load(self, launch: Message) -> Message:
         """Comes before `_time`, so that a kernel is not built while the other workers wait for the device."""
@@ -108,7 +150,7 @@ class ReplayEngine(Engine):
             self.begin_case()
         steps = {"replay": self._replay, "load": self._load, "time": self._time, "compare": self._compare}
         try:
-            return steps[step](launch)
+            return self._blank(str(capture), launch) if step == "blank" else steps[step](launch)
         except Unsupported as error:
             return {"outcome": "skip", "message": f"{self._target.name} lacks a feature that the kernel needs. {error}"}
         except BuildError as error:
