@@ -39,8 +39,8 @@ def quick_notes(run: Run, has_limits: bool) -> list[str]:
     failed = f"{_launches(quick.failed)} failed in the replay, which `optrack runs` lists as a follow-up."
     troubled = f"{plural(quick.troubled, 'case')} did not run again after being bad or flaky in the baseline."
     return [
-        f"The quick check replayed {_launches(quick.launches)}. The bits stayed in {plural(quick.same, 'case')}"
-        f"{partly}, and {run.planned:,} ran in full.",
+        f"The quick check replayed {_launches(quick.launches)}, which vouched for {plural(quick.same, 'case')}{partly}."
+        " Any other case with a Triton kernel ran in full.",
         f"A replay cannot see the kernels of eager and of libraries{unseen}.",
         *([_FRONT_END] if run.options.stage == "ttir" else []),
         *([failed] if quick.failed else []),

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from functools import cache
 
 from optrack.model.cases import Case
-from optrack.model.launches import METADATA, Launch, Recording, options_tag, told_apart
+from optrack.model.launches import METADATA, UNSEEN, Launch, Recording, options_tag, told_apart
 from optrack.store import interned
 from optrack.store.database import Db
 
@@ -56,6 +56,12 @@ def totals(db: Db, run_id: int) -> tuple[int, int, dict[str, int]]:
     reasons = """SELECT key, sum(value) FROM launches, json_each(left_out) WHERE run_id = ? AND value
         GROUP BY 1 ORDER BY 2 DESC"""
     return int(launches), int(cases), dict(db.rows(reasons, [run_id]))
+
+
+def notes_the_unseen(db: Db, run_id: int) -> bool:
+    """False for a recording of format 2."""
+    query = "SELECT 1 FROM launches, json_each(left_out) WHERE run_id = ? AND key = ? LIMIT 1"
+    return bool(db.value(query, [run_id, UNSEEN]))
 
 
 def drifted(db: Db, run_id: int) -> int:

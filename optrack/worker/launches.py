@@ -12,6 +12,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from . import private_names
@@ -115,6 +116,10 @@ def _encoded(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
+def _swapped(by_id: dict[int, Any], value: Any) -> Any:
+    return tuple(_swapped(by_id, each) for each in value) if isinstance(value, tuple) else by_id.get(id(value), value)
+
+
 class _Call:
     """One launch's arguments and their memory."""
 
@@ -135,11 +140,7 @@ class _Call:
                 pinned = storage.device.type == "cpu" and copy.new_empty(0).set_(storage).is_pinned()
                 copies.append(copy.pin_memory() if pinned else copy.to(storage.device))
             moved = {key: copies[each["buffer"]][each["offset"] :] for key, each in self._pointers.items()}
-
-        def swap(value: Any) -> Any:
-            return tuple(map(swap, value)) if isinstance(value, tuple) else moved.get(id(value), value)
-
-        self._again(swap)
+        self._again(partial(_swapped, moved))
         return _memory([copy.untyped_storage() for copy in copies])
 
 

@@ -99,7 +99,9 @@ def _suspects(db: Db, base: Run, today: Run) -> set[str]:
     """The cases that failed the last check against this baseline, perhaps in a part that no replay sees."""
     checks = [run for run in runs.listed(db) if run.purpose == "check" and run.options.baseline == base.uid]
     last = [run for run in checks if run.complete and run.baseline_key == today.baseline_key][-1:]
-    return {flip.case for run in last for flip in compare(db, base, run).blocking}
+    failed = [flip for run in last for flip in compare(db, base, run).blocking]
+    # One that fails only after other cases is shown gone as a bad exit is, by running them all.
+    return {EXIT_CASE if flip.after and flip.after.order_dependent else flip.case for flip in failed}
 
 
 def _kept_statistics(db: Db, before: Result, replayed: Sequence[Result]) -> bool:
@@ -227,6 +229,11 @@ def perform_quick(db_path: Path, request: Request, progress: Progress, work: Wor
         with open_for_reading(db_path) as db:
             base, found = _baseline(db, request, hosts[0])
             asked = _checked_request(db, base, draft_run(request, here, found), request, here)
+            if not launches.notes_the_unseen(db, base.id):
+                progress.warn(
+                    f"An older optrack recorded {base.title} and did not note what it missed, so every case runs in"
+                    " full. Accept a full check to record it anew."
+                )
         stored = replace(request.stored, quick=Quick(), baseline=base.uid, baseline_given=True)
         with (
             closing(_replay_host(asked, here)) as host,

@@ -90,8 +90,14 @@ def test_a_case_runs_in_full_unless_all_its_launches_were_replayed(optrack):
     assert outcomes_of(optrack).keys() - unproven == {"test_seen"}
     Path("optrack.toml").unlink()
 
+    write("package.py", "VERSION = 22")
+    edited = optrack("check", "--quick", *cases)
+    assert (edited.code, "A replay cannot see" in edited.err, "package.py" in edited.err) == (3, True, True)
+    write("package.py", "VERSION = 1")
+
     as_recorded_by_an_older_optrack()
-    assert optrack("check", "--quick", *cases).code == 0
+    old = optrack("check", "--quick", *cases)
+    assert (old.code, "An older optrack recorded run 1" in old.err) == (0, True)
     assert outcomes_of(optrack).keys() - unproven == {"test_seen", "test_no_kernel"}
 
 
