@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from optrack.compare import baselines, history, speed, statistics, tickets
-from optrack.compare.comparison import compare, default_base
+from optrack.compare.comparison import compare, default_base, kernels_within_limits
 from optrack.compare.last_check import last_check
 from optrack.config import settings
 from optrack.model.errors import InputError
 from optrack.model.findings import SavedFinding
 from optrack.model.known import KnownIssue
-from optrack.model.options import Options, as_words, parse_duration
+from optrack.model.options import Options, as_words, check_number, parse_duration
 from optrack.model.progress import Progress
 from optrack.model.reduction import DEFAULT_BUDGET, Reduction
 from optrack.model.results import Result
@@ -134,13 +134,12 @@ class Database:
         if force and not accept:
             raise InputError("--force goes with --accept.")
         if diagnose:
-            from optrack.workflows.diagnosis import diagnose_check, limits
+            from optrack.workflows.diagnosis import diagnose_check, limits, with_secrets_of
 
             folder, seconds = limits(tickets, diagnose_budget)
         elif tickets is not None or diagnose_budget is not None:
             raise InputError("--tickets and --diagnose-budget go with --diagnose.")
-        if confirm is not None and confirm < 1:
-            raise InputError(f"confirm must be at least 1, not {confirm}.")
+        check_number("confirm", confirm)
         requests, files = self._requests(options, quick), [Path(name).absolute() for name in _names(reports)]
         for file in files:
             format_for(file)
@@ -167,7 +166,8 @@ class Database:
         summary.write_reports(asked.reports, progress)
         reviews = [check.review for check in summary.checks if check.review and check.run.complete]
         if diagnose and reviews and not any(check.run.stopped == "interrupted" for check in summary.checks):
-            made = diagnose_check(self._writing, reviews, self.settings, folder, seconds, progress)
+            given = with_secrets_of(requests, self.settings)
+            made = diagnose_check(self._writing, reviews, given, folder, seconds, progress)
             summary = replace(summary, diagnoses=tuple(made))
             # Once more, with the findings. The first were for a job that is killed before it gets here.
             try:
@@ -253,7 +253,7 @@ class Database:
 
     def compare_kernels(self, base: RunName, new: RunName = "latest") -> statistics.KernelComparison:
         """Which kernels were hurt, helped, lost and gained, worst first."""
-        found = statistics.compare_kernels(self.store, *self._pair(base, new), self.settings.kernels)
+        found = kernels_within_limits(self.store, *self._pair(base, new), self.settings.kernels)
         if reason := found.why_nothing_compared():
             raise statistics.no_verdict(reason, bool(found.lacking))
         return found
@@ -449,7 +449,7 @@ class Database:
         note: str | None = None,
         progress: Progress = _SILENT,
     ) -> KnownIssue:
-        """Without `kinds`, it covers the kinds of failure that its cases last had; ["any"] covers all."""
+        """It covers the failures that its cases have on record. `kinds` widens that to others; ["any"] to all."""
         from optrack.workflows.known_issues import add_issue, new_issue
 
         issue = new_issue(self.store, pattern, ticket, device, versions, note)
@@ -474,16 +474,15 @@ class Database:
 
     def reopen_known_issues(self, which: int | str, *, whole_ticket: bool = False) -> list[KnownIssue]:
         """The patterns with this id, text or ticket then cover their cases as they fail now."""
+        from optrack.workflows.known_issues import reopen
+
         issues = known.named(self.store, str(which), whole_ticket)
-        with self._writing().transaction():
-            return [known.reopen(self.store, issue.id) for issue in issues]
+        return reopen(self._writing(), issues)
 
     def remove_known_issues(self, which: int | str, *, whole_ticket: bool = False) -> list[KnownIssue]:
         """Removes the patterns with this id, text or ticket, or all that their tickets have, and returns them."""
         issues = known.named(self.store, str(which), whole_ticket)
-        with self._writing().transaction():
-            for issue in issues:
-                known.remove(self.store, issue.id)
+        known.remove(self._writing(), issues)
         return issues
 
     def import_skip_lists(

@@ -25,6 +25,7 @@ from test_project import ROOT, commands
 
 from optrack.model.cases import Case
 from optrack.model.findings import Finding, SavedFinding
+from optrack.model.run_options import RunOptions
 from optrack.store import findings
 from optrack.store.database import open_for_writing
 
@@ -143,6 +144,13 @@ def known_issues(call, db):
     call("import", write("results.xml", junit({"test_a.py::test_b": "pass"})))
 
 
+def gaps(call, db):
+    for entries in (["a"], ["a", "b"]):
+        store_run(db, {"exp:float32:0": "pass"}, options=RunOptions(gaps=dict.fromkeys(entries, "There is none.")))
+        call("baseline", "accept", "1", "--force")
+    call("flips")
+
+
 def a_real_suite(call, db):
     tests = suite("def test_a(): pass\ndef test_b(): assert os.environ.get('BREAK') != '1'")
     case = "test_it.py::test_b"
@@ -180,7 +188,15 @@ def a_reduction(call, db):
     call("reduce", "1", "chunk_f64", "-o", "small", "--budget", "0.1s", "--llvm-reduce", tool("llvm-reduce-22"))
 
 
-SCENES = the_frozen_dump, kernel_statistics, wrong_elements, known_issues, a_real_suite, a_failure_that_once_passed
+SCENES = (
+    the_frozen_dump,
+    kernel_statistics,
+    wrong_elements,
+    known_issues,
+    gaps,
+    a_real_suite,
+    a_failure_that_once_passed,
+)
 SCENES += (a_reduction,)
 
 

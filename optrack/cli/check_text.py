@@ -15,7 +15,7 @@ def print_check(db: Database, check: Check, everything: bool, as_json: bool) -> 
     if not as_json and check.review:
         print_review(check.review, everything, partial(print_standing, db, run, check.standing, everything))
     elif not as_json:
-        say(f"{run.title}: {run.describe_counts()} ({run.variant.describe()})", bold=True)
+        say(f"{run.title}: {run.describe_counts()} ({run.describe_setting()})", bold=True)
         print_standing(db, run, check.standing, everything)
         if note := recording_note(db.store, run):
             say(note)

@@ -22,9 +22,9 @@ def known_command() -> None:
     "kinds",
     multiple=True,
     type=click.Choice([*SYMPTOMS, "any"]),
-    help="Cover only this kind of failure. Default: the kinds that these cases last had.",
+    help="Cover any failure of this kind. Default: only the failures that these cases have now.",
 )
-@click.option("--device", help="Cover only this device type, or models with this in their name.")
+@click.option("--device", help="Cover this device type, or models with this in their name. Default: where it fails.")
 @click.option(
     "--versions", metavar="FIELD=LOW..HIGH", help="Cover only this range of a stack field; an end may be open."
 )

@@ -3,7 +3,7 @@ import sys
 
 import click
 
-from optrack import Database, PrunePlan, PrunePolicy
+from optrack import Database, PrunePlan, PrunePolicy, Run
 from optrack.cli.common import db_option, json_option
 from optrack.cli.out import Messages, emit_json, say, table
 from optrack.model.errors import InputError
@@ -24,17 +24,28 @@ def _size(count: int) -> str:
     return f"{count / 1e6:,.1f} MB" if count >= 100_000 else f"{count / 1e3:.1f} kB"
 
 
+def _launches(count: int) -> str:
+    return plural(count, "recorded launch", "recorded launches")
+
+
 def _describe(plan: PrunePlan) -> str:
+    launches = f", with {_launches(sum(plan.launches.values()))}" if plan.launches else ""
     texts = f"{plural(plan.texts, 'kernel text or log', 'kernel texts and logs')} ({_size(plan.text_bytes)})"
     if plan.dropped:
         cases = sum(run.finished_cases for run in plan.dropped)
-        return f"{plural(len(plan.dropped), 'run')} with {plural(cases, 'result')}, and {texts}"
-    return f"{plural(plan.texts, 'kernel text')} ({_size(plan.text_bytes)}) of {plural(len(plan.old), 'old run')}"
+        return f"{plural(len(plan.dropped), 'run')} with {plural(cases, 'result')}, and {texts}{launches}"
+    texts = f"{plural(plan.texts, 'kernel text')} ({_size(plan.text_bytes)})"
+    return f"{texts} of {plural(len(plan.old), 'old run')}{launches}"
 
 
 def _print_plan(plan: PrunePlan) -> None:
-    fate = "drop the run" if plan.dropped else "drop its kernel texts"
-    fates = [(run, fate) for run in plan.old if not plan.is_empty] + [(run, f"keep: {why}") for run, why in plan.kept]
+    def fate(run: Run) -> str:
+        launches = f" and its {_launches(plan.launches[run.id])}" if run.id in plan.launches else ""
+        return ("drop the run" if plan.dropped else "drop its kernel texts") + launches
+
+    fates = [(run, fate(run)) for run in plan.old if not plan.is_empty] + [
+        (run, f"keep: {why}") for run, why in plan.kept
+    ]
     if fates:
         fates.sort(key=lambda entry: entry[0].order)
         rows = [(run.id, run.label, run.started[:10], run.describe_counts(), what) for run, what in fates]
@@ -65,7 +76,7 @@ def prune_command(
     db: Database,
     as_json: bool,
 ) -> None:
-    """Drop the kernel texts of old runs, or the runs themselves, after saying what would go.
+    """Drop the kernel texts and recordings of old runs, or the runs themselves, after saying what would go.
 
     Baselines and the evidence for known issues are kept. Off a terminal, nothing goes without --yes.
     """
@@ -95,5 +106,6 @@ def prune_command(
             "kept": [{"id": run.id, "reason": why} for run, why in plan.kept],
             "texts": plan.texts,
             "text_bytes": plan.text_bytes,
+            "launches": sum(plan.launches.values()),
         }
         emit_json(document)

@@ -66,7 +66,7 @@ target_options = _together(
         help="What a replay builds kernels from. Default: spv or ptx.",
     ),
     click.option("--tool", metavar="PATH", help="The ocloc or ptxas for --recompile or --replay."),
-    click.option("--arch", metavar="ARCH", help="What to build for, as pvc or sm_90a. Default: each kernel's own."),
+    click.option("--arch", metavar="ARCH", help="What to build for, as pvc or pvc,dg2. Default: each kernel's own."),
     click.option("--env", metavar="K=V", multiple=True, help="Set a variable."),
     click.option("--unset", metavar="K", multiple=True, help="Unset a variable."),
     click.option("--config", metavar="K=V", multiple=True, help="Set a value of torch._inductor.config."),

@@ -27,7 +27,7 @@ def gap_lines(run: Run) -> list[str]:
 
 
 def print_run(db: Database, run: Run) -> None:
-    say(f"{run.title}: {run.describe_counts()} ({run.variant.describe()})", "red" if run.bad_cases else None, bold=True)
+    say(f"{run.title}: {run.describe_counts()} ({run.describe_setting()})", "red" if run.bad_cases else None, bold=True)
     if troubled := troubled_results(db.store, run):
         shown = [
             (r.case, outcome_word(r), summarise(db.store, r) if n < _MOST_ROWS else "") for n, r in enumerate(troubled)

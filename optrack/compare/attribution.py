@@ -14,9 +14,9 @@ from optrack.model.flips import Flip, inputs_differ
 from optrack.model.repro import optrack_command
 from optrack.model.results import Result
 from optrack.model.runs import Run, possible_causes, run_changes
-from optrack.model.stack import LAYER_OF, LAYERS, Changes, is_imported_file, short_value
+from optrack.model.stack import LAYER_OF, LAYERS, is_imported_file, short_value
 from optrack.model.text import listing
-from optrack.model.variant import Variant, without_unread
+from optrack.model.variant import Variant
 from optrack.store import results, runs
 from optrack.store.database import Db
 
@@ -61,16 +61,19 @@ def _factor_of(change: str) -> str:
     return _MODULES if scope == "import" and is_imported_file(name) else LAYER_OF.get(change, change)
 
 
-def _causes(base: Run, new: Run) -> Changes:
-    return without_unread(possible_causes(base, new), base.warnings, new.warnings)
+def _idle(base: Run, new: Run) -> tuple[list[str], bool]:
+    """Of the changes that cannot be a cause: the toggles that nothing reads, and whether there are others."""
+    idle = sorted(run_changes(base, new).keys() - possible_causes(base, new))
+    unread = [name.removeprefix("env.") for name in idle if name.startswith("env.")]
+    return unread, len(idle) > len(unread)
 
 
 def factors_between(base: Run, new: Run) -> list[str]:
-    return list(dict.fromkeys(map(_factor_of, _causes(base, new))))
+    return list(dict.fromkeys(map(_factor_of, possible_causes(base, new))))
 
 
 def _edited(base: Run, new: Run) -> str:
-    return listing([name.partition(".")[2] for name in _causes(base, new) if _factor_of(name) == _MODULES], 3)
+    return listing([name.partition(".")[2] for name in possible_causes(base, new) if _factor_of(name) == _MODULES], 3)
 
 
 def name_of(factor: str, base: Run, new: Run) -> str:
@@ -97,16 +100,17 @@ def _unseen(base: Run, new: Run) -> str | None:
 def _only_change(base: Run, new: Run) -> str:
     if unseen := _unseen(base, new):
         return f"the only recorded cause, but {unseen}"
-    if run_changes(base, new) != possible_causes(base, new):
+    unread, idle_on_cpu = _idle(base, new)
+    if idle_on_cpu:
         return "the only change that affects a run on the CPU"
-    if possible_causes(base, new) != _causes(base, new):
+    if unread:
         return "the only change but for a toggle that nothing reads"
     return "the only thing that changed"
 
 
 def _no_change(base: Run, new: Run) -> str:
-    idle = " that takes part in a run on the CPU" if run_changes(base, new) != possible_causes(base, new) else ""
-    unread = [name.partition(".")[2] for name in possible_causes(base, new)]
+    unread, idle_on_cpu = _idle(base, new)
+    idle = " that takes part in a run on the CPU" if idle_on_cpu else ""
     besides = f", except {listing(unread)}, which nothing reads" if unread else ""
     unseen = f" However, {said}." if (said := _unseen(base, new)) else ""
     return f"Nothing recorded{idle} differs between the two runs{besides}.{unseen}"

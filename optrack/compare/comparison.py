@@ -1,26 +1,26 @@
 """Compares two runs, case by case."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from optrack.compare.precedents import Precedents, observe
+from optrack.compare.accepted import Accepted
+from optrack.compare.judging import Judge
+from optrack.compare.limits import Limited, hold_to_limits
 from optrack.compare.statistics import KernelComparison, compare_kernels
-from optrack.compare.unmatched import Pair, Unmatched, match_the_rest
-from optrack.model.cases import Case, sort_key
+from optrack.compare.unmatched import Pair, Unmatched, implied_pass, match_the_rest
+from optrack.model.cases import EXIT_CASE, Case, sort_key
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict
 from optrack.model.flips import CHANGES, Flip, drifted
-from optrack.model.kernel_limits import NO_LIMITS, Excess, Limits
-from optrack.model.policy import Observation, decide
+from optrack.model.kernel_limits import NO_LIMITS, Limits
+from optrack.model.known import KnownIssue
 from optrack.model.results import Result
-from optrack.model.runs import Run, baseline_among, run_changes
+from optrack.model.runs import Run, run_changes
 from optrack.model.stack import Changes
-from optrack.store import results, runs
+from optrack.model.text import plural
+from optrack.model.verdict import Gap
+from optrack.store import log, observing, results, runs
 from optrack.store.database import Db
-
-#: By case: its kernels that are past a limit.
-Excesses = Mapping[Case, Sequence[tuple[Case, Excess]]]
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Comparison:
     flips: list[Flip]
     compared: int
     not_compared: int
-    #: The compared cases that ran on both sides.
-    ran_in_both: int
+    #: The cases that ran today and had an expectation to be held to.
+    held: int
     #: Bad in the new run, and not compared.
     lone_failures: Sequence[Result] = ()
     #: The cases that only the new run selected, and those that only the base did.
@@ -43,6 +43,14 @@ class Comparison:
     kernels: KernelComparison | None = None
     #: How many of the cases that both runs have were given other inputs.
     other_inputs: int = 0
+    #: What was not shown to hold, and the gaps that have been accepted.
+    unproven: Sequence[Gap] = ()
+    standing_gaps: Sequence[Gap] = ()
+    #: By case, the known issue that waives today's failure, and the cases that one covers for the first time.
+    waived: Mapping[Case, KnownIssue] = field(default_factory=dict)
+    newly_waived: Sequence[Case] = ()
+    #: For each case that was flaky: this many attempts that agree would show that it no longer is.
+    attempts_wanted: Mapping[Case, int] = field(default_factory=dict)
 
     @property
     def changed(self) -> Changes:
@@ -53,100 +61,156 @@ class Comparison:
         return [flip for flip in self.flips if flip.blocking]
 
     def why_no_verdict(self) -> str | None:
-        unusable = self.new.why_no_verdict() or self.base.why_no_verdict()
-        if not unusable and not self.ran_in_both:
+        if unusable := self.new.why_no_verdict() or self.base.why_no_verdict():
+            return unusable
+        if not self.held and not self.new.is_empty_shard:
             return f"{self.base.title} and {self.new.title} share no case that ran"
-        return unusable
+        return describe_gaps(self.unproven) if self.unproven else None
 
     @property
     def exit_code(self) -> int:
         return EXIT_BAD if self.blocking else EXIT_NO_VERDICT if self.why_no_verdict() else EXIT_OK
 
 
+def describe_gaps(gaps: Sequence[Gap]) -> str:
+    others = f", and {plural(len(gaps) - 1, 'other')} unproven too" if gaps[1:] else ""
+    return f"{gaps[0].subject} is unproven ({gaps[0].reason.rstrip('.')}){others}"
+
+
+def set_gaps(run: Run) -> list[Gap]:
+    return [Gap(subject, reason, "set") for subject, reason in run.options.gaps.items()]
+
+
+def _binding(db: Db, base: Run, new: Run) -> Accepted | None:
+    """What the log expects, if the base stands for that. Any other base speaks for itself alone."""
+    if not base.accepted:
+        return None
+    accepted = Accepted.before(written := log.read(db), new)
+    if (current := accepted.baseline()) and current.uid == base.uid:
+        return accepted
+    was_its_baseline = new.options.baseline == base.uid and not new.options.baseline_given
+    return Accepted(written, new, accepted.today.logged) if was_its_baseline else None
+
+
+def kernels_within_limits(db: Db, base: Run, new: Run, limits: Limits) -> KernelComparison:
+    limited = _limited(db, base, new, _binding(db, base, new), limits)
+    return limited.kernels if limited else compare_kernels(db, base, new)
+
+
+def _limited(db: Db, base: Run, new: Run, accepted: Accepted | None, limits: Limits) -> Limited | None:
+    if not limits:
+        return None
+    return hold_to_limits(db, compare_kernels(db, base, new), accepted.builds if accepted else {}, limits)
+
+
 def compare(
-    db: Db, base: Run, new: Run, with_drift: bool = False, gating: bool = False, limits: Limits = NO_LIMITS
+    db: Db, base: Run, new: Run, with_drift: bool = False, limits: Limits = NO_LIMITS, accepted: Accepted | None = None
 ) -> Comparison:
-    """When gating, as a check and an imported base always do, a failure needs an accepted counterpart to pass."""
-    compared, ran_in_both, other_inputs, differing = results.shared_cases(db, base.id, new.id, with_drift)
-    pairs: list[Pair] = list(differing)
-    precedents, rest = Precedents(db, base, new), Unmatched([], 0, [], [], [])
-    gating = gating or new.purpose == "check" or base.engine == "import"
-    if compared < max(base.planned, new.planned) or (gating and base.options.coverage):
-        rest = match_the_rest(db, base, new, precedents if gating else None)
+    """`accepted` holds the run to other expectations than those that the base stands for."""
+    accepted = accepted or _binding(db, base, new)
+    compared, held, other_inputs, differing = results.shared_cases(db, base.id, new.id, with_drift)
+    lacking = accepted.lacking() if accepted else []
+    skipped = {result.case for result in results.of_cases(db, new.id, lacking)}
+    lacking, rest = [case for case in lacking if case not in skipped], Unmatched()
+    if compared < max(base.planned, new.planned) or lacking:
+        gating = bool(accepted) or new.purpose == "check" or base.engine == "import"
+        rest = match_the_rest(db, base, new, accepted, lacking, gating)
         compared += len(rest.pairs)
-        ran_in_both += sum(all(_ran(side) for side in pair) for pair in rest.pairs)
-    if new.options.quick and new.options.baseline == base.uid:
-        same = new.options.quick.same
-        compared, ran_in_both = compared + same, ran_in_both + same
-        rest = rest._replace(not_compared=max(0, rest.not_compared - same))
-    kernels = compare_kernels(db, base, new, limits) if limits else None
-    excesses = _excesses(kernels)
-    pairs += rest.pairs
-    if unflipped := excesses.keys() - {after.case for _, after in pairs if after}:
-        befores = {result.case: result for result in results.of_cases(db, base.id, unflipped)}
-        pairs += [(befores.get(after.case), after) for after in results.of_cases(db, new.id, unflipped)]
-    flips = _flips(db, new, pairs, precedents, with_drift, excesses)
+        held += sum(all(_ran(side) for side in pair) for pair in rest.pairs.values())
+    if accepted:
+        held = (accepted.cases & accepted.today.cases).bit_count() + len(rest.renamed)
+    if (quick := new.options.quick) and new.options.baseline == base.uid:
+        compared, held = compared + quick.same, held + quick.same
+        rest.not_compared = max(0, rest.not_compared - quick.same)
+
+    judge, limited = Judge(db, base, new, accepted), _limited(db, base, new, accepted, limits)
+    gaps = [*set_gaps(new), *rest.gaps.values(), *(limited.gaps.values() if limited else ())]
+    standing_gaps = accepted.standing(gaps) if accepted and gaps else set()
+    open_gaps = {Case(gap.subject): gap for gap in gaps if gap.kind != "set" and gap not in standing_gaps}
+    # A result that is the same as in the base may still break what is expected.
+    wrong = [result.case for result in results.not_passing(db, new.id)] if accepted else []
+    pairs: dict[Case, Pair] = {after.case: (before, after) for before, after in differing} | rest.pairs
+    pairs |= _pairs_of(
+        db,
+        base,
+        new,
+        {*wrong, *skipped, *judge.standing, *open_gaps, *(limited.excesses if limited else ())} - pairs.keys(),
+    )
+
+    flips, unproven = [], [gap for gap in gaps if gap.kind == "set" and gap not in standing_gaps]
+    waived, newly_waived, wanted = dict[Case, KnownIssue](), [], dict[Case, int]()
+    for case, judgement in judge.judgements(pairs, rest.renamed, limited, open_gaps):
+        before, after = pairs[case]
+        if judgement.flip:
+            flips.append(judgement.flip)
+        elif with_drift and before and after and drifted(before, after):
+            flips.append(Flip(case, "drift", before, after, False))
+        if judgement.state == "unproven":
+            unproven.append(open_gaps[case])
+        if judgement.waiver:
+            waived[case] = judgement.waiver.issue
+        if judgement.newly_waived:
+            newly_waived.append(case)
+        if judgement.attempts_wanted:
+            wanted[case] = judgement.attempts_wanted
     return Comparison(
         base,
         new,
-        flips,
+        _in_order(_with_stored_results(db, flips)),
         compared,
         rest.not_compared,
-        ran_in_both,
+        held,
         rest.failures,
         rest.added,
         rest.dropped,
         limits,
-        kernels,
+        limited and limited.kernels,
         other_inputs,
+        sorted(unproven, key=lambda gap: (gap.kind != "set", sort_key(gap.subject))),
+        [gap for gap in gaps if gap in standing_gaps],
+        waived,
+        sorted(newly_waived, key=sort_key),
+        wanted,
     )
 
 
-def _excesses(kernels: KernelComparison | None) -> Excesses:
-    by_case: dict[Case, list[tuple[Case, Excess]]] = defaultdict(list)
-    for pair in kernels.kernels if kernels else ():
-        for case in pair.cases if pair.excesses else ():
-            by_case[case] += [(pair.kernel, excess) for excess in pair.excesses]
-    return by_case
+def _pairs_of(db: Db, base: Run, new: Run, cases: set[Case]) -> dict[Case, Pair]:
+    before, after = ({result.case: result for result in results.of_cases(db, run.id, cases)} for run in (base, new))
+    return {case: (before.get(case) or implied_pass(db, base, case), after.get(case)) for case in cases}
 
 
 def _ran(result: Result | None) -> bool:
     return result is not None and result.outcome != "skip" and result.case.is_test
 
 
+def _with_stored_results(db: Db, flips: list[Flip]) -> list[Flip]:
+    """The log has only the outline of a result, so where its run is still stored, that is shown."""
+    wanted: dict[int, list[Case]] = {}
+    for flip in flips:
+        for run in filter(None, (flip.since, flip.found_in)):
+            wanted.setdefault(run.id, []).append(flip.case)
+    stored = {
+        (key, result.case): result for key, cases in wanted.items() for result in results.of_cases(db, key, cases)
+    }
+
+    def filled(flip: Flip) -> Flip:
+        before, after = (run and stored.get((run.id, flip.case)) for run in (flip.since, flip.found_in))
+        return flip._replace(before=before or flip.before, after=after or flip.after) if before or after else flip
+
+    return list(map(filled, flips)) if wanted else flips
+
+
 def first_flips(db: Db, base: Run, new: Run, most: int) -> list[Flip]:
     """Some of the flips, to look at while `compare` reads a great many."""
-    pairs: list[Pair] = list(results.differing_pairs(db, base.id, new.id, False, most))
-    return _flips(db, new, pairs, Precedents(db, base, new), False, {})
+    pairs: dict[Case, Pair] = {b.case: (a, b) for a, b in results.differing_pairs(db, base.id, new.id, False, most)}
+    judgements = Judge(db, base, new, _binding(db, base, new)).judgements(pairs)
+    return _in_order(_with_stored_results(db, [each.flip for _, each in judgements if each.flip]))
 
 
-def _flips(
-    db: Db, new: Run, pairs: list[Pair], precedents: Precedents, with_drift: bool, excesses: Excesses
-) -> list[Flip]:
-    # The past is read only where it can matter, since a bad driver flips 75,000 cases at once.
-    again = [(old, now) for old, now in pairs if old and now and (old.bad or old.flaky) and not now.clean_pass]
-    accepted = precedents.accepted([old for old, _ in again])
-    claims = precedents.claims(_named_side(*pair) for pair in pairs)
-    observed = observe(db, new, [*(now for _, now in again), *(now for _, now in pairs if now and now.case in claims)])
-    flips = []
-    for before, after in pairs:
-        history = (accepted.get(before.case) or [Observation(before)]) if before else []
-        now = after and (observed.get(after.case) or Observation(after))
-        case = _named_side(before, after).case
-        if flip := decide(history, now, claims.get(case, ()), excesses.get(case, ())):
-            flips.append(flip)
-        elif with_drift and before and after and drifted(before, after):
-            flips.append(Flip(after.case, "drift", before, after, False))
+def _in_order(flips: list[Flip]) -> list[Flip]:
     # In two passes, since one key with both would take twice the memory.
     flips.sort(key=lambda flip: sort_key(flip.case))
     return sorted(flips, key=_worst_first)
-
-
-def _named_side(before: Result | None, after: Result | None) -> Result:
-    """The result that a known issue has to name: a whole test goes by the sample that it stopped at."""
-    side = before if before and (after is None or after.clean_pass or after.outcome == "skip") else after
-    assert side is not None
-    return side
 
 
 def _worst_first(flip: Flip) -> tuple[bool, int, float]:
@@ -158,15 +222,34 @@ def _worst_first(flip: Flip) -> tuple[bool, int, float]:
     return not flip.blocking, CHANGES.index(flip.change), -nearness if nearness else 0.0
 
 
-def baseline_for(db: Db, run: Run) -> Run | None:
-    """The last accepted run, other than this one, with its device model, variant and set."""
-    return baseline_among([other for other in runs.baselines(db) if other.id != run.id], run)
+def baseline_for(db: Db, run: Run, of_any_set: bool = True) -> Run | None:
+    """The last accepted run with its device model, variant and set, or else with some of its cases."""
+    return Accepted.before(log.read(db), run).baseline(of_any_set) if runs.any_accepted(db) else None
 
 
 def baseline_of_check(db: Db, run: Run) -> Run | None:
     """The one that the check was told to use, while that is stored; else the usual one."""
     given = run.options.baseline_given and runs.by_uid(db, run.options.baseline or "")
-    return given or baseline_for(db, run)
+    # A run by hand of a few cases is meant to be compared with the one before it.
+    return given or baseline_for(db, run, of_any_set=run.purpose == "check" or run.engine == "import")
+
+
+def unsettled_cases(db: Db, base: Run, today: Run, limits: Limits) -> set[Case]:
+    """Those that would fail a check if they ended as in the base, or as they did when they last ran."""
+    judge = Judge(db, base, today, accepted := _binding(db, base, today))
+    in_base = observing.observe(db, base.id, results.not_passing(db, base.id)).values()
+    last_seen = [each.failures[-1] for each in judge.not_gone(judge.earlier).values()]
+    cases = judge.not_covered(in_base) | judge.not_covered(last_seen)
+    # One that fails only after other cases is shown gone as a bad exit is, by running them all.
+    if any(each.result.order_dependent and each.result.case in cases for each in (*in_base, *last_seen)):
+        cases.add(EXIT_CASE)
+    if limited := _limited(db, base, base, accepted, limits):
+        cases.update(limited.excesses)
+    # The log has no results of cases that were skipped.
+    checks = [each.run for each in judge.earlier if each.run.purpose == "check" and each.order > (base.started, 0)]
+    last = {(run.selection.key, run.options.shard): run for run in checks if not run.options.quick}
+    skipped = {result.case for run in last.values() for result in results.skipped(db, run.id)}
+    return cases | {result.case for result in results.of_cases(db, base.id, skipped) if result.outcome != "skip"}
 
 
 def default_base(db: Db, new: Run) -> Run:

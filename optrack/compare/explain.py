@@ -11,14 +11,13 @@ from optrack.compare import stages
 from optrack.compare.attribution import Attribution, attribute, mixed_runs
 from optrack.compare.findings import findings_on
 from optrack.compare.history import result_in
-from optrack.compare.precedents import observe
+from optrack.compare.judging import Judge
 from optrack.config import settings
 from optrack.kernels import ir
 from optrack.kernels.hashing import STAGES
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.findings import SavedFinding
-from optrack.model.policy import decide
 from optrack.model.results import BAD, Artifact, Result
 from optrack.model.runs import Run, describe_change, possible_causes
 from optrack.model.stack import LAYERS, short_value
@@ -174,7 +173,7 @@ def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -
     first = stages.first_diff(db, before, after)
     old, now = stages.artifacts_of(db, before), stages.artifacts_of(db, after)
     spread = stages.spread(db, base, new)
-    flip = decide([observe(db, base, [before])[case]], observe(db, new, [after])[case])
+    flip = next(Judge(db, base, new, None).judgements({before.case: (before, after)}))[1].flip
     return Explanation(
         base=base,
         new=new,

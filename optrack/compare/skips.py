@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from optrack.compare.precedents import issues_on
+from optrack.compare.waivers import issues_on
 from optrack.model.cases import Case
 from optrack.model.known import KnownIndex, KnownIssue
 from optrack.model.results import PASSING

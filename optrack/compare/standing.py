@@ -1,15 +1,17 @@
 """Failures that stand in a run whether or not they flipped, and known issues that have stopped failing."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
-from optrack.compare.precedents import issues_on
+from optrack.compare.tickets import course_of
+from optrack.compare.waivers import waivers_for
 from optrack.model.cases import Case
-from optrack.model.flips import inputs_differ
 from optrack.model.known import KnownIndex, KnownIssue
+from optrack.model.observations import Sighting
 from optrack.model.results import Result
 from optrack.model.runs import Run, possible_causes
 from optrack.model.stack import LAYER_OF, short_value, stack_changes
-from optrack.store import known, results, runs
+from optrack.store import known, log, observing, results
 from optrack.store.database import Db
 
 _TELLING_FIELDS = ("driver", "agama", "igc", "triton_commit", "triton", "torch_commit", "torch", "compiler")
@@ -28,7 +30,7 @@ class Standing:
         if (then := self.last_passed) is None:
             return "no pass in earlier runs like this"
         values = [f"{name} {short_value(name, old)}" for name, (old, _) in stack_changes(then.stack, run.stack).items()]
-        return f"last passed in run {then.id} on {', '.join(values) or 'the same stack'}"
+        return f"last passed in {replace(then, label=None).title} on {', '.join(values) or 'the same stack'}"
 
 
 @dataclass(frozen=True)
@@ -42,18 +44,23 @@ class FixedIssue:
     since: str
 
 
-def _earlier_like(db: Db, run: Run) -> list[Run]:
-    """The earlier runs on this device model under this variant, newest first."""
-    earlier = (other for other in reversed(runs.listed(db)) if other.order < run.order)
-    return [other for other in earlier if other.purpose != "follow-up" and run.shares_setting(other)]
-
-
-def standing_failures(db: Db, run: Run, leaving_out: set[str]) -> list[Standing]:
+def standing_failures(db: Db, run: Run, leaving_out: Collection[str]) -> list[Standing]:
     failing = [result for result in results.troubled(db, run.id) if result.case not in leaving_out]
-    earlier = {other.id: other for other in _earlier_like(db, run)}
-    passes = results.last_passes(db, (result.case for result in failing), list(earlier))
-    issues = issues_on(db, run)
-    return [Standing(result, issues.covering(result), earlier.get(passes.get(result.case, 0))) for result in failing]
+    if not failing:
+        return []
+    written = log.read(db)
+    today, seen = written.entry_for(run), observing.observe(db, run.id, failing)
+    earlier, waivers = written.before(today), waivers_for(written, today, failing)
+    histories = log.Histories(written, seen)
+
+    def standing(result: Result) -> Standing:
+        issues = (each.issue for each in waivers.get(result.case, ()) if each.reaches(seen[result.case]))
+        passes = (
+            each.logged.run for each in reversed(histories.of(result.case, earlier)) if each.seen.result.clean_pass
+        )
+        return Standing(result, next(issues, None), next(passes, None))
+
+    return list(map(standing, failing))
 
 
 def fixed_issues(db: Db, run: Run) -> list[FixedIssue]:
@@ -61,25 +68,19 @@ def fixed_issues(db: Db, run: Run) -> list[FixedIssue]:
     on_device = [issue for issue in known.listed(db) if issue.holds_on_device(run.stack)]
     if not on_device:
         return []
-    index = KnownIndex(on_device)
-    # Read by the patterns' fixed beginnings, since most of a large run has nothing to do with any issue.
-    prefixes = {issue.prefix for issue in on_device}
-    named = (r for prefix in ({""} if "" in prefixes else prefixes) for r in results.starting_with(db, run.id, prefix))
-    passing = {result.case: result for result in named if result.clean_pass and index.naming(result.case)}
-    first_pass = dict.fromkeys(passing, run)
+    written, index = log.read(db), KnownIndex(on_device)
+    today, named = (
+        written.entry_for(run),
+        {seen.result.case for seen in written.gone_wrong() if index.covering(seen.result)},
+    )
+    passing = observing.observe(db, run.id, (r for r in results.of_cases(db, run.id, named) if r.clean_pass))
+    earlier, histories = written.before(today), log.Histories(written, passing, with_relatives=True)
     fixed: dict[tuple[str, str], FixedIssue] = {}
-    for earlier in _earlier_like(db, run):
-        if not first_pass:
-            break
-        for result in results.of_cases(db, earlier.id, first_pass):
-            if result.clean_pass:
-                first_pass[result.case] = earlier
-            elif result.outcome != "skip":
-                since = describe_since(earlier, first_pass.pop(result.case))
-                # Neither luck nor other inputs are a fix.
-                is_fix = not result.flaky and not inputs_differ(result, passing[result.case])
-                if is_fix and (issue := index.covering(result)):
-                    fixed.setdefault((issue.issue, since), FixedIssue(issue, [], since)).cases.append(result.case)
+    for case, seen in passing.items():
+        course = course_of([*histories.of(case, earlier), Sighting(today, seen)], lambda _: True)
+        if course and course.now.state == "fixed" and (issue := index.covering(course.last_failure.seen.result)):
+            since = describe_since(course.last_failure.logged.run, course.now.run)
+            fixed.setdefault((issue.issue, since), FixedIssue(issue, [], since)).cases.append(case)
     return list(fixed.values())
 
 
@@ -88,7 +89,8 @@ def describe_since(before: Run, run: Run) -> str:
     changes = {name: pair for name, pair in possible_causes(before, run).items() if name in LAYER_OF}
     fields = [name for name in _TELLING_FIELDS if name in changes] or list(changes)
     values = ", ".join(f"{name} {short_value(name, changes[name][1])}" for name in fields)
-    return f"{values} (run {run.id})" if values else f"run {run.id}, on an unchanged stack"
+    name = replace(run, label=None).title
+    return f"{values} ({name})" if values else f"{name}, on an unchanged stack"
 
 
 def troubled_results(db: Db, run: Run) -> list[Result]:

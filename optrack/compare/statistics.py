@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 from typing import NamedTuple, get_args
 
 from optrack.compare.speed import count_left_out, time_changes
@@ -20,16 +19,13 @@ from optrack.model.kernel_changes import (
     difference,
     with_speed,
 )
-from optrack.model.kernel_limits import NO_LIMITS, Built, Excess, Limits, excesses
+from optrack.model.kernel_limits import Excess, compiler_of
 from optrack.model.kernel_pairs import IdPair, KernelUse, RunKernels, pair_up
 from optrack.model.kernels import Kernel, Stats
 from optrack.model.runs import Run
 from optrack.model.timings import Speed, TimeChange, Timing
-from optrack.store import kernels, runs, timings
+from optrack.store import kernels, timings
 from optrack.store.database import Db
-
-#: How many baselines before the base a kernel's growth is measured against.
-MOST_EARLIER_BASELINES = 12
 
 
 class KernelPair(NamedTuple):
@@ -162,12 +158,12 @@ def list_kernels(db: Db, run: Run) -> KernelListing:
     return KernelListing(run, {key: use._replace(cases=origins.get(key, use.cases)) for key, use in uses})
 
 
-def compare_kernels(db: Db, base: Run, new: Run, limits: Limits = NO_LIMITS) -> KernelComparison:
+def compare_kernels(db: Db, base: Run, new: Run) -> KernelComparison:
     times = time_changes(db, base, new)
     old, now = _renamed(_kernels_of(db, base), times), _kernels_of(db, new)
     if lacking := [run for run, found in ((base, old), (new, now)) if not found.has_statistics]:
         return KernelComparison(base, new, lacking=lacking)
-    same_compiler = _compiler(base) is not None and _compiler(base) == _compiler(new)
+    same_compiler = compiler_of(base) is not None and compiler_of(base) == compiler_of(new)
     paired, pairs, worst = pair_up(old, now), [], _worst_times(times)
     # Launches pair their kernels even where each of those has another counterpart too.
     for ids, change in worst.items():
@@ -183,14 +179,12 @@ def compare_kernels(db: Db, base: Run, new: Run, limits: Limits = NO_LIMITS) -> 
         elif found:
             pairs.append(KernelPair(key, before and before.kernel, after and after.kernel, cases, found))
     differing = [pair for pair in pairs if pair.change != "same"]
-    if limits and differing:
-        differing = _held_to(limits, db, base, new, now, differing)
     if differing and (origins := kernels.origins(db, base) | kernels.origins(db, new)):
         differing = [pair._replace(origins=origins.get(pair.kernel, ())) for pair in differing]
     return KernelComparison(
         base,
         new,
-        sorted(differing, key=_worst_first),
+        sorted(differing, key=worst_first),
         same=len(pairs) - len(differing),
         not_compared=len(paired) - len(pairs),
         totals=_totals(pairs),
@@ -205,10 +199,6 @@ def _worst_times(times: Sequence[TimeChange]) -> dict[IdPair, TimeChange]:
         return -get_args(Speed).index(change.speed), change.percent
 
     return {(Case(each.before.kernel), Case(each.after.kernel)): each for each in sorted(times, key=worst_last)}
-
-
-def _compiler(run: Run) -> str | None:
-    return run.stack.get("igc") or run.stack.get("ptxas")
 
 
 def _judge(
@@ -226,35 +216,6 @@ def _missing(use: KernelUse, other: RunKernels, counterpart: KernelUse | None) -
     return other.failed_to_build(counterpart) if counterpart else any(case in other.ran for case in use.cases)
 
 
-def _earlier_baselines(db: Db, base: Run, new: Run) -> list[Run]:
-    """Oldest first. A base that nobody accepted speaks for itself alone."""
-    before = takewhile(lambda run: run.id != base.id, runs.baselines(db) if base.accepted else [])
-    return [run for run in before if run.id != new.id and base.follows(run)][-MOST_EARLIER_BASELINES:]
-
-
-def _held_to(limits: Limits, db: Db, base: Run, new: Run, now: RunKernels, pairs: list[KernelPair]) -> list[KernelPair]:
-    wanted = {pair.kernel for pair in pairs}
-    history: dict[Case, list[Built]] = defaultdict(list)
-    for run in _earlier_baselines(db, base, new):
-        then = kernels.with_cases(db, run)
-        # Of several counterparts the one that was paired first, by hash, speaks for that run.
-        counterparts = {key: old for old, key in reversed(pair_up(then, now)) if old and key and key in wanted}
-        for key, old in counterparts.items():
-            history[key].append(Built(then.uses[old].kernel, _compiler(run), run.title))
-
-    def held(pair: KernelPair) -> KernelPair:
-        if pair.after is None or pair.before is None:
-            return pair
-        accepted = [*history[pair.kernel], Built(pair.before, _compiler(base), base.title)]
-        past = excesses(accepted, Built(pair.after, _compiler(new), new.title), limits)
-        time, allowed = pair.time, limits.max_slowdown
-        if time and time.speed == "slower" and allowed is not None and time.percent > allowed:
-            past.append(Excess("max_slowdown", accepted[-1], time.percent, allowed))
-        return pair._replace(excesses=past)
-
-    return [held(pair) for pair in pairs]
-
-
 def _totals(pairs: Sequence[KernelPair]) -> list[Total]:
     by_figure = defaultdict(list)
     for pair in pairs:
@@ -267,7 +228,7 @@ def _totals(pairs: Sequence[KernelPair]) -> list[Total]:
     ]
 
 
-def _worst_first(pair: KernelPair) -> tuple[int, bool, float, int, float, Case]:
+def worst_first(pair: KernelPair) -> tuple[int, bool, float, int, float, Case]:
     found = pair.difference
     event = min(map(EVENTS.index, found.events), default=len(EVENTS))
     growth = max((measure.percent for measure in found.measures if measure.percent), default=0.0)

@@ -1,28 +1,23 @@
-"""Follows each ticket's cases through the stored runs, on each device."""
+"""Follows each ticket's cases through the log, on each device."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Literal, NamedTuple, get_args
 
-from optrack.compare.history import result_in
-from optrack.compare.precedents import results_in, shows_fix_of
 from optrack.model.cases import Case, sort_key
+from optrack.model.expectations import Expectation
 from optrack.model.findings import Question, SavedFinding
-from optrack.model.flips import inputs_differ
 from optrack.model.known import KnownIndex, KnownIssue, joined, joined_owners
-from optrack.model.results import Result
-from optrack.model.runs import SIDE_PURPOSES, Run
-from optrack.store import findings, results, runs
+from optrack.model.observations import Line, LoggedRun, Sighting
+from optrack.model.runs import Run
+from optrack.model.waivers import after_pass
+from optrack.store import findings, log
 from optrack.store.database import Db
 
-#: Worst first. `passing` is no proof of a fix: the failure was flaky, or the inputs have changed.
+#: Worst first. `passing` is no proof of a fix: the failure was flaky, or the inputs or the stack were others.
 State = Literal["came back", "failing", "passing", "fixed", "never failed"]
 STATES: tuple[State, ...] = get_args(State)
-_MOST_LOOKED_UP = 2_000
-#: One case's results, oldest first and without its skips.
-History = Sequence[tuple[Run, Result]]
 
 
 @dataclass(frozen=True)
@@ -86,49 +81,53 @@ class Ticket:
         return list(dict.fromkeys(filter(None, (saved.finding.workaround for saved in self.findings))))
 
 
-class _Turn(NamedTuple):
+class Turn(NamedTuple):
     state: State
     run: Run
     before: Run | None
 
 
-class _Course(NamedTuple):
-    """What became of one case on one device model, under one variant."""
+class Course(NamedTuple):
+    """What became of one case in one line of runs."""
 
-    first: _Turn
-    now: _Turn
+    first: Turn
+    now: Turn
+    last_failure: Sighting
     last_run: Run
+    #: The runs that show it.
+    evidence: list[Run]
 
 
-def _shows_fix(run: Run, checked: bool) -> bool:
-    """Among checks, a run by hand may have been an experiment."""
-    return not checked or run.accepted or run.purpose == "check" or run.engine == "import"
-
-
-def _course(history: History, first_bad: Run, checked: bool, patterns: Sequence[KnownIssue]) -> _Course:
-    def expected(run: Run) -> bool:
-        return any(pattern.holds_on(run.stack) for pattern in patterns)
-
-    start = next(n for n, (run, _) in enumerate(history) if run.id == first_bad.id)
-    last_good = next((run for run, result in reversed(history[:start]) if result.clean_pass), None)
-    first = now = failing = _Turn("failing", first_bad, last_good)
-    (previous, failure), fixes = history[start], list[Run]()
-    for run, result in history[start + 1 :]:
-        if not result.clean_pass:
+def course_of(
+    history: Sequence[Sighting], is_covered: Callable[[Sighting], bool], expects: Callable[[Run], bool] = lambda _: True
+) -> Course | None:
+    """From its first failure that is covered. `expects` tells the runs within the ticket's versions."""
+    start = next((n for n, each in enumerate(history) if not each.seen.result.clean_pass and is_covered(each)), None)
+    if start is None:
+        return None
+    last_good = next((each.logged.run for each in reversed(history[:start]) if each.seen.result.clean_pass), None)
+    first = now = failing = Turn("failing", history[start].logged.run, last_good)
+    held, failure, previous, fixes, ended = Expectation(), history[start], first.run, list[Run](), list[Run]()
+    for each in history[start:]:
+        run = each.logged.run
+        if not each.seen.result.clean_pass:
             # Going back into the ticket's versions from outside them is a rollback.
-            came_back = any(expected(fix) or not expected(run) for fix in fixes)
-            now = failing = _Turn("came back", run, previous) if came_back else failing
-            failure, fixes = result, []
-        else:
-            if now is failing:
-                now = _Turn("passing" if failure.flaky or inputs_differ(failure, result) else "fixed", run, previous)
-            if now.state == "fixed" and _shows_fix(run, checked):
-                fixes.append(run)
+            if any(expects(fix) or not expects(run) for fix in fixes):
+                failing, ended = Turn("came back", run, previous), [failure.logged.run, now.run]
+            now, held, failure, fixes = failing, held.after_failure(each), each, []
+        elif held.failures:
+            held = after_pass(held, each)
+            if not held.failures or now is failing:
+                now = Turn("passing" if held.failures else "fixed", run, previous)
+            fixes = [] if held.failures else [run]
+        elif not any(map(expects, fixes)):
+            fixes.append(run)
         previous = run
-    return _Course(first, now, previous)
+    evidence = [*first[1:], *failing[1:], *now[1:], failure.logged.run, *ended]
+    return Course(first, now, failure, previous, list(filter(None, evidence)))
 
 
-def _device_state(courses: dict[Case, _Course]) -> DeviceState:
+def _device_state(courses: dict[Case, Course]) -> DeviceState:
     state = min((course.now.state for course in courses.values()), key=STATES.index)
     turns = sorted((c.now for c in courses.values() if c.now.state == state), key=lambda turn: turn.run.order)
     # A ticket fails from its first case on, and is fixed only with its last.
@@ -137,47 +136,6 @@ def _device_state(courses: dict[Case, _Course]) -> DeviceState:
     failing = tuple(case for case in cases if courses[case].now.state in ("came back", "failing"))
     last_run = max((course.last_run for course in courses.values()), key=lambda run: run.order)
     return DeviceState(state, turn.run, turn.before, last_run, cases, failing)
-
-
-def _histories(db: Db, line: Sequence[Run], cases: Collection[Case]) -> dict[Case, list[tuple[Run, Result]]]:
-    """A log has whole tests where other runs have samples, and each speaks for the other where it can."""
-    histories: dict[Case, list[tuple[Run, Result]]] = defaultdict(list)
-    wanted = {*cases, *(case.test for case in cases)}
-    for run in line:
-        found = {result.case: result for result in results_in(db, run, wanted)}
-        for case in cases:
-            result = found.get(case)
-            if not result and case.is_whole_test and run.complete and run.selection.covers(case):
-                result = result_in(db, run, case)
-            elif not result and (whole := found.get(case.test)) and (whole.clean_pass or whole.where == case):
-                result = whole
-            if result and result.outcome != "skip":
-                histories[case].append((run, result))
-    return histories
-
-
-def _lines(listed: Iterable[Run]) -> dict[object, list[Run]]:
-    """The runs that count, by device model and variant."""
-    lines: dict[object, list[Run]] = defaultdict(list)
-    for run in listed:
-        if run.purpose not in SIDE_PURPOSES:
-            lines[run.setting, run.lane].append(run)
-    return lines
-
-
-def _candidates(db: Db, issues: Sequence[KnownIssue]) -> list[Case] | None:
-    """The stored cases that the patterns could name. None when reading each run's failures is quicker."""
-    # Without the sample, since a whole test goes by the sample that it stopped at.
-    prefixes = {":".join(issue.prefix.split(":")[:2]) for issue in issues}
-    if "" in prefixes:
-        return None
-    cases = list({case for prefix in prefixes for case in results.case_names(db, prefix)})
-    return cases if len(cases) <= _MOST_LOOKED_UP else None
-
-
-def _went_wrong(db: Db, run: Run, cases: list[Case] | None) -> list[Result]:
-    found = results.not_passing(db, run.id) if cases is None else results.of_cases(db, run.id, cases)
-    return [result for result in found if not result.clean_pass and result.outcome != "skip"]
 
 
 def _findings(db: Db, index: KnownIndex) -> dict[str, list[SavedFinding]]:
@@ -198,41 +156,69 @@ def _findings(db: Db, index: KnownIndex) -> dict[str, list[SavedFinding]]:
     return by_ticket
 
 
+def _is_about(issue: KnownIssue, case: Case) -> bool:
+    """Whether the pattern was written for a case that it names, or reaches beyond those that it was."""
+    if issue.covers_nothing or any("cases" in opening.wide for opening in issue.openings):
+        return True
+    own = issue.written_for
+    return case in own or case.test in own or (case.is_whole_test and any(each.test == case for each in own))
+
+
+class _Followed(NamedTuple):
+    #: By line and case.
+    courses: dict[Line, dict[Case, Course]]
+    #: Its cases' results in every line.
+    histories: list[list[Sighting]]
+
+
+def _follow(db: Db, issues: Sequence[KnownIssue]) -> dict[str, _Followed]:
+    """By ticket."""
+    if not issues:
+        return {}
+    written, index = log.read(db), KnownIndex(issues)
+    named: dict[str, dict[Case, dict[KnownIssue, None]]] = defaultdict(lambda: defaultdict(dict))
+    for seen in written.gone_wrong():
+        for issue in index.naming(seen.result.where):
+            if issue.covers_symptom(seen.result.symptom) and _is_about(issue, seen.result.case):
+                named[issue.issue][seen.result.case][issue] = None
+    histories = log.Histories(written, set().union(*named.values()), with_relatives=True)
+    lines: dict[Line, list[LoggedRun]] = defaultdict(list)
+    for logged in written.runs:
+        lines[logged.line].append(logged)
+
+    def course(history: list[Sighting], patterns: Iterable[KnownIssue]) -> Course | None:
+        return course_of(
+            history,
+            lambda each: any(pattern.covers(each.seen.result, each.logged.run.stack) for pattern in patterns),
+            lambda run: any(pattern.holds_on(run.stack) for pattern in patterns),
+        )
+
+    followed = {}
+    for ticket, cases in named.items():
+        by_place = {(line, case): histories.of(case, among) for line, among in lines.items() for case in cases}
+        courses: dict[Line, dict[Case, Course]] = defaultdict(dict)
+        for (line, case), history in by_place.items():
+            if found := course(history, cases[case]):
+                courses[line][case] = found
+        failed = set().union(*courses.values())
+        followed[ticket] = _Followed(courses, [history for (_, case), history in by_place.items() if case in failed])
+    return followed
+
+
 def follow(db: Db, issues: Sequence[KnownIssue]) -> list[Ticket]:
     """The tickets that these patterns make up, worst first."""
-    index = KnownIndex(issues)
-    naming, candidates = cache(index.naming), _candidates(db, issues)
-    lines = _lines(runs.listed(db) if issues else [])
-    # By ticket, line and case.
-    first_bad: dict[str, dict[object, dict[Case, Run]]] = defaultdict(lambda: defaultdict(dict))
-    for key, line in lines.items():
-        for run in line:
-            for result in _went_wrong(db, run, candidates):
-                for issue in naming(result.where):
-                    if issue.covers_symptom(result.symptom) and issue.holds_on(run.stack):
-                        first_bad[issue.issue][key].setdefault(result.case, run)
-    cases = {ticket: {case for firsts in by_line.values() for case in firsts} for ticket, by_line in first_bad.items()}
-    histories = {key: _histories(db, line, set().union(*cases.values())) for key, line in lines.items() if cases}
-    found = _findings(db, index) if issues else {}
+    followed, found = _follow(db, issues), _findings(db, KnownIndex(issues)) if issues else {}
 
     def ticket_of(name: str, patterns: list[KnownIssue]) -> Ticket:
-        states, firsts = [], []
-        for key, by_case in ((key, first_bad[name][key]) for key in lines if key in first_bad[name]):
-            checked = any(run.purpose == "check" for run in lines[key])
-            courses = {
-                case: _course(
-                    histories[key][case], run, checked, [p for p in naming(case) if p.issue == name] or patterns
-                )
-                for case, run in by_case.items()
-            }
-            states.append(_device_state(courses))
-            firsts += [course.first for course in courses.values()]
-        named = tuple(sorted(cases.get(name, ()), key=sort_key))
-        states += _spared([[history.get(case, []) for case in named] for history in histories.values()], states)
+        courses, histories = followed.get(name, _Followed({}, []))
+        states = list(map(_device_state, courses.values()))
+        states += _spared(histories, states)
         states.sort(key=lambda state: (STATES.index(state.state), state.device))
+        firsts = (course.first for by_case in courses.values() for course in by_case.values())
         first = min(firsts, key=lambda turn: (turn.run.order, turn.before is None), default=None)
         bad, good = (first.run, first.before) if first else (None, None)
-        return Ticket(tuple(patterns), named, bad, good, tuple(states), tuple(found.get(name, ())))
+        cases = tuple(sorted(set().union(*courses.values()), key=sort_key))
+        return Ticket(tuple(patterns), cases, bad, good, tuple(states), tuple(found.get(name, ())))
 
     by_ticket = defaultdict(list)
     for issue in issues:
@@ -241,63 +227,27 @@ def follow(db: Db, issues: Sequence[KnownIssue]) -> list[Ticket]:
     return sorted(tickets, key=lambda ticket: ((*STATES, None).index(ticket.state), ticket.id))
 
 
-def _spared(lines: Iterable[Iterable[History]], hit: Sequence[DeviceState]) -> list[DeviceState]:
+def _spared(histories: Iterable[Sequence[Sighting]], hit: Sequence[DeviceState]) -> list[DeviceState]:
     """The other device models, on which the ticket's cases have run and always passed."""
-    seen: dict[object, list[tuple[Run, Result]]] = defaultdict(list)
+    seen: dict[object, list[Sighting]] = defaultdict(list)
     left_out = {state.since.setting[:2] for state in hit}
-    for history in (history for line in lines for history in line if history):
-        if (model := history[0][0].setting[:2]) not in left_out:
+    for history in filter(None, histories):
+        if (model := history[0].logged.line[:2]) not in left_out:
             seen[model] += history
     passing = (
-        sorted((run for run, _ in history), key=lambda run: run.order)
+        sorted((each.logged for each in history), key=lambda logged: logged.order)
         for history in seen.values()
-        if all(result.clean_pass for _, result in history)
+        if all(each.seen.result.clean_pass for each in history)
     )
-    return [DeviceState("never failed", ran[0], None, ran[-1]) for ran in passing]
+    return [DeviceState("never failed", ran[0].run, None, ran[-1].run) for ran in passing]
 
 
-def _fixes(history: History, counts: Callable[[Run], bool]) -> list[list[int]]:
-    """By position: each steady failure that was fixed, the pass after it, the pass that counts, and any return."""
-    failed = [n for n, (_, result) in enumerate(history) if not result.clean_pass]
-    fixes = []
-    for failure, back in zip(failed, [*failed[1:], len(history)], strict=True):
-        fix = next((n for n in range(failure + 1, back) if counts(history[n][0])), None)
-        if fix and not history[failure][1].flaky:
-            fixes.append([failure, failure + 1, fix, *([back - 1, back] if back < len(history) else [])])
-    return fixes
-
-
-def _telling_runs(history: History, issue: KnownIssue, checked: bool) -> set[int]:
-    """Without these the ticket would tell another story, or cover a failure that it has stopped covering."""
-    failed = [n for n, (_, result) in enumerate(history) if not result.clean_pass]
-    if not failed:
-        return set()
-    first = next(
-        (n for n in failed if issue.covers_symptom(history[n][1].symptom) and issue.holds_on(history[n][0].stack)), 0
-    )
-    written_for = max((n for n in failed if issue.came_after(history[n][0])), default=failed[0])
-    kept = [first - 1, first, written_for, failed[-1], failed[-1] + 1]
-    ended_cover = _fixes(history, partial(shows_fix_of, issue))[:1]
-    for fix in (*ended_cover, *_fixes(history, partial(_shows_fix, checked=checked))[-2:]):
-        kept += fix
-    return {history[n][0].id for n in kept if 0 <= n < len(history)}
-
-
-def evidence(db: Db, issues: Sequence[KnownIssue], listed: Sequence[Run]) -> dict[int, str]:
-    """By run id, a ticket that needs the run."""
-    lines = list(_lines(listed if issues else []).values())
-    counted = [run for run in listed if run.purpose not in SIDE_PURPOSES]
-    # A check also looks back at the runs that name no stack.
-    wider = ([run for run in counted if line[-1].shares_setting(run)] for line in lines)
-    needed: dict[int, str] = {}
-    for line in {tuple(run.id for run in line): line for line in (*lines, *wider) if line}.values():
-        naming = cache(KnownIndex(issue for issue in issues if issue.holds_on_device(line[0].stack)).naming)
-        named: dict[Case, dict[KnownIssue, None]] = defaultdict(dict)
-        for result in (result for run in line for result in _went_wrong(db, run, None)):
-            for issue in naming(result.where):
-                named[result.case][issue] = None
-        checked = any(run.purpose == "check" for run in line)
-        for case, history in _histories(db, line, named).items():
-            for issue in named[case]:
-                needed |= dict.fromkeys(_telling_runs(history, issue, checked), issue.issue)
-    return needed
+def evidence(db: Db, issues: Sequence[KnownIssue]) -> dict[int, str]:
+    """By run id, a ticket whose story the run shows. No verdict needs it, but a bug report does."""
+    return {
+        run.id: ticket
+        for ticket, followed in _follow(db, issues).items()
+        for by_case in followed.courses.values()
+        for course in by_case.values()
+        for run in course.evidence
+    }

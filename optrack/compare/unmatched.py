@@ -1,100 +1,119 @@
-"""What becomes of the cases that have a result in only one of two runs."""
+"""What becomes of the cases that today's run has and the base has not, or that it lacks."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 
-from optrack.compare.precedents import Precedents, implied_pass
+from optrack.compare.accepted import Accepted
 from optrack.compare.whole_tests import pair_whole_tests
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.spellings import same_tests
+from optrack.model.verdict import Gap
 from optrack.store import results, runs
 from optrack.store.database import Db
 
-#: Before and after. A side is None when its run selected the case and did not find it.
+#: The base's result and today's. Today's is None when the run selected the case and did not find it.
 Pair = tuple[Result | None, Result | None]
 
 
-class Unmatched(NamedTuple):
+@dataclass
+class Unmatched:
     #: Those that can be judged after all.
-    pairs: list[Pair]
+    pairs: dict[Case, Pair] = field(default_factory=dict)
+    #: By today's name, the name under which a case was known.
+    renamed: dict[Case, Case] = field(default_factory=dict)
+    #: Those that an import should have had.
+    gaps: dict[Case, Gap] = field(default_factory=dict)
     #: How many are not compared, and the bad ones among those of the new run.
-    not_compared: int
-    failures: list[Result]
-    added: list[Case]
-    dropped: list[Case]
+    not_compared: int = 0
+    failures: list[Result] = field(default_factory=list)
+    added: list[Case] = field(default_factory=list)
+    dropped: list[Case] = field(default_factory=list)
 
 
-def match_the_rest(db: Db, base: Run, new: Run, precedents: Precedents | None) -> Unmatched:
-    """With precedents, a case that the base lacks is held to its last accepted result, or else has to pass."""
+def implied_pass(db: Db, run: Run, case: Case) -> Result | None:
+    """A worker's exit and the loading of a test file have a result only when they go wrong."""
+    if case.is_test:
+        return None
+    # The cases that a quick check left out may be the ones that spoil an exit.
+    seen_whole = run.complete and not run.options.quick
+    went_well = seen_whole if case == EXIT_CASE else bool(results.starting_with(db, run.id, f"{case}::"))
+    return Result(case, "pass") if went_well else None
+
+
+def match_the_rest(
+    db: Db, base: Run, new: Run, accepted: Accepted | None, lacking: Collection[Case], gating: bool
+) -> Unmatched:
+    """`lacking` has expectations and no result today. When gating, a case that has no expectation has to pass."""
     lone_base, lone_new = results.only_in(db, base.id, new.id), results.only_in(db, new.id, base.id)
     found_base, found_new = set(runs.found(db, base.id)), set(runs.found(db, new.id))
     whole, lone_base, lone_new = pair_whole_tests((base, lone_base, found_base), (new, lone_new, found_new))
+    rest = Unmatched({after.case: (before, after) for before, after in whole})
+    in_base, in_new = ({result.case: result for result in side} for side in (lone_base, lone_new))
+    lost = dict.fromkeys(lacking if accepted else in_base)
     if "import" in (base.engine, new.engine):
-        respelled, lone_base, lone_new = _pair_spellings(lone_base, lone_new)
-        whole += respelled
-    pairs: list[Pair] = list(whole)
-    gone_from_base, gone_from_new = _gone_from(db, base, found_base, new), _gone_from(db, new, found_new, base)
+        # An import may know less of a test's path than the other run.
+        today = found_new if accepted else in_new
+        rest.renamed = {Case(name): Case(old) for old, name in same_tests(lost, today).items() if name in today}
+        for name, old in rest.renamed.items():
+            lost.pop(old, None)
+            if name in in_new:
+                rest.pairs[name] = in_base.pop(old, None), in_new.pop(name)
 
-    left_base, left_new = [], []
-    for result in lone_base:
-        if (result.bad or result.flaky) and (passed := implied_pass(db, new, result.case)):
-            pairs.append((result, passed))
+    # What a filter of the user's own leaves out is not in the scope, unless the same filter once took it in.
+    unfiltered = not new.filters or (not accepted and new.filters == base.filters)
+    own = set(accepted.lacking(with_the_same_filters=True)) if accepted and new.filters else set()
+    is_gone = _gone_from(db, new, found_new, base, lambda case: unfiltered or case in own)
+    undeclared = new.engine == "import" and not new.options.covers
+    for case in lost:
+        before = in_base.get(case)
+        if passed := implied_pass(db, new, case):
+            rest.pairs[case] = before, passed
         # A worker's exit is no case that a run could find, so it cannot vanish.
-        elif result.case != EXIT_CASE and gone_from_new(result.case):
-            pairs.append((result, None))
-        else:
-            left_base.append(result.case)
-    back = [r.case for r in lone_new if (r.bad or r.flaky) and r.case.is_test and gone_from_base(r.case)]
-    returning = precedents.last_accepted(back) if precedents else {}
-    for result in lone_new:
-        if result.case == EXIT_CASE:
-            pairs.append((implied_pass(db, base, result.case), result))
-        elif gone_from_base(result.case):
-            pairs.append((returning.get(result.case), result))
+        elif case != EXIT_CASE and is_gone(case):
+            rest.pairs[case] = before, None
+        elif undeclared and case.is_test and (accepted or _ran(before)) and case.test not in found_new:
+            rest.gaps[case] = Gap(case, f"{new.title} has no result for it, and was not imported with --covers")
+
+    was_gone = _gone_from(db, base, found_base, new, lambda case: not base.filters or base.filters == new.filters)
+    expected = set(accepted.log.names(accepted.cases & accepted.log.bits(in_new))) if accepted else set()
+    left_new = []
+    for case, result in in_new.items():
+        if case == EXIT_CASE:
+            rest.pairs[case] = implied_pass(db, base, case), result
+        elif case in expected or was_gone(case) or (gating and (result.bad or result.flaky)):
+            rest.pairs[case] = None, result
         else:
             left_new.append(result)
-    added = [r.case for r in left_new if r.case not in found_base and r.case.is_test]
-
-    if precedents:
-        # A budget leaves cases out of the baseline, and they can vanish too.
-        left_out = found_base - set(runs.plan(db, base.id)) if base.options.coverage else set()
-        lost = list(filter(gone_from_new, left_out - set(runs.deselected(db, base.id))))
-        accepted = precedents.last_accepted([*lost, *(result.case for result in left_new)])
-        pairs += [(accepted[case], None) for case in lost if case in accepted]
-        judged = {result.case for result in left_new if result.case in accepted or result.bad or result.flaky}
-        pairs += [(accepted.get(result.case), result) for result in left_new if result.case in judged]
-        left_new = [result for result in left_new if result.case not in judged]
 
     unfinished = [run for run in (base, new) if not run.complete]
-    reached = {result.case for run in unfinished for result in results.of_run(db, run.id)}
-    reached |= {side.case for pair in pairs for side in pair if side} if unfinished else set()
+    reached = {result.case for run in unfinished for result in results.of_run(db, run.id)} | rest.pairs.keys()
     unreached = {case for run in unfinished for case in runs.plan(db, run.id)} - reached
-    count = len({*left_base, *(result.case for result in left_new), *unreached})
-    dropped = [case for case in left_base if case not in found_new and case != EXIT_CASE]
-    return Unmatched(pairs, count, [result for result in left_new if result.bad], added, dropped)
+    left_base = [case for case in in_base if case not in rest.pairs]
+    rest.not_compared = len({*left_base, *(result.case for result in left_new), *unreached, *rest.gaps})
+    rest.failures = [result for result in left_new if result.bad]
+    rest.added = [case for case in in_new if case not in found_base and case.is_test and not was_gone(case)]
+    rest.dropped = [case for case in left_base if case not in found_new and case != EXIT_CASE]
+    return rest
 
 
-def _pair_spellings(
-    base: list[Result], new: list[Result]
-) -> tuple[list[tuple[Result, Result]], list[Result], list[Result]]:
-    """An import may know less of a test's path than the other run. The pairs, and what is left on each side."""
-    before, after = ({result.case: result for result in side} for side in (base, new))
-    names = same_tests(before, after)
-    pairs = [(before.pop(Case(old)), after.pop(Case(name))) for old, name in names.items() if name in after]
-    return pairs, list(before.values()), list(after.values())
+def _ran(result: Result | None) -> bool:
+    return result is not None and result.outcome != "skip"
 
 
-def _gone_from(db: Db, run: Run, found: set[Case], other: Run) -> Callable[[Case], bool]:
-    """Tells the cases of the other run that this run selected and did not find."""
+def _gone_from(
+    db: Db, run: Run, found: set[Case], other: Run, was_wanted: Callable[[Case], bool]
+) -> Callable[[Case], bool]:
+    """Tells the cases that this run selected and did not find. `was_wanted` tells them among the deselected."""
     # What an import selected is inferred from its files, which holds only against reports of the same job.
     inferred = run.engine == "import" and other.engine != "import" and "*" not in run.selection.patterns
-    if inferred or not (run.complete or runs.has_plan(db, run.id)):
+    pruned = run.finished_cases and not found
+    if inferred or pruned or not (run.complete or runs.has_plan(db, run.id)):
         return lambda case: False
-    if run.options.args == other.options.args and run.engine == other.engine:
-        # The user asked for the same tests, so it was the suite or the shell that left these out.
-        found = found.difference(runs.deselected(db, run.id))
+    if run.engine == other.engine:
+        # It was then the suite or the shell that left these out.
+        found = found.difference(case for case in runs.deselected(db, run.id) if was_wanted(Case(case)))
     # Where one side has a whole test and the other its samples, the test has gone nowhere.
     tests_found = {case.test for case in found}
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, get_args
 from optrack.model.cases import Case
 from optrack.model.known import KnownIssue
 from optrack.model.results import PASSING, Result
+from optrack.model.runs import Run
 
 #: Worst first.
 Change = Literal["regressed", "changed", "vanished", "flaky", "appeared", "fixed", "drift"]
@@ -15,8 +16,9 @@ class Worsening(NamedTuple):
     """Why a failure that was accepted or known fails the check all the same."""
 
     name: Literal[
-        "came back", "much worse", "always fails", "fails alone", "fails earlier", "fails in a new way", "past a limit"
-    ]
+        "came back", "much worse", "always fails", "fails alone", "fails earlier", "fails in a new way", "past a limit",
+        "stands",
+    ]  # fmt: skip
     detail: str
 
 
@@ -34,8 +36,9 @@ class Flip(NamedTuple):
     worse: Worsening | None = None
     #: The known issue that names the case and no longer covers it.
     lapsed: KnownIssue | None = None
-    #: For a case that was flaky: this many attempts that agree show that it no longer is. Else 0.
-    attempts_wanted: int = 0
+    #: The runs that `before` and `after` come from, where those are not the two that are compared.
+    since: Run | None = None
+    found_in: Run | None = None
 
     @property
     def blocking(self) -> bool:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from optrack.model.kernel_changes import SPILL_FIGURES, Event, difference
-from optrack.model.kernels import Kernel
+from optrack.model.kernel_changes import SPILL_FIGURES, Event, difference, spills
+from optrack.model.kernels import Kernel, Stats
+from optrack.model.runs import Run
 
 FAILING_EVENTS: tuple[Event, ...] = ("first_spill", "register_mode", "simd")
 
@@ -31,9 +32,15 @@ class Built(NamedTuple):
     #: The version of the vendor's compiler, if it is known.
     compiler: str | None
     run: str
+    #: It was accepted with --force.
+    forced: bool = False
 
     def same_compiler(self, other: "Built") -> bool:
         return self.compiler is not None and self.compiler == other.compiler
+
+
+def compiler_of(run: Run) -> str | None:
+    return run.stack.get("igc") or run.stack.get("ptxas")
 
 
 class Excess(NamedTuple):
@@ -49,12 +56,40 @@ def excesses(accepted: Sequence[Built], now: Built, limits: Limits) -> list[Exce
     """`accepted` is oldest first, and ends with the baseline's.
 
     Held only to the newest, a kernel could grow by just under its limit each week. So every accepted build binds,
-    back to the last one that was accepted although it was past a limit.
+    back to the last one that was forced although it was past a limit.
     """
     terms: list[Built] = []
     for built in accepted:
-        terms = [built] if any(_past(term, built, limits) for term in terms) else [*terms, built]
+        loosens = built.forced and any(_past(t, built, limits) or why_unchecked(t, built, limits) for t in terms)
+        terms = [built] if loosens else [*terms, built]
     return next(filter(None, (_past(term, now, limits) for term in reversed(terms))), [])
+
+
+def why_unchecked(then: Built, now: Built, limits: Limits) -> str | None:
+    """Why one of the limits cannot be applied to these two builds of a kernel."""
+    old, new = then.kernel.stats or Stats(), now.kernel.stats or Stats()
+    wanted = {
+        "max_code_growth": limits.max_code_growth is not None and None in (old.code_bytes, new.code_bytes),
+        "max_spill_growth": limits.max_spill_growth is not None and None in (spills(old), spills(new)),
+        "fail_on": "first_spill" in limits.fail_on and None in (spills(old), spills(new)),
+    }
+    if lacking := [limit for limit, unknown in wanted.items() if unknown]:
+        return f"{lacking[0]} needs a figure that {then.run} or {now.run} does not have"
+    found = difference(then.kernel, now.kernel, now.same_compiler(then))
+    if found and found.spills_not_compared and limits.max_spill_growth is not None:
+        return f"max_spill_growth cannot be applied, as {then.run} and {now.run} give spills in different units"
+    return None
+
+
+def binds_no_more(then: Built, now: Built) -> bool:
+    """Whether any build that is within the limits of the first is within those of the second too."""
+    old, new = then.kernel.stats, now.kernel.stats
+    found = difference(then.kernel, now.kernel, now.same_compiler(then))
+    if old is None or new is None or found is None:
+        return new is None or old == new
+    better = any(measure.after < measure.before for measure in found.measures)
+    newly_known = any(before is None and after is not None for before, after in zip(old, new, strict=True))
+    return not (better or newly_known or found.events or found.spills_not_compared)
 
 
 def _past(then: Built, now: Built, limits: Limits) -> list[Excess]:

@@ -1,7 +1,7 @@
 """Pairs the kernels of two runs: by hash, then by case and name."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from optrack.model.cases import Case
@@ -51,6 +51,13 @@ def pair_up(base: RunKernels, new: RunKernels) -> dict[IdPair, list[Case]]:
         olds, news = {old for old, _ in pairs}, {key for _, key in pairs}
     pairs |= {(key, None): use.cases for key, use in base.uses.items() if key not in olds}
     return pairs | {(None, key): use.cases for key, use in new.uses.items() if key not in news}
+
+
+def counterparts(then: Sequence[Kernel], now: Sequence[Kernel]) -> list[Kernel | None]:
+    """For each of a case's kernels, the one that it had in another run."""
+    old, new = (RunKernels({k.case: KernelUse(k, [Case("")]) for k in side}, {}) for side in (then, now))
+    paired = {key: old.uses[was].kernel for was, key in reversed(pair_up(old, new)) if was and key}
+    return [paired.get(kernel.case) for kernel in now]
 
 
 def _hash(key: Case) -> str:

@@ -3,15 +3,34 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from optrack.model.cases import Case, glob_matches, is_glob
 from optrack.model.node_patterns import Node, parse_node_pattern
 from optrack.model.results import PASSING, Result
-from optrack.model.runs import Run, now
+from optrack.model.runs import now
 from optrack.model.stack import Stack, version_key
 
 #: Starts a pattern that is a regular expression over the whole case id.
 REGEX_PREFIX = "re:"
+#: How a pattern reaches beyond what it was written for: to other cases, to other device models, to a case's first
+#: failure whatever that is, and to further kinds of failure in a case that it covers already.
+Reach = Literal["cases", "devices", "failures", "kinds"]
+OF_A_SKIP_LIST: frozenset[Reach] = frozenset({"cases", "devices", "failures"})
+
+
+class Opening(NamedTuple):
+    """What a pattern was written for, when it was added or last reopened."""
+
+    #: In microseconds.
+    at: int = 0
+    #: Each failure as its case, the key of its run, and its observation's text.
+    failures: tuple[tuple[str, str, str], ...] = ()
+    #: A wildcard widens the cases, --device the devices, and --kind the failures and their kinds.
+    wide: frozenset[Reach] = frozenset()
+    #: By key, the description of each of those runs that is not in the log, being incomplete.
+    runs: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -31,18 +50,31 @@ class KnownIssue:
     note: str | None = None
     id: int = 0
     created: str = field(default_factory=now)
-    #: When it was added or last reopened, and the id of the newest run at that time.
+    #: When it was added or last reopened.
     opened: str = field(default_factory=now)
-    opened_after: int = 0
     owner: str | None = None
-
-    def came_after(self, run: Run) -> bool:
-        """Whether the user can have seen that run. An import has an old date, and a merged run a new id."""
-        return run.id <= self.opened_after and run.started <= self.opened
+    #: Hosts that opened it without knowing of each other each keep their own.
+    openings: tuple[Opening, ...] = field(default=(Opening(wide=OF_A_SKIP_LIST),), compare=False, repr=False)
+    #: Its names in the log. It has several once like patterns have become one.
+    uids: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def is_literal(self) -> bool:
         return not is_glob(self.pattern) and not self.pattern.startswith(REGEX_PREFIX)
+
+    @property
+    def has_wildcard(self) -> bool:
+        test = self.is_literal and parse_node_pattern(self.pattern)
+        return not self.is_literal or bool(test and test.regex is not None)
+
+    @cached_property
+    def written_for(self) -> frozenset[Case]:
+        """The cases that were failing when it was opened."""
+        return frozenset(Case(case) for opening in self.openings for case, *_ in opening.failures)
+
+    @property
+    def covers_nothing(self) -> bool:
+        return not any(opening.failures or "failures" in opening.wide for opening in self.openings)
 
     @property
     def shorter_paths(self) -> list[str]:
@@ -69,7 +101,9 @@ class KnownIssue:
 
     def covers_symptom(self, symptom: str) -> bool:
         """One that names no kind of failure covers all."""
-        return not self.symptoms or symptom in self.symptoms
+        # Format 2 marked a vanished case by the pass that it had been.
+        vanished = symptom == "skip" and not PASSING.isdisjoint(self.symptoms)
+        return not self.symptoms or symptom in self.symptoms or vanished
 
     def covers(self, result: Result, stack: Stack) -> bool:
         return self.names(result.where) and self.covers_symptom(result.symptom) and self.holds_on(stack)
@@ -86,8 +120,9 @@ class KnownIssue:
 
     def describe_limits(self) -> str:
         versions = self.stack_field and f"{self.stack_field} {self.low or ''}..{self.high or ''}"
-        # A pass is marked only when it is flaky or has gone missing.
-        symptoms = dict.fromkeys("vanished or flaky" if symptom in PASSING else symptom for symptom in self.symptoms)
+        # A pass is marked only when it is flaky or, in an older database, has gone missing.
+        names = {"skip": "vanished", **dict.fromkeys(PASSING, "vanished or flaky")}
+        symptoms = ["no failure yet"] if self.covers_nothing else dict.fromkeys(names.get(s, s) for s in self.symptoms)
         return ", ".join(filter(None, ["/".join(symptoms), self.device, versions]))
 
 

@@ -112,4 +112,4 @@ class Quick:
     #: The launches that failed, crashed or hung. Their cases did run.
     failed: int = 0
     #: There were limits on kernels, and a case ran unless its kernels were rebuilt with the baseline's statistics.
-    held_to_limits: int = False
+    held_to_limits: bool = False

@@ -1,20 +1,25 @@
 """A run: one stack, one variant, a planned set of cases."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
+from functools import cached_property
 from typing import Any, Literal
 
 from optrack.model.results import BAD, OUTCOMES
 from optrack.model.run_options import RunOptions
 from optrack.model.selection import Selection
 from optrack.model.stack import LAYER_OF, Changes, Stack, import_changes, short_value, stack_changes
-from optrack.model.variant import Variant, show_value
+from optrack.model.text import digest, hex_digest
+from optrack.model.variant import Variant, show_value, without_unread
 
 Engine = Literal["builtin", "pytorch", "pytest", "lit", "script", "recompile", "replay", "import"]
 Purpose = Literal["run", "check", "bisect", "follow-up"]
 #: Runs that answer a question about another run. They are never `latest` or a baseline.
 SIDE_PURPOSES = ("bisect", "follow-up")
+#: The options of pytest and lit that leave tests out.
+_FILTER = re.compile(r"-[km]|--(deselect|lf|last-failed|sw|stepwise|filter|max-tests|run-shard|skip-from-file)")
 
 
 def days_ago(days: float) -> str:
@@ -70,9 +75,10 @@ class Run:
 
     @property
     def title(self) -> str:
-        return f"run {self.id}" + (f" ({self.label})" if self.label else "")
+        name = f"run {self.id}" if self.id else f"a pruned run of {self.started[:10]}"
+        return name + (f" ({self.label})" if self.label else "")
 
-    @property
+    @cached_property
     def setting(self) -> tuple[str | None, str | None, str]:
         """The device model and the variant. A suite's own variables count only when they were given on purpose."""
         env = {name: value for name, value in self.variant.env.items() if name not in self.options.ambient}
@@ -95,22 +101,51 @@ class Run:
         """A shard can also be held against a run of the whole set."""
         return self.baseline_key[:4] == run.baseline_key[:4] and self.options.shard in (None, run.options.shard)
 
-    def follows(self, other: "Run") -> bool:
-        """Whether what was accepted in the other run holds for this one. An import has no set of its own."""
-        same_set = self.selection.key == other.selection.key or self.engine == other.engine == "import"
-        return same_set and self.shares_setting(other)
+    @property
+    def suite(self) -> tuple[str, ...]:
+        """Runs of one suite share their cases' expectations. A script with other arguments is another suite."""
+        if self.engine == "script":
+            return self.engine, *self.options.args
+        return ("opinfo",) if self.engine in ("builtin", "pytorch") else (self.engine,)
+
+    @property
+    def source(self) -> tuple[str, ...]:
+        """Where the kernels of a recompile, or the launches of a replay, came from."""
+        return tuple(name for name in self.selection.patterns if name.startswith("from "))
+
+    @property
+    def filters(self) -> tuple[str, ...]:
+        """Its arguments, if one of them leaves tests out."""
+        return self.options.args if any(map(_FILTER.match, self.options.args)) else ()
+
+    @property
+    def key(self) -> str:
+        """Its name in the log. Hosts that each join the same shards give the run another uid, and the same key."""
+        shards = sorted(shard.uid for shard in self.options.shards if shard.complete)
+        return f"shards-{hex_digest(digest(' '.join(shards)))}" if shards else self.uid
 
     def with_options(self, **changes: Any) -> "Run":
         return replace(self, options=replace(self.options, **changes))
+
+    def describe_setting(self) -> str:
+        """What tells it from the other runs of its command."""
+        return ", ".join(filter(None, [self.options.arch or self.options.only_arch, self.variant.describe()]))
 
     def describe_counts(self) -> str:
         counts = [f"{self.counts[outcome]:,} {outcome}" for outcome in OUTCOMES if self.counts.get(outcome)]
         return ", ".join(counts) or "no results"
 
+    @property
+    def is_empty_shard(self) -> bool:
+        """An architecture may have too few kernels for every shard to get one."""
+        return bool(self.options.shard and self.options.only_arch and not self.planned)
+
     def why_no_verdict(self) -> str | None:
         if not self.complete:
             reason = f": {self.stopped}" if self.stopped else ""
             return f"{self.title} is incomplete ({self.finished_cases:,} of {self.planned:,} cases){reason}"
+        if self.is_empty_shard:
+            return None
         replayed = self.options.quick and self.options.quick.same
         if self.finished_cases == self.counts.get("skip", 0) and not replayed:
             return f"{self.title} " + ("skipped every case" if self.finished_cases else "ran no case")
@@ -133,7 +168,7 @@ def run_changes(base: Run, new: Run) -> Changes:
 
 def possible_causes(base: Run, new: Run) -> Changes:
     """The changes that can reach a test. A GPU's compilers and runtime take no part in a run on the CPU."""
-    changes = run_changes(base, new)
+    changes = without_unread(run_changes(base, new), base.warnings, new.warnings)
     # A lit suite on the CPU may well be IGC's own.
     if "lit" in (base.engine, new.engine) or not base.stack["device"] == new.stack["device"] == "cpu":
         return changes

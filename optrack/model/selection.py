@@ -99,7 +99,7 @@ class Selection:
         by_op = self._selectors_by_op
         return any(selector.covers(parsed) for selector in (*by_op.get(parsed.op, ()), *by_op["*"]))
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for two runs of the same set. A named set keeps its baseline when its cases are edited."""
         return self.name or json.dumps(sorted({*map(str, self.selectors), *self.patterns}))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from optrack.compare.history import ResultDetails
@@ -91,9 +91,8 @@ def result_documents(db: Db, results: Sequence[Result]) -> list[Document]:
 
 
 def known_document(issue: KnownIssue) -> Document:
-    document = asdict(issue)
+    document = {each.name: getattr(issue, each.name) for each in fields(issue) if each.compare}
     document["kinds"] = list(document.pop("symptoms"))
-    del document["opened_after"]
     return document
 
 
@@ -140,6 +139,9 @@ def review_document(review: Review) -> Document:
         "failing_not_compared": [result.case for result in comparison.lone_failures],
         "added": list(comparison.added),
         "dropped": list(comparison.dropped),
+        "unproven": [{"subject": gap.subject, "reason": gap.reason} for gap in comparison.unproven],
+        "standing_gaps": [{"subject": gap.subject, "reason": gap.reason} for gap in comparison.standing_gaps],
+        "newly_waived": list(comparison.newly_waived),
         "failed_checks": [run.id for run in review.failed_checks],
         "verdict": review.verdict,
         "notes": review.notes,

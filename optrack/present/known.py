@@ -64,7 +64,7 @@ def describe_state(state: DeviceState) -> str:
     return {
         "came back": f"came back in {since}{share}",
         "failing": f"still failing{share}",
-        "passing": f"passes since {since}, but was flaky or had other inputs",
+        "passing": f"passes since {since}, but was flaky, or had other inputs or an older stack",
         "fixed": f"fixed in {since}",
         "never failed": "never failed",
     }[state.state]

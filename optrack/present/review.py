@@ -1,8 +1,8 @@
 """A comparison with all that is said about it. The terminal, the reports and the TUI show the same review."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from optrack.model.findings import SavedFinding
 from optrack.model.flips import Flip
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change
-from optrack.model.stack import COMPARED_FIELDS, stack_changes
+from optrack.model.stack import import_changes, known_for_one, stack_changes
 from optrack.model.text import first_line, listing, plural
 from optrack.present.findings import finding_lines
 from optrack.present.launches import quick_notes, recording_note
@@ -60,8 +60,8 @@ class Review:
     comparison: Comparison
     #: It is shown by the check that made it, which shows its other runs too.
     of_check: bool = False
-    #: By the newest run's id, since a run that settles an attribution may arrive while the TUI shows this.
-    _mixed_runs: dict[int, MixedRuns] = field(default_factory=dict, init=False, compare=False)
+    #: By the base and the newest run's id, since a run that settles an attribution may arrive while the TUI shows this.
+    _mixed_runs: dict[tuple[str, int], MixedRuns] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def base(self) -> Run:
@@ -140,7 +140,7 @@ class Review:
             for r in self.failed_checks
         ]
         notes += [*remarks, *(f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items())]
-        notes += quick_notes(new, bool(comparison.limits)) + self._selection_notes() + self._limit_notes()
+        notes += quick_notes(new, bool(comparison.limits)) + self._selection_notes() + self._gap_notes()
         if (base.options.timed or new.options.timed) and not self.kernels:
             notes += [f"{line}." for line in time_lines(self.kernel_comparison)]
         notes += filter(None, [recording_note(self.db, new) if not new.options.quick else None])
@@ -152,9 +152,10 @@ class Review:
             notes.append(
                 f"The engines differ ({base.engine}, {new.engine}). They may skip other cases, or use other tolerances."
             )
-        if unknown := [name for name in COMPARED_FIELDS if (base.stack[name] is None) != (new.stack[name] is None)]:
+        if unknown := known_for_one(base.stack, new.stack):
             notes.append(f"Only one run recorded these, so they may have changed unseen: {', '.join(unknown)}.")
-        same_stack = not stack_changes(base.stack, new.stack)
+        imports = import_changes(base.options.imported, new.options.imported)
+        same_stack = not stack_changes(base.stack, new.stack) and not imports
         toggled = same_stack and base.variant.changes_to(new.variant)
         if same_stack and not toggled and new.purpose == "check" and base.id != new.id:
             notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")
@@ -170,20 +171,26 @@ class Review:
     def _base_id(self, check: Run) -> int:
         return default_base(self.db, check).id
 
-    def _limit_notes(self) -> list[str]:
-        """A limit that could not be applied must not look like one that was kept."""
-        kernels = self.comparison.kernels
-        if kernels is None:
-            return []
-        notes = slowdown_notes(kernels) if self.comparison.limits.max_slowdown is not None else []
-        if len(kernels.lacking) == 2:
-            return notes
-        if reason := kernels.why_nothing_compared():
-            return [f"The limits on kernels were not applied: {reason}."]
-        if kernels.spills_not_compared and self.comparison.limits.max_spill_growth is not None:
-            count = plural(kernels.spills_not_compared, "kernel")
-            notes.append(f"max_spill_growth was not applied to {count}, whose spills may be in different units.")
-        return notes
+    def _gap_notes(self) -> list[str]:
+        comparison, notes = self.comparison, []
+        for title, gaps in (("Unproven", comparison.unproven), ("Standing gap", comparison.standing_gaps)):
+            by_reason = defaultdict(list)
+            for gap in gaps:
+                by_reason[gap.reason.rstrip(".")].append(gap.subject)
+            notes += [
+                f"{title}: {listing(subjects, _MOST_NAMED)} ({reason})." for reason, subjects in by_reason.items()
+            ]
+        by_ticket = defaultdict(list)
+        for case in comparison.newly_waived:
+            by_ticket[comparison.waived[case].issue].append(case)
+        notes += [
+            f"{ticket} covers for the first time: {listing(cases, _MOST_NAMED)}." for ticket, cases in by_ticket.items()
+        ]
+        return notes + (
+            slowdown_notes(comparison.kernels)
+            if comparison.kernels and comparison.limits.max_slowdown is not None
+            else []
+        )
 
     def _selection_notes(self) -> list[str]:
         comparison, base, new = self.comparison, self.base, self.new
@@ -223,10 +230,12 @@ class Review:
 
     def attribution(self, *flips: Flip) -> Attribution:
         """Which of the differences between the two runs these flips follow."""
-        pair, newest = (self.base, self.new), runs.newest_id(self.db)
-        if newest not in self._mixed_runs:
-            self._mixed_runs[newest] = mixed_runs(self.db, *pair)
-        return attribute(self.db, *pair, flips, self._mixed_runs[newest])
+        # What is expected of a case may go back to before the base.
+        base = flips[0].since or self.base
+        if (key := (base.uid, runs.newest_id(self.db))) not in self._mixed_runs:
+            self._mixed_runs[key] = mixed_runs(self.db, base, self.new)
+        found = attribute(self.db, base, self.new, flips, self._mixed_runs[key])
+        return replace(found, sentence=f"Since {base.title}: {found.sentence}") if base.uid != self.base.uid else found
 
     def findings(self, *flips: Flip) -> list[SavedFinding]:
         """What searches have found out about the side of these flips that fails."""
@@ -256,6 +265,8 @@ class Review:
 
 
 def _failure_word(flip: Flip) -> str:
+    if flip.found_in:
+        return "still failing on this stack"
     if flip.worse and flip.change == "changed":
         return "with a kernel past a limit" if flip.worse.name == "past a limit" else "got worse"
     words = {"flaky": "turned flaky", "changed": "failed in a new way", "appeared": "appeared bad"}

@@ -1,12 +1,11 @@
 """Copies rows from one database into another, where the same content has other ids."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from optrack.store import interned, launches
+from optrack.store import acceptances, interned, launches, log, observing
 from optrack.store.database import Db
-from optrack.store.known import REMOVED
 from optrack.store.results import ATTEMPT_FIELDS, RESULT_FIELDS
 
 _COLUMNS = {
@@ -31,33 +30,10 @@ _SHARED_COLUMNS = {
     "kernel_sets": ("rules", "artifacts", "kernels"),
     "details": ("message", "log_hash", "mismatch_count", "mismatch_total", "max_abs", "max_rel", "elements"),
 }
-_EDITABLE = ("revision", "opened", "opened_after", "reopened", "owner", "owner_edited", "note", "note_edited")
-_ISSUE_COLUMNS = ("pattern", "issue", "ways", "device", "stack_field", "low", "high", "created", *_EDITABLE)
 # Of two results of one case, the higher is kept. A failure is never traded for a pass, and a run that has gone on
 # since it was last merged only ever ranks higher.
 _RANKS = """SELECT case_id, outcome IN ('fail', 'crash', 'timeout') OR flaky, attempts, outcome = 'xpass'
     FROM results WHERE run_id = ?"""
-
-
-def _taken(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
-    """The columns in which the arriving issue outranks ours. Either way round, both databases end with the same."""
-    is_ahead = theirs["revision"] > ours["revision"]
-    older, newer = sorted((ours["revision"], theirs["revision"]))
-    if older % 2 or newer % 2 or newer > older | REMOVED:
-        # What an issue covered, or said, up to its removal is never mixed into one that stands.
-        return list(_EDITABLE) if is_ahead else []
-    taken = ["revision"] if is_ahead else []
-    # If neither was reopened, the one added first holds, or each import of a skip list would forgive what came back.
-    if (theirs["reopened"], ours["opened"]) > (ours["reopened"], theirs["opened"]):
-        taken += ["opened", "opened_after", "reopened"]
-
-    def rank(issue: dict[str, Any], name: str) -> tuple[str, bool, int, str]:
-        # Format 1 kept no time of an edit, and counted them in the revision.
-        return issue[f"{name}_edited"], issue[name] is not None, issue["revision"], issue[name] or ""
-
-    for name in ("owner", "note"):
-        taken += [name, f"{name}_edited"] if rank(theirs, name) > rank(ours, name) else []
-    return taken
 
 
 class Copier:
@@ -123,29 +99,23 @@ class Copier:
         if key is not None and (content := self.source.value("SELECT content FROM texts WHERE hash = ?", [key])):
             self.target.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", [key, content])
 
-    def baselines(self) -> list[tuple[str, str]]:
-        """The source's, as each run's uid and when it was accepted, in that order."""
-        return self.source.rows("SELECT uid, accepted FROM baselines b JOIN runs r ON r.id = run_id ORDER BY b.id")
-
-    def known_issues(self) -> int:
-        """Takes those that are new or were edited, removals included, and says how many."""
-        changed, columns = 0, ", ".join(_ISSUE_COLUMNS)
-        for key, *row in self.source.rows(f"SELECT hash, {columns} FROM known_issues ORDER BY id"):
-            issue = dict(zip(_ISSUE_COLUMNS, row, strict=True))
-            if ours := self.target.rows(f"SELECT {columns} FROM known_issues WHERE hash = ?", [key]):
-                issue = {name: issue[name] for name in _taken(dict(zip(_ISSUE_COLUMNS, ours[0], strict=True)), issue)}
-            if "opened_after" in issue:
-                issue["opened_after"] = self._newest_run_up_to(issue["opened_after"])
-            if not ours:
-                interned.intern(self.target, "known_issues", issue, key)
-            elif issue:
-                changes = ", ".join(f"{name} = ?" for name in issue)
-                self.target.execute(f"UPDATE known_issues SET {changes} WHERE hash = ?", [*issue.values(), key])
-            changed += bool(issue)
-        return changed
-
-    def _newest_run_up_to(self, source_run: int) -> int:
-        """Its id in the target."""
-        seen = self.source.value("SELECT json_group_array(uid) FROM runs WHERE id <= ?", [source_run])
-        newest = "SELECT max(id) FROM runs WHERE uid IN (SELECT value FROM json_each(?))"
-        return int(self.target.value(newest, [seen]) or 0)
+    def log(self, run_ids: Mapping[str, int]) -> None:
+        """Takes the logged runs and the acts that are new. `run_ids` gives, by key, the runs that the target has."""
+        source, target = log.read(self.source), self.target
+        for key, logged in source.by_key.items():
+            if target.value("SELECT 1 FROM logged_runs WHERE key = ?", [key]):
+                # It was logged as it arrived, and was known before that.
+                target.execute("UPDATE logged_runs SET logged = min(logged, ?) WHERE key = ?", [logged.logged, key])
+                continue
+            theirs = observing.ids_in(logged.cases)
+            ours = self._translate("cases", theirs)
+            seen = {each.result.case: each for each in source.observations_in(logged)}
+            cases, run_id = observing.bits(ours[key] or 0 for key in theirs), run_ids.get(logged.run.key)
+            observing.save(target, key, run_id, logged.logged, observing.describe(logged.run), cases, seen)
+        there = {key for (key,) in target.rows("SELECT hash FROM acts")}
+        for act_id, key, *row in self.source.rows("SELECT id, hash, at, kind, subject, details FROM acts"):
+            if key not in there:
+                added = interned.intern(
+                    target, "acts", dict(zip(("at", "kind", "subject", "details"), row, strict=True)), key
+                )
+                acceptances.save_builds(target, added, acceptances.builds_of(self.source, [act_id])[act_id])

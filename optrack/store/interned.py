@@ -13,7 +13,7 @@ from optrack.model.kernels import Kernel
 from optrack.model.results import Artifact, Attempt, Detail, Inputs, Mismatch, Result
 from optrack.model.secrets import mask, shell_secrets
 from optrack.model.text import clipped, digest, printable
-from optrack.store.database import Db
+from optrack.store.connection import Db
 
 MESSAGE_LIMIT = 4_000
 LOG_LIMIT = 32_000

@@ -8,7 +8,7 @@ from optrack.model.kernel_pairs import KernelUse, RunKernels
 from optrack.model.kernels import Kernel
 from optrack.model.runs import Run
 from optrack.store import interned, results, runs
-from optrack.store.database import Db
+from optrack.store.connection import Db
 
 _BATCH = 2_000
 

@@ -1,120 +1,147 @@
-"""Known issues."""
+"""Known issues: the acts that change them, and their ids in this database."""
 
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import count
 
+from optrack.model.acts import IDENTITY, Act, known_issues, notes_of, opening_details
 from optrack.model.errors import InputError, did_you_mean
-from optrack.model.known import KnownIssue, joined, joined_owners
-from optrack.model.runs import now
+from optrack.model.known import KnownIssue, Opening
 from optrack.model.secrets import mask_id
 from optrack.model.text import digest, printable
-from optrack.store import interned, runs
-from optrack.store.database import Db
-
-_COLUMNS = "pattern, issue, ways, device, stack_field, low, high, note, created, opened, opened_after, owner"
-#: An odd revision is a removal. It skips ahead, so that in a merge no edit made elsewhere brings the pattern back.
-REMOVED = 1023
+from optrack.store import acts, interned
+from optrack.store.connection import Db
 
 
-def _identity(issue: KnownIssue) -> dict[str, str | None]:
-    return {
-        "pattern": printable(mask_id(issue.pattern)),
-        "issue": interned.storable(issue.issue),
-        "ways": json.dumps(sorted(issue.symptoms)),
-        "device": issue.device,
-        "stack_field": issue.stack_field,
-        "low": issue.low,
-        "high": issue.high,
-    }
+def _acts(db: Db) -> list[Act]:
+    return acts.listed(db, "add", "reopen", "remove", "move", "owner", "note")
 
 
-def _hash(issue: KnownIssue) -> int:
-    return digest(repr(list(_identity(issue).values())))
-
-
-def _storable(text: str | None) -> str | None:
+def storable(text: str | None) -> str | None:
     return interned.storable((text or "").strip()) or None
 
 
-def _stamp(column: str) -> str:
-    return f"{column} = max(:now, {runs.second_after(column)})"
+def as_stored(issue: KnownIssue) -> KnownIssue:
+    issue = replace(issue, issue=interned.storable(issue.issue), owner=storable(issue.owner), note=storable(issue.note))
+    return replace(issue, pattern=printable(mask_id(issue.pattern)), symptoms=tuple(sorted(issue.symptoms)))
 
 
-def add(db: Db, issue: KnownIssue) -> KnownIssue:
-    """Adding the same issue again changes only its note, unless it had been removed."""
+def _identity(issue: KnownIssue) -> tuple[object, ...]:
+    return tuple(getattr(issue, name) for name in IDENTITY)
+
+
+def _hash(issue: KnownIssue) -> int:
+    """As every format has made it, so that a merge knows a pattern that two hosts have added."""
+    pattern, ticket, symptoms, *limits = _identity(issue)
+    return digest(repr([pattern, ticket, json.dumps(symptoms), *limits]))
+
+
+def write_addition(
+    db: Db, uid: str, issue: KnownIssue, replaces: Sequence[Opening] | None, at: int | None = None
+) -> None:
+    """Without `replaces`, its opening counts only if the pattern is new."""
+    details = {name: getattr(issue, name) for name in (*IDENTITY, "owner", "note")}
+    acts.add(db, "add", uid, details | opening_details(issue.openings[0], replaces), at)
+
+
+def add(db: Db, issues: Iterable[KnownIssue], reopening: bool) -> list[KnownIssue]:
+    """A pattern that is there already gets the new note, and on request the new opening."""
     with db.transaction():
-        opening = {"opened": issue.opened, "opened_after": runs.newest_id(db)}
-        texts = {"owner": _storable(issue.owner), "note": _storable(issue.note)}
-        row = {**_identity(issue), **opening, **texts, "created": issue.created}
-        issue_id = interned.intern(db, "known_issues", row, _hash(issue))
-        if db.value("SELECT revision % 2 FROM known_issues WHERE id = ?", [issue_id]):
-            reopen(db, issue_id)
-            _edit(db, "id", issue_id, owner="", note="")
-        _edit(db, "id", issue_id, note=issue.note)
-    return _select(db, "id = ?", [issue_id])[0]
+        there, taken, uids = {_identity(each): each for each in listed(db)}, {act.subject for act in _acts(db)}, {}
+        for issue in map(as_stored, issues):
+            if (identity := _identity(issue)) in uids:
+                continue
+            if known := there.get(identity):
+                uids[identity] = known.uids[0]
+                if issue.note and issue.note != known.note and (reopening or not known.note):
+                    _set_note(db, [known], issue.note)
+                if reopening:
+                    _reopen(db, known, issue.openings[0])
+                continue
+            uids[identity] = next(uid for n in count() if (uid := f"{_hash(issue)}-{n}") not in taken)
+            write_addition(db, uids[identity], issue, () if reopening else None)
+        return _settled(db, uids.values())
 
 
-def reopen(db: Db, issue_id: int) -> KnownIssue:
-    """From now on the issue stands for its cases' failures as they were last seen."""
-    db.execute(
-        f"""UPDATE known_issues SET revision = revision + revision % 2, opened = :now, opened_after = :newest,
-        {_stamp("reopened")} WHERE id = :id""",
-        {"now": now(), "newest": runs.newest_id(db), "id": issue_id},
-    )
-    return _select(db, "id = ?", [issue_id])[0]
+def _reopen(db: Db, issue: KnownIssue, opening: Opening) -> None:
+    for uid in issue.uids:
+        acts.add(db, "reopen", uid, opening_details(opening, issue.openings))
 
 
-def _edit(db: Db, column: str, key: int | str, **texts: str | None) -> None:
-    """A text that stays as it is keeps its time, or it would win a merge against a real edit."""
-    for name, text in texts.items():
-        if text is not None:
-            db.execute(
-                f"""UPDATE known_issues SET {name} = :text, {_stamp(f"{name}_edited")}
-                WHERE {column} = :key AND revision % 2 = 0 AND nullif({name}, '') IS NOT :text""",
-                {"text": _storable(text), "now": now(), "key": key},
-            )
+def reopen(db: Db, issues: Sequence[tuple[KnownIssue, Opening]]) -> list[KnownIssue]:
+    with db.transaction():
+        for issue, opening in issues:
+            _reopen(db, issue, opening)
+        return _settled(db, [issue.uids[0] for issue, _ in issues])
+
+
+def _set_note(db: Db, issues: Sequence[KnownIssue], text: str | None) -> None:
+    notes = notes_of(_acts(db))
+    for uid in (uid for issue in issues for uid in issue.uids):
+        acts.add(db, "note", uid, {"text": text, "replaces": notes[uid]})
 
 
 def annotate(db: Db, ticket: str, owner: str | None = None, note: str | None = None) -> None:
     """Sets those that are given on all the ticket's patterns; an empty text clears one. It reopens nothing."""
-    _edit(db, "issue", interned.storable(ticket.strip()), owner=owner, note=note)
-
-
-def move(db: Db, issue: KnownIssue, ticket: str) -> KnownIssue:
-    """Gives the pattern to another ticket. It keeps its id and its opening, so it covers no more than before."""
-    moved = replace(issue, issue=interned.storable(ticket))
     with db.transaction():
-        if moved.issue == issue.issue:
-            return issue
-        if already := _select(db, "hash = ? AND revision % 2 = 0", [_hash(moved)]):
-            return _absorb(db, already[0], _select(db, "id = ?", [issue.id])[0])
-        [(old_hash, revision)] = db.rows("SELECT hash, revision FROM known_issues WHERE id = ?", [issue.id])
-        removed = db.value("SELECT revision FROM known_issues WHERE hash = ?", [_hash(moved)]) or 0
-        db.execute("DELETE FROM known_issues WHERE hash = ?", [_hash(moved)])
-        db.execute("UPDATE known_issues SET hash = ? WHERE id = ?", [_hash(moved), issue.id])
-        # To a merge, the old pattern has been removed.
-        db.execute(
-            f"""INSERT INTO known_issues (hash, revision, {_COLUMNS})
-            SELECT ?, ?, {_COLUMNS} FROM known_issues WHERE id = ?""",
-            [old_hash, revision | REMOVED, issue.id],
-        )
-        db.execute(
-            "UPDATE known_issues SET issue = ?, revision = ? WHERE id = ?",
-            [moved.issue, removed + removed % 2, issue.id],
-        )
-    return moved
+        issues = [issue for issue in listed(db) if issue.issue == storable(ticket)]
+        # A text that stays as it is gets no act, or it would win a merge against a real edit.
+        for issue in (issue for issue in issues if owner is not None and issue.owner != storable(owner)):
+            for uid in issue.uids:
+                acts.add(db, "owner", uid, {"text": storable(owner)})
+        _set_note(db, [issue for issue in issues if note is not None and issue.note != storable(note)], storable(note))
+        settle(db)
 
 
-def _absorb(db: Db, kept: KnownIssue, twin: KnownIssue) -> KnownIssue:
-    """Makes one of two like patterns, with the words of both and the later opening."""
-    if (twin.opened_after, twin.opened) > (kept.opened_after, kept.opened):
-        db.execute(
-            f"UPDATE known_issues SET opened = :opened, opened_after = :after, {_stamp('reopened')} WHERE id = :id",
-            {"opened": twin.opened, "after": twin.opened_after, "now": now(), "id": kept.id},
-        )
-    _edit(db, "id", kept.id, owner=joined_owners([kept.owner, twin.owner]), note=joined([kept.note, twin.note]))
-    remove(db, twin.id)
-    return _select(db, "id = ?", [kept.id])[0]
+def move(db: Db, issues: Sequence[KnownIssue], ticket: str) -> str:
+    """Gives the patterns to another ticket, whose name it returns. They cover no more than before."""
+    name = interned.storable(ticket)
+    with db.transaction():
+        for uid in (uid for issue in issues if issue.issue != name for uid in issue.uids):
+            acts.add(db, "move", uid, {"issue": name})
+        settle(db)
+    return name
+
+
+def remove(db: Db, issues: Sequence[KnownIssue]) -> None:
+    with db.transaction():
+        for uid in (uid for issue in issues for uid in issue.uids):
+            acts.add(db, "remove", uid)
+        settle(db)
+
+
+def settle(db: Db) -> None:
+    """Gives each new pattern its id, and brings the table behind `v_known_issues` up to date with the log."""
+    issues, ids = known_issues(_acts(db)), dict(db.rows("SELECT uid, id FROM known_issues"))
+    db.execute("UPDATE known_issues SET stands = 0")
+    new = [(issue.uids[0],) for issue in issues if not ids.keys() & issue.uids]
+    db.execute_many("INSERT INTO known_issues (uid, stands) VALUES (?, 0)", new)
+    db.execute_many(
+        """UPDATE known_issues SET stands = 1, pattern = ?, issue = ?, ways = ?, device = ?, stack_field = ?, low = ?,
+        high = ?, note = ?, created = ?, owner = ? WHERE uid = ?""",
+        [
+            (i.pattern, i.issue, json.dumps(i.symptoms), i.device, i.stack_field, i.low, i.high, i.note, i.created)
+            + (i.owner, min(i.uids, key=lambda uid: (uid not in ids, ids.get(uid, 0))))
+            for i in issues
+        ],
+    )
+
+
+def _settled(db: Db, uids: Iterable[str]) -> list[KnownIssue]:
+    settle(db)
+    by_uid = {uid: issue for issue in listed(db) for uid in issue.uids}
+    return [by_uid[uid] for uid in uids]
+
+
+def listed(db: Db) -> list[KnownIssue]:
+    def read() -> list[KnownIssue]:
+        ids = dict(db.rows("SELECT uid, id FROM known_issues WHERE stands"))
+        # Another process may have written between the two queries.
+        found = (replace(issue, id=ids[uid]) for issue in known_issues(_acts(db)) for uid in issue.uids if uid in ids)
+        return sorted(found, key=lambda issue: issue.id)
+
+    return list(db.remembered("known issues", read))
 
 
 def named(db: Db, which: str, whole_tickets: bool = False) -> list[KnownIssue]:
@@ -127,21 +154,3 @@ def named(db: Db, which: str, whole_tickets: bool = False) -> list[KnownIssue]:
         return [issue for issue in issues if issue.issue in tickets] if whole_tickets else found
     hint = did_you_mean(which, {name for issue in issues for name in (issue.pattern, issue.issue)})
     raise InputError(f"No known issue has the id, pattern or ticket {which!r}; `optrack known list` shows them.{hint}")
-
-
-def listed(db: Db) -> list[KnownIssue]:
-    return _select(db, "revision % 2 = 0", [])
-
-
-def _select(db: Db, where: str, parameters: list[int]) -> list[KnownIssue]:
-    rows = db.rows(
-        f"""SELECT pattern, issue, ways, device, stack_field, low, high, nullif(note, ''), id, created, opened,
-            opened_after, nullif(owner, '')
-        FROM known_issues WHERE {where} ORDER BY id""",
-        parameters,
-    )
-    return [KnownIssue(pattern, issue, tuple(json.loads(symptoms)), *rest) for pattern, issue, symptoms, *rest in rows]
-
-
-def remove(db: Db, issue_id: int) -> None:
-    db.execute("UPDATE known_issues SET revision = revision | ? WHERE id = ?", [REMOVED, issue_id])

@@ -46,7 +46,13 @@ def format_2(connection: sqlite3.Connection) -> None:
     reclassify_stored_failures(connection)
 
 
-STEPS = (format_1, format_2)
+def format_3(connection: sqlite3.Connection) -> None:
+    # Or a secret in a known issue, which is masked as it is carried over, would stay in the file's free pages.
+    connection.execute("PRAGMA secure_delete = ON")
+    _run_script(connection, "format_3.sql")
+
+
+STEPS = (format_1, format_2, format_3)
 
 
 def create(connection: sqlite3.Connection) -> None:

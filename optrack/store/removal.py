@@ -21,12 +21,12 @@ _SPARE_TEXTS = f"""texts WHERE hash NOT IN (
     UNION SELECT json_extract(value, '$[2]') FROM kernel_sets k, json_each(k.artifacts)
         WHERE k.id IN ({_used("kernels_id", f"run_id NOT IN {_LISTED}")})
     UNION {launches.CONTENTS} WHERE l.run_id NOT IN {_LISTED})"""
+#: The names of cases stay, since the log refers to them.
 _STILL_USED = {
     "details": _used("detail_id"),
     "kernel_sets": _used("kernels_id"),
     "inputs": _used("inputs_id"),
     "phrases": f"{_used('cause_id')} UNION SELECT suite_id FROM counts",
-    "cases": "SELECT case_id FROM results UNION SELECT case_id FROM journal",
     "case_lists": " UNION ".join(f"SELECT {n} FROM runs WHERE {n}" for n in ("plan_id", "found_id", "deselected_id")),
 }
 
@@ -55,6 +55,11 @@ def spare_texts(db: Db, old: Collection[int], dropped: Collection[int]) -> tuple
     parameters = {"runs": json.dumps(list(old)), "dropped": json.dumps(list(dropped))}
     count, size = db.rows(f"SELECT count(*), total(length(content)) FROM {_SPARE_TEXTS}", parameters)[0]
     return count, int(size)
+
+
+def recorded(db: Db) -> dict[int, int]:
+    """By run id, how many launches it holds."""
+    return dict(db.rows("SELECT run_id, sum(json_array_length(launches)) AS n FROM launches GROUP BY 1 HAVING n"))
 
 
 def prune(db: Db, old: Collection[int], dropped: Collection[int]) -> None:

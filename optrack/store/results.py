@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from optrack.model.cases import Case, sort_key
 from optrack.model.results import Result, Role
-from optrack.store.database import Db
+from optrack.store.connection import Db
 
 RESULT_FIELDS = Result._fields[1:]
 _DERIVED_FIELDS = ("attempts", "bad_attempts", "order_dependent")
@@ -51,6 +51,10 @@ def not_passing(db: Db, run_id: int) -> list[Result]:
     """Those that are bad, flaky or expected failures."""
     where = f"r.run_id = ? AND (r.outcome IN {_BAD} OR r.outcome = 'xfail' OR r.flaky)"
     return _select(db, "results r CROSS JOIN cases c", where, [run_id])
+
+
+def skipped(db: Db, run_id: int) -> list[Result]:
+    return _select(db, "results r CROSS JOIN cases c", "r.run_id = ? AND r.outcome = 'skip'", [run_id])
 
 
 def expected_to_fail(db: Db, run_id: int) -> list[Result]:
@@ -101,22 +105,6 @@ def history(db: Db, case: str) -> dict[int, Result]:
         [case],
     )
     return {row[0]: _result(case, row[1:]) for row in rows}
-
-
-def last_passes(db: Db, cases: Iterable[str], run_ids: Sequence[int]) -> dict[str, int]:
-    """For each case, the first of these runs in which it passed cleanly."""
-    passes: dict[str, int] = {}
-    remaining = dict(
-        db.rows("SELECT id, name FROM cases WHERE name IN (SELECT value FROM json_each(?))", [_json(cases)])
-    )
-    query = f"""SELECT case_id FROM results WHERE run_id = ? AND case_id IN (SELECT value FROM json_each(?))
-        AND outcome IN {_PASSING} AND NOT flaky"""
-    for run_id in run_ids:
-        if not remaining:
-            break
-        for (case_id,) in db.rows(query, [run_id, _json(remaining)]):
-            passes[remaining.pop(case_id)] = run_id
-    return passes
 
 
 def _json(values: Iterable[Any]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from optrack.model.cases import Case
 from optrack.model.errors import InputError, NoVerdict, did_you_mean
+from optrack.model.known import joined
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import SIDE_PURPOSES, Run, baseline_among, now
 from optrack.model.secrets import mask, mask_values
@@ -16,8 +17,8 @@ from optrack.model.selection import Selection
 from optrack.model.stack import full_stack
 from optrack.model.text import listing
 from optrack.model.variant import Variant
-from optrack.store import interned
-from optrack.store.database import Db
+from optrack.store import interned, observing
+from optrack.store.connection import Db
 
 BASELINE = "baseline"
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
@@ -78,18 +79,24 @@ def deselected(db: Db, run_id: int) -> list[str]:
 
 
 def update(db: Db, run_id: int, **changes: Any) -> Run:
-    """Changes the named fields of `Run`."""
+    """Changes the named fields of `Run`. A complete run goes into the log as it then stands."""
     with db.transaction():
         row = _columns(replace(get(db, run_id), **changes))
         db.execute(f"UPDATE runs SET {', '.join(f'{name} = ?' for name in row)} WHERE id = ?", [*row.values(), run_id])
-    return get(db, run_id)
+        run = get(db, run_id)
+        if changes.keys() & {"complete", "options"}:
+            observing.log_run(db, run)
+    return run
 
 
 def _select(db: Db, where: str, parameters: Sequence[Any] = ()) -> list[Run]:
-    found = _read(db, f"WHERE {where} ORDER BY started, id", parameters)
+    wanted = f"SELECT id, id IN (SELECT run_id FROM baselines) FROM runs WHERE {where} ORDER BY started, id"
+    ids = dict(db.rows(wanted, parameters))
     # Whether an accepted run is still the baseline depends on the others.
-    accepted = {run.id: run for run in baselines(db)} if any(run.accepted for run in found) else {}
-    return [accepted.get(run.id, run) for run in found]
+    found = {run.id: run for run in baselines(db)} if any(ids.values()) else {}
+    others = json.dumps([key for key in ids if key not in found])
+    found |= {run.id: run for run in _read(db, "WHERE id IN (SELECT value FROM json_each(?))", [others])}
+    return [found[key] for key in ids if key in found]
 
 
 def _read(db: Db, clauses: str, parameters: Sequence[Any] = ()) -> list[Run]:
@@ -135,7 +142,8 @@ def newest_id(db: Db) -> int:
 
 def listed(db: Db, with_bisect_steps: bool = False) -> list[Run]:
     """Oldest first."""
-    return _select(db, "1" if with_bisect_steps else "purpose != 'bisect'")
+    everything = db.remembered("runs", lambda: _select(db, "1"))
+    return [run for run in everything if with_bisect_steps or run.purpose != "bisect"]
 
 
 def get(db: Db, run_id: int) -> Run:
@@ -223,74 +231,45 @@ def counts_by_suite(db: Db, run_id: int) -> dict[str, dict[str, int]]:
     return counts
 
 
-def second_after(moment: str) -> str:
-    """In SQL. Times are kept to the second, and a decision has to rank above the one that it replaces."""
-    return f"coalesce(strftime('%Y-%m-%dT%H:%M:%SZ', ({moment}), '+1 second'), '')"
-
-
-def relabel(db: Db, run_id: int, label: str | None, note: str | None) -> Run:
+def relabel(db: Db, run: Run, label: str | None, note: str | None) -> Run:
     with db.transaction():
-        when = f"max(?, {second_after('relabelled')})"
-        db.execute(f"UPDATE runs SET relabelled = {when} WHERE id = ?", [now(), run_id])
-        return update(db, run_id, label=label, note=note)
+        # Times are kept to the second, and an edit has to rank above the one that it replaces.
+        later = "max(?, coalesce(strftime('%Y-%m-%dT%H:%M:%SZ', relabelled, '+1 second'), ''))"
+        when, notes = db.rows(f"SELECT {later}, notes FROM runs WHERE id = ?", [now(), run.id])[0]
+        if note != run.note:
+            replaced = [[time, text, 1] for time, text, _ in json.loads(notes)]
+            notes = json.dumps(replaced + [[when, interned.storable(note), 0]] if note else replaced)
+        db.execute("UPDATE runs SET relabelled = ?, notes = ? WHERE id = ?", [when, notes, run.id])
+        return update(db, run.id, label=label, note=note)
 
 
-def relabellings(db: Db) -> list[tuple[str, str, str | None, str | None]]:
-    """For each run whose label or note was edited: its uid, when, and the two."""
-    return db.rows("SELECT uid, relabelled, label, note FROM runs WHERE relabelled != ''")
+def relabellings(db: Db) -> list[tuple[str, str, str | None, str]]:
+    """For each run whose label or note was edited: its uid, when, its label, and the history of its note."""
+    return db.rows("SELECT uid, relabelled, label, notes FROM runs WHERE relabelled != ''")
 
 
-def relabel_as_of(db: Db, run_id: int, when: str, label: str | None, note: str | None) -> bool:
-    """Carries another database's edit over. Of two in the same second, both databases choose the same."""
-    query = """UPDATE runs SET relabelled = :when, label = :label, note = :note WHERE id = :id
-        AND (relabelled, coalesce(label, ''), coalesce(note, ''))
-        < (:when, coalesce(:label, ''), coalesce(:note, ''))"""
-    return bool(db.execute(query, {"id": run_id, "when": when, "label": label, "note": note}).rowcount)
+def relabel_as_of(db: Db, run_id: int, when: str, label: str | None, notes: str) -> bool:
+    """Carries another database's edits over. The later label wins, and a note stays unless an edit replaced it."""
+    ours = db.rows("SELECT relabelled, label, notes, note FROM runs WHERE id = ?", [run_id])[0]
+    when, label = max((ours[0], ours[1]), (when, label), key=lambda edit: (edit[0], edit[1] or ""))
+    # Sorted, the entry that says that a text was replaced comes last.
+    history = {(time, text): gone for time, text, gone in sorted(json.loads(ours[2]) + json.loads(notes))}
+    note = joined(text for (_, text), gone in history.items() if not gone)
+    row = when, label, json.dumps([[*entry, gone] for entry, gone in history.items()]), note
+    db.execute("UPDATE runs SET relabelled = ?, label = ?, notes = ?, note = ? WHERE id = ?", [*row, run_id])
+    return (label, note) != (ours[1], ours[3])
 
 
-_LAST_DECISION = """SELECT max(moment) FROM (SELECT accepted AS moment FROM baselines WHERE run_id = :id
-    UNION ALL SELECT revoked FROM revocations JOIN runs USING (uid) WHERE id = :id)"""
-
-
-def accept(db: Db, run_id: int) -> None:
-    # Never before an earlier acceptance, which may have come from a host whose clock is ahead.
-    when = f"max(:now, coalesce((SELECT max(accepted) FROM baselines), ''), {second_after(_LAST_DECISION)})"
-    db.execute(
-        f"INSERT OR REPLACE INTO baselines (run_id, accepted) VALUES (:id, {when})", {"id": run_id, "now": now()}
-    )
-
-
-def accept_as_of(db: Db, run_id: int, accepted: str) -> bool:
-    """Carries another database's acceptance over. False when the run was accepted or revoked no earlier here."""
-    if (db.value(_LAST_DECISION, {"id": run_id}) or "") >= accepted:
-        return False
-    db.execute("INSERT OR REPLACE INTO baselines (run_id, accepted) VALUES (?, ?)", [run_id, accepted])
-    return True
-
-
-def revoke(db: Db, run: Run) -> None:
-    with db.transaction():
-        revoke_as_of(db, run.uid, max(now(), db.value(_LAST_DECISION, {"id": run.id}) or ""))
-
-
-def revoke_as_of(db: Db, uid: str, revoked: str) -> bool:
-    """Whether that undid an acceptance."""
-    db.execute(
-        """INSERT INTO revocations VALUES (?, ?)
-        ON CONFLICT (uid) DO UPDATE SET revoked = max(revoked, excluded.revoked)""",
-        [uid, revoked],
-    )
-    query = "DELETE FROM baselines WHERE run_id IN (SELECT id FROM runs WHERE uid = ?) AND accepted <= ?"
-    return bool(db.execute(query, [uid, revoked]).rowcount)
-
-
-def revocations(db: Db) -> list[tuple[str, str]]:
-    """Each run's uid, and when it was last revoked."""
-    return db.rows("SELECT uid, revoked FROM revocations")
+def any_accepted(db: Db) -> bool:
+    return bool(db.value("SELECT 1 FROM acts WHERE kind = 'accept' LIMIT 1"))
 
 
 def baselines(db: Db) -> list[Run]:
-    """Every accepted run, in the order they were accepted."""
-    accepted = _read(db, "JOIN baselines ON run_id = runs.id ORDER BY baselines.accepted, baselines.id")
-    holding = {run.baseline_key: run.id for run in accepted}
-    return [replace(run, is_baseline=holding[run.baseline_key] == run.id) for run in accepted]
+    """Every accepted run that is stored, in the order in which they were last accepted."""
+
+    def read() -> list[Run]:
+        accepted = _read(db, "JOIN baselines ON run_id = runs.id ORDER BY baselines.id")
+        holding = {run.baseline_key: run.id for run in accepted}
+        return [replace(run, is_baseline=holding[run.baseline_key] == run.id) for run in accepted]
+
+    return list(db.remembered("baselines", read))

@@ -123,7 +123,8 @@ class Actions:
         start = selected.base.variant if selected.base else Variant()
 
         def submit(axis: str, text: str) -> AfterClose:
-            options = replace(rerun_options(run, [case], start if axis == _TOGGLES else None), follow_up=False)
+            rerun = rerun_options(run, [case], start if axis == _TOGGLES else None)
+            options = replace(rerun, follow_up=False, time=False)
             if axis == _PASSES:
                 task = partial(tasks.bisect_passes, options)
                 return self._job(f"Bisect LLVM passes on {case}", task, "bisect", "--passes", *arguments_in(options))

@@ -10,7 +10,7 @@ from rich.cells import cell_len, chop_cells
 from optrack import Database
 from optrack.compare.findings import findings_on
 from optrack.compare.history import ResultDetails
-from optrack.compare.precedents import issues_on
+from optrack.compare.waivers import issues_on
 from optrack.model.repro import repro_commands
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes

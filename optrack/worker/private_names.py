@@ -87,6 +87,8 @@ TABLE: dict[str, dict[str, str]] = {
     },
     "triton": {
         "triton.compiler.code_generator.CodeGenerator.__init__": "equal kernels with a bounds check may look different",
+        "triton.runtime.cache.FileCacheManager.__init__": "a program can choose a cache that holds stale kernels",
+        "triton.runtime.cache.RemoteCacheManager.get_group": "a remote cache can serve stale kernels",
         "triton.runtime.cache.FileCacheManager.put": "the stages of a kernel that fails to compile are not recorded",
         "triton.compiler.compiler.CompiledKernel.__init__": "a kernel that comes from Triton's cache is not recorded",
         "triton.compiler.compiler.CompiledKernel.launch_metadata": (

@@ -1,19 +1,21 @@
 """Makes a run the baseline, or takes that back."""
 
-from itertools import takewhile
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from optrack.compare import baselines
-from optrack.compare.comparison import baseline_for, compare
-from optrack.compare.precedents import results_in
+from optrack.compare.accepted import Accepted
+from optrack.compare.comparison import Comparison, compare, describe_gaps, set_gaps
+from optrack.compare.judging import Judge
+from optrack.compare.unmatched import Pair
 from optrack.model.cases import Case
 from optrack.model.errors import EXIT_BAD, InputError, NoVerdict, OptrackError
 from optrack.model.flips import Flip
 from optrack.model.kernel_limits import Limits
 from optrack.model.results import PASSING
-from optrack.model.runs import SIDE_PURPOSES, Run, baseline_among
+from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.text import listing, plural
-from optrack.store import interned, results, runs
+from optrack.model.verdict import Gap
+from optrack.store import acceptances, interned, log, results, runs
 from optrack.store.database import Db
 
 
@@ -31,18 +33,47 @@ def accept(db: Db, run: Run, force: bool, limits: Limits) -> Run:
         raise InputError(f"{run.title} is a quick check and cannot be a baseline. Run the check without --quick.")
     if reason := run.why_no_verdict():
         raise NoVerdict(f"Not accepted: {reason}.")
-    previous = baseline_for(db, run)
-    if not previous and not force:
-        _refuse_doubtful_first(db, run, limits)
-    if previous and not force and (blocking := compare(db, previous, run, gating=True, limits=limits).blocking):
-        _refuse_past_limits(previous, run, blocking)
+    with db.transaction():
+        accepted = Accepted(log.read(db), run)
+        if previous := accepted.baseline():
+            _accept_next(db, accepted, compare(db, previous, run, limits=limits, accepted=accepted), force)
+        else:
+            _accept_first(db, accepted, run, force)
+        acceptances.settle(db)
+    return runs.get(db, run.id)
+
+
+def _accept_next(db: Db, accepted: Accepted, comparison: Comparison, force: bool) -> None:
+    base, run, blocking = comparison.base, comparison.new, comparison.blocking
+    if blocking and not force:
+        _refuse_past_limits(base, run, blocking)
         raise UncoveredRegressions(
-            f"Not accepted: against {previous.title}, {run.title} has {plural(len(blocking), 'regression')} that no"
+            f"Not accepted: against {base.title}, {run.title} has {plural(len(blocking), 'regression')} that no"
             f" known issue covers ({listing([flip.case for flip in blocking])}). Record them with `optrack known add`,"
             f" or use `optrack baseline accept {run.id} --force`."
         )
-    runs.accept(db, run.id)
-    return runs.get(db, run.id)
+    _refuse_gaps(run, comparison.unproven, force)
+    gaps = [*comparison.unproven, *comparison.standing_gaps]
+    retired: list[str] = [flip.case for flip in blocking if flip.change == "vanished"]
+    retired += [gap.subject for gap in gaps if gap.kind == "case"]
+    standing = [gap.key for gap in gaps if gap.kind != "case"]
+    acceptances.accept(db, accepted.today, force, False, comparison.waived, retired, standing, accepted.builds)
+
+
+def _accept_first(db: Db, accepted: Accepted, run: Run, force: bool) -> None:
+    if not force:
+        _refuse_doubtful_first(db, run)
+    _refuse_gaps(run, gaps := set_gaps(run), force)
+    failing: dict[Case, Pair] = {result.case: (None, result) for result in results.troubled(db, run.id)}
+    waived = [case for case, judgement in Judge(db, None, run, accepted).judgements(failing) if judgement.waiver]
+    acceptances.accept(db, accepted.today, force, True, waived, gaps=[gap.key for gap in gaps])
+
+
+def _refuse_gaps(run: Run, gaps: Sequence[Gap], force: bool) -> None:
+    if gaps and not force:
+        raise NoVerdict(
+            f"Not accepted: {describe_gaps(gaps)}. To let that stand, use `optrack baseline accept {run.id} --force`."
+        )
 
 
 class Revoked(NamedTuple):
@@ -50,7 +81,7 @@ class Revoked(NamedTuple):
 
     run: Run
     baseline: Run | None
-    #: Failures of that baseline, which fail no check, though they passed in the revoked run or came in with it.
+    #: Failures of that baseline, which fail no check, though they passed in the revoked run.
     tolerated: list[Case]
 
 
@@ -60,15 +91,13 @@ def check_revocable(run: Run) -> None:
 
 
 def revoke(db: Db, run: Run) -> Revoked:
-    before = baseline_among(list(takewhile(lambda other: other.id != run.id, runs.baselines(db))), run)
-    runs.revoke(db, run)
-    baseline = baseline_for(db, run)
-    failing = {result.case for result in results.troubled(db, baseline.id)} if baseline else set()
-    if not run.is_baseline:
-        # The weekly job has accepted the mistake again since.
-        failing &= {result.case for result in results.troubled(db, run.id)}
-    better = run if run.is_baseline else before
-    tolerated = [result.case for result in results_in(db, better, failing) if result.clean_pass] if better else []
+    with db.transaction():
+        acceptances.revoke(db, run)
+        accepted = Accepted(log.read(db), run)
+    baseline = accepted.baseline()
+    failing = [result.case for result in results.troubled(db, baseline.id)] if baseline else []
+    let_stand = [case for case, expected in accepted.expectations(failing).items() if expected and expected.failures]
+    tolerated = [result.case for result in results.of_cases(db, run.id, let_stand) if result.clean_pass]
     return Revoked(runs.get(db, run.id), baseline, tolerated)
 
 
@@ -81,7 +110,7 @@ def _refuse_past_limits(base: Run, run: Run, flips: list[Flip]) -> None:
         )
 
 
-def _refuse_doubtful_first(db: Db, run: Run, limits: Limits) -> None:
+def _refuse_doubtful_first(db: Db, run: Run) -> None:
     """A first baseline is compared with nothing, so whatever is broken in it would pass ever after."""
     advice = f"or use `optrack baseline accept {run.id} --force`."
     failures = results.troubled(db, run.id)
@@ -95,21 +124,6 @@ def _refuse_doubtful_first(db: Db, run: Run, limits: Limits) -> None:
             f"Not accepted: {run.title} has compile errors, and only cases that need no kernel pass. Fix the compiler"
             f" (`optrack doctor` may say how), {advice}"
         )
-    # Other cases or arguments make another set, which must not be a way round a check that failed.
-    unsettled = {result.case for result in failures}
-    holding = {other.id for other in baselines.current(db)}
-    for other in reversed(runs.baselines(db)):
-        if other.id != run.id and run.shares_setting(other):
-            held = {result.case for result in results.of_cases(db, other.id, unsettled)}
-            flips = compare(db, other, run, limits=limits).blocking if held or (limits and other.id in holding) else []
-            if other.id in holding:
-                _refuse_past_limits(other, run, flips)
-            if worse := [flip.case for flip in flips if flip.case in held]:
-                raise UncoveredRegressions(
-                    f"Not accepted: {listing(worse)} got worse since {other.title}, the baseline of another set."
-                    f" Record that with `optrack known add`, {advice}"
-                )
-            unsettled -= held
 
 
 def _compiled_nothing(db: Db, run: Run) -> bool:

@@ -85,7 +85,7 @@ class CheckSummary:
 
 
 def _named(run: Run) -> str:
-    return f"{run.title} ({run.variant.describe()})"
+    return f"{run.title} ({run.describe_setting()})"
 
 
 def check_each(
@@ -98,7 +98,9 @@ def check_each(
 ) -> CheckSummary:
     """`asked` holds what the check adds to a run's options. It is stored, so that a resumed check ends the same way."""
     asked = replace(asked, command=uuid.uuid4().hex, command_runs=len(requests))
-    requests = [replace(request, purpose="check", stored=asked) for request in requests]
+    requests = [
+        replace(request, purpose="check", stored=replace(asked, gaps=request.stored.gaps)) for request in requests
+    ]
     perform_one = perform_quick if quick else perform
     made = perform_each(requests, progress, lambda request: perform_one(db_path, request, progress, finish))
     ends = [concluded(end) if isinstance(end, Run) else end for end in made]

@@ -26,13 +26,16 @@ _MOST_PREDECESSORS = 200
 
 
 def _flips_to_confirm(session: Session, base: Run | None) -> list[Flip]:
+    db, run = session.db, runs.get(session.db, session.run.id)
     if base is None:
         # A first baseline should know which of its failures are flaky.
-        flips = [Flip(r.case, "appeared", None, r, True) for r in results.troubled(session.db, session.run.id)]
+        flips = [Flip(r.case, "appeared", None, r, True) for r in results.troubled(db, run.id)]
     else:
-        flips = compare(session.db, base, runs.get(session.db, session.run.id)).flips
-    ran = (flip for flip in flips if flip.after and flip.change != "vanished" and flip.case != EXIT_CASE)
-    return [flip for flip in ran if flip.change != "appeared" or flip.alarming]
+        flips = compare(db, base, run).flips
+    # A worker's exit, or a launch that a quick check replayed, is nothing that a worker can be asked for.
+    planned = {case.test for case in runs.plan(db, run.id)} - {EXIT_CASE}
+    ran = (flip for flip in flips if flip.after and flip.change != "vanished" and flip.case.test in planned)
+    return [flip for flip in ran if (flip.change != "appeared" or flip.alarming) and not flip.found_in]
 
 
 def _runnable(flip: Flip) -> str:
@@ -61,7 +64,7 @@ def confirm(session: Session, base: Run | None, times: int) -> bool:
         chosen += map(_runnable, members)
     chosen = [result.case for result in results.of_cases(db, run_id, chosen)]
     if not chosen:
-        return True
+        return not base or _persist(session, base)
     made = {case: _made(session, case, "confirm") for case in chosen}
     batches = _alone([case for number in range(times) for case in chosen if number >= made[case]])
     if batches and not session.work(f"confirming {plural(len(chosen), 'case')}", batches):
@@ -83,8 +86,8 @@ def confirm(session: Session, base: Run | None, times: int) -> bool:
 
 def _persist(session: Session, base: Run) -> bool:
     """A case that was flaky runs on until its attempts disagree again, or luck no longer explains that they do not."""
-    flips = _flips_to_confirm(session, base)
-    wanted = {_runnable(flip): flip.attempts_wanted for flip in flips if flip.attempts_wanted and not flip.blocking}
+    wanted = compare(session.db, base, runs.get(session.db, session.run.id)).attempts_wanted
+    wanted = {case: wanted[case] for case in runs.plan(session.db, session.run.id) if case in wanted}
     while True:
         found = results.of_cases(session.db, session.run.id, wanted)
         left = {r.case: wanted[r.case] - r.attempts for r in found if not r.flaky and r.attempts < wanted[r.case]}

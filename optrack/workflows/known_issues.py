@@ -1,27 +1,29 @@
 """Makes known issues from what the user typed, or from skip lists."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from optrack.compare.comparison import compare, default_base
 from optrack.compare.history import did_you_mean_case
+from optrack.compare.waivers import Record
 from optrack.importers.skip_entries import as_issue
 from optrack.importers.skip_lists import read_skip_list
 from optrack.model.cases import OpCase, parse_test_name
-from optrack.model.errors import InputError
-from optrack.model.known import REGEX_PREFIX, KnownIssue
+from optrack.model.errors import InputError, NoVerdict
+from optrack.model.known import OF_A_SKIP_LIST, REGEX_PREFIX, KnownIssue, Opening, Reach
 from optrack.model.node_patterns import parse_node_pattern
+from optrack.model.observations import Sighting, absent
 from optrack.model.pasted import parse_pasted, resolve_op
 from optrack.model.progress import Progress
 from optrack.model.results import SYMPTOMS
+from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.secrets import mask_id
 from optrack.model.stack import check_field, version_key
 from optrack.model.text import listing, plural
-from optrack.store import interned, known, results, runs
+from optrack.store import interned, known, log, observing, results, runs
 from optrack.store.database import Db
-
-_RECENT_RUNS = 20
 
 
 def _pattern(db: Db, text: str) -> str:
@@ -62,14 +64,37 @@ def new_issue(
     return replace(issue, stack_field=check_field(name), low=low or None, high=high or None)
 
 
-def symptoms_seen(db: Db, issue: KnownIssue) -> tuple[str, ...]:
-    """How the issue's cases failed when they last did. Tied to these, it cannot hide a different failure."""
-    for run in reversed(runs.listed(db)[-_RECENT_RUNS:]):
-        if issue.holds_on(run.stack):
-            symptoms = {r.symptom for r in results.troubled(db, run.id) if r.bad and issue.names(r.case)}
-            if symptoms:
-                return tuple(sorted(symptoms))
-    return ()
+def _not_failures(db: Db, run: Run, base: Run | None = None) -> list[Sighting]:
+    """What fails a comparison of the run and is no failure in the log: a case that vanished, or is expected to fail."""
+    try:
+        flips = compare(db, base or default_base(db, run), run).flips
+    except NoVerdict:
+        return []
+    xfails = [flip.after for flip in flips if flip.alarming and flip.after and flip.after.outcome == "xfail"]
+    seen = [*observing.observe(db, run.id, xfails).values(), *(absent(f.case) for f in flips if f.change == "vanished")]
+    return [Sighting(log.read(db).entry_for(run), each) for each in seen]
+
+
+def record_for(db: Db, issues: Sequence[KnownIssue], run: Run | None = None, base: Run | None = None) -> Record:
+    """Without a run, the runs of the last command stand for it."""
+    listed = [each for each in runs.listed(db) if each.purpose not in SIDE_PURPOSES]
+    last = [each for each in listed if each is listed[-1] or each.options.command == (listed[-1].options.command or "")]
+    given = [sighting for each in ([run] if run else last) for sighting in _not_failures(db, each, base)]
+    return Record(log.read(db), issues, given)
+
+
+def opening_for(failures: Sequence[Sighting], wide: Iterable[Reach]) -> Opening:
+    """With no failure to go by, a pattern that names its kinds of failure takes up their like wherever they are."""
+    wide = frozenset(wide)
+    unlogged = {each.logged.key: observing.describe(each.logged.run) for each in failures if not each.logged.id}
+    texts = tuple((each.seen.result.case, each.logged.key, each.seen.to_text()) for each in failures)
+    return Opening(
+        0, texts, wide | OF_A_SKIP_LIST if "kinds" in wide and not failures else wide, tuple(unlogged.items())
+    )
+
+
+def symptoms_of(failures: Sequence[Sighting]) -> tuple[str, ...]:
+    return tuple(sorted({way.symptom for each in failures for way in each.seen.ways}))
 
 
 def open_issues(db: Db, issues: Sequence[KnownIssue], owner: str | None) -> list[KnownIssue]:
@@ -78,10 +103,16 @@ def open_issues(db: Db, issues: Sequence[KnownIssue], owner: str | None) -> list
         ticket = interned.storable(issues[0].issue)
         owners = {other.owner for other in known.listed(db) if other.issue == ticket and other.owner}
         owner = owner or (owners.pop() if len(owners) == 1 else None)
-        added = [known.reopen(db, known.add(db, replace(issue, owner=owner)).id) for issue in issues]
+        ids = {issue.id for issue in known.add(db, (replace(issue, owner=owner) for issue in issues), reopening=True)}
         known.annotate(db, ticket, owner=owner)
-        ids = {issue.id for issue in added}
         return [issue for issue in known.listed(db) if issue.id in ids]
+
+
+def reopen(db: Db, issues: Sequence[KnownIssue]) -> list[KnownIssue]:
+    with db.transaction():
+        record = record_for(db, issues)
+        reach = {issue: frozenset().union(*(each.wide for each in issue.openings)) for issue in issues}
+        return known.reopen(db, [(issue, opening_for(record.failures_for(issue), reach[issue])) for issue in issues])
 
 
 def one_ticket(db: Db, which: str) -> list[KnownIssue]:
@@ -98,7 +129,7 @@ def edit_ticket(
     """Returns all the ticket's patterns. It reopens nothing."""
     with db.transaction():
         known.annotate(db, issues[0].issue, owner, note)
-        name = [known.move(db, issue, ticket) for issue in issues][0].issue if ticket else issues[0].issue
+        name = known.move(db, issues, ticket) if ticket else issues[0].issue
         known.annotate(db, name, owner)
         return [issue for issue in known.listed(db) if issue.issue == name]
 
@@ -107,12 +138,19 @@ def add_issue(db: Db, issue: KnownIssue, kinds: Sequence[str], owner: str | None
     """Adding it again reopens it."""
     if unknown := set(kinds) - {*SYMPTOMS, "any"}:
         raise InputError(f"{min(unknown)!r} is no kind of failure. Choose from {', '.join(SYMPTOMS)} and any.")
-    seen = symptoms_seen(db, issue)
-    if not seen:
-        misspelt = issue.is_literal and not any(map(issue.names, results.case_names(db, issue.prefix)))
-        hint = did_you_mean_case(db, issue.pattern) if misspelt else ""
-        progress.warn(f"no recent run has a failure that matches {issue.pattern}.{hint}")
-    return open_issues(db, [replace(issue, symptoms=() if "any" in kinds else tuple(kinds) or seen)], owner)[0]
+    issue = replace(issue, symptoms=() if "any" in kinds else tuple(kinds))
+    with db.transaction():
+        failures = record_for(db, [issue]).failures_for(issue)
+        if not failures:
+            misspelt = issue.is_literal and not any(map(issue.names, results.case_names(db, issue.prefix)))
+            hint = did_you_mean_case(db, issue.pattern) if misspelt else ""
+            unused = "" if kinds else " It covers nothing until you reopen it after one, or add it with --kind."
+            progress.warn(f"no recent run has a failure that matches {issue.pattern}.{hint}{unused}")
+        given: dict[Reach, object] = {"cases": issue.has_wildcard, "devices": issue.device}
+        given |= {"failures": kinds, "kinds": kinds}
+        opening = opening_for(failures, (reach for reach, option in given.items() if option))
+        issue = replace(issue, symptoms=issue.symptoms if kinds else symptoms_of(failures), openings=(opening,))
+        return open_issues(db, [issue], owner)[0]
 
 
 @dataclass(frozen=True)
@@ -145,7 +183,11 @@ def import_skip_lists(
     db = writing()
     with db.transaction():
         before = {issue.id for issue in known.listed(db)}
-        stored = {added.id: added for added in (known.add(db, issue) for issue in issues)}
+        record = Record(log.read(db), issues)
+        opened = (
+            replace(issue, openings=(opening_for(record.failures_for(issue), OF_A_SKIP_LIST),)) for issue in issues
+        )
+        stored = {added.id: added for added in known.add(db, list(opened), reopening=False)}
     if not ticket and (bare := sum(not entry.ticket and not entry.void for _, entry in listed)):
         progress.warn(f"no ticket link for {plural(bare, 'entry', 'entries')}; --issue URL gives one.")
     if files := [issue.pattern for issue in issues if issue.pattern.endswith(".py")]:

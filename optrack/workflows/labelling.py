@@ -19,7 +19,7 @@ def relabel(writing: Callable[[], Db], run: Run, label: str | None, note: str | 
         raise InputError(f"{label!r} names the accepted run; use `optrack baseline accept {run.id}`, or another label.")
     db = writing()
     run = runs.relabel(
-        db, run.id, run.label if label is None else label or None, run.note if note is None else note or None
+        db, run, run.label if label is None else label or None, run.note if note is None else note or None
     )
     if label and run.purpose != "bisect" and (named := runs.resolve(db, label)).id != run.id:
         progress.warn(f"run {named.id} is newer and has the same label, so the label names that run.")

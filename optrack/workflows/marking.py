@@ -1,15 +1,18 @@
 """Marks the cases of a cluster as one known issue, with a pattern each for the way in which it fails now."""
 
 import re
+from dataclasses import replace
 
 from optrack.compare.history import result_in
-from optrack.model.cases import is_glob
+from optrack.model.cases import Case, is_glob
 from optrack.model.errors import InputError
 from optrack.model.known import REGEX_PREFIX, KnownIssue
+from optrack.model.observations import Sighting, absent
 from optrack.model.runs import Run
 from optrack.model.text import printable
+from optrack.store import log, observing
 from optrack.store.database import Db
-from optrack.workflows.known_issues import open_issues
+from optrack.workflows.known_issues import open_issues, opening_for, symptoms_of
 
 
 def _pattern_for(case: str) -> str:
@@ -25,13 +28,15 @@ def mark_cases(
     """How many were marked: those that are bad or flaky in the run, or that have vanished since the base."""
     if not (ticket := ticket.strip()):
         raise InputError("A known issue needs a ticket.")
-    issues = []
-    for case in cases:
-        result = result_in(db, run, case)
+    issues, logged = [], log.read(db).entry_for(run)
+    found = {Case(case): result_in(db, run, case) for case in cases}
+    seen = observing.observe(db, run.id, (each for each in found.values() if each and (each.bad or each.flaky)))
+    for case, result in found.items():
         vanished = base and (result is None or result.outcome == "skip") and result_in(db, base, case)
-        speaker = vanished or (result if result and (result.bad or result.flaky) else None)
-        if speaker:
-            issues.append(KnownIssue(_pattern_for(case), ticket, (speaker.symptom,), note=note))
+        if failure := absent(case) if vanished else seen.get(case):
+            failures = [Sighting(logged, failure)]
+            issue = KnownIssue(_pattern_for(case), ticket, symptoms_of(failures), note=note)
+            issues.append(replace(issue, openings=(opening_for(failures, ()),)))
     if not issues:
         raise InputError(f"Nothing was marked, since none of these cases fails in {run.title}.")
     return len(open_issues(db, issues, owner))

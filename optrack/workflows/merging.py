@@ -10,7 +10,7 @@ from pathlib import Path
 from optrack.model.errors import InputError
 from optrack.model.runs import Run
 from optrack.model.text import digest
-from optrack.store import findings, removal, runs
+from optrack.store import acceptances, findings, known, log, removal, runs
 from optrack.store.copying import Copier
 from optrack.store.database import Db, open_source
 from optrack.workflows import shards
@@ -96,11 +96,7 @@ def merge(db: Db, sources: Sequence[Db]) -> Merged:
         # An unfinished shard of the target's own may be running now.
         local = [Part(own, run) for run in runs.listed(db) if run.options.shard and run.complete]
         _fold(own, [part for part in (*arriving, *local) if part.can_fold], merged)
-        # First, so that no source's acceptance counts which another source has revoked.
-        for copier in copiers:
-            _take_revocations(copier, merged)
-        for copier in copiers:
-            _take_decisions(copier, merged)
+        _take_logs(db, copiers, merged)
         _drop_folded(db, merged)
     unfinished = [run for run in runs.listed(db) if run.options.shards and not run.complete]
     pairs = [pair for pair in combinations(unfinished, 2) if {run.id for run in pair} & merged.present]
@@ -119,24 +115,28 @@ def _counterparts(copier: Copier) -> dict[str, Run]:
     return {uid: ours[home] for uid in joined if (home := homes.get(uid))} | {run.uid: run for run in ours.values()}
 
 
-def _take_revocations(copier: Copier, merged: _Tally) -> None:
-    ours = _counterparts(copier)
-    for uid, revoked in runs.revocations(copier.source):
-        if runs.revoke_as_of(copier.target, ours[uid].uid if uid in ours else uid, revoked):
-            merged.revoked.add(ours[uid].id)
+def _take_logs(db: Db, copiers: Sequence[Copier], merged: _Tally) -> None:
+    accepted, issues = {run.id for run in runs.baselines(db)}, _issues_by_id(db)
+    last_act = max((act.id for act in log.read(db).acceptances), default=0)
+    for copier in copiers:
+        copier.log({run.key: run.id for run in runs.listed(db)})
+        for saved in findings.listed(copier.source):
+            findings.save(db, saved)
+        ours = _counterparts(copier)
+        for uid, when, label, notes in runs.relabellings(copier.source):
+            if uid in ours and runs.relabel_as_of(db, ours[uid].id, when, label, notes):
+                merged.note(ours[uid].id, True)
+    acceptances.settle(db)
+    known.settle(db)
+    now = _issues_by_id(db)
+    merged.known_issues = sum(issues.get(key) != now.get(key) for key in issues | now)
+    merged.revoked = accepted - {run.id for run in runs.baselines(db)}
+    written = log.read(db)
+    merged.baselines = len({a.logged.run.id for a in written.acceptances if a.id > last_act} & written.stored)
 
 
-def _take_decisions(copier: Copier, merged: _Tally) -> None:
-    merged.known_issues += copier.known_issues()
-    for saved in findings.listed(copier.source):
-        findings.save(copier.target, saved)
-    ours = _counterparts(copier)
-    for uid, accepted in copier.baselines():
-        if uid in ours:
-            merged.baselines += runs.accept_as_of(copier.target, ours[uid].id, accepted)
-    for uid, when, label, note in runs.relabellings(copier.source):
-        if uid in ours and runs.relabel_as_of(copier.target, ours[uid].id, when, label, note):
-            merged.note(ours[uid].id, True)
+def _issues_by_id(db: Db) -> dict[int, object]:
+    return {issue.id: (issue, issue.openings) for issue in known.listed(db)}
 
 
 def _drop_folded(db: Db, merged: _Tally) -> None:
@@ -167,9 +167,9 @@ def _take_run(copier: Copier, run: Run, merged: _Tally) -> None:
     taken = moved_on and copier.results(run.id, ours.id)
     changed = is_new or bool(taken) or (run.complete and not ours.complete)
     if changed and run.complete >= ours.complete:
-        runs.update(db, ours.id, **{name: getattr(run, name) for name in _PROGRESS})
         if runs.has_plan(source, run.id):
             runs.set_plan(db, ours.id, runs.plan(source, run.id), runs.found(source, run.id))
+        runs.update(db, ours.id, **{name: getattr(run, name) for name in _PROGRESS})
     merged.note(ours.id, changed)
 
 

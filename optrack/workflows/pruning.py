@@ -1,13 +1,13 @@
 """Decides what `optrack prune` may drop."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from optrack.compare import baselines, tickets
 from optrack.model.errors import InputError
+from optrack.model.options import check_number
 from optrack.model.runs import Run, days_ago
 from optrack.store import known, removal, runs
 from optrack.store.database import Db, DiskFull, open_for_writing
@@ -32,8 +32,8 @@ class PrunePolicy:
     force: bool = False
 
     def __post_init__(self) -> None:
-        if self.days < 0 or self.keep_last < 0:
-            raise InputError(f"days and keep_last cannot be negative; they are {self.days} and {self.keep_last}.")
+        check_number("days", self.days)
+        check_number("keep_last", self.keep_last)
 
 
 @dataclass(frozen=True)
@@ -49,28 +49,22 @@ class PrunePlan:
     kept: list[tuple[Run, str]]
     texts: int
     text_bytes: int
+    #: By run id, how many recorded launches go.
+    launches: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.texts or self.dropped)
+        return not (self.texts or self.dropped or self.launches)
 
 
-def _evidence(db: Db, listed: list[Run]) -> dict[int, str]:
-    return tickets.evidence(db, known.listed(db), listed)
+def _evidence(db: Db) -> dict[int, str]:
+    return tickets.evidence(db, known.listed(db))
 
 
-def _still_compared_with(db: Db, listed: list[Run], recently: str) -> dict[int, str]:
+def _still_compared_with(listed: list[Run], recently: str) -> dict[int, str]:
     """By run id, why a run that is no baseline now is still needed as one."""
     unfinished = {run.options.baseline: run for run in listed if not run.complete and run.started > recently}
-    needed = {run.id: f"the baseline of {unfinished[run.uid].title}" for run in listed if run.uid in unfinished}
-    accepted = runs.baselines(db)[::-1]
-    for current in baselines.current(db):
-        # A budget leaves cases out, and their last accepted results are in the baselines before it.
-        for later, earlier in pairwise(run for run in accepted if run.baseline_key == current.baseline_key):
-            if not later.options.budget:
-                break
-            needed[earlier.id] = f"has cases that the budget of {current.title} left out"
-    return needed
+    return {run.id: f"the baseline of {unfinished[run.uid].title}" for run in listed if run.uid in unfinished}
 
 
 def _still_replayed(aged: list[Run], staying: list[Run]) -> dict[int, str]:
@@ -86,7 +80,7 @@ def _plan_for_named(db: Db, policy: PrunePolicy) -> PrunePlan:
     named = [runs.get(db, run_id) for run_id in dict.fromkeys(policy.runs)]
     staying = [run for run in runs.listed(db, with_bisect_steps=True) if run.id not in policy.runs]
     recently = days_ago(UNFINISHED_DAYS)
-    reasons = {run_id: f"is evidence for {ticket}" for run_id, ticket in _evidence(db, runs.listed(db)).items()}
+    reasons = {run_id: f"is evidence for {ticket}" for run_id, ticket in _evidence(db).items()}
     reasons |= {run_id: f"is {why}" for run_id, why in _still_replayed(named, staying).items()}
     awaited = {run.options.baseline: run for run in staying if not run.complete and run.started > recently}
     reasons |= {run.id: f"is the baseline of {awaited[run.uid].title}" for run in named if run.uid in awaited}
@@ -97,7 +91,7 @@ def _plan_for_named(db: Db, policy: PrunePolicy) -> PrunePlan:
             raise InputError(f"{run.title} is accepted. Take that back first with `optrack baseline revoke {run.id}`.")
         if run.id in reasons and not policy.force:
             raise InputError(f"{run.title} {reasons[run.id]}; --force drops it all the same.")
-    return PrunePlan(policy, named, named, [], *removal.spare_texts(db, policy.runs, policy.runs))
+    return _plan_of(db, policy, named, named, [])
 
 
 def plan(db: Db, policy: PrunePolicy) -> PrunePlan:
@@ -105,23 +99,31 @@ def plan(db: Db, policy: PrunePolicy) -> PrunePlan:
         return _plan_for_named(db, policy)
     listed, everything = runs.listed(db), runs.listed(db, with_bisect_steps=True)
     newest = [run for run in listed if run.purpose != "follow-up"][-policy.keep_last :][:1] if policy.keep_last else []
+    recorded = removal.recorded(db)
     cutoff = days_ago(policy.days)
     aged = [run for run in everything if run.started <= cutoff and all(run.order < other.order for other in newest)]
-    reasons = {run_id: f"evidence for {ticket}" for run_id, ticket in _evidence(db, listed).items()} if aged else {}
+    reasons = {run_id: f"evidence for {ticket}" for run_id, ticket in _evidence(db).items()} if aged else {}
     recently = days_ago(UNFINISHED_DAYS)
     reasons |= {run.id: "may still be running" for run in aged if not run.complete and run.started > recently}
+    # It cannot be made again once its driver has gone. A check has a label every week, and is recorded unasked.
+    named = (run for run in aged if run.label and run.purpose == "run" and run.id in recorded and not policy.whole_runs)
+    reasons |= {run.id: "a labelled recording" for run in named}
     reasons |= {run.id: "an earlier baseline" for run in aged if run.accepted and not policy.old_baselines}
-    reasons |= _still_compared_with(db, everything, recently)
+    reasons |= _still_compared_with(everything, recently)
     reasons |= {run.id: "a baseline" for run in baselines.current(db)}
     going = {run.id for run in aged} - reasons.keys()
     staying = [run for run in everything if run.id not in going]
     reasons = _still_replayed(aged, staying) | reasons
     old = [run for run in aged if run.id not in reasons]
-    dropped = old if policy.whole_runs else []
+    kept = [(run, reasons[run.id]) for run in aged if run.id in reasons]
+    return _plan_of(db, policy, old, old if policy.whole_runs else [], kept)
+
+
+def _plan_of(db: Db, policy: PrunePolicy, old: list[Run], dropped: list[Run], kept: list[tuple[Run, str]]) -> PrunePlan:
     texts, text_bytes = removal.spare_texts(db, [run.id for run in old], [run.id for run in dropped])
-    return PrunePlan(
-        policy, old, dropped, [(run, reasons[run.id]) for run in aged if run.id in reasons], texts, text_bytes
-    )
+    recorded = removal.recorded(db)
+    launches = {run.id: recorded[run.id] for run in old if run.id in recorded}
+    return PrunePlan(policy, old, dropped, kept, texts, text_bytes, launches)
 
 
 class Pruned(NamedTuple):
@@ -155,7 +157,6 @@ def carry_out(db: Db, shown: PrunePlan) -> PrunePlan:
         now = plan(db, shown.policy)
         agreed = {run.id for run in shown.old}
         old, dropped = ([run for run in listed if run.id in agreed] for listed in (now.old, now.dropped))
-        old_ids, dropped_ids = [run.id for run in old], [run.id for run in dropped]
-        done = PrunePlan(shown.policy, old, dropped, now.kept, *removal.spare_texts(db, old_ids, dropped_ids))
-        removal.prune(db, old_ids, dropped_ids)
+        done = _plan_of(db, shown.policy, old, dropped, now.kept)
+        removal.prune(db, [run.id for run in old], [run.id for run in dropped])
     return done

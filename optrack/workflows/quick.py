@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from optrack.compare import stages
-from optrack.compare.comparison import baseline_of_check, compare
+from optrack.compare.comparison import baseline_of_check, unsettled_cases
 from optrack.config import settings
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.errors import InputError, NoVerdict
@@ -93,15 +93,6 @@ def _moved(db: Db, launch: Launch, result: Result) -> bool:
     if result.output_varies:
         return not _has_atomics(db, launch)
     return result.output_hash != result.reference_hash
-
-
-def _suspects(db: Db, base: Run, today: Run) -> set[str]:
-    """The cases that failed the last check against this baseline, perhaps in a part that no replay sees."""
-    checks = [run for run in runs.listed(db) if run.purpose == "check" and run.options.baseline == base.uid]
-    last = [run for run in checks if run.complete and run.baseline_key == today.baseline_key][-1:]
-    failed = [flip for run in last for flip in compare(db, base, run).blocking]
-    # One that fails only after other cases is shown gone as a bad exit is, by running them all.
-    return {EXIT_CASE if flip.after and flip.after.order_dependent else flip.case for flip in failed}
 
 
 def _kept_statistics(db: Db, before: Result, replayed: Sequence[Result]) -> bool:
@@ -195,8 +186,10 @@ def _replay_and_run(session: Session, base: Run, host: ReplayHost, asked: Reques
         return
     found, deselected = runs.found(db, run.id), set(runs.deselected(db, run.id))
     cases = list(map(Case, in_shard([case for case in found if case not in deselected], shard)))
-    must_run = {*_suspects(db, base, run), *results.attempt_counts(db, run.id)}
-    plan, quick, failed = _sort_out(db, base, replay.run, cases, must_run, bool(settings.load().kernels))
+    limits = settings.load().kernels
+    # What failed before may have done so in a part that no replay sees.
+    must_run = {*unsettled_cases(db, base, run, limits), *results.attempt_counts(db, run.id)}
+    plan, quick, failed = _sort_out(db, base, replay.run, cases, must_run, bool(limits))
     with db.transaction():
         runs.set_plan(db, run.id, plan, found)
         session.update(stopped=None, options=replace(run.options, quick=quick))

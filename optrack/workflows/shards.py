@@ -1,7 +1,8 @@
 """Folds the shards of one sweep into one run."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, replace
+from dataclasses import asdict, replace
+from typing import Any
 
 from optrack.model.launches import Quick
 from optrack.model.run_options import Shard
@@ -51,8 +52,9 @@ def _joined(texts: Iterable[str | None], separator: str) -> str | None:
 
 def _quick_in_all(shards: Sequence[Shard]) -> Quick | None:
     """Of two attempts at one shard, only one counts."""
-    parts = {shard.shard: astuple(shard.quick) for shard in shards if shard.quick}
-    return Quick(*map(sum, zip(*parts.values(), strict=True))) if parts else None
+    parts = {shard.shard: asdict(shard.quick) for shard in shards if shard.quick}.values()
+    sums: dict[str, Any] = {name: sum(part[name] for part in parts) for name in asdict(Quick())}
+    return Quick(**sums | {"held_to_limits": sums["held_to_limits"] == len(parts)}) if parts else None
 
 
 def with_shards_of(merged: Run, part: Run) -> Run:

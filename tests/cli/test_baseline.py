@@ -1,10 +1,9 @@
 import pytest
-from stored import attempt, store_run
+from stored import accept, add_known, attempt, store_run
 
 from optrack.compare.baselines import near_matches
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact
-from optrack.store import known, runs
 
 CASE = "lerp:float16:0"
 
@@ -33,17 +32,17 @@ def test_what_not_even_force_accepts(optrack, db, symptom, fields, code):
 
 @pytest.mark.parametrize("forced", [True, False])
 def test_regressions_need_a_known_issue_or_force(optrack, db, forced):
-    runs.accept(db, store_run(db, {CASE: "pass"}).id)
+    accept(db, store_run(db, {CASE: "pass"}).id)
     store_run(db, {CASE: "mismatch"})
     refused = optrack("baseline", "accept", 2)
     assert (refused.code, CASE in refused.err, current(optrack)) == (1, True, [1])
     if not forced:
-        known.add(db, KnownIssue(CASE, "ticket"))
+        add_known(db, KnownIssue(CASE, "ticket"))
     assert (optrack("baseline", "accept", 2, *["--force"] * forced).code, current(optrack)) == (0, [2])
 
 
 def test_near_matches_say_why_each_was_not_taken(db):
-    runs.accept(db, store_run(db, {CASE: "pass"}, stack={"device_name": "A770"}).id)
+    accept(db, store_run(db, {CASE: "pass"}, stack={"device_name": "A770"}).id)
     store_run(db, {CASE: "pass"}, env={"TRITON_X": "1"}), store_run(db, {CASE: "pass"}, complete=False)
     assert near_matches(db, store_run(db, {})) == ["run 1: on A770", "run 2: under TRITON_X=1, not accepted"]
 

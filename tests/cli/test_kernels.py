@@ -6,13 +6,12 @@ import pytest
 from expecttest import assert_expected_inline
 from kernel_runs import NEW_IGC, an_upgrade, kernel, recompiled, using
 from real import fetched, write
-from stored import store_run
+from stored import accept, store_run
 
 from optrack import Database
 from optrack.model.kernel_limits import Limits
 from optrack.model.kernels import Build
 from optrack.model.selection import Selection, Selector
-from optrack.store import runs
 from optrack.workflows.check import conclude
 
 A, B, C = (f"add:float32:{n}" for n in range(3))
@@ -131,7 +130,9 @@ def test_without_statistics_there_is_no_verdict(db, optrack):
     assert optrack("kernels", 9).code == 2
     assert "ernel" not in optrack("flips", 1, 2).out and optrack("flips", 1, 2, "--json").json["statistics"] is None
     write("optrack.toml", "kernels.max_code_growth = 5")
-    assert "limits on kernels were not applied: run 1 has no kernel statistics" in optrack("flips", 1, 2).out
+    assert (
+        "NO VERDICT: add:float32:0 is unproven (the limits on kernels cannot be applied" in optrack("flips", 1, 2).out
+    )
 
 
 def test_a_long_list_is_folded_but_not_what_has_to_be_named(db, optrack):
@@ -164,7 +165,7 @@ def test_a_kernels_name_stays_text(db, optrack):
     ],
 )
 def test_only_a_limit_fails_a_comparison_or_stops_a_baseline(db, optrack, limits, code):
-    runs.accept(db, store_run(db, {A: using(kernel("k")), B: using(kernel("k")), C: "pass"}).id)
+    accept(db, store_run(db, {A: using(kernel("k")), B: using(kernel("k")), C: "pass"}).id)
     worse = using(kernel("k", 1_200, spills=True, spill_bytes=64))
     store_run(db, {A: worse, B: worse, C: "pass"})
     write("optrack.toml", f"[kernels]\n{limits}")
@@ -178,7 +179,7 @@ def test_only_a_limit_fails_a_comparison_or_stops_a_baseline(db, optrack, limits
 
 
 def test_a_check_past_a_limit_is_not_accepted_or_forgotten(db, optrack):
-    runs.accept(db, recompiled(db, [kernel("k")]).id)
+    accept(db, recompiled(db, [kernel("k")]).id)
     run = recompiled(db, [kernel("k", 1_200)], purpose="check").with_options(accept=True)
     check = conclude(db, run, Limits(max_code_growth=10))
     assert (check.exit_code, check.run.accepted) == (1, False)
@@ -188,7 +189,7 @@ def test_a_check_past_a_limit_is_not_accepted_or_forgotten(db, optrack):
 
 
 def test_neither_a_known_issue_nor_another_set_gets_round_a_limit(db, optrack):
-    runs.accept(db, store_run(db, {A: using(kernel("k"), way="mismatch"), B: "pass"}).id)
+    accept(db, store_run(db, {A: using(kernel("k"), way="mismatch"), B: "pass"}).id)
     assert optrack("known", "add", A, "--issue", "https://example.org/1").code == 0
     outcomes = {A: using(kernel("k", 1_200), way="mismatch"), B: "pass"}
     store_run(db, outcomes)

@@ -47,9 +47,10 @@ def test_remove_by_ticket_pattern_or_id(optrack, which, left):
     ],
 )
 def test_an_issue_covers_only_what_it_is_limited_to(optrack, db, options, symptom, stack, code):
+    base = store_run(db, {CASE: "pass"}, stack)
     store_run(db, {CASE: "mismatch"})
     optrack("known", "add", CASE, "--issue", "T", *options)
-    assert exit_code_after(optrack, db, {CASE: symptom}, stack) == code
+    assert optrack("flips", base.id, store_run(db, {CASE: symptom}, stack).id).code == code
 
 
 @pytest.mark.parametrize(
@@ -70,8 +71,9 @@ def test_an_issue_covers_only_what_it_is_limited_to(optrack, db, options, sympto
     ],
 )
 def test_patterns(optrack, db, pattern, case, covered):
+    assert exit_code_after(optrack, db, {case: "fail"}) == 1
     optrack("known", "add", pattern, "--issue", "T")
-    assert exit_code_after(optrack, db, {case: "fail"}) == (0 if covered else 1)
+    assert optrack("flips").code == (0 if covered else 1)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,15 @@
 import pytest
 from real import suite, write
-from stored import store_run
+from stored import accept, store_run
 
 from optrack.model.errors import did_you_mean
-from optrack.store import runs
 
 CASE, TEST = "lerp:float16:0", "unit/test_attention.py::test_decode[64]"
 
 
 def test_baseline_names_the_one_that_fits(optrack, db):
     for model in ("B580", "A770"):
-        runs.accept(db, store_run(db, {CASE: "pass"}, {"device_name": model}).id)
+        accept(db, store_run(db, {CASE: "pass"}, {"device_name": model}).id)
     for model in ("A770", "B580"):
         store_run(db, {CASE: "pass"}, {"device_name": model})
     assert optrack("show", "baseline", "--json").json["run"]["id"] == 1

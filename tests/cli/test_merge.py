@@ -7,7 +7,7 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
-from stored import attempt, dump, store_run
+from stored import accept, add_known, attempt, dump, store_run
 
 from benchmarks.made_up import record_many
 from optrack.compare import stages
@@ -180,10 +180,10 @@ def test_an_accepted_shard_stays_a_baseline(optrack):
 @pytest.fixture
 def lab():
     with open_for_writing(Path("lab.db")) as db:
-        runs.accept(db, store_run(db, {CASES[0]: "pass"}, label="good", started="2020-01-01T00:00:00Z").id)
+        accept(db, store_run(db, {CASES[0]: "pass"}, label="good", started="2020-01-01T00:00:00Z").id)
         pytest_case = attempt("", "pass", params={"n": "1"})
         store_run(db, {CASES[0]: [WRONG, "pass"], "t.py::t[1]": pytest_case}, label="bad", env={"TRITON_X": "1"})
-        known.add(db, KnownIssue("lerp", "https://example.org/1", ("mismatch",), note="driver"))
+        add_known(db, KnownIssue("lerp", "https://example.org/1", ("mismatch",), note="driver"))
     return Path("lab.db")
 
 
@@ -243,19 +243,21 @@ def test_a_run_that_went_on_is_updated_and_an_older_copy_does_not_undo_that(optr
 def test_removing_and_adding_a_known_issue_again_both_travel(optrack, db, lab):
     optrack("merge", lab)
     (issue,) = known.listed(db)
-    known.remove(db, issue.id)
+    known.remove(db, [issue])
     optrack("merge", lab)
     assert known.listed(db) == []
     optrack("merge", db.path, "--db", lab)
     with open_for_writing(lab) as there:
         assert known.listed(there) == []
-        known.add(there, issue)
+        add_known(there, issue)
     optrack("merge", lab)
-    assert [(each.id, each.pattern, each.note) for each in known.listed(db)] == [(issue.id, "lerp", "driver")]
+    assert [(each.pattern, each.note) for each in known.listed(db)] == [("lerp", "driver")]
 
 
-def test_the_baseline_accepted_last_wins_whatever_the_order_of_merging(optrack, db, lab):
-    runs.accept_as_of(db, store_run(db, {CASES[0]: "pass"}, label="here").id, "2999-01-01T00:00:00Z")
+def test_the_baseline_accepted_last_wins_whatever_the_order_of_merging(optrack, db, lab, monkeypatch):
+    with monkeypatch.context() as clock_ahead:
+        clock_ahead.setattr("time.time_ns", lambda: 4 * 10**18)
+        accept(db, store_run(db, {CASES[0]: "pass"}, label="here"))
     optrack("merge", lab)
     assert [run["label"] for run in optrack("baseline", "list", "--json").json["runs"]] == ["here"]
     optrack("baseline", "accept", "good")

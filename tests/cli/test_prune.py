@@ -4,13 +4,13 @@ import subprocess
 import sys
 
 import pytest
-from stored import attempt, dump, store_run
+from stored import accept, add_known, attempt, dump, store_run
 
 from optrack.compare import stages
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact, Inputs
 from optrack.model.runs import days_ago
-from optrack.store import interned, known, results, runs
+from optrack.store import interned, results, runs
 from optrack.workflows import pruning
 
 CASE = "lerp:float16:0"
@@ -97,7 +97,7 @@ def test_which_runs_are_old(optrack, db, flags, left):
 def test_baselines_are_kept_with_their_texts(optrack, db):
     for number in range(1, 5):
         week(db, number)
-    runs.accept(db, 1), runs.accept(db, 2)
+    accept(db, 1), accept(db, 2)
     assert "keep: a baseline" in optrack("prune", "--runs", "--yes").out
     assert ids(db) == [1, 2, 4]
     optrack("prune", "--runs", "--yes", "--old-baselines")
@@ -109,7 +109,7 @@ def test_the_evidence_for_a_known_issue_is_kept(optrack, db):
         ["pass", "pass", "mismatch", "mismatch", "mismatch", "pass", "pass", "pass"], start=1
     ):
         week(db, number, symptom, inputs=1, stack={"driver": f"1.{number}"})
-    known.add(db, KnownIssue("lerp", "https://example.org/1"))
+    add_known(db, KnownIssue("lerp", "https://example.org/1"))
     assert "keep: evidence for https://example.org/1" in optrack("prune", "--runs", "--yes").out
     assert ids(db) == [2, 3, 5, 6, 8]
     assert texts(db, 2) == texts(db, 3) == ["source", "binary"]
@@ -126,7 +126,7 @@ def test_nothing_goes_that_was_not_shown_or_was_accepted_meanwhile(db):
     week(db, 1), week(db, 2), week(db, 3)
     policy = pruning.PrunePolicy(days=0, keep_last=1, whole_runs=True)
     shown = pruning.plan(db, policy)
-    runs.accept(db, 1), week(db, 4)
+    accept(db, 1), week(db, 4)
     pruning.carry_out(db, shown)
     assert ids(db) == [1, 3, 4]
 

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
-from stored import attempt, store_run
+from stored import add_known, attempt, store_run
 
 from optrack.compare.comparison import compare
 from optrack.model.known import KnownIssue
@@ -21,7 +21,6 @@ from optrack.present.markdown_syntax import GITHUB_LIMIT
 from optrack.present.reports import html as optrack_html
 from optrack.present.reports.write import FORMATS, render
 from optrack.present.review import Review
-from optrack.store import known
 
 EVIL = "=1+1 </script></pre><img src=x onerror=alert(1)> ``` | [a](b) @someone {{ 7 * 7 }} ]]> \"'&"
 WRONG = attempt("", "mismatch", message="Not close!", mismatch=Mismatch(6, 1674, 8.25, 1.0))
@@ -39,7 +38,7 @@ WEEKS = {
 
 @pytest.fixture
 def story(db):
-    known.add(db, KnownIssue("lerp", "https://example.org/1"))
+    add_known(db, KnownIssue("lerp", "https://example.org/1"))
     store_run(db, {case: symptoms[0] for case, symptoms in WEEKS.items()})
     store_run(db, {case: symptoms[1] for case, symptoms in WEEKS.items() if symptoms[1]}, stack={"driver": "1.6.200"})
 
@@ -47,7 +46,7 @@ def story(db):
 @pytest.fixture
 def hostile(db):
     case = f"a.py::t[{EVIL}]"
-    known.add(db, KnownIssue("b.py", "javascript:alert(1)"))
+    add_known(db, KnownIssue("b.py", "javascript:alert(1)"))
     store_run(db, {case: "pass", "b.py::t": "pass"})
     failed = attempt("", "exception", message=f"{EVIL}\n```\n\x1b[31m\0\ufffe")
     fields = {"label": EVIL, "stack": {"driver": EVIL + "\x01"}, "env": {"TRITON_X": EVIL}, "warnings": (EVIL,)}

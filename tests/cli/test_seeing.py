@@ -6,11 +6,10 @@ import sys
 
 import pytest
 from expecttest import assert_expected_inline
-from stored import attempt, store_run
+from stored import add_known, attempt, store_run
 
 from optrack.model.known import KnownIssue
 from optrack.model.results import Inputs, Mismatch
-from optrack.store import known
 
 A, B = "_chunk_cat:float64:5", "_chunk_cat:float64:7"
 WRONG = attempt("", "mismatch", message="Not close!", log="last words", mismatch=Mismatch(6, 1674, 8.25, math.nan))
@@ -121,7 +120,7 @@ def test_hostile_text_stays_text(optrack, db):
     store_run(db, {case: "pass"})
     failed = attempt("", "exception", message=evil + "\0\udcff", log=evil, inputs=Inputs(1, evil), suite=evil)
     store_run(db, {case: failed}, label=evil, stack={"driver": evil}, env={"TRITON_X": evil}, warnings=(evil,))
-    known.add(db, KnownIssue("b.py", evil, note=evil))
+    add_known(db, KnownIssue("b.py", evil, note=evil))
     for command in (["runs", "--suites"], ["show"], ["show", evil, case], ["history", case], ["flips"]):
         shown = optrack(*command).out
         assert "'; DROP TABLE runs; -- [red]%s{x}" in shown and not set(shown) & set("\x1b\x9b\x07\x08\0")

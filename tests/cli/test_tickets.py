@@ -1,15 +1,16 @@
 """One ticket is one known issue, however many cases it has."""
 
 import shutil
+import time
 from pathlib import Path
 
 import pytest
-from stored import STACK, attempt, dump, store_run
+from stored import STACK, accept, attempt, dump, store_run
 
 from optrack import Case, Database, Finding, SavedFinding
 from optrack.model.results import Inputs
 from optrack.model.runs import days_ago
-from optrack.store import findings, runs
+from optrack.store import findings
 from optrack.store.database import open_for_writing
 
 TICKET = "https://example.org/1"
@@ -31,7 +32,7 @@ def states(optrack):
 
 @pytest.fixture
 def marked(db):
-    runs.accept(db, week(db, "1.1", "pass").id), week(db, "1.2", "mismatch")
+    accept(db, week(db, "1.1", "pass").id), week(db, "1.2", "mismatch")
     with Database(db.path) as opened:
         assert opened.mark_known(2, CASES, TICKET, owner="compiler team", note="predicated loads") == 20
 
@@ -169,7 +170,7 @@ def test_a_whole_test_goes_by_the_sample_that_it_stopped_at(optrack, db, pattern
 
 @pytest.mark.parametrize(("driver", "state", "code"), [("1.2", "failing", 0), ("1.4", "came back", 1)])
 def test_a_rollback_into_its_versions_is_no_return(optrack, db, driver, state, code):
-    runs.accept(db, week(db, "1.1", "pass").id), week(db, "1.2", "mismatch", purpose="check")
+    accept(db, week(db, "1.1", "pass").id), week(db, "1.2", "mismatch", purpose="check")
     optrack("known", "add", "lerp", "--issue", TICKET, "--versions", "driver=1.2")
     week(db, "1.3", "pass", purpose="check"), week(db, driver, "mismatch", purpose="check")
     assert (shown(optrack)["state"], optrack("flips").code) == (state, code)
@@ -211,7 +212,7 @@ def test_a_note_that_was_corrected_after_a_merge_stays_corrected(optrack, db, ow
 
 
 def later(monkeypatch, days):
-    monkeypatch.setattr("optrack.store.known.now", lambda: days_ago(-days))
+    monkeypatch.setattr("time.time_ns", lambda: int((time.time() + days * 86_400) * 10**9))
 
 
 @pytest.mark.parametrize("into_lab", [False, True])
@@ -254,10 +255,8 @@ def test_a_ticket_that_takes_a_removed_one_s_url_takes_nothing_else(optrack, db,
 def test_a_skip_list_that_a_job_imports_afresh_changes_no_ticket(optrack, db):
     case = "test/unit/test_a.py::test_x"
     Path("skips.txt").write_text(f"# https://github.com/a/b/issues/1\n# flaky on A770\n{case}\n")
-    runs.accept(db, week(db, "1.1", "pass", [case]).id), week(db, "1.2", "mismatch", [case], purpose="check")
+    accept(db, week(db, "1.1", "pass", [case]).id), week(db, "1.2", "mismatch", [case], purpose="check")
     optrack("known", "import", "skips.txt"), optrack("known", "edit", 1, "--note", "root cause: LICM")
-    db.execute("UPDATE known_issues SET opened = ?, note_edited = ?", [days_ago(1)] * 2)
-    db.execute("UPDATE runs SET started = ?", [days_ago(2)])
     week(db, "1.3", "pass", [case], purpose="check")
     with open_for_writing(Path("job.db")) as job:
         week(job, "1.4", "mismatch", [case], purpose="check", started=days_ago(0))
@@ -340,7 +339,7 @@ def test_a_ticket_for_a_vanished_case_says_so(optrack, db):
     week(db, "1.1", "pass", [A]), week(db, "1.2", "skip", [A])
     with Database(db.path) as opened:
         opened.mark_known(2, [A], TICKET, base=1)
-    assert "vanished or flaky" in optrack("known", "list").out
+    assert "vanished" in optrack("known", "list").out
 
 
 def test_a_pass_under_other_toggles_is_not_denied(optrack, db):

@@ -4,10 +4,9 @@ import shutil
 
 import pytest
 from cli.test_merge import shard
-from stored import dump, store_run
+from stored import accept, dump, store_run
 
 from optrack.model.run_options import RunOptions
-from optrack.store import runs
 
 CASE = "lerp:float16:0"
 
@@ -20,7 +19,7 @@ def listed(optrack, field, *more):
 def forced(optrack, db):
     """A regression that was accepted by mistake, and a copy of the database from that time."""
     for outcome in ("pass", "mismatch"):
-        runs.accept(db, store_run(db, {CASE: outcome, "exp:float32:0": "pass"}).id)
+        accept(db, store_run(db, {CASE: outcome, "exp:float32:0": "pass"}).id)
     store_run(db, {CASE: "mismatch", "exp:float32:0": "pass"}, purpose="check")
     optrack("merge", db.path, "--db", "lab.db")
     shutil.copy("lab.db", "old.db")
@@ -60,7 +59,7 @@ def test_shards_that_were_joined_on_two_hosts_are_one_run_to_revoke_and_label(op
 
 def test_revoking_says_what_the_earlier_baseline_lets_stand(optrack, db):
     for outcome in ("mismatch", "pass"):
-        runs.accept(db, store_run(db, {CASE: outcome}).id)
+        accept(db, store_run(db, {CASE: outcome}).id)
     assert CASE in optrack("baseline", "revoke", 2).err
     assert "no baseline now" in optrack("baseline", "revoke", 1).out
     assert (optrack("baseline", "revoke", 1).code, optrack("show", "baseline").code) == (2, 3)
@@ -105,7 +104,7 @@ def test_a_named_run_goes_only_when_agreed(optrack, db, forced):
 
 
 def test_pruning_does_not_hide_that_a_known_issue_came_back(optrack, db):
-    runs.accept(db, store_run(db, {CASE: "pass"}).id), store_run(db, {CASE: "mismatch"})
+    accept(db, store_run(db, {CASE: "pass"}).id), store_run(db, {CASE: "mismatch"})
     optrack("known", "add", CASE, "--issue", "T")
     for outcome in ("mismatch", "mismatch", "pass", "mismatch", "mismatch"):
         store_run(db, {CASE: outcome}, purpose="check")
@@ -135,7 +134,7 @@ def test_pruning_keeps_the_fix_that_counts(optrack, db, case, history):
     def store(way, purpose):
         return store_run(db, {"exp:float32:0": "pass", **({case: way} if way else {})}, purpose=purpose)
 
-    runs.accept(db, store("pass" if case == CASE else None, "check").id), store("mismatch", "check")
+    accept(db, store("pass" if case == CASE else None, "check").id), store("mismatch", "check")
     optrack("known", "add", case, "--issue", "T")
     for way, purpose in history:
         store(way, purpose)
@@ -146,12 +145,13 @@ def test_pruning_keeps_the_fix_that_counts(optrack, db, case, history):
 
 def test_another_models_baseline_does_not_stand_in_for_a_revoked_one(optrack, db):
     for model in ("A770", "B580"):
-        runs.accept(db, store_run(db, {CASE: "mismatch"}, {"device_name": model}).id)
+        accept(db, store_run(db, {CASE: "mismatch"}, {"device_name": model}).id)
     optrack("baseline", "revoke", 2)
     assert [optrack("flips", base, "latest").code for base in ("baseline", 1)] == [3, 0]
 
 
-def test_revoking_says_that_a_later_baseline_has_the_same_mistake(optrack, db, forced):
+def test_a_mistake_is_gone_with_its_revocation_though_later_runs_were_accepted(optrack, db, forced):
     optrack("baseline", "accept", 3)
-    warning = optrack("baseline", "revoke", 2).err
-    assert CASE in warning and "optrack baseline revoke 3" in warning
+    assert optrack("baseline", "revoke", 2).err == ""
+    store_run(db, {CASE: "mismatch", "exp:float32:0": "pass"}, purpose="check")
+    assert optrack("flips").code == 1

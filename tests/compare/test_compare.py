@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from stored import attempt, store_run
+from stored import accept, add_known, attempt, store_run
 
 from optrack.compare.comparison import baseline_for, compare, default_base
 from optrack.model.errors import NoVerdict
@@ -9,7 +9,7 @@ from optrack.model.known import KnownIssue
 from optrack.model.results import Inputs
 from optrack.model.run_options import RunOptions
 from optrack.model.selection import Selection, Selector
-from optrack.store import known, recording, runs
+from optrack.store import recording, runs
 
 A, B, C = (f"lerp:float16:{n}" for n in range(3))
 TEST = "lerp:float16"
@@ -107,13 +107,13 @@ def test_other_inputs_are_marked_and_fix_nothing(db):
     ],
 )
 def test_what_a_known_issue_covers(db, issue, before, after, code):
-    known.add(db, KnownIssue(**{"pattern": "lerp", "issue": "ticket", **issue}))
+    add_known(db, KnownIssue(**{"pattern": "lerp", "issue": "ticket", **issue}))
     base, new = store_run(db, {A: before, "exp:bool:0": "pass"}), store_run(db, {A: after, "exp:bool:0": "pass"})
     assert compare(db, base, new).exit_code == code
 
 
 def test_a_ticket_does_not_speak_for_another_message(db):
-    known.add(db, KnownIssue("lerp", "ticket", ("exception",)))
+    add_known(db, KnownIssue("lerp", "ticket", ("exception",)))
     base, new = (store_run(db, {A: attempt("", "exception", message=text)}) for text in ("KeyError", "TypeError"))
     (flip,) = compare(db, base, new).flips
     assert (flip.change, flip.known) == ("changed", None)
@@ -127,15 +127,17 @@ def test_the_default_base(db):
     store_run(db, {"sum:bool:0": "pass"}), store_run(db, {A: "pass"}, purpose="bisect")
     new = store_run(db, {A: "pass"})
     assert default_base(db, new).id == same_model.id
-    runs.accept(db, first.id), runs.accept(db, new.id)
+    accept(db, first.id), accept(db, new.id)
     assert default_base(db, new).id == first.id
 
 
 def test_a_baseline_is_for_one_model_variant_and_set_and_serves_its_shards(db):
-    runs.accept(db, store_run(db, {A: "pass"}).id)
-    for fields in ({"stack": {"device_name": "A770"}}, {"env": {"TRITON_X": "1"}}, {"selection": only(A)}):
+    accept(db, store_run(db, {A: "pass"}).id)
+    for fields in ({"stack": {"device_name": "A770"}}, {"env": {"TRITON_X": "1"}}, {"engine": "lit"}):
         assert baseline_for(db, store_run(db, {A: "pass"}, **fields)) is None
+    assert baseline_for(db, store_run(db, {B: "pass"}, selection=only(B))) is None
+    assert baseline_for(db, store_run(db, {A: "pass"}, selection=only(A))).id == 1
     shard = store_run(db, {A: "pass"}, options=RunOptions(shard="1/2"))
     assert baseline_for(db, shard).id == 1
-    runs.accept(db, shard.id)
+    accept(db, shard.id)
     assert baseline_for(db, store_run(db, {A: "pass"}, stack={"driver": "2"})).id == 1

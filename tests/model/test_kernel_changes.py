@@ -54,8 +54,8 @@ def test_kernels_of_which_nothing_is_known_are_not_the_same():
     assert difference(kernel("k")._replace(stats=Stats()), kernel("k"), True) is None
 
 
-def past(limits, *builds):
-    *accepted, now = (Built(kernel("k", **figures), "2.40", f"run {n}") for n, figures in enumerate(builds, start=1))
+def past(limits, *builds, forced=True):
+    *accepted, now = (Built(kernel("k", **each), "2.40", f"run {n}", forced) for n, each in enumerate(builds, start=1))
     return [(excess.limit, excess.since.run) for excess in excesses(accepted, now, limits)]
 
 
@@ -75,3 +75,4 @@ def test_growth_adds_up_until_an_excess_is_accepted():
     limits, weeks = Limits(max_code_growth=10), [{"code": code} for code in (1_000, 1_060, 1_120, 1_180)]
     assert past(limits, *weeks[:2]) == past(limits, *weeks) == []
     assert past(limits, *weeks[:3]) == [("max_code_growth", "run 1")]
+    assert past(limits, *weeks, forced=False) == [("max_code_growth", "run 2")]

@@ -1,12 +1,11 @@
 import pytest
-from stored import attempt, store_run
+from stored import add_known, attempt, store_run
 
 from optrack.compare.comparison import compare
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact, Inputs
 from optrack.model.run_options import RunOptions
 from optrack.present.review import Review
-from optrack.store import known
 
 CASE = "_chunk_cat:float64:7"
 DRIVER, COMMIT, TOGGLE = {"driver": "1.6.200"}, {"triton_commit": "bbbb"}, {"TRITON_X": "1"}
@@ -113,7 +112,7 @@ def test_a_standing_failure_has_the_last_stack_on_which_it_passed(db):
 
 @pytest.mark.parametrize("pattern", [CASE, "_chunk_cat", "_ch*:float64", "*:7", "re:_chunk.*"])
 def test_a_known_issue_passes_since(db, pattern):
-    known.add(db, KnownIssue(pattern, "ticket", stack_field="driver", high="1.1"))
+    add_known(db, KnownIssue(pattern, "ticket", stack_field="driver", high="1.1"))
     (fixed,) = weeks(db, "mismatch", "pass", "skip", "pass").fixed_issues
     assert (fixed.cases, fixed.since) == ([CASE], "driver 1.2 (run 2)")
 
@@ -128,7 +127,7 @@ def test_a_known_issue_passes_since(db, pattern):
     ],
 )
 def test_luck_or_other_inputs_mend_no_issue(db, symptoms):
-    known.add(db, KnownIssue(CASE, "ticket"))
+    add_known(db, KnownIssue(CASE, "ticket"))
     assert weeks(db, *symptoms).fixed_issues == []
 
 

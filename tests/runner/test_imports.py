@@ -157,3 +157,10 @@ def test_the_old_name_of_a_split_toggle_sets_the_new_ones(optrack, db):
     assert runs.get(db, 1).variant == Variant({"TRITON_INTEL_PREDICATED": "0"})
     runs.update(db, 1, complete=False)
     assert optrack("run", "--resume", 1).code == 1
+
+
+def test_an_edit_is_not_called_the_same_stack(optrack, db):
+    for value in "12":
+        store_run(db, {"abs:float32:0": "pass"}, purpose="check", options=RunOptions(imported={"a.py": value}))
+    said = optrack("flips", 1, 2).out
+    assert "a.py: 1 → 2" in said and "The stack is the same" not in said

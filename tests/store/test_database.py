@@ -120,7 +120,7 @@ def newer():
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (newer, "has format 99, and this optrack reads up to 2"),
+        (newer, "has format 99, and this optrack reads up to 3"),
         (lambda: sql("CREATE TABLE runs (x)"), "some other program's database"),
         (foreign_with_a_log, "some other program's database"),
         (lambda: FILE.write_text("my notes\n" * 99), "not an SQLite file"),

@@ -98,6 +98,7 @@ def test_the_queries(frozen):
     ]
 
 
+@pytest.mark.parametrize("frozen", [1, 2], indirect=True)
 def test_twenty_issues_of_one_ticket_are_one_ticket(optrack, frozen):
     with closing(sqlite3.connect(frozen)) as connection, connection:
         connection.executemany(

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kernel_runs import kernel, using
-from stored import store_run
+from stored import accept, add_known, store_run
 
 from optrack.model.findings import Finding, SavedFinding
 from optrack.model.known import KnownIssue
@@ -11,7 +11,7 @@ from optrack.model.results import Artifact, Attempt, Inputs, Mismatch
 from optrack.model.run_options import RunOptions
 from optrack.model.text import digest
 from optrack.model.timings import Timing
-from optrack.store import findings, known, runs, timings
+from optrack.store import findings, runs, timings
 
 CASE = "_chunk_cat:float64:7"
 TICKET = "https://example.com/issues/1"
@@ -93,8 +93,8 @@ def store_example_runs(db):
         }
         env = {"TRITON_INTEL_PREDICATED": "1"} if week >= 3 else {}
         store_run(db, outcomes(week), stack, env, label="nightly", started=f"2025-03-{10 + week}T03:00:00Z")
-    runs.accept(db, 3)
-    known.add(db, KnownIssue("addbmm:float16", TICKET))
+    accept(db, 3)
+    add_known(db, KnownIssue("addbmm:float16", TICKET))
 
 
 def store_findings(db, run_id=4):

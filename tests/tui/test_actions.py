@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 from real import write
-from stored import store_run
+from stored import accept, store_run
 from tui.driver import asynchronous, finished, tui
 from tui.example_runs import CASE
 
@@ -128,7 +128,7 @@ async def test_marking_a_cluster_as_known_covers_its_cases_and_no_other(db):
 
 @asynchronous
 async def test_a_baseline_with_regressions_is_accepted_only_when_confirmed(db):
-    runs.accept(db, store_run(db, {"add:bool:0": "pass"}).id)
+    accept(db, store_run(db, {"add:bool:0": "pass"}).id)
     store_run(db, {"add:bool:0": "crash"})
     async with tui(db.path) as user:
         await user.press("5", "a")

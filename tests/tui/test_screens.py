@@ -1,10 +1,9 @@
 import pytest
-from stored import store_run
+from stored import accept, store_run
 from tui.driver import LARGE, SMALL, asynchronous, tui
 from tui.example_runs import CASE
 
 from optrack.model.results import Artifact, Attempt
-from optrack.store import runs
 
 
 def row(user, pane, start):
@@ -138,8 +137,8 @@ async def test_a_steady_pass_rate_is_drawn_at_its_own_height(db, outcome, full):
 @asynchronous
 async def test_only_the_baseline_that_holds_has_a_star(db):
     for run in (store_run(db, {CASE: "pass"}), store_run(db, {CASE: "pass"})):
-        runs.accept(db, run.id)
-    runs.accept(db, 1)
+        accept(db, run.id)
+    accept(db, 1)
     async with tui(db.path) as user:
         await user.press("5")
         assert ("1 ★" in user.screen, "2 ★" in user.screen) == (True, False)

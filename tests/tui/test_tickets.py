@@ -2,7 +2,7 @@ import weakref
 
 import pytest
 from rich.cells import cell_len
-from stored import store_run
+from stored import add_known, store_run
 from tui.driver import LARGE, SMALL, asynchronous, tui
 from tui.example_runs import CASE, TICKET, store_findings
 
@@ -60,7 +60,7 @@ async def test_a_marked_cluster_is_one_ticket_that_is_followed_through_the_runs(
 async def test_each_device_has_its_own_state(db):
     for device, driver, way in (("A770", "1", "pass"), ("A770", "2", "crash"), ("B580", "2", "crash")):
         store_run(db, {CASE: way}, {"device_name": device, "driver": driver})
-    known.add(db, KnownIssue(CASE, URL))
+    add_known(db, KnownIssue(CASE, URL))
     async with tui(db.path) as user:
         await user.press("8")
         assert "B580: still failing" in user.screen and "last good run 1" in " ".join(user.pane("ticket"))
@@ -71,7 +71,7 @@ async def test_each_device_has_its_own_state(db):
 
 @asynchronous
 async def test_an_edit_changes_only_the_fields_that_were_typed_in(db):
-    known.add(db, KnownIssue("a", URL, note="one\nline more")), known.add(db, KnownIssue("b", URL, note="another"))
+    add_known(db, KnownIssue("a", URL, note="one\nline more")), add_known(db, KnownIssue("b", URL, note="another"))
     async with tui(db.path, size=SMALL) as user:
         await user.press("8", "e", "ctrl+u", "enter")
         assert "Give the ticket's URL." in user.screen
@@ -87,7 +87,7 @@ async def test_an_edit_changes_only_the_fields_that_were_typed_in(db):
 async def test_a_ticket_is_removed_only_when_confirmed_and_takes_no_other_with_it(db):
     # Each ticket's name is the other's id.
     for pattern, ticket in (("a", "3"), ("b", "3"), ("c", "1")):
-        known.add(db, KnownIssue(pattern, ticket))
+        add_known(db, KnownIssue(pattern, ticket))
     async with tui(db.path, size=SMALL) as user:
         await user.press("8", "x")
         assert "3 has 2 patterns" in user.screen
@@ -109,7 +109,7 @@ async def test_a_ticket_s_case_is_opened_and_bundled_where_it_last_failed_and_re
     for outcomes in ({"a": "pass", "b": "pass"}, *[{"a": "crash", "b": "crash"}] * 2, newest):
         store_run(db, outcomes)
     store_run(db, {"a": "crash"}, purpose="follow-up")
-    known.add(db, KnownIssue("a", URL)), known.add(db, KnownIssue("b", URL))
+    add_known(db, KnownIssue("a", URL)), add_known(db, KnownIssue("b", URL))
     async with tui(db.path) as user:
         titles = []
         user.app.start_job = lambda title, *_: titles.append(title)
@@ -123,7 +123,7 @@ async def test_a_ticket_s_case_is_opened_and_bundled_where_it_last_failed_and_re
 async def test_another_bug_in_the_same_case_is_not_bundled_for_the_ticket(db):
     for way in ("pass", "mismatch", "crash", "xfail"):
         store_run(db, {CASE: way})
-    known.add(db, KnownIssue(CASE, URL, ("mismatch",)))
+    add_known(db, KnownIssue(CASE, URL, ("mismatch",)))
     async with tui(db.path) as user:
         await user.press("8", "w")
         assert "a reproducer from run 2." in user.screen
@@ -131,7 +131,7 @@ async def test_another_bug_in_the_same_case_is_not_bundled_for_the_ticket(db):
 
 @asynchronous
 async def test_a_save_that_waits_for_another_writer_says_so(db):
-    known.add(db, KnownIssue("a", URL, note="two\nlines"))
+    add_known(db, KnownIssue("a", URL, note="two\nlines"))
     async with tui(db.path) as user:
         await user.press("8", "e")
         assert "If you change the note" in user.screen
@@ -146,7 +146,7 @@ async def test_a_save_that_waits_for_another_writer_says_so(db):
 @asynchronous
 async def test_a_ticket_without_a_failure_does_not_open_another_s_case(db):
     store_run(db, {"a": "pass"}), store_run(db, {"a": "crash"})
-    known.add(db, KnownIssue("other", URL))
+    add_known(db, KnownIssue("other", URL))
     async with tui(db.path) as user:
         await user.press("4", "8", "tab", "enter")
         assert user.app.current_mode == "tickets"
@@ -169,10 +169,10 @@ async def test_what_was_typed_is_kept_when_the_database_is_read_only(example_db,
 
 @asynchronous
 async def test_odd_text_leaves_the_columns_the_state_and_the_question_in_place(db):
-    known.add(db, KnownIssue("a", URL + "[/]" * 1000, note="[/b]\x1b[31m\n" * 100))
-    known.add(db, KnownIssue("b", "[link=x]試験\nb", note="second"))
+    add_known(db, KnownIssue("a", URL + "[/]" * 1000, note="[/b]\x1b[31m\n" * 100))
+    add_known(db, KnownIssue("b", "[link=x]試験\nb", note="second"))
     known.annotate(db, "[link=x]試験\nb", owner="山田太郎")
-    known.add(db, KnownIssue("c", URL, note="line\n" * 100))
+    add_known(db, KnownIssue("c", URL, note="line\n" * 100))
     async with tui(db.path, size=SMALL) as user:
         await user.press("8")
         heading, _, row = user.lines()[2:5]

@@ -122,6 +122,13 @@ def test_a_named_kernel_is_built_where_it_is_there(optrack, ptxas):
         assert (reply.code, "There is no kernel 'kernel/z'" in reply.err) == (2, True)
 
 
+def test_the_runs_say_their_architecture_and_a_shard_may_have_no_kernel_of_one(optrack, ptxas):
+    asked = *kernels(**dict.fromkeys("abcd", "sm_90"), e="sm_80"), *ptxas
+    replies = [optrack("run", *asked, "--shard", shard) for shard in ("1/2", "2/2")]
+    assert [reply.code for reply in replies] == [0, 0]
+    assert any("no results (sm_80, no toggles)" in reply.out for reply in replies)
+
+
 def test_a_run_of_one_architecture_resumes(optrack, ptxas):
     optrack("run", *kernels(a="sm_90", b="sm_80", c="sm_80"), *ptxas)
     with Database() as db, open_for_writing(db.path) as store:

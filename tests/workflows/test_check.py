@@ -2,11 +2,10 @@
 
 import pytest
 from real import results_of, suite, write
-from stored import store_run
+from stored import accept, store_run
 
 from optrack.model.kernel_limits import NO_LIMITS
 from optrack.model.run_options import RunOptions
-from optrack.store import runs
 from optrack.workflows.check import conclude
 
 pytestmark = pytest.mark.workers
@@ -89,7 +88,7 @@ def test_the_weekly_job_checks_each_named_variant(optrack, tmp_path):
 
 def test_a_baseline_that_was_revoked_meanwhile_gives_no_green(optrack, db):
     for outcome in ("pass", "mismatch"):
-        runs.accept(db, (base := store_run(db, {"exp:float32:0": outcome})).id)
+        accept(db, (base := store_run(db, {"exp:float32:0": outcome})).id)
     run = store_run(db, {"exp:float32:0": "mismatch"}, purpose="check", options=RunOptions(baseline=base.uid))
     assert conclude(db, run, NO_LIMITS).exit_code == 0
     optrack("baseline", "revoke", base.id)

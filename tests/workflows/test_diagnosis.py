@@ -41,6 +41,24 @@ def test_a_failure_that_has_gone_gets_no_answer(optrack, check):
     assert made["unanswered"] == ["Pass: Run again alone, it does not fail as in run 2 (exception → pass)."]
 
 
+def test_the_searches_get_the_secrets_that_the_check_was_given(optrack):
+    words = suite("""
+        def test_one(request):
+            assert (os.environ["IGC_API_KEY"], request.config.option.hub_token) == tuple(open("given").read().split())
+            assert not os.path.exists("broken")
+    """)
+    write("suite/conftest.py", "def pytest_addoption(parser): parser.addoption('--hub-token')")
+    write("given", "LEAK-one LEAK-two")
+    words = ("check", *words, "-j", 1, "--confirm", 1, "--json", "--env", "IGC_API_KEY=LEAK-one")
+    assert optrack(*words, "--accept", "--", "--hub-token=LEAK-two").code == 0
+    Path("broken").touch()
+    reply = optrack(*words, "--diagnose", "--", "--hub-token=LEAK-two")
+    (made,) = reply.json["diagnoses"]
+    assert "held a secret" not in reply.out and "Run again alone" not in reply.out
+    written = [file for file in (*Path(made["ticket"]).parent.rglob("*"), Path("results.db")) if file.is_file()]
+    assert "LEAK" not in reply.out + reply.err and not any(b"LEAK" in file.read_bytes() for file in written)
+
+
 def test_a_worker_that_ends_badly_gets_a_ticket(check):
     write("suite/conftest.py", "import atexit, os\natexit.register(os._exit, 9)\n")
     (made,) = check("--diagnose").json["diagnoses"]

@@ -78,7 +78,7 @@ def test_a_known_issue_that_comes_back_fails_until_it_is_reopened(optrack, week)
 
 def test_a_fixed_issue_does_not_cover_the_next_case_of_its_pattern(optrack, week):
     week("--accept", a="boom")
-    optrack("known", "add", "test_it.py::test", "--issue", TICKET)
+    optrack("known", "add", "test_it.py::test*", "--issue", TICKET)
     week("--accept")
     assert flips(week(b="boom")) == (1, {B: ("regressed", "came back")})
 
@@ -214,8 +214,8 @@ def test_an_abort_at_exit_is_checked_like_a_case(optrack, week):
 
 def test_other_arguments_are_no_way_round_a_failed_check(optrack, week):
     week("--accept"), steer(a="boom")
-    reply = optrack("check", "--accept", "--confirm", 1, *week.arguments, "--", "-v")
-    assert reply.code == 1 and f"{A} got worse since run 1" in reply.out
+    reply = optrack("check", "--accept", "--confirm", 1, *week.arguments, "--json", "--", "-v")
+    assert flips(reply) == (1, {A: ("regressed", None)}) and not reply.json["new"]["accepted"]
 
 
 def test_a_lucky_week_does_not_make_a_flaky_case_steady(week):
@@ -223,12 +223,12 @@ def test_a_lucky_week_does_not_make_a_flaky_case_steady(week):
     assert week("--accept", a=[""] * 5 + ["boom"]).code == week(a=["boom", "", ""]).code == 0
 
 
-def test_a_failure_that_was_removed_and_comes_back_is_still_accepted(week):
+def test_a_retired_case_that_comes_back_has_to_pass(week):
     week("--accept", a="boom")
     write("suite/conftest.py", "def pytest_collection_modifyitems(items): del items[0]")
     week("--accept", "--force")
     write("suite/conftest.py", "")
-    assert flips(week(a="boom")) == (0, {})
+    assert flips(week(a="boom")) == (1, {A: ("appeared", None)})
 
 
 def test_a_confirmation_is_not_held_to_the_whole_suites_threshold(week):

@@ -72,10 +72,12 @@ def _count(element: Element) -> None:
 
 def render(report: Report) -> str:
     root = Element("testsuites", name="optrack")
+    models = {review.new.stack["device_name"] for review in report.reviews}
     for review in report.reviews:
         # CI systems fold tests of the same class and name into one, and go by them from week to week.
         new = review.new
-        variant = " ".join(filter(None, [new.options.stack_name, new.variant.describe()]))
+        model = new.stack["device_name"] if len(models) > 1 else None
+        variant = " ".join(filter(None, [new.options.stack_name, model, new.variant.describe()]))
         _add_suite(root, review, f"[{variant}] " if len(report.reviews) > 1 else "")
     if report.gaps:
         suite = _add(root, "testsuite", name="not compared")

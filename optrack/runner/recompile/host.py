@@ -12,7 +12,7 @@ from optrack.model.errors import InputError
 from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.results import Attempt, Kind, Outcome
 from optrack.model.secrets import secrets_in
-from optrack.model.stack import full_stack
+from optrack.model.stack import compiler_version, full_stack
 from optrack.model.text import plural
 from optrack.runner.commands import run_within
 from optrack.runner.detect.devices import Device
@@ -54,7 +54,7 @@ class CompilerHost:
         compiler, variant = self.tool.compiler, variant_of(target, self._env)
         device = Device(self._stock.device, self._arch or ", ".join(sorted(self._stock.by_arch)) or "unknown")
         warnings = ignored_toggles(target, variant)
-        if not self.tool.versions:
+        if not compiler_version(self.tool.versions):
             warnings.append(
                 f"{self.tool.path} does not act like {compiler.program}, so the compiler's version is unknown."
             )

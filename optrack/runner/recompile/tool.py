@@ -3,9 +3,11 @@
 import os
 import shutil
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from optrack.backends.interface import Compiler
+from optrack.backends.tools import content_hash
 from optrack.backends.vendors import COMPILERS, backend_building
 from optrack.model.errors import InputError
 from optrack.model.stack import Stack
@@ -15,7 +17,7 @@ from optrack.runner.target import Target
 class Tool(NamedTuple):
     compiler: Compiler
     path: str
-    #: Empty if it could not be found out.
+    #: Only a hash of the program, if no more could be found out.
     versions: Stack
 
 
@@ -45,4 +47,4 @@ def choose_tool(target: Target, stages: Collection[str], env: Mapping[str, str])
     # A compiler that is too broken to say what it is has earned its failures.
     if len(fitting) > 1:
         raise mixed
-    return Tool(fitting[0], path, {})
+    return Tool(fitting[0], path, {f"{fitting[0].program}_build": content_hash([Path(path)])})

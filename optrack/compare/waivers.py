@@ -1,0 +1,136 @@
+"""Finds each case's waivers in the log, and what a new one is written for."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from optrack.model.cases import Case
+from optrack.model.known import KnownIndex, KnownIssue, Opening
+from optrack.model.observations import Line, LoggedRun, Observation, Sighting
+from optrack.model.results import Result
+from optrack.model.runs import SIDE_PURPOSES, Run
+from optrack.model.waivers import Waiver, waiver_of, written_for
+from optrack.store import known, observing, results, runs
+from optrack.store.database import Db
+from optrack.store.log import Histories, Log
+
+
+def issues_on(db: Db, run: Run) -> KnownIndex:
+    return KnownIndex(issue for issue in known.listed(db) if issue.holds_on(run.stack))
+
+
+def failures_of(log: Log, opening: Opening) -> list[Sighting]:
+    """Those that it was written for."""
+    unlogged = {key: log.entry_for(observing.described(text, None)) for key, text in opening.runs}
+    # Such a run came before the opening, whatever became of it since.
+    logged = {key: replace(each, logged=opening.at) for key, each in unlogged.items()}
+    return [
+        Sighting(logged.get(key) or log.by_key[key], Observation.from_text(case, text))
+        for case, key, text in opening.failures
+    ]
+
+
+class _Written(NamedTuple):
+    by_test: dict[Case, list[Sighting]]
+    #: One of each sort of failure on each device, since a wildcard may have been written for thousands.
+    examples: list[Sighting]
+    spent: LoggedRun | None
+
+
+def waivers_for(log: Log, today: LoggedRun, subjects: Iterable[Result]) -> dict[Case, list[Waiver]]:
+    """By case. A whole test goes by the sample that it stopped at."""
+    issues = issues_on(log.db, today.run)
+    named = {result.case: (result.where, naming) for result in subjects if (naming := issues.naming(result.where))}
+    if not named:
+        return {}
+    earlier, histories = log.before(today), Histories(log, named, with_relatives=True)
+
+    @cache
+    def written(issue: KnownIssue, number: int) -> _Written:
+        opening, by_test = issue.openings[number], defaultdict(list)
+        for each in (failures := failures_of(log, opening)):
+            by_test[each.seen.result.case.test].append(each)
+        sorts = {
+            (each.logged.line[:2], *((way.symptom, way.error) for way in each.seen.ways)): each for each in failures
+        }
+        here = [each for each in failures if each.logged.line == today.line] if "cases" in opening.wide else []
+        return _Written(by_test, list(sorts.values()), _spent_in(log, issue, opening, here, earlier, today))
+
+    found = defaultdict(list)
+    for case, (where, naming) in named.items():
+        history = histories.of(case, earlier)
+        for issue in naming:
+            for number, opening in enumerate(issue.openings):
+                by_test, examples, spent = written(issue, number)
+                failures = [*by_test.get(case.test, ()), *(s for s in examples if s.seen.result.case.test != case.test)]
+                if waiver := waiver_of(issue, opening, where, today, failures, history, spent):
+                    found[case].append(waiver)
+    return found
+
+
+def _spent_in(
+    log: Log,
+    issue: KnownIssue,
+    opening: Opening,
+    failures: Sequence[Sighting],
+    earlier: list[LoggedRun],
+    today: LoggedRun,
+) -> LoggedRun | None:
+    """The run by which all these failures had been fixed."""
+    if not failures:
+        return None
+    histories, ends = Histories(log, {each.seen.result.case for each in failures}, with_relatives=True), []
+    for each in failures:
+        result = each.seen.result
+        waiver = waiver_of(issue, opening, result.where, today, [each], histories.of(result.case, earlier))
+        if not (waiver and waiver.ended):
+            return None
+        ends.append(waiver.ended)
+    return max(ends, key=lambda logged: logged.order)
+
+
+class Record:
+    """The failures that a ticket can be written for: those in the log, in incomplete runs, and any that are given."""
+
+    def __init__(self, log: Log, issues: Sequence[KnownIssue], given: Sequence[Sighting] = ()) -> None:
+        self._log, self._index = log, KnownIndex(issues)
+        self._named: dict[KnownIssue, set[Case]] = defaultdict(set)
+        self._unlogged: dict[Case, list[Sighting]] = defaultdict(list)
+        for each in (*self._in_incomplete_runs(), *given):
+            self._unlogged[each.seen.result.case].append(each)
+        for seen in (*log.gone_wrong(), *(each.seen for listed in self._unlogged.values() for each in listed)):
+            for issue in self._index.naming(seen.result.where):
+                self._named[issue].add(seen.result.case)
+        self._histories = Histories(log, set().union(*self._named.values()), with_relatives=True)
+        self._given = {id(each.seen) for each in given}
+
+    def _in_incomplete_runs(self) -> Iterable[Sighting]:
+        db = self._log.db
+        for run in runs.listed(db):
+            if not run.complete and run.purpose not in SIDE_PURPOSES and run.finished_cases:
+                named = [result for result in results.troubled(db, run.id) if self._index.naming(result.where)]
+                logged = self._log.entry_for(run) if named else None
+                yield from (Sighting(logged, seen) for seen in observing.observe(db, run.id, named).values() if logged)
+
+    def failures_for(self, issue: KnownIssue) -> list[Sighting]:
+        """Those within its devices and versions, if there are any."""
+
+        def counts(each: Sighting) -> bool:
+            result = each.seen.result
+            # An expected failure or an absence needs a ticket only where it fails a check.
+            needs_ticket = result.bad or result.flaky or id(each.seen) in self._given
+            fits = issue.names(result.where) and issue.covers_symptom(result.symptom)
+            return result.clean_pass or (needs_ticket and fits)
+
+        by_line: dict[tuple[Case, Line], list[Sighting]] = defaultdict(list)
+        for case in sorted(self._named[issue]):
+            history = [*self._histories.of(case, self._log.runs), *self._unlogged.get(case, ())]
+            for each in sorted(filter(counts, history), key=lambda each: each.logged.order):
+                by_line[case, each.logged.line].append(each)
+        within = (
+            [each for each in history if each.seen.result.clean_pass or issue.holds_on(each.logged.run.stack)]
+            for history in by_line.values()
+        )
+        return written_for(within) or written_for(by_line.values())

@@ -1,0 +1,165 @@
+"""Builds the log of a database that had none, from its runs, its accepted runs and its known issues.
+
+It is no migration: it runs after the last of those, on today's format and by today's rules.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from optrack.model.acts import opening_details
+from optrack.model.cases import Case
+from optrack.model.expectations import Acceptance
+from optrack.model.known import OF_A_SKIP_LIST, KnownIndex, KnownIssue, Opening, Reach
+from optrack.model.observations import Line, LoggedRun, Sighting
+from optrack.model.runs import Run
+from optrack.store import acceptances, acts, interned, known, log, observing, results, runs
+from optrack.store.connection import Db
+
+#: Each removal and return of a pattern raised its revision by this much.
+_LIFE = 1024
+_TABLES = ("earlier_baselines", "earlier_known_issues", "earlier_revocations")
+
+
+def _moment(time: str, order: int = 0) -> int:
+    """Times were kept to the second, so ids tell what came first within one."""
+    return int(datetime.fromisoformat(time.replace("Z", "+00:00")).timestamp()) * 10**6 + min(order, 10**6 - 9)
+
+
+def _rows(db: Db, table: str) -> list[dict[str, Any]]:
+    cursor = db.execute(f"SELECT * FROM {table} ORDER BY 1")
+    return [dict(zip((column[0] for column in cursor.description), row, strict=True)) for row in cursor.fetchall()]
+
+
+def _issue(row: dict[str, Any]) -> KnownIssue:
+    same = ("pattern", "issue", "device", "stack_field", "low", "high", "note", "id", "owner")
+    return known.as_stored(KnownIssue(symptoms=tuple(json.loads(row["ways"])), **{name: row[name] for name in same}))
+
+
+def _opened(row: dict[str, Any]) -> int:
+    return _moment(row["opened"] or row["created"], 2 * row["opened_after"] + 1)
+
+
+def carry_over(db: Db) -> None:
+    if not db.value("SELECT 1 FROM sqlite_master WHERE name = ?", [_TABLES[0]]):
+        return
+    accepted, patterns, revoked = (_rows(db, table) for table in _TABLES)
+    listed = runs.listed(db)
+    for run in listed:
+        # An import has an old date, though it came after the issues that were opened before it was stored.
+        earlier = [_opened(row) // 10**6 * 10**6 for row in patterns if row["opened_after"] < run.id]
+        _log_run(db, run, max([_moment(run.started), *earlier]) + min(2 * run.id, 10**6 - 9))
+    keys = {run.uid: run.key for run in listed}
+    for row in revoked:
+        acts.add(db, "revoke", keys.get(row["uid"], row["uid"]), at=_moment(row["revoked"], 10**6))
+    _accept_again(db, sorted(accepted, key=lambda row: (row["accepted"], row["id"])), patterns)
+    _add_again(db, patterns)
+    for table in _TABLES:
+        db.execute(f"DROP TABLE {table}")
+    acceptances.settle(db)
+    known.settle(db)
+
+
+def _log_run(db: Db, run: Run, logged: int) -> None:
+    architectures = (run.stack["device_name"] or "").split(", ") if run.engine == "recompile" else []
+    if len(architectures) < 2 or not run.complete:
+        return observing.log_run(db, run, logged)
+    # Each architecture now has a run, and expectations, of its own.
+    seen, built = observing.observe(db, run.id, results.not_passing(db, run.id)), acceptances.kernels_by_case(db, run)
+    ran = [result.case for result in results.of_run(db, run.id) if result.outcome != "skip"]
+    for arch in architectures:
+        own = [case for case in ran if all(kernel.build.arch == arch for kernel in built.get(case, ()))]
+        description = observing.describe(replace(run, stack={**run.stack, "device_name": arch}))
+        bits = observing.bits(interned.case_ids(db, dict.fromkeys(own, {})).values())
+        observing.save(
+            db, f"{run.key} {arch}", run.id, logged, description, bits, {c: seen[c] for c in own if c in seen}
+        )
+
+
+def _accept_again(db: Db, accepted: Sequence[dict[str, Any]], patterns: Sequence[dict[str, Any]]) -> None:
+    """Nothing says which were forced, so each counts as forced, but for the failures that a ticket covered then."""
+    written, parts = log.read(db), defaultdict(list)
+    for each in written.by_key.values():
+        parts[each.run.id].append(each)
+    issues, rows = KnownIndex(map(_issue, patterns)), {row["id"]: row for row in patterns}
+    expected: dict[object, int] = defaultdict(int)
+    builds: dict[object, acceptances.AcceptedBuilds] = defaultdict(dict)
+
+    def was_there(pattern: dict[str, Any], run: Run, when: str) -> bool:
+        came_later = run.options.accept and run.id <= pattern["opened_after"]
+        gone = pattern["revision"] % 2 and run.options.force
+        return not gone and (pattern["created"] < when or (pattern["created"] == when and not came_later))
+
+    for row in accepted:
+        for logged in parts[row["run_id"]]:
+            run, at = logged.run, _moment(row["accepted"], row["id"])
+            waived = {
+                result.case
+                for result in results.not_passing(db, run.id)
+                for issue in issues.naming(result.where)
+                if issue.covers_symptom(result.symptom) and issue.holds_on(run.stack)
+                if was_there(rows[issue.id], run, row["accepted"])
+            }
+            line, place = (logged.line, run.suite), (logged.line, run.suite, run.selection.key)
+            retired = _left_behind(db, run, written.names(expected[place] & ~logged.cases))
+            expected[place] = (expected[place] | logged.cases) & ~written.bits(retired)
+            act_id = acceptances.accept(db, logged, True, False, waived, retired, earlier=builds[line], at=at)
+            for case, kernels in acceptances.builds_of(db, [act_id])[act_id].items():
+                builds[line][case] = [(Acceptance(logged), kernels)]
+
+
+def _left_behind(db: Db, run: Run, lacking: Sequence[Case]) -> list[Case]:
+    """Those that had vanished."""
+    if run.engine == "import" or not lacking:
+        return list(lacking)
+    elsewhere = set(runs.found(db, run.id)).difference(runs.plan(db, run.id), runs.deselected(db, run.id))
+    return [case for case in lacking if case not in elsewhere and run.selection.covers(case)]
+
+
+def _add_again(db: Db, patterns: Sequence[dict[str, Any]]) -> None:
+    written = log.read(db)
+    index, named = KnownIndex(_issue(row) for row in patterns if not row["revision"] % 2), defaultdict(set)
+    for seen in written.gone_wrong() if patterns else ():
+        for issue in index.naming(seen.result.where):
+            named[issue.id].add(seen.result.case)
+    histories = log.Histories(written, set().union(*named.values()))
+    accepted = {act.logged for act in written.acceptances}
+    for row in patterns:
+        issue, created = _issue(row), _moment(row["created"])
+        *earlier, uid = (f"{row['hash']}-{life}" for life in range(row["revision"] // _LIFE + 1))
+        db.execute("INSERT INTO known_issues (id, uid, stands) VALUES (?, ?, 0)", [row["id"], uid])
+        for removed in (*earlier, *[uid] * (row["revision"] % 2)):
+            acts.add(db, "remove", removed, at=created)
+        if row["revision"] % 2:
+            continue
+        failures = [each for case in sorted(named[issue.id]) for each in histories.of(case, written.runs)]
+        wide: frozenset[Reach] = OF_A_SKIP_LIST | {"kinds"} if issue.symptoms else OF_A_SKIP_LIST
+        opening = Opening(0, _written_for(issue, _opened(row), failures, accepted), wide)
+        added = replace(issue, openings=(opening,), note=None if _note_edited(row) else issue.note)
+        known.write_addition(db, uid, added, None, created)
+        acts.add(db, "reopen", uid, opening_details(opening, [Opening(created)]), _opened(row))
+        if row["owner_edited"]:
+            acts.add(db, "owner", uid, {"text": issue.owner}, _moment(row["owner_edited"], 1))
+        if edited := _note_edited(row):
+            acts.add(db, "note", uid, {"text": issue.note, "replaces": None}, _moment(edited, 1))
+
+
+def _note_edited(row: dict[str, Any]) -> str:
+    """Format 1 kept no time of an edit, and counted them in the revision."""
+    return str(row["note_edited"] or (row["created"] if row["revision"] % _LIFE else ""))
+
+
+def _written_for(
+    issue: KnownIssue, opened: int, history: Sequence[Sighting], accepted: set[LoggedRun]
+) -> tuple[tuple[str, str, str], ...]:
+    """In each line, a case's last failure that the user had seen on opening the issue, or has accepted since."""
+    last: dict[tuple[Case, Line], Sighting] = {}
+    for sighting in history:
+        logged, result = sighting.logged, sighting.seen.result
+        knowingly = logged.logged < opened or logged in accepted
+        if knowingly and not result.clean_pass and issue.covers(result, logged.run.stack):
+            last[result.case, logged.line] = sighting
+    return tuple((case, each.logged.key, each.seen.to_text()) for (case, _), each in last.items())
