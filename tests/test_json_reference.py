@@ -29,7 +29,7 @@ from optrack.model.run_options import RunOptions
 from optrack.store import findings
 from optrack.store.database import open_for_writing
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.tools]
 
 IS_A = {
     "text": lambda value: isinstance(value, str),

@@ -242,7 +242,7 @@ def unsettled_cases(db: Db, base: Run, today: Run, limits: Limits) -> set[Case]:
     cases = judge.not_covered(in_base) | judge.not_covered(last_seen)
     # One that fails only after other cases is shown gone as a bad exit is, by running them all.
     if any(each.result.order_dependent and each.result.case in cases for each in (*in_base, *last_seen)):
-        cases.add(EXIT_CASE)
+        cases.add(Case(EXIT_CASE))
     if limited := _limited(db, base, base, accepted, limits):
         cases.update(limited.excesses)
     # The log has no results of cases that were skipped.

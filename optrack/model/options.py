@@ -15,7 +15,7 @@ from optrack.model.run_options import Keep
 _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
-class Range(NamedTuple):
+class Bounds(NamedTuple):
     """The numbers that an option takes."""
 
     #: Without a unit, it counts something, and takes whole numbers only.
@@ -37,13 +37,13 @@ class Range(NamedTuple):
 
 #: For the command line, the API and optrack.toml alike.
 RANGES = {
-    "jobs": Range(None, 1, 1024),
-    "repeat": Range(None, 1, 10_000),
-    "confirm": Range(None, 1, 1000),
-    "keep_last": Range(None, 0, 1_000_000_000),
-    "timeout": Range("seconds", 0.001, 10_000_000),
-    "days": Range("days", 0, 365_000),
-    "percent": Range("percent", 0, 1_000_000),
+    "jobs": Bounds(None, 1, 1024),
+    "repeat": Bounds(None, 1, 10_000),
+    "confirm": Bounds(None, 1, 1000),
+    "keep_last": Bounds(None, 0, 1_000_000_000),
+    "timeout": Bounds("seconds", 0.001, 10_000_000),
+    "days": Bounds("days", 0, 365_000),
+    "percent": Bounds("percent", 0, 1_000_000),
 }
 
 
