@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from optrack.importers import limits
-from optrack.importers.env_file import Environment, read_env
 from optrack.importers.junit import read_junit
 from optrack.importers.lines import clean_lines
+from optrack.importers.origin import Environment, read_env
 from optrack.importers.parsed import BrokenFile, ParsedFile
 from optrack.importers.sources import Source, Walker
 from optrack.importers.texts import Texts

@@ -6,8 +6,8 @@ from typing import IO
 from xml.parsers import expat
 
 from optrack.importers import limits
-from optrack.importers.dates import parse_date
 from optrack.importers.junit_cases import CaseElement, add_case
+from optrack.importers.origin import parse_date
 from optrack.importers.parsed import BrokenFile, ParsedFile
 from optrack.importers.texts import Clip, Texts, short_line
 from optrack.model.text import clipped, printable

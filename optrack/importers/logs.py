@@ -3,11 +3,11 @@
 import re
 from typing import IO
 
-from optrack.importers.dates import parse_date
 from optrack.importers.endings import Endings
 from optrack.importers.excerpts import Excerpts
 from optrack.importers.lines import STAMP, clean_lines
 from optrack.importers.lit_log import LitLog
+from optrack.importers.origin import parse_date
 from optrack.importers.parsed import ParsedFile
 from optrack.importers.run_test_log import RunTestLog
 from optrack.importers.runners import Runner

@@ -8,8 +8,8 @@ from functools import partial
 from typing import get_args
 
 from optrack.importers.assemble import Given, assemble, date_of, store
-from optrack.importers.dates import parse_date
 from optrack.importers.gather import gather
+from optrack.importers.origin import parse_date
 from optrack.importers.texts import Texts
 from optrack.model.errors import InputError
 from optrack.model.options import as_text

@@ -2,16 +2,16 @@ import io
 import re
 import tracemalloc
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reports import junit
 
 from optrack.importers import junit as junit_reader
 from optrack.importers import lines
-from optrack.importers.dates import parse_date
-from optrack.importers.env_file import read_env
 from optrack.importers.logs import read_log
 from optrack.importers.messages import attempt_of
+from optrack.importers.origin import parse_date, read_env
 from optrack.importers.parsed import BrokenFile
 from optrack.importers.texts import Texts
 
@@ -125,3 +125,15 @@ def test_memory_does_not_grow_with_a_logs_failures(tmp_path):
         tracemalloc.stop()
     assert len(report.results) == 1000
     assert peak < (tmp_path / "big.log").stat().st_size / 3
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-01-31T23:59Z", "2026-01-31 23:59:00 UTC", "20260131-235900", "2026-02-01 08:59:00,000000000 +0900"]
+)
+def test_one_time_in_several_spellings(text):
+    assert parse_date(text).isoformat() == "2026-01-31T23:59:00+00:00"
+
+
+@pytest.mark.parametrize("text", ["01/02/2026", "2026-02-30", "2026-01", "0001-01-01T00:00:00", "2026-01-31 10:00 PST"])
+def test_no_date_is_guessed(text):
+    assert parse_date(text) is None

@@ -1,11 +1,12 @@
-"""The `.env` of a CI artifact: unquoted KEY=value lines on the stack that was tested."""
+"""When and on what an import's tests ran: dates as CI writes them, and the `.env` file of an artifact."""
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import NamedTuple
 
-from optrack.importers.dates import parse_date
+from dateutil.parser import isoparse
+
 from optrack.importers.parsed import BrokenFile
 from optrack.model.text import printable
 
@@ -22,6 +23,8 @@ _FIELDS = {
     "COMPILER_VERSION": "compiler",
     "PYTHON_VERSION": "python",
 }
+#: The year comes first, since 01/02/2026 could be either of two days. CI may put nothing between the day and the time.
+_DAY_AND_TIME = re.compile(r"(\d{4}-?\d\d-?\d\d)[T _-]?(\d[\d:.,]{3,20})? ?(?:Z|UTC|([-+][\d:]{2,5}))?", re.ASCII)
 _UNKNOWN = ("", "not installed", "null", "unknown")
 _LINE = re.compile(r"\s*(?:export\s+)?(\w+)\s*=(.*?)(?:\s#\s.*)?$")
 
@@ -29,6 +32,17 @@ _LINE = re.compile(r"\s*(?:export\s+)?(\w+)\s*=(.*?)(?:\s#\s.*)?$")
 class Environment(NamedTuple):
     stack: dict[str, str]
     started: datetime | None
+
+
+def parse_date(text: str) -> datetime | None:
+    """In UTC, which one without a zone is taken to be. unittest-xml-reporting's year 1 is no date."""
+    match = _DAY_AND_TIME.fullmatch(text.strip())
+    if not match or not "1971" < match[1] < "3000":
+        return None
+    try:
+        return isoparse(f"{match[1]}T{match[2] or '00'}{match[3] or 'Z'}").astimezone(timezone.utc)
+    except ValueError:
+        return None
 
 
 def read_env(lines: Iterable[str]) -> Environment:
