@@ -67,7 +67,7 @@ def _sight(db: Db, base: Run, request: Request, here: Detected) -> Sight:
         raise NoVerdict(f"The baseline, {base.title}, holds no recorded launch. {RUN_IN_FULL}")
     kernel_sets = interned.kernels(db, [result.kernels_id for result in results.of_run(db, base.id)])
     native = {kernel.build.native for kernels in kernel_sets.values() for kernel in kernels} == {True}
-    through_ocloc = native and here.device.backend.is_gpu and not request.target.tool
+    through_ocloc = native and here.device.backend.is_gpu
     return Sight(request.target.stage, all(SOURCE in launch.contents for launch in made), through_ocloc)
 
 
