@@ -12,9 +12,17 @@ if TYPE_CHECKING:
     from optrack.compare.standing import FixedIssue, Standing
     from optrack.compare.statistics import KernelComparison, KernelListing
     from optrack.compare.tickets import DeviceState, Ticket
+    from optrack.diagnose.bisection.commits import Commits
+    from optrack.diagnose.bisection.inductor import Inductor
+    from optrack.diagnose.bisection.ordered import Range, Stacks
+    from optrack.diagnose.bisection.passes import Passes
+    from optrack.diagnose.bisection.probe import Step
+    from optrack.diagnose.bisection.search import Axis, Bisection, Search
+    from optrack.diagnose.bisection.toggles import Toggles
+    from optrack.diagnose.bundle import Bundle
     from optrack.model.cases import Case, OpCase
     from optrack.model.errors import InputError, NoVerdict, OptrackError
-    from optrack.model.findings import Finding, SavedFinding
+    from optrack.model.findings import Diagnosis, Finding, SavedFinding
     from optrack.model.flips import Flip
     from optrack.model.known import KnownIssue
     from optrack.model.options import Options
@@ -26,16 +34,7 @@ if TYPE_CHECKING:
     from optrack.runner.discovery import Discovery
     from optrack.runner.doctor import Health
     from optrack.workflows.accept import Revoked, UncoveredRegressions
-    from optrack.workflows.bisection.commits import Commits
-    from optrack.workflows.bisection.inductor import Inductor
-    from optrack.workflows.bisection.ordered import Range, Stacks
-    from optrack.workflows.bisection.passes import Passes
-    from optrack.workflows.bisection.probe import Step
-    from optrack.workflows.bisection.search import Axis, Bisection, Search
-    from optrack.workflows.bisection.toggles import Toggles
-    from optrack.workflows.bundle import Bundle
     from optrack.workflows.check import Check, CheckSummary
-    from optrack.workflows.diagnosis import Diagnosis
     from optrack.workflows.importing import Imported
     from optrack.workflows.known_issues import ImportedIssues
     from optrack.workflows.merging import Merged
@@ -57,10 +56,10 @@ _MODULES = (
     *(f"model.{name}" for name in ("errors", "cases", "results", "options", "progress", "runs", "known", "flips")),
     *("model.findings", "model.reduction", "compare.statistics", "compare.tickets"),
     *("present.review", "api", "compare.history", "compare.explain"),
-    *(f"workflows.{name}" for name in ("accept", "pruning", "run", "check", "importing", "bundle")),
-    *(f"workflows.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor", "passes")),
-    *(f"workflows.{name}" for name in ("known_issues", "skip_list", "merging", "diagnosis")),
-    *("runner.discovery", "runner.doctor"),
+    *(f"workflows.{name}" for name in ("accept", "pruning", "run", "check", "importing")),
+    *(f"diagnose.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor", "passes")),
+    *(f"workflows.{name}" for name in ("known_issues", "skip_list", "merging")),
+    *("diagnose.bundle", "runner.discovery", "runner.doctor"),
 )
 
 if not TYPE_CHECKING:

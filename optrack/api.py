@@ -33,16 +33,16 @@ from optrack.store.database import Db, check_writable, open_for_reading, open_fo
 if TYPE_CHECKING:
     from optrack.compare.explain import Explanation
     from optrack.compare.tickets import Ticket
+    from optrack.diagnose.bisection.probe import Step
+    from optrack.diagnose.bisection.search import Axis, Bisection
+    from optrack.diagnose.bundle import Bundle
+    from optrack.model.findings import Diagnosis
     from optrack.model.selection import Covers
     from optrack.runner.discovery import Discovery
     from optrack.runner.doctor import Health
     from optrack.runner.request import Request
     from optrack.workflows.accept import Revoked
-    from optrack.workflows.bisection.probe import Step
-    from optrack.workflows.bisection.search import Axis, Bisection
-    from optrack.workflows.bundle import Bundle
     from optrack.workflows.check import Check, CheckSummary
-    from optrack.workflows.diagnosis import Diagnosis
     from optrack.workflows.importing import Imported
     from optrack.workflows.known_issues import ImportedIssues
     from optrack.workflows.merging import Merged
@@ -134,7 +134,7 @@ class Database:
         if force and not accept:
             raise InputError("--force goes with --accept.")
         if diagnose:
-            from optrack.workflows.diagnosis import diagnose_check, limits, with_secrets_of
+            from optrack.diagnose.diagnosis import diagnose_check, limits, with_secrets_of
 
             folder, seconds = limits(tickets, diagnose_budget)
         elif tickets is not None or diagnose_budget is not None:
@@ -303,7 +303,7 @@ class Database:
         if not (cross or second_opinion):
             return explain(self.store, base, new, case, stage)
         from optrack.compare.evidence import gather
-        from optrack.workflows.diagnosis import Examination
+        from optrack.diagnose.diagnosis import Examination
 
         examination = Examination(self._writing(), gather(self.store, new, case, base), self.settings, _SILENT)
         if cross:
@@ -322,7 +322,7 @@ class Database:
         progress: Progress = _SILENT,
     ) -> list[Diagnosis]:
         """Takes these cases, or the first of each cluster of new failures, through every search, to a ticket."""
-        from optrack.workflows.diagnosis import diagnose, limits
+        from optrack.diagnose.diagnosis import diagnose, limits
 
         folder, seconds = limits(tickets, budget)
         names = [history.stored_case(self.store, case) for case in as_words(cases)]
@@ -337,8 +337,8 @@ class Database:
         on_step: Callable[[Step], None] = lambda step: None,
     ) -> Bisection:
         """Searches along the axis for what flips the case in `options`. The same call again resumes."""
-        from optrack.workflows.bisection.probe import RunProbe
-        from optrack.workflows.bisection.search import Search
+        from optrack.diagnose.bisection.probe import RunProbe
+        from optrack.diagnose.bisection.search import Search
 
         request, *others = self._requests(options)
         if others or len(options.cases) != 1:
@@ -354,7 +354,7 @@ class Database:
     ) -> Bundle:
         """Writes a ticket, the IR of both sides and a stand-alone reproducer into a new or empty folder."""
         from optrack.compare.evidence import gather
-        from optrack.workflows.bundle import write_bundle
+        from optrack.diagnose.bundle import write_bundle
 
         run = self.get_run(run)
         good_run = None if good is None else self.get_run(good, beside=run)
@@ -380,7 +380,7 @@ class Database:
     ) -> Reduction:
         """Shrinks a kernel that does not build, or a launch with wrong values. `budget` is seconds, or as "10m"."""
         from optrack.compare.evidence import gather
-        from optrack.workflows.reduction import Asked, case_named, reduce_case
+        from optrack.diagnose.reducing import Asked, case_named, reduce_case
 
         seconds = parse_duration(budget) if isinstance(budget, str) else budget
         asked = Asked(seconds, tool, arch, python, llir, llvm_reduce, good_tool, good_device)

@@ -1,6 +1,8 @@
 """What a search found out about a failure, and what is kept of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from optrack.model.cases import Case
@@ -49,3 +51,15 @@ def was_seen(saved: SavedFinding, stack: Stack, variant: Variant) -> bool:
     return any(
         not stack_changes(each, stack) and each.get("toggles", variant.key) == variant.key for each in saved.stacks
     )
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What is known of one failure."""
+
+    case: Case
+    findings: Sequence[SavedFinding]
+    #: Each step that gave no answer, with the reason.
+    unanswered: Sequence[str]
+    #: None where none was asked for, or none could be written.
+    ticket: Path | None = None

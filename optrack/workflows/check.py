@@ -4,13 +4,13 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from optrack.compare.baselines import near_matches
 from optrack.compare.comparison import baseline_of_check, compare
 from optrack.compare.speed import time_changes
 from optrack.compare.standing import Standing, standing_failures
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict, OptrackError, worst_exit_code
+from optrack.model.findings import Diagnosis
 from optrack.model.kernel_limits import Limits
 from optrack.model.progress import Progress
 from optrack.model.run_options import RunOptions
@@ -27,9 +27,6 @@ from optrack.workflows.confirmation import DEFAULT_CONFIRMATIONS, confirm
 from optrack.workflows.quick import perform_quick
 from optrack.workflows.remeasuring import remeasure
 from optrack.workflows.run import perform, perform_each
-
-if TYPE_CHECKING:
-    from optrack.workflows.diagnosis import Diagnosis
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class CheckSummary:
     #: Why each of the others could not be made.
     missing: tuple[str, ...] = ()
     #: With `diagnose`: one for each cluster of new failures.
-    diagnoses: tuple["Diagnosis", ...] = ()
+    diagnoses: tuple[Diagnosis, ...] = ()
 
     @property
     def exit_code(self) -> int:

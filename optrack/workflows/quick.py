@@ -23,13 +23,13 @@ from optrack.runner.discovery import Discovery
 from optrack.runner.host import Host
 from optrack.runner.opening import open_hosts
 from optrack.runner.replay.host import ReplayHost
+from optrack.runner.replay.route import as_replay
 from optrack.runner.request import Request
 from optrack.runner.schedule import in_shard
 from optrack.runner.session import Session, announce, draft_run, find_cases, require_storable, session_on
 from optrack.store import interned, launches, recording, results, runs
 from optrack.store.database import Db, open_for_reading
 from optrack.workflows.replay_sight import RUN_IN_FULL, Sight, refuse_unseen_changes
-from optrack.workflows.replayer import as_replay
 
 Work = Callable[[Session], None]
 Shard = tuple[int, int] | None

@@ -14,11 +14,11 @@ from stored import attempt, store_run
 
 from optrack.backends.vendors import backend_of
 from optrack.compare.explain import explain
+from optrack.diagnose import test as reproducer
 from optrack.kernels.hashing import normalize
 from optrack.model.results import Artifact
 from optrack.model.text import digest
 from optrack.model.variant import Variant
-from optrack.runner import reproducer
 from optrack.runner.target import Target
 
 CASE = "_chunk_cat:float64:7"

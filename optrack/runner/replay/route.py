@@ -28,6 +28,14 @@ class Route(NamedTuple):
     found: Detected
 
 
+def as_replay(target: Target, on_gpu: bool) -> Target:
+    """One that replays launches on the stack of a test."""
+    # A stack's `tool` is not the compiler that its tests use.
+    target = replace(target, engine="replay", args=(), stack=replace(target.stack, tool=None))
+    # A suite that launches SPIR-V with no GPU does so through OpenCL.
+    return target if on_gpu else replace(target, device=OPENCL)
+
+
 def device_for(target: Target, sources: Collection[Source]) -> str:
     """`auto` is the kind of GPU that the launches were made for."""
     if target.device == "cpu":

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import ClassVar
 
+from optrack.diagnose.bisection.search import Search
 from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.options import as_words
 from optrack.model.variant import UNSET, Variant, parse_assignment
 from optrack.runner.target import Target
-from optrack.workflows.bisection.search import Search
 
 #: Smaller sets than the one that halving found are tried too, as long as there are no more than this.
 MOST_SMALLER_SETS = 32

@@ -17,6 +17,11 @@ from optrack.compare import stages
 from optrack.compare.evidence import Evidence
 from optrack.compare.history import case_history
 from optrack.config.settings import Settings
+from optrack.diagnose.crossing import pairs_of
+from optrack.diagnose.kernel import rebuild
+from optrack.diagnose.launch import write_wrong_launch
+from optrack.diagnose.replayer import Replayer
+from optrack.diagnose.test import reproduce
 from optrack.model.errors import InputError, NoVerdict, OptrackError
 from optrack.model.kernels import NO_BINARY, Kernel
 from optrack.model.launches import LAUNCH_PREFIX
@@ -31,14 +36,9 @@ from optrack.model.variant import Variant
 from optrack.present.kernel_ticket import commands, kernel_ticket, rebuild_sentence
 from optrack.present.ticket import REDUCED, launch_sentence, reproducer_sentence, ticket
 from optrack.runner.folders import require_empty
-from optrack.runner.recompile.reproducer import rebuild
-from optrack.runner.replay.reproducer import write_wrong_launch
-from optrack.runner.reproducer import reproduce
 from optrack.runner.request import request_of
 from optrack.store import interned
 from optrack.store.database import Db
-from optrack.workflows.crossing import pairs_of
-from optrack.workflows.replayer import Replayer
 
 
 def _write_ir(folder: Path, artifacts: list[Artifact], stack: Stack) -> None:

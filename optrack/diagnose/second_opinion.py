@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from optrack.backends.vendors import COMPILERS
 from optrack.config.settings import NamedStack, Settings
+from optrack.diagnose.launch_pairs import LaunchPair
+from optrack.diagnose.replayer import Replayer
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.findings import Finding
 from optrack.model.launches import OPENCL
@@ -15,8 +17,6 @@ from optrack.runner.detect.stack import detect
 from optrack.runner.request import Request, request_of
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import environment, python_of
-from optrack.workflows.launch_pairs import LaunchPair
-from optrack.workflows.replayer import Replayer
 
 _ONLY_EVIDENCE = "This is evidence and not proof, since undefined behaviour can go either way."
 

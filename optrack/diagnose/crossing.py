@@ -9,6 +9,8 @@ from optrack.backends.variables import is_read_below_triton
 from optrack.backends.vendors import COMPILERS
 from optrack.compare.evidence import Evidence
 from optrack.config.settings import Settings
+from optrack.diagnose.launch_pairs import LaunchPair, launch_pairs
+from optrack.diagnose.replayer import Replayer
 from optrack.model.crossing import Crossed, judge_crossing
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.findings import Finding
@@ -18,8 +20,6 @@ from optrack.model.stack import LAYER_OF, Changes, Stack, stack_changes
 from optrack.runner.replay.sources import Source
 from optrack.runner.request import request_of
 from optrack.store.database import Db
-from optrack.workflows.launch_pairs import LaunchPair, launch_pairs
-from optrack.workflows.replayer import Replayer
 
 _COMPILERS = ("igc", "ptxas")
 _DECIDING = ("torch", "triton", "driver", "compiler", *_COMPILERS)

@@ -11,6 +11,13 @@ from optrack.backends.vendors import COMPILERS, backend_building
 from optrack.compare.evidence import Evidence
 from optrack.compare.history import stored_case
 from optrack.config.settings import Settings
+from optrack.diagnose.crossing import pairs_of
+from optrack.diagnose.launch_pairs import LaunchPair, replayed_source
+from optrack.diagnose.reduction.clock import Clock
+from optrack.diagnose.reduction.kernel import Builder, KernelSearch, error_of
+from optrack.diagnose.reduction.launch import LaunchSearch, Side
+from optrack.diagnose.reduction.sources import kernels_of, llvm_sources
+from optrack.diagnose.replayer import Replayer
 from optrack.model.cases import Case
 from optrack.model.errors import InputError, NoVerdict, OptrackError
 from optrack.model.kernels import KERNEL_PREFIX, Kernel
@@ -24,18 +31,11 @@ from optrack.present.reduction import reduction_sentence
 from optrack.runner.detect.devices import check_device
 from optrack.runner.folders import require_empty
 from optrack.runner.host import LocalHost
-from optrack.runner.reduction.clock import Clock
-from optrack.runner.reduction.kernel import Builder, KernelSearch, error_of
-from optrack.runner.reduction.launch import LaunchSearch, Side
-from optrack.runner.reduction.sources import kernels_of, llvm_sources
 from optrack.runner.request import Request, request_of
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target
 from optrack.store import interned, results
 from optrack.store.database import Db
-from optrack.workflows.crossing import pairs_of
-from optrack.workflows.launch_pairs import LaunchPair, replayed_source
-from optrack.workflows.replayer import Replayer
 
 
 @dataclass(frozen=True)

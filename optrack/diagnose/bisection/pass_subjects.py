@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Protocol
 
 from optrack.backends.vendors import COMPILERS
 from optrack.compare import stages
+from optrack.diagnose.launch_pairs import replayed_source
+from optrack.diagnose.llvm import Triton, Untranslatable, least_metadata
 from optrack.kernels import launch_folder
 from optrack.kernels.hashing import stage_hash
 from optrack.model.errors import InputError
@@ -18,12 +20,10 @@ from optrack.model.launches import METADATA
 from optrack.model.results import Result
 from optrack.model.variant import Variant
 from optrack.runner import origins
-from optrack.runner.llvm import Triton, Untranslatable, least_metadata
 from optrack.runner.recompile.building import file_name
 from optrack.runner.target import Target
 from optrack.store import interned
 from optrack.store.database import Db
-from optrack.workflows.launch_pairs import replayed_source
 
 #: As worker/llvm_swap.py reads it.
 _SWAP_VARIABLE = "OPTRACK_LLVM_MODULES"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
+from optrack.diagnose.bisection.probe import PASS, UNTESTABLE, Probe, Step, failures_of
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.findings import Finding, Question, SavedFinding, seen_on
 from optrack.model.options import Options
@@ -20,7 +21,6 @@ from optrack.runner.request import Request
 from optrack.runner.target import Target, environment, variant_of
 from optrack.store import bisections, findings, runs
 from optrack.store.database import open_for_reading, open_for_writing
-from optrack.workflows.bisection.probe import PASS, UNTESTABLE, Probe, Step, failures_of
 
 END_ATTEMPTS, STEP_ATTEMPTS, MOST_ATTEMPTS = 3, 2, 20
 #: The chance that is accepted of a flaky failure hiding through all of a step's attempts.

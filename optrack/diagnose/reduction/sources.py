@@ -1,12 +1,12 @@
 """Finds a failing case's kernels and their LLVM IR."""
 
 from optrack.backends.vendors import COMPILERS
+from optrack.diagnose.llvm import least_metadata
+from optrack.diagnose.reduction.kernel import Source
 from optrack.model.kernels import Kernel
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.runner import origins
-from optrack.runner.llvm import least_metadata
-from optrack.runner.reduction.kernel import Source
 from optrack.store import interned
 from optrack.store.database import Db
 

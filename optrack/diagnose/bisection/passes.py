@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
+from optrack.diagnose.bisection import pass_subjects
+from optrack.diagnose.bisection.ordered import first_new
+from optrack.diagnose.bisection.pass_subjects import Subject, Swap
+from optrack.diagnose.bisection.probe import PASS, UNTESTABLE, Step, failures_of
+from optrack.diagnose.bisection.search import EndsAlike, Search
+from optrack.diagnose.llvm import Triton, Untranslatable
 from optrack.kernels import ir
 from optrack.kernels.hashing import normalize
 from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.selection import Selection
 from optrack.model.text import listing, plural
-from optrack.runner.llvm import Triton, Untranslatable
 from optrack.store.database import open_for_reading
-from optrack.workflows.bisection import pass_subjects
-from optrack.workflows.bisection.ordered import first_new
-from optrack.workflows.bisection.pass_subjects import Subject, Swap
-from optrack.workflows.bisection.probe import PASS, UNTESTABLE, Step, failures_of
-from optrack.workflows.bisection.search import EndsAlike, Search
 
 AS_IT_IS = "as it is"
 #: The first few modules may be too raw for the vendor's compiler.

@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar
 
+from optrack.diagnose.bisection.ordered import first_new
+from optrack.diagnose.bisection.probe import PASS, UNTESTABLE, Step
+from optrack.diagnose.bisection.search import Search
 from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.variant import Variant
 from optrack.runner.host import Cache
 from optrack.runner.opening import open_hosts
-from optrack.workflows.bisection.ordered import first_new
-from optrack.workflows.bisection.probe import PASS, UNTESTABLE, Step
-from optrack.workflows.bisection.search import Search
 
 _NO_LIMIT = 10**9
 _CALL = re.compile(r"^CompilerBisector call (\d+): (.*)$", re.MULTILINE)

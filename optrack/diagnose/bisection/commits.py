@@ -7,14 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import ClassVar
 
+from optrack.diagnose.bisection.checkout import Checkout, GitError
+from optrack.diagnose.bisection.probe import UNTESTABLE, Step
+from optrack.diagnose.bisection.search import Search
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.findings import Finding, Question
 from optrack.model.text import listing
 from optrack.runner.commands import run_supervised
 from optrack.runner.target import environment
-from optrack.workflows.bisection.checkout import Checkout, GitError
-from optrack.workflows.bisection.probe import UNTESTABLE, Step
-from optrack.workflows.bisection.search import Search
 
 _COMMIT = r"[0-9a-f]{40,64}"
 

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
@@ -17,9 +17,17 @@ from optrack.compare.evidence import Evidence, gather
 from optrack.compare.findings import findings_on
 from optrack.compare.history import result_in
 from optrack.config.settings import GivenSecrets, Settings
+from optrack.diagnose.bisection.passes import Passes
+from optrack.diagnose.bisection.probe import RunProbe, Step
+from optrack.diagnose.bisection.search import Axis, Search
+from optrack.diagnose.bisection.toggles import Toggles
+from optrack.diagnose.bundle import write_bundle
+from optrack.diagnose.crossing import WrongPair, cross, find_wrong_launch, pairs_of, require_stack_of
+from optrack.diagnose.reducing import Asked, reduce_case
+from optrack.diagnose.second_opinion import require_spirv, second_opinion
 from optrack.model.cases import Case
 from optrack.model.errors import EXIT_FAULT, InputError, NoVerdict, OptrackError
-from optrack.model.findings import Finding, Question, SavedFinding, seen_on
+from optrack.model.findings import Diagnosis, Finding, Question, SavedFinding, seen_on
 from optrack.model.flips import Flip
 from optrack.model.options import Options, parse_duration
 from optrack.model.progress import Progress
@@ -34,32 +42,12 @@ from optrack.present.ticket import REDUCED
 from optrack.runner.request import Request, request_of
 from optrack.store import findings, runs
 from optrack.store.database import Db
-from optrack.workflows.bisection.passes import Passes
-from optrack.workflows.bisection.probe import RunProbe, Step
-from optrack.workflows.bisection.search import Axis, Search
-from optrack.workflows.bisection.toggles import Toggles
-from optrack.workflows.bundle import write_bundle
-from optrack.workflows.crossing import WrongPair, cross, find_wrong_launch, pairs_of, require_stack_of
-from optrack.workflows.reduction import Asked, reduce_case
-from optrack.workflows.second_opinion import require_spirv, second_opinion
 
 _TICKETS, _BUDGET = "optrack-tickets", "30m"
 _NO_TIME = "The time budget ran out."
 _NO_OPTIMIZING = "DISABLE_LLVM_OPT=1"
 _Name = TypeVar("_Name")
 _Value = TypeVar("_Value")
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    """What is known of one failure."""
-
-    case: Case
-    findings: Sequence[SavedFinding]
-    #: Each step that gave no answer, with the reason.
-    unanswered: Sequence[str]
-    #: None where none was asked for, or none could be written.
-    ticket: Path | None = None
 
 
 def _is_fault(error: Exception) -> bool:

@@ -20,7 +20,7 @@ from optrack.runner.replay.host import ReplayHost
 from optrack.runner.request import Request
 from optrack.runner.target import environment, python_of
 
-_WORKER = Path(__file__).parents[2] / "worker"
+_WORKER = Path(__file__).parents[1] / "worker"
 SCRIPT = "replay.sh"
 
 

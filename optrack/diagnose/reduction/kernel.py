@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 from optrack.backends.drafts import draft_of
 from optrack.backends.vendors import COMPILERS
+from optrack.diagnose.llvm import Untranslatable
+from optrack.diagnose.reduction.clock import Clock, OutOfTime
+from optrack.diagnose.reduction.llvm_reduce import choose_reducer, portable, run_reducer
 from optrack.kernels.hashing import stage_hash
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.failures import cause_of
@@ -22,12 +25,9 @@ from optrack.model.secrets import secrets_in
 from optrack.model.stack import compiler_version
 from optrack.model.text import first_line, plural
 from optrack.runner.commands import run_within
-from optrack.runner.llvm import Untranslatable
 from optrack.runner.process import START_SECONDS, Worker
 from optrack.runner.recompile.building import Built, build_as_triton, file_name
 from optrack.runner.recompile.tool import choose_tool
-from optrack.runner.reduction.clock import Clock, OutOfTime
-from optrack.runner.reduction.llvm_reduce import choose_reducer, portable, run_reducer
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment, python_of, variant_of
 

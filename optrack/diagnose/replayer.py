@@ -6,10 +6,10 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from optrack.diagnose.launch_pairs import LaunchPair
 from optrack.kernels import launch_folder
 from optrack.kernels.launch_folder import Flaw
 from optrack.model.errors import InputError
-from optrack.model.launches import OPENCL
 from optrack.model.results import BAD, Attempt
 from optrack.model.selection import Selection
 from optrack.model.stack import Stack
@@ -17,18 +17,9 @@ from optrack.model.variant import Variant
 from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache
 from optrack.runner.replay.host import ReplayHost
+from optrack.runner.replay.route import as_replay
 from optrack.runner.replay.sources import Source
 from optrack.runner.request import Request
-from optrack.runner.target import Target
-from optrack.workflows.launch_pairs import LaunchPair
-
-
-def as_replay(target: Target, on_gpu: bool) -> Target:
-    """One that replays launches on the stack of a test."""
-    # A stack's `tool` is not the compiler that its tests use.
-    target = replace(target, engine="replay", args=(), stack=replace(target.stack, tool=None))
-    # A suite that launches SPIR-V with no GPU does so through OpenCL.
-    return target if on_gpu else replace(target, device=OPENCL)
 
 
 class Replayer:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from optrack.diagnose.launch import SCRIPT, write_wrong_launch
+from optrack.diagnose.reduction.clock import Clock, OutOfTime
 from optrack.kernels import launch_folder
 from optrack.model.errors import NoVerdict
 from optrack.model.launches import memory_hash
@@ -15,9 +17,7 @@ from optrack.model.reduction import Reduction, Stop
 from optrack.model.results import Attempt
 from optrack.model.stack import describe_stack
 from optrack.runner.host import Cache
-from optrack.runner.reduction.clock import Clock, OutOfTime
 from optrack.runner.replay.host import ReplayHost
-from optrack.runner.replay.reproducer import SCRIPT, write_wrong_launch
 from optrack.runner.replay.sources import Source
 from optrack.runner.request import Request
 

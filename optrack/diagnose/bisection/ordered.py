@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from optrack.config import settings
+from optrack.diagnose.bisection.search import Ends, Search, Side
 from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.text import listing
 from optrack.model.variant import Variant, toggle
 from optrack.runner.target import Target
-from optrack.workflows.bisection.search import Ends, Search, Side
 from optrack.workflows.requests import named_stack, on_stack
 
 _MOST_SKIPS = 12

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from real import suite, write
 
-from optrack.workflows import diagnosis
+from optrack.diagnose import diagnosis
 
 pytestmark = pytest.mark.workers
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from real import commit, git, start, suite, tool, wait_until, write
 
-from optrack.workflows.bisection.ordered import first_new
-from optrack.workflows.bisection.toggles import smallest_set
+from optrack.diagnose.bisection.ordered import first_new
+from optrack.diagnose.bisection.toggles import smallest_set
 
 pytestmark = pytest.mark.workers
 

@@ -1,0 +1,1 @@
+"""Takes one failure apart: bisects it, crosses its two sides, reduces it, and writes its bug report."""
