@@ -162,7 +162,7 @@ def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRu
     first = flips[0]
     in_base = first.before and result_in(db, base, first.before.case)
     # If the suite was edited and nothing else, that is where a new test came from.
-    if not in_base and first.case.is_test and factors != ["suite"] and base.engine != "import":
+    if not in_base and first.case.is_test and factors != ["suite"] and not base.traits.imported:
         settle = f"{optrack_command(new, first.case)}  # on the stack of {base.title}" if first.alarming else None
         return Attribution(
             tuple(factors), f"This case is not in {base.title}, so it may have been the same there.", settle

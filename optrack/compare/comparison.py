@@ -113,7 +113,7 @@ def compare(
     skipped = {result.case for result in results.of_cases(db, new.id, lacking)}
     lacking, rest = [case for case in lacking if case not in skipped], Unmatched()
     if compared < max(base.planned, new.planned) or lacking:
-        gating = bool(accepted) or new.purpose == "check" or base.engine == "import"
+        gating = bool(accepted) or new.purpose == "check" or base.traits.imported
         rest = match_the_rest(db, base, new, accepted, lacking, gating)
         compared += len(rest.pairs)
         held += sum(all(_ran(side) for side in pair) for pair in rest.pairs.values())
@@ -231,7 +231,7 @@ def baseline_of_check(db: Db, run: Run) -> Run | None:
     """The one that the check was told to use, while that is stored; else the usual one."""
     given = run.options.baseline_given and runs.by_uid(db, run.options.baseline or "")
     # A run by hand of a few cases is meant to be compared with the one before it.
-    return given or baseline_for(db, run, of_any_set=run.purpose == "check" or run.engine == "import")
+    return given or baseline_for(db, run, of_any_set=run.purpose == "check" or run.traits.imported)
 
 
 def unsettled_cases(db: Db, base: Run, today: Run, limits: Limits) -> set[Case]:
@@ -263,7 +263,7 @@ def default_base(db: Db, new: Run) -> Run:
             return run
     # Two logs that name only their failures may share none, and the new ones still have to be named.
     for run in earlier:
-        if run.engine == new.engine == "import" and new.bad_cases:
+        if run.traits.imported and new.traits.imported and new.bad_cases:
             return run
     raise NoVerdict(f"No earlier run shares a case with {new.title}, so there is nothing to compare it with.")
 

@@ -39,7 +39,7 @@ def _passes(result: Result) -> bool:
 
 def _before(run: Run, history: Sequence[tuple[Run, Result]]) -> list[tuple[Run, Result]]:
     """The nearest first. Compilers are tried in any order, above all in a bisection, so recompiles go by version."""
-    by_version = run.engine == "recompile" and compiler_version(run.stack) is not None
+    by_version = run.traits.subject == "kernel" and compiler_version(run.stack) is not None
 
     def place(other: Run) -> tuple[tuple[int, ...], tuple[str, int]]:
         return version_key(compiler_version(other.stack) or "") if by_version else (), other.order
@@ -57,7 +57,7 @@ def gather(db: Db, run: Run, case: Case, good: Run | None) -> Evidence:
     if result is None:
         raise InputError(f"{case} has no result in {run.title}; `optrack history` lists the runs that have it.")
     # A kernel that builds can still be worse, and its ticket is then about its code.
-    about_code = run.engine == "recompile" and result.outcome == "pass"
+    about_code = run.traits.subject == "kernel" and result.outcome == "pass"
     if result.outcome in (*PASSING, "skip") and not about_code:
         raise InputError(f"{case} did not fail in {run.title} ({result.outcome}), so there is nothing to report.")
     history = case_history(db, case, with_bisect_steps=True)

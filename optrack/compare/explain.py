@@ -105,7 +105,7 @@ def sentence(db: Db, base: Run, new: Run, before: Result, after: Result) -> str:
         if before.kernels_id is not None and before.kernels_id == after.kernels_id and recorded:
             return "Every recorded stage is the same, but no native binary was recorded."
         old, now = ({a[1:3] for a in sets.get(side.kernels_id, (0, []))[1]} for side in (before, after))
-        if new.engine == "recompile" and old & now and before.bad != after.bad:
+        if new.traits.subject == "kernel" and old & now and before.bad != after.bad:
             return f"The same module builds on only one side: {_what_changed(base, new, _MAKERS['binary'])}."
         return "A stage that could differ was not recorded on both sides."
     same_output = before.output_hash is not None and before.output_hash == after.output_hash
@@ -125,7 +125,7 @@ def tool_folders(*runs: Run | None) -> list[str]:
     """Where the compilers of these recompiles lie. They are seldom on PATH, and a disassembler comes with them."""
     tools = []
     for run in runs:
-        if run and run.engine == "recompile":
+        if run and run.traits.subject == "kernel":
             stack = settings.load().stacks.get(run.options.stack_name) if run.options.stack_name else None
             tools.append(run.options.tool or (stack and stack.tool) or "")
     return list(dict.fromkeys(os.path.dirname(tool) for tool in tools if os.path.isabs(tool)))

@@ -52,7 +52,7 @@ def match_the_rest(
     rest = Unmatched({after.case: (before, after) for before, after in whole})
     in_base, in_new = ({result.case: result for result in side} for side in (lone_base, lone_new))
     lost = dict.fromkeys(lacking if accepted else in_base)
-    if "import" in (base.engine, new.engine):
+    if base.traits.imported or new.traits.imported:
         # An import may know less of a test's path than the other run.
         today = found_new if accepted else in_new
         rest.renamed = {Case(name): Case(old) for old, name in same_tests(lost, today).items() if name in today}
@@ -65,7 +65,7 @@ def match_the_rest(
     unfiltered = not new.filters or (not accepted and new.filters == base.filters)
     own = set(accepted.lacking(with_the_same_filters=True)) if accepted and new.filters else set()
     is_gone = _gone_from(db, new, found_new, base, lambda case: unfiltered or case in own)
-    undeclared = new.engine == "import" and not new.options.covers
+    undeclared = new.traits.imported and not new.options.covers
     for case in lost:
         before = in_base.get(case)
         if passed := implied_pass(db, new, case):
@@ -107,7 +107,7 @@ def _gone_from(
 ) -> Callable[[Case], bool]:
     """Tells the cases that this run selected and did not find. `was_wanted` tells them among the deselected."""
     # What an import selected is inferred from its files, which holds only against reports of the same job.
-    inferred = run.engine == "import" and other.engine != "import" and "*" not in run.selection.patterns
+    inferred = run.traits.imported and not other.traits.imported and "*" not in run.selection.patterns
     pruned = run.finished_cases and not found
     if inferred or pruned or not (run.complete or runs.has_plan(db, run.id)):
         return lambda case: False

@@ -70,7 +70,7 @@ def _reproduction(evidence: Evidence, settings: Settings, folder: Path) -> Repro
     if good and not stack_changes(good.stack, run.stack) and good.variant.config == run.variant.config:
         good_toggles = Variant({**dict.fromkeys(environment_of(run)), **environment_of(good)})
     try:
-        request = request_of(replace(run, engine="builtin") if parsed and run.engine == "import" else run, settings)
+        request = request_of(replace(run, engine="builtin") if parsed and run.traits.imported else run, settings)
         return reproduce(request, case, folder, prefer_direct, good_toggles if good_toggles != Variant() else None)
     except OptrackError as error:
         return f"the case cannot run here: {error}"
@@ -153,7 +153,7 @@ def _for_kernel(db: Db, evidence: Evidence, settings: Settings, folder: Path) ->
 
 def _untried(db: Db, evidence: Evidence, settings: Settings, folder: Path) -> _Filled:
     sentence = "None was made, because the time budget ran out. `optrack bundle` makes one."
-    made = None if evidence.run.engine == "replay" else sentence
+    made = None if evidence.run.traits.subject == "launch" else sentence
     return _Filled(ticket(db, evidence, made, None, sentence), None, None, sentence)
 
 
@@ -162,13 +162,15 @@ def _in_its_replay(db: Db, evidence: Evidence) -> Evidence:
     run, case = evidence.run, evidence.result.case
     if not (run.options.quick and case.startswith(LAUNCH_PREFIX)):
         return evidence
-    replays = (other for other, result in case_history(db, case, False) if result.bad and other.engine == "replay")
+    replays = (
+        other for other, result in case_history(db, case, False) if result.bad and other.traits.subject == "launch"
+    )
     return replace(evidence, run=next((other for other in replays if other.order > run.order), run))
 
 
 def _fill(db: Db, evidence: Evidence, settings: Settings, folder: Path, deadline: float) -> _Filled:
     evidence = _in_its_replay(db, evidence)
-    fill = {"recompile": _for_kernel, "replay": _for_launch}.get(evidence.run.engine, _for_test)
+    fill = {"test": _for_test, "kernel": _for_kernel, "launch": _for_launch}[evidence.run.traits.subject]
     # A kernel is built again in a moment.
     made = (fill if time.monotonic() < deadline or fill is _for_kernel else _untried)(db, evidence, settings, folder)
     fresh = {artifact.hash: artifact.content for artifact in made.fresh}

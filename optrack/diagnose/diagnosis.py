@@ -125,7 +125,7 @@ class Examination:
         def answer() -> Finding:
             run, result, pairs = self._evidence.run, self._evidence.result, pairs_of(self._db, self._evidence)
             require_spirv(pairs[0])
-            if run.engine == "replay":
+            if run.traits.subject == "launch":
                 return second_opinion(run, result, pairs[0], self._settings)
             try:
                 pair = self._wrong_launch().pair
@@ -169,7 +169,7 @@ class Examination:
 
     def _alone(self) -> Request:
         request, case = request_of(self._evidence.run, self._settings), self._evidence.result.where
-        if (op := case.opinfo) and request.target.opinfo:
+        if (op := case.opinfo) and request.target.traits.opinfo:
             samples = () if op.sample is None else ((op.sample, op.sample),)
             selection = Selection((Selector(op.op, (op.dtype,), samples),))
         else:
@@ -191,7 +191,7 @@ class Examination:
         run, good = self._evidence.run, self._evidence.good
         changed = [name.removeprefix("env.") for name in run.variant.changes_to(good.variant)] if good else []
         suspects = [f"{name}={good.variant.value_of(name)}" for name in changed] if good else []
-        if run.engine not in ("recompile", "replay") and (found := self._found.get("pass")) and found.culprit:
+        if not run.traits.from_stored and (found := self._found.get("pass")) and found.culprit:
             suspects = suspects or [_NO_OPTIMIZING]
         if suspects:
             self._ask("toggle", lambda: self._search(Toggles(suspects), self._alone(), self._evidence.result.symptom))
@@ -199,7 +199,7 @@ class Examination:
     def _reduction(self, folder: Path) -> Reduction | None:
         wrong = next((each.pair.bad.launch for each in self._wrong if isinstance(each, WrongPair)), None)
         run, result = self._evidence.run, self._evidence.result
-        unbuilt = run.engine == "recompile" or (result.kind == "compile_error" and run.stack["device"] != "cpu")
+        unbuilt = run.traits.subject == "kernel" or (result.kind == "compile_error" and run.stack["device"] != "cpu")
         if unbuilt or (wrong and math.prod(wrong.grid) > 1 and result.kind in WRONG_VALUES):
             with self._step("Smaller reproducer"):
                 self._keep_time()
@@ -252,14 +252,14 @@ def limits(tickets: str | PathLike[str] | None, budget: str | None) -> tuple[Pat
 
 
 def _examine(examination: Examination, review: Review, case: Case) -> None:
-    engine, on_gpu = review.new.engine, review.new.stack["device"] != "cpu"
-    if engine in ("import", "lit") or not case.is_test:
+    traits, on_gpu = review.new.traits, review.new.stack["device"] != "cpu"
+    if traits.imported or traits.starts_programs or not case.is_test:
         return
-    if engine != "recompile" and (on_gpu or review.base.options.record):
+    if traits.subject != "kernel" and (on_gpu or review.base.options.record):
         examination.cross()
         if review.new.stack["device"] != "cuda":
             examination.ask_cpu()
-    if on_gpu or engine in ("pytest", "script"):
+    if on_gpu or (traits.launches_kernels and not traits.opinfo):
         examination.find_pass()
     examination.find_workaround()
 

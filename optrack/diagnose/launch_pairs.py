@@ -88,11 +88,11 @@ def _pair(db: Db, good: Launch, recorded: Sequence[Launch], artifacts: Sequence[
 
 def launch_pairs(db: Db, good: Run | None, bad: Run, before: Result | None, after: Result) -> list[LaunchPair]:
     """In the order of their launching. Raises NoVerdict, with the reason, where there is none."""
-    if bad.engine == "replay":
+    if bad.traits.subject == "launch":
         return [_of_replay(db, bad, before, after)]
     if bad.options.quick and after.case.startswith(LAUNCH_PREFIX):
         return [_of_replay(db, bad.with_options(path=bad.options.baseline), before, after)]
-    if bad.engine == "recompile":
+    if bad.traits.subject == "kernel":
         raise NoVerdict("A recompile launches nothing.")
     if good is None or before is None or not before.clean_pass:
         raise NoVerdict("There is no run in which the case passed, to say what its launches should give.")

@@ -72,7 +72,7 @@ class _Reducing:
 
     def _kernels(self) -> Sequence[tuple[Kernel, bytes | None]]:
         run, result = self._evidence.run, self._evidence.result
-        if (found := kernels_of(self._db, result)) or run.engine != "replay":
+        if (found := kernels_of(self._db, result)) or run.traits.subject != "launch":
             return found
         # The driver built it, so only its launch says how.
         source = replayed_source(self._db, str(run.options.path), result.case)
@@ -85,7 +85,7 @@ class _Reducing:
 
     def _builder(self, run: Run, target: Target, stage: str, scratch: Scratch) -> Builder:
         backend = backend_building(stage)
-        if run.engine != "recompile" and backend.compiler_variable and not (target.tool or target.stack.tool):
+        if run.traits.subject != "kernel" and backend.compiler_variable and not (target.tool or target.stack.tool):
             # The one that Triton called is seldom on PATH.
             with suppress(OptrackError), closing(LocalHost(target, 1)) as host:
                 target = replace(target, tool=backend.compiler_in_use(host.found.probe, host.found.device.index))
@@ -139,7 +139,7 @@ class _Reducing:
                 f"Every kernel of {result.case} builds with {bad.title(kernel)}, so there is no error to keep."
             )
         recorded = error_of(kernel.stage, result.outcome, interned.detail(db, result).message)
-        if run.engine == "recompile" and recorded != error_of(kernel.stage, failure.outcome, failure.message):
+        if run.traits.subject == "kernel" and recorded != error_of(kernel.stage, failure.outcome, failure.message):
             self._progress.warn(f"It now fails in another way than in {run.title}: {first_line(failure.message)}")
         if not (irs := llvm_sources(db, run, result, kernel, module, self._read_llir())):
             raise InputError(
@@ -157,7 +157,7 @@ class _Reducing:
         if asked.good_device or asked.good_tool:
             yield replace(target, device=check_device(asked.good_device or target.device), tool=asked.good_tool)
             return
-        if good and good.engine != "import":
+        if good and not good.traits.imported:
             with Replayer(request_of(good, self._settings)).request_for(pair.good) as theirs:
                 yield theirs.target
         if not pair.same_module:

@@ -26,7 +26,7 @@ class Replayer:
     def __init__(self, request: Request) -> None:
         """`request` is that of a test or of a replay."""
         target = request.target
-        if target.engine != "replay":
+        if target.traits.subject != "launch":
             target = replace(as_replay(target, target.device != "cpu"), stage=None)
         target = replace(target, given=Variant(target.given.env), overrides={})
         self._request = Request(target, Selection(), jobs=request.jobs, timeout=request.timeout)

@@ -66,8 +66,8 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
     """These cases as the run had them, or under another variant. The new run will not take the old one's place."""
     stored, tests = run.options, [case for case in cases if case != EXIT_CASE]
     paths: dict[str, Any] = {}
-    if run.engine != "import":
-        paths = {"pytorch_dir" if run.engine == "pytorch" else run.engine: stored.path} if stored.path else {}
+    if not run.traits.imported:
+        paths = {run.traits.option: stored.path} if run.traits.option and stored.path else {}
     elif others := [test for test in tests if not parse_case(test)]:
         # An import does not say where a lit suite is, so as in `native_command` it is taken to be here.
         paths = {"pytest": others[0].partition("::")[0]} if _is_python_test(others[0]) else {"lit": "."}
@@ -75,11 +75,11 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
         # A worker's exit belongs to no test, so all of them run again.
         cases=tests or list(map(str, run.selection.selectors)),
         args=stored.args,
-        device=None if run.engine == "recompile" else run.stack["device"],
+        device=None if run.traits.subject == "kernel" else run.stack["device"],
         tool=stored.tool,
         arch=stored.arch or stored.only_arch,
         # A quick check has a stage too, but its cases run in full.
-        from_stage=cast(ReplayStage | None, stored.stage) if run.engine == "replay" else None,
+        from_stage=cast(ReplayStage | None, stored.stage) if run.traits.subject == "launch" else None,
         time=stored.timed,
         timeout=None if stored.timeout == DEFAULT_TIMEOUT else stored.timeout,
         on=[stored.stack_name] if stored.stack_name else (),

@@ -12,9 +12,9 @@ from optrack.model.run_options import RunOptions
 from optrack.model.selection import Selection
 from optrack.model.stack import LAYER_OF, Changes, Stack, import_changes, short_value, stack_changes
 from optrack.model.text import digest, hex_digest
+from optrack.model.traits import Traits, engine_named
 from optrack.model.variant import Variant, show_value, without_unread
 
-Engine = Literal["builtin", "pytorch", "pytest", "lit", "script", "recompile", "replay", "import"]
 Purpose = Literal["run", "check", "bisect", "follow-up"]
 #: Runs that answer a question about another run. They are never `latest` or a baseline.
 SIDE_PURPOSES = ("bisect", "follow-up")
@@ -35,7 +35,7 @@ class Run:
     """A planned set of cases on one stack under one variant, with the counts of their outcomes."""
 
     stack: Stack
-    engine: Engine
+    engine: str
     variant: Variant = field(default_factory=Variant)
     selection: Selection = field(default_factory=Selection)
     id: int = 0
@@ -56,6 +56,10 @@ class Run:
     accepted: bool = False
     is_baseline: bool = False
     note: str | None = None
+
+    @property
+    def traits(self) -> Traits:
+        return engine_named(self.engine).traits
 
     @property
     def status(self) -> str:
@@ -104,9 +108,9 @@ class Run:
     @property
     def suite(self) -> tuple[str, ...]:
         """Runs of one suite share their cases' expectations. A script with other arguments is another suite."""
-        if self.engine == "script":
+        if self.traits.args_make_suite:
             return self.engine, *self.options.args
-        return ("opinfo",) if self.engine in ("builtin", "pytorch") else (self.engine,)
+        return ("opinfo",) if self.traits.opinfo else (self.engine,)
 
     @property
     def source(self) -> tuple[str, ...]:
@@ -170,7 +174,10 @@ def possible_causes(base: Run, new: Run) -> Changes:
     """The changes that can reach a test. A GPU's compilers and runtime take no part in a run on the CPU."""
     changes = without_unread(run_changes(base, new), base.warnings, new.warnings)
     # A lit suite on the CPU may well be IGC's own.
-    if "lit" in (base.engine, new.engine) or not base.stack["device"] == new.stack["device"] == "cpu":
+    if (
+        any(run.traits.starts_programs for run in (base, new))
+        or not base.stack["device"] == new.stack["device"] == "cpu"
+    ):
         return changes
     stated = {name for run in (base, new) for name in run.options.overrides}
     idle = {name for name, layer in LAYER_OF.items() if layer in ("igc", "ptxas")}

@@ -11,12 +11,6 @@ from optrack.model.stack import Changes
 #: How an unset variable is spelled in --matrix, and shown.
 UNSET = "@unset"
 
-#: They change what a suite runs. They are recorded with the toggles, and choose a baseline only if given on purpose.
-SUITE_VARIABLES = {
-    "pytest": ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"),
-    "lit": ("LIT_OPTS", "LIT_FILTER", "LIT_FILTER_OUT", "LIT_XFAIL", "LIT_XFAIL_NOT"),
-}
-
 #: Toggles that later versions replaced with several. A version ignores the names that it does not have.
 SUCCESSORS = {"TRITON_INTEL_PREDICATED": ("TRITON_INTEL_PREDICATED_LOAD", "TRITON_INTEL_PREDICATED_STORE")}
 

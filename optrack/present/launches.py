@@ -26,7 +26,7 @@ def recording_note(db: Db, run: Run) -> str | None:
 
 
 def drift_note(db: Db, run: Run) -> str | None:
-    drifted = launches.drifted(db, run.id) if run.engine == "replay" else 0
+    drifted = launches.drifted(db, run.id) if run.traits.subject == "launch" else 0
     return f"{_launches(drifted)} gave other bits than the recording, within the tolerance." if drifted else None
 
 

@@ -232,7 +232,7 @@ def time_lines(comparison: KernelComparison) -> list[str]:
 def slowdown_notes(comparison: KernelComparison) -> list[str]:
     """Where `max_slowdown` could not be applied."""
     if not comparison.times:
-        replay = comparison.new.engine == "replay"
+        replay = comparison.new.traits.subject == "launch"
         return [f"max_slowdown was not applied: {_why_no_times(comparison)}."] if replay else []
     count = plural(doubtful := comparison.speeds["maybe_slower"], "launch", "launches")
     note = f"max_slowdown was not applied to {count} that may be slower. To confirm, {_how_to_confirm(comparison)}."

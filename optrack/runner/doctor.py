@@ -94,7 +94,7 @@ def check_health(target: Target, jobs: int | None, db_path: Path) -> Health:
             problems += found.problems
             if not found.problems:
                 host.ready(0, _CACHE)
-                problems += _kernel_problems(host) if target.opinfo else []
+                problems += _kernel_problems(host) if target.traits.opinfo else []
         finally:
             warnings += host.warnings()
             host.close()

@@ -7,6 +7,6 @@ from optrack.runner.target import Target
 
 
 def local_host(target: Target, jobs: int | None = None) -> Host:
-    if target.engine == "recompile":
+    if target.traits.subject == "kernel":
         return CompilerHost(target, jobs)
-    return (ReplayHost if target.engine == "replay" else LocalHost)(target, jobs)
+    return (ReplayHost if target.traits.subject == "launch" else LocalHost)(target, jobs)

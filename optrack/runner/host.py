@@ -134,9 +134,9 @@ class LocalHost:
         mask = device.masks[slot % len(device.masks)]
         env = {**self._env, **caches, **mask, "PYTORCH_PRINT_REPRO_ON_FAILURE": "0"}
         # A replay runs none of the user's code.
-        if target.engine != "replay":
+        if target.traits.subject != "launch":
             env |= self._scratch.rules(cache.folder, self._imports.path)
-        if target.opinfo:
+        if target.traits.opinfo:
             # Some ops make their samples in the order of a set of strings.
             env["PYTHONHASHSEED"] = target.given.env.get("PYTHONHASHSEED") or "0"
         forward = {*self.found.variant.env, *target.given.env, *target.stack.env, *RESERVED, *mask}
@@ -218,7 +218,7 @@ class LocalHost:
     def ready(self, slot: int, cache: Cache) -> None:
         live = self._started(slot, cache)
         if not live.warm:
-            if not self._target.opinfo and self._target.engine != "replay":
+            if not (self._target.traits.opinfo or self._target.traits.from_stored):
                 self._suite_names(slot, live)
             self._require(slot, live.worker.ask({"do": "warm"}, START_SECONDS))
             live.warm = True

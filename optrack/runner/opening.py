@@ -39,7 +39,7 @@ def refuse_lost_gpu(db: Db, found: Detected) -> None:
     if found.device.kind != "cpu":
         return
     for run in reversed(runs.listed(db)):
-        on_gpu = run.engine not in ("import", "recompile") and run.stack["device"] in GPU_DEVICES
+        on_gpu = not run.traits.imported and run.traits.subject != "kernel" and run.stack["device"] in GPU_DEVICES
         if on_gpu and run.stack["host"] == found.stack["host"]:
             raise NoVerdict(
                 f"This host had a GPU in {run.title} ({run.stack['device_name']}), and torch now finds none."

@@ -64,6 +64,6 @@ def traced(db: Db, path: str, kernel: Kernel, *stages: str) -> list[Earlier]:
         else:
             run = runs.by_uid(db, path)
             found = [_in_run(db, run, kernel, stage) for stage in stages] if run else []
-        if any(found) or run is None or run.engine not in ("recompile", "replay"):
+        if any(found) or run is None or not run.traits.from_stored:
             return max(filter(None, found), key=lambda each: bool(each[0].metadata), default=[])
         path = str(run.options.path)

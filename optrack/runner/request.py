@@ -10,7 +10,7 @@ from optrack.model.run_options import DEFAULT_TIMEOUT, Keep, RunOptions
 from optrack.model.runs import Purpose, Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.selection import Selection
-from optrack.model.variant import SUITE_VARIABLES, Variant
+from optrack.model.variant import Variant
 from optrack.runner.schedule import parse_shard
 from optrack.runner.target import Target, shell_toggles
 
@@ -53,7 +53,7 @@ class Request:
 
 def request_of(run: Run, settings: Settings) -> Request:
     """The request that made a stored run, whatever toggles today's shell has."""
-    if run.engine == "import":
+    if run.traits.imported:
         raise InputError(
             f"{run.title} was imported, so it cannot be run again as it was; start one with `optrack run`."
         )
@@ -76,7 +76,7 @@ def request_of(run: Run, settings: Settings) -> Request:
         database=settings.db,
         stack=stack,
         given=settings.secrets.put_back(
-            Variant({**dict.fromkeys(SUITE_VARIABLES.get(run.engine, ())), **environment_of(run)}, run.variant.config)
+            Variant({**dict.fromkeys(run.traits.variables), **environment_of(run)}, run.variant.config)
         ),
         inherited={name: value for name, value in shell_toggles().items() if run.variant.env.get(name) == HIDDEN},
         overrides=options.overrides,

@@ -16,7 +16,6 @@ from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
-from optrack.model.variant import SUITE_VARIABLES
 from optrack.runner import schedule
 from optrack.runner.detect.imports import mixed_imports
 from optrack.runner.detect.stack import Detected
@@ -53,7 +52,8 @@ class Session:
         self.db, self.run, self._request = db, run, request
         self.target, self.progress = request.target, progress
         everything = request.keep == "all" or (
-            request.keep == "auto" and (run.purpose != "run" or run.planned <= SMALL_RUN or run.engine == "recompile")
+            request.keep == "auto"
+            and (run.purpose != "run" or run.planned <= SMALL_RUN or run.traits.subject == "kernel")
         )
 
         def keeps(attempt: Attempt, stage: str) -> bool:
@@ -63,7 +63,7 @@ class Session:
 
         self._hosts = hosts
         self._done_before = set(results.attempt_counts(db, run.id))
-        rules = Rules(request.timeout, keeps, journal=run.engine != "recompile")
+        rules = Rules(request.timeout, keeps, journal=run.traits.subject != "kernel")
         self.executor = Executor(db, run.id, hosts, rules, progress.advance)
         machines = {host.found.stack["host"] or host.name: host.found.hardware for host in hosts}
         # The results that a resumed run already has came from the machine as it was then.
@@ -128,14 +128,16 @@ class Session:
 
 def _settled(request: Request, here: Detected) -> Request:
     reuse = here.device.kind != "cpu" if request.reuse is None else request.reuse
-    usual = (request.purpose == "check" or request.target.engine == "script") and bool(here.device.backend.compiler)
+    usual = (request.purpose == "check" or request.target.traits.always_records) and bool(here.device.backend.compiler)
     record = usual if request.record is None else request.record
-    return replace(request, reuse=reuse and request.target.opinfo, record=record and request.target.launches_kernels)
+    return replace(
+        request, reuse=reuse and request.target.traits.opinfo, record=record and request.target.traits.launches_kernels
+    )
 
 
 def list_cases(request: Request) -> Discovery:
     with open_hosts(request) as hosts:
-        found = discover(hosts[0], Cache("list"), request.selection, request.target.opinfo, request.strict)
+        found = discover(hosts[0], Cache("list"), request.selection, request.target.traits.opinfo, request.strict)
     return replace(found, cases=schedule.in_shard(found.cases, request.shard))
 
 
@@ -146,7 +148,7 @@ def require_storable(db_path: Path, request: Request) -> None:
 
 def announce(db_path: Path, request: Request, here: Detected, progress: Progress) -> None:
     """Says what the run is on, unless a GPU has been lost."""
-    automatic = request.target.device == "auto" and request.target.engine != "recompile"
+    automatic = request.target.device == "auto" and request.target.traits.subject != "kernel"
     if automatic:
         with open_for_reading(db_path) as history:
             refuse_lost_gpu(history, here)
@@ -159,7 +161,7 @@ def _first_cache(request: Request, host: Host) -> Cache:
 
 
 def find_cases(host: Host, request: Request) -> Discovery:
-    return discover(host, _first_cache(request, host), request.selection, request.target.opinfo, request.strict)
+    return discover(host, _first_cache(request, host), request.selection, request.target.traits.opinfo, request.strict)
 
 
 def draft_run(request: Request, here: Detected, found: Discovery) -> Run:
@@ -168,7 +170,7 @@ def draft_run(request: Request, here: Detected, found: Discovery) -> Run:
     if target.args:
         # Other arguments make another set, with a baseline of its own.
         selection = replace(selection, patterns=(*selection.patterns, " ".join(["--", *target.masked_args])))
-    of_suite = SUITE_VARIABLES.get(target.engine, ())
+    of_suite = target.traits.variables
     ambient = [name for name in of_suite if name in here.variant.env and name not in target.given.env]
     return Run(
         here.stack,

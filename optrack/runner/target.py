@@ -13,7 +13,6 @@ from optrack.backends.variables import is_place, toggles_in
 from optrack.config.settings import NamedStack
 from optrack.model.errors import InputError
 from optrack.model.run_options import RunOptions
-from optrack.model.runs import Engine
 from optrack.model.secrets import (
     HIDDEN,
     is_masked,
@@ -25,7 +24,8 @@ from optrack.model.secrets import (
     secrets_in,
     shell_secrets,
 )
-from optrack.model.variant import SUITE_VARIABLES, Variant, successors
+from optrack.model.traits import Traits, engine_named
+from optrack.model.variant import Variant, successors
 
 SAMPLE_INDEX = "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"
 #: These would cut down or reshape what PyTorch's test helpers run, behind the plan's back.
@@ -42,7 +42,7 @@ def shell_toggles() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Target:
-    engine: Engine = "builtin"
+    engine: str = "builtin"
     #: The PyTorch checkout, the suite, or what to recompile or replay: an absolute path, or the uid of a run.
     path: str | None = None
     args: tuple[str, ...] = ()
@@ -67,13 +67,8 @@ class Target:
     overrides: Mapping[str, str] = field(default_factory=dict)
 
     @property
-    def opinfo(self) -> bool:
-        return self.engine in ("builtin", "pytorch")
-
-    @property
-    def launches_kernels(self) -> bool:
-        """Whether its cases run Triton in the worker, where their launches can be recorded."""
-        return self.engine not in ("lit", "recompile", "replay")
+    def traits(self) -> Traits:
+        return engine_named(self.engine).traits
 
     @property
     def masked_args(self) -> tuple[str, ...]:
@@ -88,7 +83,7 @@ class Target:
             others,
             path=self.path and mask_id(self.path),
             args=self.masked_args,
-            cwd=None if self.opinfo else self.cwd,
+            cwd=None if self.traits.opinfo else self.cwd,
             device=self.device,
             python=self.python,
             tool=self.tool,
@@ -148,7 +143,7 @@ def environment(target: Target) -> dict[str, str]:
 
 
 def variant_of(target: Target, env: Mapping[str, str]) -> Variant:
-    of_suite = SUITE_VARIABLES.get(target.engine, ())
+    of_suite = target.traits.variables
     inherited = toggles_in(env) | {name: env[name] for name in of_suite if name in env}
     # What optrack has set on the user's behalf does not choose a baseline.
     implied = successors({**target.inherited, **target.stack.env, **target.given.env})

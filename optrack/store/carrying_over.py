@@ -64,7 +64,7 @@ def carry_over(db: Db) -> None:
 
 
 def _log_run(db: Db, run: Run, logged: int) -> None:
-    architectures = (run.stack["device_name"] or "").split(", ") if run.engine == "recompile" else []
+    architectures = (run.stack["device_name"] or "").split(", ") if run.traits.subject == "kernel" else []
     if len(architectures) < 2 or not run.complete:
         return observing.log_run(db, run, logged)
     # Each architecture now has a run, and expectations, of its own.
@@ -113,7 +113,7 @@ def _accept_again(db: Db, accepted: Sequence[dict[str, Any]], patterns: Sequence
 
 def _left_behind(db: Db, run: Run, lacking: Sequence[Case]) -> list[Case]:
     """Those that had vanished."""
-    if run.engine == "import" or not lacking:
+    if run.traits.imported or not lacking:
         return list(lacking)
     elsewhere = set(runs.found(db, run.id)).difference(runs.plan(db, run.id), runs.deselected(db, run.id))
     return [case for case in lacking if case not in elsewhere and run.selection.covers(case)]

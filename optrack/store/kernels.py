@@ -54,7 +54,7 @@ def of_run(db: Db, run_id: int) -> dict[Case, KernelUse]:
 def origins(db: Db, run: Run) -> dict[Case, list[Case]]:
     """For a recompile of a stored run, the tests that each kernel came from, as long as that run is still here."""
     source: Run | None = run
-    while source and source.engine == "recompile":
+    while source and source.traits.subject == "kernel":
         source = runs.by_uid(db, source.options.path or "")
     return {key: use.cases for key, use in of_run(db, source.id).items()} if source and source is not run else {}
 
@@ -63,7 +63,7 @@ def with_cases(db: Db, run: Run) -> RunKernels:
     """A run without kernels, as on a CPU, costs one query, and an import none."""
     any_kernel = """SELECT 1 FROM results r CROSS JOIN kernel_sets k
         WHERE r.run_id = ? AND k.id = r.kernels_id AND k.kernels != '[]' LIMIT 1"""
-    if run.engine == "import" or not db.value(any_kernel, [run.id]):
+    if run.traits.imported or not db.value(any_kernel, [run.id]):
         return RunKernels({}, {})
     query = """SELECT name, outcome NOT IN ('pass', 'xpass') AS wrong FROM results CROSS JOIN cases
         WHERE id = case_id AND run_id = ? AND outcome != 'skip' AND (wrong OR kernels_id IS NOT NULL)"""

@@ -130,4 +130,4 @@ def _compiled_nothing(db: Db, run: Run) -> bool:
     """Of a suite that records no kernels, this cannot be told."""
     passing = [result.kernels_id for result in results.of_run(db, run.id) if result.outcome in PASSING]
     stages = {artifact.stage for _, kernels in interned.kernel_sets(db, passing).values() for artifact in kernels}
-    return run.engine in ("builtin", "pytorch") and None not in passing and stages <= {"source"}
+    return run.traits.opinfo and None not in passing and stages <= {"source"}

@@ -50,7 +50,7 @@ def _accepted(db: Db, path: str, stock: Stock) -> Iterator[tuple[str, Run]]:
         return
     for run in runs.baselines(db):
         same_source = scope_of(run) == stock.scope or run.options.path == path
-        if run.is_baseline and run.engine == "recompile" and run.stack["device"] == stock.device and same_source:
+        if run.is_baseline and run.traits.subject == "kernel" and run.stack["device"] == stock.device and same_source:
             stated = _stated_by(db, run)
             # Runs of one set on two GPUs are two sources, though they are described alike.
             alike = os.path.isabs(path) or run.options.only_arch or stated[1:]
@@ -116,7 +116,7 @@ def _with_lost_texts(request: Request) -> Request:
 def by_architecture(requests: Sequence[Request]) -> list[Request]:
     """`requests` differ only in their variants."""
     first = requests[0]
-    if first.target.engine != "recompile":
+    if first.target.traits.subject != "kernel":
         return list(requests)
     if first.target.arch:
         given = list(dict.fromkeys(map(str.strip, first.target.arch.split(","))))

@@ -40,7 +40,7 @@ def _refuse_unfit(request: Request) -> None:
     if given := [flag for flag, value in flags.items() if value]:
         why = ": a quick check never becomes a baseline" if given[0] == "--accept" else ""
         raise InputError(f"--quick cannot go with {given[0]}{why}.")
-    if not request.target.launches_kernels:
+    if not request.target.traits.launches_kernels:
         raise InputError(f"--quick replays a baseline's launches, and --{request.target.engine} records none.")
 
 
@@ -51,7 +51,7 @@ def _same_cases(one: Selection, other: Selection) -> bool:
 
 def _baseline(db: Db, request: Request, host: Host) -> tuple[Run, Discovery]:
     """With the cases of this check. Listing OpInfo's samples would take longer than the replay."""
-    if request.target.opinfo:
+    if request.target.traits.opinfo:
         base = baseline_of_check(db, draft_run(request, host.found, Discovery(request.selection)))
         if base and _same_cases(base.selection, request.selection) and not base.options.coverage:
             return base, Discovery(request.selection, list(runs.found(db, base.id)))

@@ -13,7 +13,6 @@ from optrack.model.launches import OPENCL
 from optrack.model.options import Options, parse_duration
 from optrack.model.pasted import parse_pasted, parse_pasted_words
 from optrack.model.run_options import DEFAULT_TIMEOUT
-from optrack.model.runs import Engine
 from optrack.model.selection import Selection, Selector, parse_dtypes, parse_samples
 from optrack.model.stack import check_field
 from optrack.model.variant import Variant
@@ -80,7 +79,7 @@ def _narrowed(selector: Selector, dtypes: tuple[str, ...], samples: tuple[tuple[
     return replace(selector, dtypes=dtypes or selector.dtypes, samples=samples or selector.samples)
 
 
-def _run_or_folder(engine: Engine, name: str, options: Options, settings: Settings) -> str:
+def _run_or_folder(engine: str, name: str, options: Options, settings: Settings) -> str:
     """An absolute path, or a run's uid, which still names that run when `latest` has moved on."""
     path = os.path.abspath(os.path.expanduser(name))
     if os.sep in name or name in (".", ".."):
@@ -105,8 +104,8 @@ def _run_or_folder(engine: Engine, name: str, options: Options, settings: Settin
     return run.uid
 
 
-def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
-    paths: dict[Engine, str | os.PathLike[str] | None] = {
+def _engine(options: Options, settings: Settings) -> tuple[str, str | None]:
+    paths: dict[str, str | os.PathLike[str] | None] = {
         "pytorch": options.pytorch_dir,
         "pytest": options.pytest,
         "lit": options.lit,
@@ -117,7 +116,7 @@ def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
     given += [] if options.replay is None else [("replay", str(options.replay))]
     if len(given) > 1:
         raise InputError("Choose one of --pytorch-dir, --pytest, --lit, --script, --recompile and --replay.")
-    engine: Engine = given[0][0] if given else "pytorch"
+    engine: str = given[0][0] if given else "pytorch"
     path = given[0][1] if given else settings.pytorch_dir
     if options.args and engine not in ("pytest", "lit", "script"):
         raise InputError("Arguments after -- are for --pytest, --lit or --script.")
@@ -151,13 +150,13 @@ def on_stack(target: Target, stack: NamedStack, options: Options, settings: Sett
 
 
 def _refuse_replay_flags(target: Target, options: Options, quick: bool) -> None:
-    if options.from_stage and target.engine != "replay" and not quick:
+    if options.from_stage and target.traits.subject != "launch" and not quick:
         raise InputError("--from goes with --replay, or with `check --quick`.")
-    if options.time and target.engine != "replay":
+    if options.time and target.traits.subject != "launch":
         raise InputError("--time goes with --replay. Save the launches with --record, and then replay that run.")
-    if target.device.startswith(OPENCL) and target.engine != "replay":
+    if target.device.startswith(OPENCL) and target.traits.subject != "launch":
         raise InputError(f"--device {OPENCL} goes with --replay.")
-    if options.record and not target.launches_kernels:
+    if options.record and not target.traits.launches_kernels:
         raise InputError(f"--record cannot go with --{target.engine}, whose cases do not run Triton in a worker.")
 
 
@@ -193,7 +192,7 @@ def requests_from(options: Options, settings: Settings, quick: bool = False) -> 
         raise InputError("--budget spends its time on distinct cases, so it cannot go with --repeat.")
     request = Request(
         target,
-        *_selection(options, settings, target.opinfo),
+        *_selection(options, settings, target.traits.opinfo),
         label=options.label,
         jobs=options.jobs or settings.jobs,
         timeout=options.timeout or settings.timeout or DEFAULT_TIMEOUT,

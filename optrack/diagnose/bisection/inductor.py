@@ -52,7 +52,7 @@ class Inductor:
     question: ClassVar[Question] = "inductor"
 
     def find(self, search: Search) -> Finding:
-        if not search.target.opinfo:
+        if not search.target.traits.opinfo:
             raise InputError("--inductor takes an OpInfo case.")
         failing = search.measure("as it is", search.target, is_end=True)
         if failing.state in (PASS, UNTESTABLE):

@@ -80,13 +80,13 @@ class _Pipeline:
 
 
 def _subject(search: Search, failing: Step, folder: Path) -> Subject:
-    if search.target.launches_kernels:
+    if search.target.traits.launches_kernels:
         return pass_subjects.TestKernels(search.target, folder)
     with open_for_reading(search.db_path) as db:
         result, *others = failures_of(db, failing.run)
         if others:
             raise InputError(f"{plural(1 + len(others), 'failing case')} have that name. Name one, as {result.case}.")
-        of_case = pass_subjects.of_launch if search.target.engine == "replay" else pass_subjects.of_kernel
+        of_case = pass_subjects.of_launch if search.target.traits.subject == "launch" else pass_subjects.of_kernel
         return of_case(db, search.target, result, folder)
 
 
@@ -127,12 +127,12 @@ class Passes:
 
     def find(self, search: Search) -> Finding:
         target = search.target
-        if target.engine == "lit" or search.request.scheduler:
+        if target.traits.starts_programs or search.request.scheduler:
             raise InputError("--passes needs a case whose kernels Triton compiles on this machine.")
         with tempfile.TemporaryDirectory(prefix="optrack-") as name:
             # A search that is resumed needs its kernels again.
             search.state["steps"].pop(AS_IT_IS, None)
-            first = pass_subjects.watched(target, Path(name)) if target.launches_kernels else target
+            first = pass_subjects.watched(target, Path(name)) if target.traits.launches_kernels else target
             failing = search.measure(AS_IT_IS, first, is_end=True)
             if failing.state in (PASS, UNTESTABLE):
                 raise EndsAlike("The case does not fail, so no pass is to blame.")

@@ -66,7 +66,7 @@ class RunProbe:
     found: Detected | None = None
 
     def _perform(self, request: Request) -> Run:
-        if not (self.one_stack and request.target.engine == "replay"):
+        if not (self.one_stack and request.target.traits.subject == "launch"):
             return perform(self.db_path, request, self.progress)
         with (
             closing(ReplayHost(request.target, request.jobs, self.found)) as host,
@@ -97,7 +97,7 @@ class RunProbe:
             if stored is None or stack_changes(stored.stack, hosts[0].found.stack):
                 return False
             # A suite's files are part of the stack. A folder's show in the ids of its kernels and launches.
-            by_content = request.target.engine in ("recompile", "replay")
+            by_content = request.target.traits.from_stored
             return not by_content or set(find_cases(hosts[0], request).cases) == set(runs.found(db, stored.id))
 
     def log_of(self, step: Step) -> str:

@@ -21,7 +21,7 @@ def llvm_sources(db: Db, run: Run, result: Result, kernel: Kernel, module: bytes
     # The architecture that it was made for need not be the one that it is built for.
     least = least_metadata(kernel._replace(build=COMPILERS[kernel.stage].build_of({}, module)))
     found = [origins.Earlier("llir", given, {})] if given else origins.of_result(db, result, kernel, "llir")
-    if not found and run.engine in ("recompile", "replay"):
+    if not found and run.traits.from_stored:
         found = origins.traced(db, str(run.options.path), kernel, "llir")
     distinct = {each.text: each.metadata for each in found}
     return [Source(ir.decode(errors="replace"), metadata or least) for ir, metadata in distinct.items()]

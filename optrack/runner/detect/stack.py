@@ -86,13 +86,13 @@ def _compiler_programs(env: Mapping[str, str]) -> list[Path]:
 
 def _problems(target: Target, probe: Mapping[str, Any], stack: Stack, env: Mapping[str, str]) -> list[str]:
     python, problems = probe["executable"], []
-    if target.opinfo and probe["torch"] is None:
+    if target.traits.opinfo and probe["torch"] is None:
         return [f"{python} has no torch. Install yours there, or name another Python with --python."]
     if missing := [name for name in _NEEDED[target.engine] if name in probe["missing"]]:
         problems.append(f"{python} lacks {' and '.join(missing)}: {python} -m pip install {' '.join(missing)}")
     if target.engine == "pytorch" and not Path(target.path or "", PYTORCH_TEST_FILE).is_file():
         problems.append(f"{target.path} is not a PyTorch checkout: it has no {PYTORCH_TEST_FILE}.")
-    if not target.opinfo:
+    if not target.traits.opinfo:
         return problems
     if version_key(probe["torch"]["version"])[:2] < _OLDEST_TORCH:
         problems.append(f"torch {probe['torch']['version']} is too old: optrack needs 2.7 or later.")
@@ -114,14 +114,18 @@ def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
         {
             **identify("torch", probe["torch"]),
             **identify("triton", probe["triton"]),
-            **versions(backend_of(device.kind, probe=probe), Installation(probe, env, device.index, target.opinfo)),
+            **versions(
+                backend_of(device.kind, probe=probe), Installation(probe, env, device.index, target.traits.opinfo)
+            ),
             **{"device": device.kind, "device_name": device.name, "driver": device.driver, "python": probe["python"]},
             **machine(),
             "suite": suite_hash(suite),
         }
     )
     readers = [*suite.files, *_compiler_programs(env)]
-    warnings = unread_toggles(variant, probe["torch"], probe["triton"], readers) if target.engine != "lit" else []
+    warnings = (
+        unread_toggles(variant, probe["torch"], probe["triton"], readers) if not target.traits.starts_programs else []
+    )
     warnings += ignored_toggles(target, variant)
     problems = _problems(target, probe, stack, env)
     stack = full_stack({**stack, **target.overrides})

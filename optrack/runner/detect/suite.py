@@ -120,7 +120,7 @@ def suite_hash(suite: Suite) -> str | None:
 
 
 def suite_of(target: Target, probe: Mapping[str, Any]) -> Suite:
-    if target.path is None or target.engine == "replay":
+    if target.path is None or target.traits.subject == "launch":
         return Suite()
     if target.engine == "lit":
         return _lit_suite(probe["lit"]) if probe.get("lit") else Suite()

@@ -44,7 +44,7 @@ class Sources(NamedTuple):
 
 def scope_of(run: Run) -> tuple[str, ...]:
     """Empty unless it is a recompile of all that its source held."""
-    return tuple(name for name in run.selection.patterns if run.engine == "recompile" and name.startswith("from "))
+    return tuple(name for name in run.selection.patterns if run.traits.subject == "kernel" and name.startswith("from "))
 
 
 def aimed(found: Sequence[Source], arch: str | None, only_arch: str | None = None) -> list[Source]:

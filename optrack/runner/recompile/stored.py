@@ -19,7 +19,7 @@ from optrack.store.database import Db
 def lineage(run: Run, by_uid: Mapping[str, Run]) -> list[Run]:
     """The run, the run whose kernels it recompiled, and so on, as far as they are still here."""
     found = {run.uid: run}
-    while run.engine == "recompile" and (path := str(run.options.path)) in by_uid and path not in found:
+    while run.traits.subject == "kernel" and (path := str(run.options.path)) in by_uid and path not in found:
         run = found[path] = by_uid[path]
     return list(found.values())
 
@@ -30,7 +30,7 @@ def _built(db: Db, run: Run) -> list[Source]:
 
 
 def _folder_of(run: Run) -> Sources | None:
-    if run.engine == "recompile" and (path := Path(str(run.options.path))).is_absolute():
+    if run.traits.subject == "kernel" and (path := Path(str(run.options.path))).is_absolute():
         with suppress(InputError):
             return in_folder(path)
     return None
@@ -59,7 +59,7 @@ def _built_for(line: Sequence[Run], built: Sequence[Source]) -> str | None:
 def _all_of(db: Db, line: Sequence[Run], listed: Sequence[Run]) -> Sources:
     """What the first of these runs found, whether or not its shard or its budget got to it."""
     run, found = line[0], _built(db, line[0])
-    if run.engine == "recompile" and (missing := set(runs.found(db, run.id)) - {source.case for source in found}):
+    if run.traits.subject == "kernel" and (missing := set(runs.found(db, run.id)) - {source.case for source in found}):
         stage = next(stage for stage in COMPILERS if backend_building(stage).device == run.stack["device"])
         others: list[Source] = []
         for sources in _elsewhere(db, line, listed):
@@ -82,7 +82,7 @@ def of_run(db: Db, uid: str) -> Sources:
         )
     line = lineage(run, by_uid)
     # A run of named kernels does not know the others.
-    narrowed = list(takewhile(lambda each: each.engine == "recompile" and not scope_of(each), line))
+    narrowed = list(takewhile(lambda each: each.traits.subject == "kernel" and not scope_of(each), line))
     rest = line[len(narrowed) :]
     if narrowed and (source := _all_of(db, rest, listed) if rest else _folder_of(line[-1])):
         scope, found = source

@@ -1,0 +1,20 @@
+"""One module an engine. Commands that only read import these too, so each imports the runner where it needs it."""
+
+from optrack.engines.base import Engine
+from optrack.engines.imported import Imported
+from optrack.engines.lit import Lit
+from optrack.engines.opinfo import Builtin, Checkout
+from optrack.engines.pytest import Pytest
+from optrack.engines.recompile import Recompile
+from optrack.engines.replay import Replay
+from optrack.engines.script import Script
+
+__all__ = ["ENGINES", "Engine"]
+
+ENGINES: dict[str, Engine] = {
+    engine.name: engine
+    for engine in (
+        *(Builtin("builtin"), Checkout("pytorch"), Pytest("pytest"), Lit("lit"), Script("script")),
+        *(Recompile("recompile"), Replay("replay"), Imported("import")),
+    )
+}
