@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 
 from optrack.compare import baselines, history, speed, statistics, tickets
 from optrack.compare.comparison import compare, default_base, kernels_within_limits
-from optrack.compare.last_check import last_check
 from optrack.config import settings
 from optrack.model.errors import InputError
 from optrack.model.findings import SavedFinding
@@ -128,7 +127,7 @@ class Database:
         on_check: Callable[[Check], None] = lambda check: None,
     ) -> CheckSummary:
         """Runs the cases, compares them with the baseline, and confirms every flip."""
-        from optrack.present.reports.write import format_for
+        from optrack.present.reports import format_for
         from optrack.workflows.check import check_each
 
         if force and not accept:
@@ -269,7 +268,8 @@ class Database:
 
     def report(self, review: Review, file: FilePath | None = None, *, format: str | None = None) -> str:
         """The text, which is also written to `file` if one is given. Its suffix is the default format."""
-        from optrack.present.reports.write import format_for, render, write_report
+        from optrack.present.reports import format_for
+        from optrack.present.reports.write import render, write_report
 
         if file is None:
             return render([review], format or "md")
@@ -279,7 +279,7 @@ class Database:
 
     def last_check(self, case: str) -> Run:
         """The last check that ran the case, or else its last run."""
-        return last_check(self.store, history.stored_case(self.store, case))
+        return history.last_check(self.store, history.stored_case(self.store, case))
 
     def findings(self, case: str) -> list[SavedFinding]:
         """What searches have found out about the case's failures, on any stack. Oldest first."""

@@ -1,8 +1,7 @@
 import click
 
 from optrack import Database
-from optrack.cli.common import db_option, json_option
-from optrack.cli.out import emit_json, say, table, warn
+from optrack.cli.out import db_option, emit_json, json_option, say, table, warn
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
 from optrack.present.documents import run_document

@@ -4,9 +4,7 @@ from typing import Any
 import click
 
 from optrack import Axis, Commits, Database, Inductor, Passes, Range, Stacks, Step, Toggles
-from optrack.cli.common import db_option, json_option
-from optrack.cli.findings import print_diff
-from optrack.cli.out import emit_json, say
+from optrack.cli.out import db_option, emit_json, json_option, print_diff, say
 from optrack.cli.progress import Reporter
 from optrack.cli.run_options import SuiteCommand, options_from, pace_options, target_options
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError

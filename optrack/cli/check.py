@@ -1,17 +1,48 @@
+"""`check`, and its verdict on the terminal and as JSON."""
+
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from optrack import Database
-from optrack.cli.check_text import check_document, print_check
-from optrack.cli.common import db_option, json_option
+from optrack import Check, Database
 from optrack.cli.diagnose import diagnosis_document, print_diagnoses, tickets_option
 from optrack.cli.flips import all_flips_option
-from optrack.cli.out import emit_json
+from optrack.cli.out import db_option, emit_json, json_option, say
 from optrack.cli.progress import Reporter
+from optrack.cli.review_text import print_review, print_standing
 from optrack.cli.run_options import SuiteCommand, options_from, run_options
 from optrack.cli.run_text import print_matrix
+from optrack.present.documents import Document, empty_comparison, review_document, standing_documents
+from optrack.present.launches import recording_note
+
+
+def print_check(db: Database, check: Check, everything: bool, as_json: bool) -> None:
+    """With `as_json`, only what belongs on standard error."""
+    run = check.run
+    if not as_json and check.review:
+        print_review(check.review, everything, partial(print_standing, db, run, check.standing, everything))
+    elif not as_json:
+        say(f"{run.title}: {run.describe_counts()} ({run.describe_setting()})", bold=True)
+        print_standing(db, run, check.standing, everything)
+        if note := recording_note(db.store, run):
+            say(note)
+    if not check.review:
+        say(
+            "\n".join([check.verdict, *(f"  near match, {line}" for line in check.near_matches)]),
+            bold=True,
+            err=as_json,
+        )
+    if check.sequel:
+        say(check.sequel, err=as_json)
+
+
+def check_document(check: Check) -> Document:
+    standing = {"standing": standing_documents(check.standing)}
+    if check.review:
+        return review_document(check.review) | standing
+    return empty_comparison(check.run) | {"verdict": check.verdict, "near_matches": check.near_matches} | standing
 
 
 @click.command(cls=SuiteCommand)

@@ -1,10 +1,7 @@
 import click
 
 from optrack import Database, InputError
-from optrack.cli.common import db_option, json_option
-from optrack.cli.findings import print_diff
-from optrack.cli.out import emit_json, say, say_command
-from optrack.cli.show import print_elements
+from optrack.cli.out import db_option, emit_json, json_option, print_diff, print_elements, say, say_command
 from optrack.kernels.hashing import STAGES
 from optrack.model.repro import command_line
 from optrack.model.runs import run_changes

@@ -1,8 +1,7 @@
 import click
 
 from optrack import Database
-from optrack.cli.common import db_option, json_option
-from optrack.cli.out import emit_json, heading, say, table, warn
+from optrack.cli.out import db_option, emit_json, heading, json_option, say, table, warn
 from optrack.cli.progress import Reporter
 from optrack.compare.statistics import KernelComparison, KernelListing
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError, NoVerdict

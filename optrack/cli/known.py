@@ -1,8 +1,7 @@
 import click
 
 from optrack import Database, KnownIssue, Ticket
-from optrack.cli.common import db_option, json_option
-from optrack.cli.out import Messages, emit_json, say, table
+from optrack.cli.out import Messages, db_option, emit_json, json_option, say, table
 from optrack.model.results import SYMPTOMS
 from optrack.model.text import listing, plural
 from optrack.present import known

@@ -1,4 +1,4 @@
-"""All that reaches the terminal passes through here, so that a test's output stays text."""
+"""What every command shares. All that reaches the terminal passes through here, so that a test's output stays text."""
 
 import json
 import math
@@ -7,8 +7,12 @@ from typing import Any
 
 import click
 
-from optrack import Progress
+from optrack import Database, Progress
+from optrack.model.repro import native_command, optrack_command
+from optrack.model.runs import Run
+from optrack.model.stack import Stack
 from optrack.model.text import printable
+from optrack.present import elements
 
 COLOURS = {
     **dict.fromkeys(("fail", "crash", "timeout", "regressed", "changed", "vanished", "incomplete"), "red"),
@@ -74,3 +78,42 @@ def _finite(value: Any) -> Any:
 
 def emit_json(document: dict[str, Any]) -> None:
     click.echo(json.dumps(_finite(document), allow_nan=False))
+
+
+_MOST_DIFF_LINES = 120
+
+
+def print_diff(title: str, lines: Sequence[str], whole_with: str | None) -> None:
+    """`whole_with` is the flag that shows all of a long diff. None shows all."""
+    if lines:
+        heading(title)
+    for line in lines[: _MOST_DIFF_LINES if whole_with else None]:
+        say(line, {"-": "red", "+": "green", "@": "cyan"}.get(line[:1]))
+    if whole_with and len(lines) > _MOST_DIFF_LINES:
+        say(f"… {len(lines) - _MOST_DIFF_LINES:,} more lines ({whole_with} shows them)")
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+#: The command gets the open database.
+db_option = click.option(
+    "--db",
+    metavar="PATH",
+    callback=lambda context, _, path: context.with_resource(Database(path)),
+    help="The database. Default: $OPTRACK_DB, optrack.toml, then the user's data folder.",
+)
+
+
+def print_stack(stack: Stack) -> None:
+    table(["", ""], [(name, value) for name, value in stack.items() if value], indent=2)
+
+
+def print_elements(record: elements.Elements) -> None:
+    heading("; ".join(elements.describe(record)))
+    say("\n".join([*elements.examples(record), "", *elements.draw(record)]), indent=2)
+    if blame := elements.blame(record):
+        say(blame, indent=2)
+
+
+def print_repro(run: Run, case: str, sample: int | None = None, indent: int = 2) -> None:
+    say_command("rerun:", optrack_command(run, case if sample is None else f"{case}:{sample}"), indent)
+    say_command("or:", native_command(run, case, sample), indent)

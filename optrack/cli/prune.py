@@ -4,8 +4,7 @@ import sys
 import click
 
 from optrack import Database, PrunePlan, PrunePolicy, Run
-from optrack.cli.common import db_option, json_option
-from optrack.cli.out import Messages, emit_json, say, table
+from optrack.cli.out import Messages, db_option, emit_json, json_option, say, table
 from optrack.model.errors import InputError
 from optrack.model.text import plural
 from optrack.present.documents import run_document

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from optrack import Database
-from optrack.cli.out import COLOURS, heading, say, say_command, table
+from optrack.cli.out import COLOURS, heading, print_repro, say, say_command, table
 from optrack.compare.clusters import Cluster
 from optrack.compare.standing import Standing
 from optrack.model.errors import EXIT_BAD, EXIT_OK
-from optrack.model.repro import native_command, optrack_command
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
@@ -20,11 +19,6 @@ MOST_CASES = 10
 #: Of a ticket, whose other cases `known show` has.
 MOST_KNOWN = 3
 MOST_KERNELS = 30
-
-
-def print_repro(run: Run, case: str, sample: int | None = None, indent: int = 2) -> None:
-    say_command("rerun:", optrack_command(run, case if sample is None else f"{case}:{sample}"), indent)
-    say_command("or:", native_command(run, case, sample), indent)
 
 
 def print_review(review: Review, everything: bool = False, before_verdict: Callable[[], None] = lambda: None) -> None:

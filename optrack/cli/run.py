@@ -1,16 +1,18 @@
+"""`run` and `list`."""
+
 from typing import Any
 
 import click
 
 from optrack import CheckSummary, Database
-from optrack.cli.check_text import check_document, print_check
-from optrack.cli.common import db_option, json_option
-from optrack.cli.out import emit_json, say
+from optrack.cli.check import check_document, print_check
+from optrack.cli.out import db_option, emit_json, json_option, say, warn
 from optrack.cli.progress import Reporter
-from optrack.cli.run_options import SuiteCommand, options_from, run_options
+from optrack.cli.run_options import SuiteCommand, options_from, run_options, selection_options, target_options
 from optrack.cli.run_text import gap_lines, print_matrix, print_run
 from optrack.compare.matrix import differing_cases
 from optrack.compare.stages import unsteady_kernels
+from optrack.model.text import plural
 from optrack.present.documents import Document, run_document
 from optrack.present.review import advice_on
 
@@ -50,3 +52,20 @@ def run_command(resume: str | None, db: Database, as_json: bool, **flags: Any) -
         runs = [{**run_document(run), "unsteady_kernels": unsteady_kernels(db.store, run)} for run in made]
         emit_json({"runs": runs, **document})
     return ended.exit_code
+
+
+@click.command(cls=SuiteCommand)
+@selection_options
+@target_options
+@db_option
+@json_option
+def list_command(db: Database, as_json: bool, **flags: Any) -> None:
+    """Show the cases that `optrack run` would run, one a line."""
+    found = db.list_cases(options_from(flags))
+    for missing in found.missing:
+        warn(missing)
+    if as_json:
+        emit_json({"cases": found.cases, "missing": found.missing})
+    else:
+        say("\n".join(found.cases))
+        say(plural(len(found.cases), "case"), err=True)

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from optrack import Database
-from optrack.cli.out import heading, say, table
-from optrack.cli.review_text import print_repro
+from optrack.cli.out import heading, print_repro, say, table
 from optrack.compare.matrix import differing_cases, variant_names
 from optrack.compare.stages import no_effect, unsteady_kernels
 from optrack.compare.standing import troubled_results

@@ -1,12 +1,13 @@
+"""`runs` and `label`."""
+
 import click
 
 from optrack import Database
-from optrack.cli.common import db_option, json_option
-from optrack.cli.out import emit_json, say, table
+from optrack.cli.out import Messages, db_option, emit_json, json_option, say, table
 from optrack.compare.rates import PassRates, pass_rates, percent, rates_by_suite
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.stack import short_value
-from optrack.present.documents import rated_run_document
+from optrack.present.documents import rated_run_document, run_document
 
 _STACK_COLUMNS = ("device", "torch", "triton_commit", "driver", "igc")
 
@@ -52,3 +53,19 @@ def runs_command(suites: bool, bisect_steps: bool, db: Database, as_json: bool) 
         print_runs(listed, {run.id: rates_by_suite(db.store, run) for run in listed} if suites else None)
     else:
         say(f"No runs in {db.path} yet. Start with `optrack run` or `optrack import`.")
+
+
+@click.command()
+@click.argument("run")
+@click.argument("text", required=False)
+@click.option("--note", metavar="TEXT", help="A remark on the run, which comparisons and reports repeat.")
+@db_option
+@json_option
+def label_command(run: str, text: str | None, note: str | None, db: Database, as_json: bool) -> None:
+    """Give RUN the label TEXT, a note, or both. An empty text removes one."""
+    labelled = db.label(run, text, note=note, progress=Messages())
+    if as_json:
+        emit_json({"runs": [run_document(labelled)]})
+    else:
+        label = f"the label {labelled.label}" if labelled.label else "no label"
+        say(f"Run {labelled.id} has {label}" + (f", and the note: {labelled.note}" if labelled.note else "."))

@@ -1,31 +1,32 @@
+"""`show` and `history`: what is stored of a run, or of a case."""
+
 import click
 
 from optrack import Database
-from optrack.cli.common import db_option, json_option
-from optrack.cli.out import COLOURS, emit_json, heading, say, table
-from optrack.cli.review_text import print_repro
+from optrack.cli.out import (
+    COLOURS,
+    db_option,
+    emit_json,
+    heading,
+    json_option,
+    print_elements,
+    print_repro,
+    print_stack,
+    say,
+    table,
+)
+from optrack.compare.history import stored_case
 from optrack.compare.rates import pass_rates, percent, rates_by_suite
 from optrack.model.results import Result
-from optrack.model.runs import Run
-from optrack.model.stack import Stack
-from optrack.model.text import hex_digest
-from optrack.present import elements
-from optrack.present.documents import details_document, rated_run_document, result_documents
+from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.stack import describe_stack
+from optrack.model.text import hex_digest, listing
+from optrack.present.documents import details_document, rated_run_document, result_documents, run_document
+from optrack.present.findings import finding_documents, finding_lines
 from optrack.present.review import outcome_word, summarise
 
 #: A run of more cases than this lists only those that did not pass.
 _SHORT_RUN = 50
-
-
-def print_stack(stack: Stack) -> None:
-    table(["", ""], [(name, value) for name, value in stack.items() if value], indent=2)
-
-
-def print_elements(record: elements.Elements) -> None:
-    heading("; ".join(elements.describe(record)))
-    say("\n".join([*elements.examples(record), "", *elements.draw(record)]), indent=2)
-    if blame := elements.blame(record):
-        say(blame, indent=2)
 
 
 def _print_run(db: Database, run: Run, listed: list[Result], everything: bool) -> None:
@@ -96,3 +97,35 @@ def show_command(run: str, case: str | None, everything: bool, db: Database, as_
         _print_case(db, shown, single)
     else:
         _print_run(db, shown, listed, everything)
+
+
+@click.command()
+@click.argument("case")
+@click.option("--bisect-steps", is_flag=True, help="Include the runs that bisections made.")
+@db_option
+@json_option
+def history_command(case: str, bisect_steps: bool, db: Database, as_json: bool) -> None:
+    """Show CASE in every run that has it, oldest first, with what changed from each run to the next."""
+    case, entries = stored_case(db.store, case), db.history(case, bisect_steps=bisect_steps)
+    found = db.findings(case)
+    if as_json:
+        documents = result_documents(db.store, [result for _, result in entries])
+        pairs = zip(entries, documents, strict=True)
+        history = [{"run": run_document(run), "result": r} for (run, _), r in pairs]
+        emit_json({"case": case, "history": history, "findings": finding_documents(found)})
+        return
+    rows = []
+    for n, (run, result) in enumerate(entries):
+        if n:
+            changes = run_changes(entries[n - 1][0], run)
+            context = listing([describe_change(name, *values) for name, values in changes.items()], 3)
+        else:
+            context = f"{describe_stack(run.stack)}; {run.variant.describe()}"
+        error = None if result.error_ratio is None else f"{result.error_ratio:.3g}"
+        rows.append(
+            (run.id, run.label, run.started[:10], outcome_word(result), error, summarise(db.store, result), context)
+        )
+    say(case, bold=True)
+    table(("run", "label", "date", "outcome", "error/tol", "detail", "what changed"), rows)
+    for saved, line in zip(found, finding_lines(found), strict=True):
+        say(f"{saved.created[:10]}, {saved.symptom} on {describe_stack(saved.stacks[0])}. {line}")

@@ -3,8 +3,7 @@ from pathlib import Path
 import click
 
 from optrack import Database
-from optrack.cli.common import db_option, json_option
-from optrack.cli.out import emit_json, say, warn
+from optrack.cli.out import db_option, emit_json, json_option, say, warn
 from optrack.model.errors import InputError
 from optrack.model.text import listing, plural
 from optrack.present.documents import run_document

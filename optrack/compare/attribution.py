@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import cast, get_args
 
 from optrack.backends.variables import is_read_below_triton
-from optrack.compare.findings import findings_on
-from optrack.compare.history import result_in
+from optrack.compare.history import findings_on, result_in
 from optrack.model.cases import Case
 from optrack.model.crossing import Part
 from optrack.model.flips import Flip, inputs_differ

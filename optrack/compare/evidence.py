@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from optrack.compare.explain import Explanation, explain
-from optrack.compare.findings import findings_on
-from optrack.compare.history import case_history, result_in
+from optrack.compare.history import case_history, findings_on, result_in
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.findings import SavedFinding

@@ -9,8 +9,7 @@ from optrack.backends.pipeline import PIPELINE
 from optrack.backends.spirv import gist_of, too_old
 from optrack.compare import stages
 from optrack.compare.attribution import Attribution, attribute, mixed_runs
-from optrack.compare.findings import findings_on
-from optrack.compare.history import result_in
+from optrack.compare.history import findings_on, result_in
 from optrack.compare.judging import Judge
 from optrack.config import settings
 from optrack.kernels import ir

@@ -1,19 +1,20 @@
-"""Finds a stored case by name, and reads it in one run or across all of them."""
+"""Finds a stored case by name, and reads its results and findings, in one run or across all of them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from optrack.compare.whole_tests import fold
 from optrack.model.cases import Case, parse_case, parse_test_name
 from optrack.model.errors import InputError, did_you_mean
+from optrack.model.findings import Question, SavedFinding, was_seen
 from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.launches import LAUNCH_PREFIX
 from optrack.model.pasted import parse_pasted, resolve_op
 from optrack.model.results import Artifact, Inputs, Mismatch, Result, Role
 from optrack.model.runs import Run
 from optrack.model.secrets import mask_id, shell_secrets
-from optrack.store import interned, results, runs
+from optrack.store import findings, interned, results, runs
 from optrack.store.database import Db
 
 
@@ -109,3 +110,35 @@ def details_of(db: Db, run: Run, result: Result) -> ResultDetails:
     _, kernels = interned.kernel_sets(db, [result.kernels_id]).get(result.kernels_id, (0, []))
     attempts, log = results.attempts(db, run.id, result.case), interned.log(db, result)
     return ResultDetails(detail.message, detail.mismatch, detail.elements, log, inputs, attempts, kernels)
+
+
+def last_check(db: Db, case: str) -> Run:
+    """The last check that ran the case, or else its last run. Of one command's runs, one in which it failed."""
+    history = [(run, result) for run, result in case_history(db, case) if run.purpose != "follow-up"]
+    history = [pair for pair in history if pair[0].purpose == "check"] or history
+    if not history:
+        raise InputError(f"Only follow-ups and bisections have run {case}. Name the run.")
+    last = history[-1][0]
+    together = [pair for pair in history if last.options.command and pair[0].options.command == last.options.command]
+    return next((run for run, result in together if result.bad), last)
+
+
+def _is_about(saved: SavedFinding, run: Run, result: Result, base: Run | None) -> bool:
+    """A failure of the same kind on another stack, or under other toggles, may have another cause."""
+    same_base = base is None or saved.finding.base in (None, base.uid)
+    return saved.symptom == result.symptom and was_seen(saved, run.stack, run.variant) and same_base
+
+
+def findings_on(db: Db, run: Run, failures: Sequence[Result], base: Run | None = None) -> list[SavedFinding]:
+    """For each case, the newest answer to each question, unless only an older one has a culprit."""
+    if not failures:
+        return []
+    stored = sorted(findings.listed(db), key=lambda saved: saved.finding.culprit is not None)
+    # A whole test's are under the sample that it stopped at.
+    names = {name for saved in stored for name in (saved.case, saved.case.test)}
+    by_case = {result.where: result for result in failures if result.case in names}
+    answers: dict[tuple[str, Question], SavedFinding] = {}
+    for saved in stored:
+        if saved.case in by_case and _is_about(saved, run, by_case[saved.case], base):
+            answers[saved.case, saved.question] = saved
+    return sorted(answers.values(), key=lambda saved: get_args(Question).index(saved.question))

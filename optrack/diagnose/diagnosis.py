@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from optrack.compare.evidence import Evidence, gather
-from optrack.compare.findings import findings_on
-from optrack.compare.history import result_in
+from optrack.compare.history import findings_on, result_in
 from optrack.config.settings import GivenSecrets, Settings
 from optrack.diagnose.bisection.passes import Passes
 from optrack.diagnose.bisection.probe import RunProbe, Step

@@ -10,7 +10,7 @@ from optrack.compare import stages
 from optrack.compare.attribution import Attribution, MixedRuns, attribute, mixed_runs
 from optrack.compare.clusters import Cluster, cluster, traits
 from optrack.compare.comparison import Comparison, default_base, failed_checks
-from optrack.compare.findings import findings_on
+from optrack.compare.history import findings_on
 from optrack.compare.standing import FixedIssue, Standing, fixed_issues, standing_failures
 from optrack.compare.statistics import KernelComparison, compare_kernels
 from optrack.model.findings import SavedFinding

@@ -15,9 +15,8 @@ from optrack.model.results import Attempt
 from optrack.model.secrets import secrets_in
 from optrack.model.variant import successors
 from optrack.runner import reuse
-from optrack.runner.aftermath import kernel_clock, with_aftermath
 from optrack.runner.attempts import attempt_from, ending_from
-from optrack.runner.backtrace import handler_library
+from optrack.runner.crashes import handler_library, kernel_clock, with_crash
 from optrack.runner.detect.imports import ImportJournal, Imports, imported_now
 from optrack.runner.detect.stack import Detected, detect
 from optrack.runner.names import Names
@@ -236,7 +235,7 @@ class LocalHost:
         live.first_memory = live.first_memory or memory
         if answer.end != "reply" or answer.fields.get("poisoned"):
             self._kill_worker(slot)
-        attempt = with_aftermath(attempt_from(request["case"], answer, *self._places(live)), answer, began, self._env)
+        attempt = with_crash(attempt_from(request["case"], answer, *self._places(live)), answer, began, self._env)
         return Executed(attempt, live.number, memory - live.first_memory > _MOST_GROWTH, self._imports.read())
 
     @property
@@ -259,7 +258,7 @@ class LocalHost:
         if self._closed:
             raise Unusable("The run has stopped.")
         ending = None if live.timeout is None else ending_from(answer, *self._places(live))
-        return with_aftermath(ending, answer, began, self._env) if ending and ending.outcome != "fail" else ending
+        return with_crash(ending, answer, began, self._env) if ending and ending.outcome != "fail" else ending
 
     def warnings(self) -> list[str]:
         """What its workers have been unable to record so far, and why."""

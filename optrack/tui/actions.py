@@ -18,12 +18,11 @@ from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.text import plural, printable
 from optrack.model.variant import UNSET, Variant, parse_assignment
-from optrack.present.reports.write import format_for
+from optrack.present.reports import format_for
 from optrack.tui import tasks
 from optrack.tui.dialogs import AfterClose, Fields, Form
 from optrack.tui.job import Job, Task
-from optrack.tui.page import Page
-from optrack.tui.services import Services
+from optrack.tui.page import Page, Services
 from optrack.tui.workspace import SelectedCases
 
 #: More would not fit on a command line.

@@ -1,5 +1,8 @@
 """The application: its screens, the pair of runs, the jobs, and the watch on the database."""
 
+import asyncio
+import os
+import signal
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import cast
@@ -271,3 +274,26 @@ class OptrackApp(App[None]):
             yield SystemCommand(
                 text, f"Key: {key}".replace("[", r"\["), partial(self.run_action, binding.action, target)
             )
+
+
+async def _until_told_to_stop(app: OptrackApp) -> None:
+    # As a KeyboardInterrupt, these would land anywhere in Textual, and leave its threads running for ever.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, app.call_later, app.leave)
+    await app.run_async()
+
+
+def show(app: OptrackApp) -> None:
+    """Runs it in the terminal, and ends it when that is closed or the process is told to stop."""
+
+    def hang_up(*_: object) -> None:
+        # There is no terminal left to restore, and Textual would wait for ever to write to it.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        app.stop_jobs()
+        os._exit(128 + signal.SIGHUP)
+
+    signal.signal(signal.SIGHUP, hang_up)
+    try:
+        asyncio.run(_until_told_to_stop(app))
+    finally:
+        app.close()

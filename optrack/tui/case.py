@@ -7,12 +7,10 @@ from textual.containers import Horizontal
 from optrack.compare.history import case_history, result_in
 from optrack.model.results import Result
 from optrack.model.runs import Run
-from optrack.tui import keys
-from optrack.tui.bars import Bar, Item
 from optrack.tui.history_strip import HistoryStrip
 from optrack.tui.kernels import KernelView, read_kernels
-from optrack.tui.lines import LogPane, Pane
-from optrack.tui.page import Page
+from optrack.tui.lines import Bar, Item, LogPane, Pane
+from optrack.tui.page import ACTIONS, Page
 from optrack.tui.result_text import describe_result, differences, section
 from optrack.tui.styles import Paragraph
 from optrack.tui.workspace import SelectedCases
@@ -32,7 +30,7 @@ class CasePage(Page):
         Binding("s", "stage(1)", "Stage", tooltip="The kernels' next stage"),
         Binding("n", "jump(1)", "Next diff", tooltip="The next difference"),
         Binding("z", "zoom", "Zoom", tooltip="Give one part the whole screen"),
-        *keys.ACTIONS,
+        *ACTIONS,
         Binding("shift+tab", "next_part(-1)", "The part before", show=False),
         Binding("S", "stage(-1)", "The kernels' previous stage", show=False),
         Binding("N", "jump(-1)", "The previous difference", show=False),

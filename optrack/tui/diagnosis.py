@@ -12,14 +12,14 @@ from optrack.model.findings import SavedFinding
 from optrack.model.flips import Flip
 from optrack.model.text import plural
 from optrack.present.review import Review
-from optrack.tui import finding_text, flip_text, keys
+from optrack.tui import flip_text
 from optrack.tui.actions import diagnosis_title
 from optrack.tui.folds import FLIP_FIELDS
 from optrack.tui.job import Job
 from optrack.tui.lines import Lines, Pane
 from optrack.tui.names import Names
-from optrack.tui.page import FILTER, Page
-from optrack.tui.result_text import FullName, fact, outcome
+from optrack.tui.page import ACTIONS, FILTER, PAIR, Page
+from optrack.tui.result_text import FullName, answers, culprit, diff_line, diff_title, fact, outcome
 from optrack.tui.rows import Rows
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, shortened, window
 from optrack.tui.workspace import SelectedCases
@@ -64,7 +64,7 @@ class DiffView(Lines):
     def show_diff(self, diff: str) -> None:
         if diff != self._diff:
             self._diff, self._shift, lines = diff, 0, diff.splitlines()
-            self.show(len(lines), lambda n: window(finding_text.diff_line(lines[n]), self._shift, self.width))
+            self.show(len(lines), lambda n: window(diff_line(lines[n]), self._shift, self.width))
             self.go_to_line(0)
 
     def action_sideways(self, columns: int) -> None:
@@ -78,8 +78,8 @@ class DiagnosisPage(Page):
         Binding("z", "zoom", "Zoom", tooltip="Give the IR diff the whole screen"),
         Binding("enter", "app.open_case", "Open", tooltip="Open the case"),
         FILTER,
-        *keys.PAIR,
-        *keys.ACTIONS,
+        *PAIR,
+        *ACTIONS,
     ]
     FIELDS = (FLIP_FIELDS,)
     EXAMPLE = "op:cat* kind:mismatch"
@@ -162,7 +162,7 @@ class DiagnosisPage(Page):
     def _row(self, index: int) -> Line:
         flip, names = self.failures.flips[index], self.failures.names
         found, job = self.failures.findings.get(flip.case), self._job(flip)
-        said = ("; ".join(map(finding_text.culprit, found)), "bold") if found else ("no finding", "dim")
+        said = ("; ".join(map(culprit, found)), "bold") if found else ("no finding", "dim")
         known = [("known; ", "dim")] if flip.known else []
         running = [("diagnosing… ", "warn")] if job and job.running else []
         name = names.fit(flip.case, min(names.longest, self.rows.width * 3 // 5))
@@ -176,12 +176,12 @@ class DiagnosisPage(Page):
             lines.append([(f"Found about its failure in {self.review.base.title}:", "dim")])
         job = self._job(flip)
         if job is None:
-            return [*lines, *(finding_text.answers(found) or [[(_NOTHING_YET, "dim")]])]
+            return [*lines, *(answers(found) or [[(_NOTHING_YET, "dim")]])]
         (words, state), told = job.status, tuple(saved.finding.sentence for saved in found)
         status = [(f"{SIGNS[state][0]} Diagnosis: {words}", SIGNS[state][1]), ("  (job on screen 6)", "dim")]
         output = [[("  ", ""), (line, "dim")] for line in job.output.copy() if not line.endswith(told)]
         # The last line is the step under way, the ticket's path or the error, and a small pane shows only its top.
-        return [*lines, status, *output[-1:], *finding_text.answers(found), *output[:-1]]
+        return [*lines, status, *output[-1:], *answers(found), *output[:-1]]
 
     def on_rows_moved(self) -> None:
         self._missing = ""
@@ -210,7 +210,7 @@ class DiagnosisPage(Page):
         missing = f"{shortened(self._missing, 40)} is not in this list" if self._missing else ""
         self.rows.set_titles(title if flip else "Failures", missing)
         if saved:
-            self.diff.set_titles(finding_text.diff_title(saved), "z zooms; ← → scroll sideways")
+            self.diff.set_titles(diff_title(saved), "z zooms; ← → scroll sideways")
         elif self.diff.has_focus:
             self.set_focus(self.rows)
         self.diff.show_diff(saved.finding.diff if saved else "")

@@ -17,8 +17,7 @@ from optrack.model.errors import InputError
 from optrack.model.runs import Run
 from optrack.model.text import printable
 from optrack.tui import run_text
-from optrack.tui.bars import Bar, key_item
-from optrack.tui.lines import Lines
+from optrack.tui.lines import Bar, Lines, key_item
 from optrack.tui.rows import Rows
 from optrack.tui.styles import Line, shortened
 

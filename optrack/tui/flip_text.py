@@ -11,8 +11,7 @@ from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
 from optrack.present import statistics
 from optrack.present.review import Review
-from optrack.tui import finding_text
-from optrack.tui.result_text import differences, evidence, fact, facts, outcome, repro
+from optrack.tui.result_text import brief_findings, differences, evidence, fact, facts, outcome, repro
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, state_of, tile
 
 #: Past this many cases, looking for what they share would keep the detail waiting.
@@ -85,7 +84,7 @@ def describe_flip(db: Database, review: Review, flip: Flip, *others: Flip) -> li
         [outcome(flip.before, row.before), (" → ", "dim"), outcome(flip.after, row.after)],
         *([[(row.summary, "")]] if row.summary else []),
         _history(review, flip.case),
-        *finding_text.brief(found, with_case=any(saved.case != subject.where for saved in found)),
+        *brief_findings(found, with_case=any(saved.case != subject.where for saved in found)),
         *_why(review, flip, *others),
         *said,
         *([[], *heading, *known] if known else []),

@@ -13,11 +13,11 @@ from optrack.model.results import OUTCOMES
 from optrack.model.runs import Run
 from optrack.model.text import plural
 from optrack.present.review import Review
-from optrack.tui import flip_text, keys
+from optrack.tui import flip_text
 from optrack.tui.folds import FLIP_FIELDS, Folds, category, identity, narrowed
 from optrack.tui.lines import Pane
 from optrack.tui.names import Names
-from optrack.tui.page import FILTER, Page
+from optrack.tui.page import ACTIONS, FILTER, PAIR, Page
 from optrack.tui.result_text import FullName
 from optrack.tui.rows import Rows
 from optrack.tui.styles import SIGNS, Line, Paragraph, multiple, state_of
@@ -33,9 +33,9 @@ _BESIDE_NAME = 11
 class FlipsPage(Page):
     BINDINGS = [
         Binding("enter", "open", "Open", tooltip="Open the case, or fold the cluster"),
-        *keys.PAIR,
+        *PAIR,
         FILTER,
-        *keys.ACTIONS,
+        *ACTIONS,
         Binding("K", "switch('known')", "Known", tooltip="Show or hide known issues"),
         Binding("F", "switch('flaky')", "Flaky", tooltip="Show or hide flaky cases"),
         Binding("D", "switch('drift')", "Drift", tooltip="Show or hide passing cases whose output changed"),

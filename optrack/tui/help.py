@@ -6,9 +6,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from optrack.compare import query
-from optrack.tui.bars import key_name
 from optrack.tui.dialogs import Overlay
-from optrack.tui.lines import Pane
+from optrack.tui.lines import Pane, key_name
 from optrack.tui.page import Page
 from optrack.tui.result_text import section
 from optrack.tui.styles import SIGNS, Line, fit

@@ -46,7 +46,7 @@ class Job:
             pickle.dump((db.absolute(), task), pickled)
             pickled.seek(0)
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-m", "optrack.tui.job_process"],
+                [sys.executable, "-u", "-m", "optrack.tui.tasks"],
                 stdin=pickled,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -14,10 +14,10 @@ from optrack.model.flips import Flip
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.text import plural
-from optrack.tui import flip_text, keys
+from optrack.tui import flip_text
 from optrack.tui.lines import Pane
 from optrack.tui.names import Names
-from optrack.tui.page import FILTER, Page
+from optrack.tui.page import ACTIONS, FILTER, PAIR, Page
 from optrack.tui.result_text import FullName, describe_result, outcome
 from optrack.tui.rows import Cells, Rows
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, fit, legend, state_of, tile, width_of
@@ -64,9 +64,9 @@ class MapPage(Page):
     BINDINGS = [
         Binding("enter", "open", "Open", tooltip="Go to the cell's samples, then to the case"),
         Binding("p", "pair", "Pair", tooltip="Show the pair's flips, or the new run alone"),
-        *keys.PAIR,
+        *PAIR,
         FILTER,
-        *keys.ACTIONS,
+        *ACTIONS,
     ]
     FIELDS = (_FIELDS,)
     EXAMPLE = "op:cat* dtype:float outcome:fail change:regressed"

@@ -3,26 +3,80 @@
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
+from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widgets import Input, Label
 
 from optrack.compare import query
 from optrack.model.errors import InputError, OptrackError
-from optrack.tui import keys
-from optrack.tui.bars import Bar, Item, key_item
-from optrack.tui.lines import Pane
-from optrack.tui.services import Services
+from optrack.model.runs import Run
+from optrack.tui.job import Job, Task
+from optrack.tui.lines import Bar, Item, Pane, key_item
 from optrack.tui.styles import Line
-from optrack.tui.workspace import SelectedCases
+from optrack.tui.workspace import Pair, SelectedCases, Workspace
+
+# Keys that several screens have. The tooltip, or else the description, is the line in the help and the palette.
+PAIR = [
+    Binding("b", "app.pick(0)", "Base", tooltip="Choose the base run"),
+    Binding("n", "app.pick(1)", "New", tooltip="Choose the new run"),
+    Binding("left_square_bracket", "app.shift(1, -1)", "New run: one older", key_display="[", show=False),
+    Binding("right_square_bracket", "app.shift(1, 1)", "New run: one newer", key_display="]", show=False),
+    Binding("left_curly_bracket", "app.shift(0, -1)", "Base run: one older", key_display="{", show=False),
+    Binding("right_curly_bracket", "app.shift(0, 1)", "Base run: one newer", key_display="}", show=False),
+    Binding("x", "app.swap", "Swap the two runs", show=False),
+]
+REPORT = Binding("W", "app.act('report')", "Report", tooltip="Write a report of the two runs")
+RERUN = Binding("r", "app.act('rerun')", "Rerun", tooltip="Rerun the case or cluster")
+MARK = Binding("m", "app.act('mark_known')", "Mark", tooltip="Mark as a known issue")
+BISECT = Binding("B", "app.act('bisect')", "Bisect", tooltip="Bisect toggles or LLVM passes")
+BUNDLE = Binding("w", "app.act('bundle')", "Bundle", tooltip="Write a bundle for a ticket")
+ACTIONS = [
+    RERUN,
+    MARK,
+    BISECT,
+    BUNDLE,
+    Binding("y", "app.act('copy')", "Copy repro", tooltip="Copy the repro command"),
+    Binding("R", "app.act('rerun_changed')", "Rerun toggled", tooltip="Rerun with a toggle changed"),
+    REPORT,
+    Binding("Y", "app.act('copy_native')", "Copy the repro command without optrack", show=False),
+]
+
+
+def _by_need(bindings: list[Binding]) -> list[Binding]:
+    """The order in which keys get a place in a narrow footer. Enter is tried without being told."""
+    return sorted(bindings, key=lambda binding: (binding not in (MARK, BISECT, BUNDLE), binding.key == "enter"))
+
+
+class Services(Protocol):
+    """What the screens and the actions may ask of the application, which imports them and so cannot be imported."""
+
+    workspace: Workspace
+    jobs: list[Job]
+    open_case: SelectedCases | None
+    case_to_diagnose: str | None
+
+    def show_message(self, message: str, severity: SeverityLevel = "information") -> None: ...
+    def copy(self, text: str) -> None: ...
+    def poll(self) -> None: ...
+    def release_flips(self) -> None: ...
+    def show_flips(self, pair: Pair) -> None: ...
+    def choose_run(self, title: str, runs: Sequence[Run], current: Run | None, then: Callable[[Run], None]) -> None: ...
+    def action_go(self, mode: str) -> None: ...
+    def action_open_case(self) -> None: ...
+    def act(self, name: str, selected: SelectedCases | None) -> None: ...
+    def go_back(self) -> None: ...
+    def start_job(self, title: str, task: Task, command: str, then: Callable[[Job], None] | None = None) -> None: ...
+    def announce(self, job: Job) -> None: ...
+
 
 T = TypeVar("T")
 FILTER = Binding("slash", "filter", "Filter", key_display="/", tooltip="Filter as you type")
@@ -105,7 +159,7 @@ class Page(Screen[None], inherit_bindings=False):
         self.query_one(Input).cursor_blink = False
         self.query_one("#welcome", Pane).write(self._welcome())
         shown = [binding for binding in type(self).BINDINGS if isinstance(binding, Binding) and binding.show]
-        sides = shown, _ALWAYS, keys.by_need(shown)
+        sides = shown, _ALWAYS, _by_need(shown)
         self.query_one("#keys", Bar).set_items(*([key_item(binding) for binding in side] for side in sides))
 
     def _welcome(self) -> list[Line]:

@@ -1,4 +1,4 @@
-"""Results and runs as paragraphs."""
+"""Results and findings as paragraphs."""
 
 import math
 from collections.abc import Sequence
@@ -8,17 +8,67 @@ from itertools import groupby
 from rich.cells import cell_len, chop_cells
 
 from optrack import Database
-from optrack.compare.findings import findings_on
-from optrack.compare.history import ResultDetails
+from optrack.compare.history import ResultDetails, findings_on
 from optrack.compare.waivers import issues_on
+from optrack.model.findings import SavedFinding
 from optrack.model.repro import repro_commands
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.text import plural
 from optrack.present import elements
+from optrack.present.findings import TITLES, finding_text
 from optrack.present.review import outcome_word
-from optrack.tui import finding_text
 from optrack.tui.lines import TITLE_MARGIN
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, multiple, plain, state_of
+
+_DIFF_STYLES = {"-": "bad", "+": "good", "@": "accent"}
+#: How much of a diff is shown beside other things.
+_BRIEF = 12
+
+
+def culprit(saved: SavedFinding) -> str:
+    """The answer in a few words."""
+    found = saved.finding.culprit
+    named = "no culprit" if found is None else " ".join(found) if isinstance(found, list) else found
+    return f"{TITLES[saved.question]}: {named}"
+
+
+def answers(found: Sequence[SavedFinding], with_case: bool = False) -> list[Line]:
+    return [
+        [
+            ("• ", "dim"),
+            (f"{TITLES[saved.question]}{f' ({saved.case})' * with_case}: {finding_text(saved)}", ""),
+        ]
+        for saved in found
+    ]
+
+
+def diff_line(text: str) -> Line:
+    return [(text, _DIFF_STYLES.get(text[:1], "dim"))]
+
+
+def diff_title(saved: SavedFinding) -> str:
+    return f"LLVM IR across {saved.finding.culprit}"
+
+
+@dataclass(frozen=True)
+class _Unwrapped:
+    lines: list[Line]
+
+    def __call__(self, width: int) -> list[Line]:
+        return self.lines
+
+
+def brief_findings(found: Sequence[SavedFinding], with_case: bool = False) -> list[Paragraph]:
+    """The answers, and the first changed lines of the first diff. Nothing, where there is no finding."""
+    lines: list[Paragraph] = [[], [("Findings", "accent bold")], *answers(found, with_case)] if found else []
+    if saved := next((saved for saved in found if saved.finding.diff), None):
+        diff = saved.finding.diff.splitlines()
+        changed = [text for text in diff if text.startswith(("-", "+")) and not text.startswith(("--- ", "+++ "))]
+        lines += [[], [(diff_title(saved), "accent bold")], _Unwrapped(list(map(diff_line, changed[:_BRIEF])))]
+        if changed[_BRIEF:]:
+            lines.append([(f"… and {plural(len(changed) - _BRIEF, 'more changed line')}, on screen 9", "dim")])
+    return lines
 
 
 def section(title: str, *texts: str | None, style: str = "") -> list[Line]:
@@ -106,7 +156,7 @@ def describe_result(
     db: Database, run: Run, result: Result, details: ResultDetails, base: Run | None = None
 ) -> list[Paragraph]:
     heading = [outcome(result), (f" in {run.title}, {result.ms / 1000:.2f} s", "dim")]
-    found = finding_text.brief(findings_on(db.store, run, [result], base) if result.bad else [])
+    found = brief_findings(findings_on(db.store, run, [result], base) if result.bad else [])
     return [
         FullName(result.case),
         heading,

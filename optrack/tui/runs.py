@@ -8,10 +8,10 @@ from optrack.compare import query
 from optrack.compare.rates import pass_rates, percent
 from optrack.model.runs import Run
 from optrack.model.text import plural
-from optrack.tui import keys, run_text
+from optrack.tui import run_text
 from optrack.tui.actions import Actions
 from optrack.tui.lines import Lines, Pane
-from optrack.tui.page import FILTER, Page
+from optrack.tui.page import FILTER, REPORT, Page
 from optrack.tui.rows import Rows
 from optrack.tui.styles import Line, bar
 
@@ -24,7 +24,7 @@ class RunsPage(Page):
         Binding("space", "mark", "Mark two", tooltip="Mark a run; the second mark compares the two"),
         Binding("a", "accept", "Accept", tooltip="Accept the run as the baseline"),
         FILTER,
-        keys.REPORT,
+        REPORT,
     ]
     FIELDS = (run_text.FIELDS,)
     EXAMPLE = "label:nightly device:b580 driver:1222 status:incomplete"

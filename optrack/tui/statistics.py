@@ -7,10 +7,10 @@ from optrack.compare import query
 from optrack.compare.statistics import KernelComparison, KernelPair
 from optrack.model.text import listing, plural
 from optrack.present import statistics
-from optrack.tui import flip_text, keys
+from optrack.tui import flip_text
 from optrack.tui.lines import Pane
 from optrack.tui.names import Names
-from optrack.tui.page import FILTER, Page
+from optrack.tui.page import FILTER, PAIR, REPORT, Page
 from optrack.tui.result_text import FullName, fact
 from optrack.tui.rows import Rows
 from optrack.tui.styles import Line, Paragraph, Span
@@ -47,9 +47,9 @@ def _describe(pair: KernelPair) -> list[Paragraph]:
 class StatisticsPage(Page):
     BINDINGS = [
         Binding("enter", "app.open_case", "Open", tooltip="Open the kernel's first case"),
-        *keys.PAIR,
+        *PAIR,
         FILTER,
-        keys.REPORT,
+        REPORT,
     ]
     FIELDS = (KERNEL_FIELDS,)
     EXAMPLE = "softmax change:hurt,lost,slower"

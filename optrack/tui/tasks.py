@@ -1,5 +1,9 @@
 """What a job does in its own process: one call of the API. It prints for the Jobs screen, and returns an exit code."""
 
+import pickle
+import shlex
+import signal
+import sys
 import time
 from collections.abc import Sequence
 from datetime import timedelta
@@ -8,9 +12,10 @@ from pathlib import Path
 import optrack
 from optrack import Attempt, Database, Options, Progress, Result
 from optrack.compare.stages import unsteady_kernels
-from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK
+from optrack.model.errors import EXIT_FAULT, EXIT_NO_VERDICT, EXIT_OK, OptrackError
 from optrack.model.results import BAD
 from optrack.model.text import first_line, plural
+from optrack.present.faults import logged
 from optrack.present.review import advice_on
 
 _SECONDS_BETWEEN_LINES = 20
@@ -106,3 +111,31 @@ def accept(run_id: int, force: bool, db: Database) -> int:
     run = db.accept(run_id, force=force)
     print(f"Accepted {run.title} as the baseline: {run.describe_counts()}.")
     return EXIT_OK
+
+
+def main() -> int:
+    """Reads a pickled task from standard input, does it, and exits as a command would."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    # The command comes first and alone, so that even a task that cannot be loaded leaves a log.
+    with logged(shlex.split(pickle.load(sys.stdin.buffer))[1:]) as log:
+        try:
+            sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+            path, task = pickle.load(sys.stdin.buffer)
+            with Database(path) as db:
+                return int(task(db))
+        except KeyboardInterrupt:
+            message, code = "Interrupted.", EXIT_NO_VERDICT
+        except OptrackError as error:
+            message, code = log.fault() if error.exit_code == EXIT_FAULT else (str(error), error.exit_code)
+        except OSError as error:
+            message, code = log.explain(error)
+        except Exception:
+            # Left to Python, a fault would exit with 1, which means that a case failed.
+            message, code = log.fault()
+        print(log.safe(message))
+        return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -10,11 +10,10 @@ from optrack.compare.tickets import DeviceState, State, Ticket
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.text import first_line, plural
 from optrack.present import known
-from optrack.tui import keys
 from optrack.tui.actions import Actions
 from optrack.tui.lines import Pane
 from optrack.tui.names import Names
-from optrack.tui.page import FILTER, Page
+from optrack.tui.page import BISECT, BUNDLE, FILTER, Page
 from optrack.tui.result_text import FullName, fact
 from optrack.tui.rows import Rows
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, fit, width_of
@@ -77,8 +76,8 @@ class TicketsPage(Page):
         Binding("enter", "app.open_case", "Open", tooltip="Open its first case, where that last failed"),
         FILTER,
         Binding("r", "rerun", "Rerun", tooltip="Rerun its cases"),
-        keys.BISECT,
-        keys.BUNDLE,
+        BISECT,
+        BUNDLE,
         Binding("y", "copy", "Copy URL", tooltip="Copy the ticket's URL"),
     ]
     FIELDS = (TICKET_FIELDS,)

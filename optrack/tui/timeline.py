@@ -8,10 +8,9 @@ from textual.binding import Binding
 from optrack.compare import query, timeline
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
-from optrack.tui import keys
 from optrack.tui.lines import Pane
 from optrack.tui.names import Names
-from optrack.tui.page import FILTER, Page
+from optrack.tui.page import ACTIONS, FILTER, Page
 from optrack.tui.result_text import differences
 from optrack.tui.rows import Cells
 from optrack.tui.styles import SIGNS, Line, Span, fit, fit_ends, legend, tile
@@ -42,7 +41,7 @@ class TimelinePage(Page):
         Binding("c", "regroup", "Columns", tooltip="Columns: runs, commits, drivers, devices, variants"),
         Binding("e", "every_row", "Every row", tooltip="Show every case, or only those that changed"),
         FILTER,
-        *keys.ACTIONS,
+        *ACTIONS,
     ]
     FIELDS = (CASE_FIELDS, {"outcome": str}, query.RUN_FIELDS)
     EXAMPLE = "op:cat* outcome:crash device:b580 label:nightly"

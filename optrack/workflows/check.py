@@ -16,7 +16,8 @@ from optrack.model.progress import Progress
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run
 from optrack.model.text import plural
-from optrack.present.reports.write import format_for, write_report
+from optrack.present.reports import format_for
+from optrack.present.reports.write import write_report
 from optrack.present.review import Review, advice_on
 from optrack.runner.request import Request
 from optrack.runner.session import Session

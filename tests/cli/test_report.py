@@ -18,8 +18,9 @@ from optrack.compare.comparison import compare
 from optrack.model.known import KnownIssue
 from optrack.model.results import Mismatch
 from optrack.present.markdown_syntax import GITHUB_LIMIT
+from optrack.present.reports import FORMATS
 from optrack.present.reports import html as optrack_html
-from optrack.present.reports.write import FORMATS, render
+from optrack.present.reports.write import render
 from optrack.present.review import Review
 
 EVIL = "=1+1 </script></pre><img src=x onerror=alert(1)> ``` | [a](b) @someone {{ 7 * 7 }} ]]> \"'&"

@@ -1,4 +1,4 @@
-"""Chooses a report's format, and writes it."""
+"""Renders a report, and writes it."""
 
 import importlib
 import os
@@ -8,27 +8,9 @@ from pathlib import Path
 
 from optrack.backends.drafts import draft_of
 from optrack.model.errors import InputError
+from optrack.present.reports import FORMATS, check_place
 from optrack.present.reports.outline import Report
 from optrack.present.review import Review
-
-#: Format: its module in this package, which defines `render`.
-FORMATS = {"md": "markdown", "html": "html", "junit": "junit", "csv": "csv"}
-_SUFFIXES = {".md": "md", ".markdown": "md", ".html": "html", ".htm": "html", ".xml": "junit", ".csv": "csv"}
-
-
-def format_for(path: Path) -> str:
-    """By suffix. A path that could not be written is refused here too, before hours go into a check."""
-    if path.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"Cannot tell a report's format from the name {path}; end it in .md, .html, .xml or .csv.")
-    _check_place(path)
-    return _SUFFIXES[path.suffix.lower()]
-
-
-def _check_place(path: Path) -> None:
-    if os.path.isdir(path):
-        raise InputError(f"Cannot write the report {path}: it is a folder.")
-    if not (folder := next(parent for parent in path.absolute().parents if os.path.exists(parent))).is_dir():
-        raise InputError(f"Cannot write the report {path}: {folder} is not a folder.")
 
 
 def render(reviews: Sequence[Review], format: str, without_review: Sequence[str] = ()) -> str:
@@ -53,7 +35,7 @@ def _write_whole(path: Path, content: bytes) -> None:
 
 def write_report(reviews: Sequence[Review], format: str, path: Path, without_review: Sequence[str] = ()) -> str:
     """`without_review` says why each further run has none, such as a missing baseline: the report is then not green."""
-    _check_place(path)
+    check_place(path)
     if os.path.exists(path) and any(review.db.path.exists() and path.samefile(review.db.path) for review in reviews):
         raise InputError(f"{path} is the database; write the report to another file.")
     text = render(reviews, format, without_review)
