@@ -3,40 +3,13 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
-import click
 import pytest
 import tomli
+from manual import ROOT
 from stored import store_run
 
-from optrack.cli.main import cli
-
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "db/README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def commands(group=cli, words=("optrack",)):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if isinstance(command, click.Group):
-            yield from commands(command, (*words, name))
-        else:
-            yield " ".join([*words, name]), command
-
-
-def test_every_command_and_flag_is_in_the_manual():
-    manual = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
-    missing = [name for name, _ in commands() if name not in manual]
-    for name, command in commands():
-        options = (parameter for parameter in command.params if isinstance(parameter, click.Option))
-        missing += [
-            f"{name} {option.opts[0]}"
-            for option in options
-            if not any(re.search(rf"(?<![\w-]){flag}(?![\w-])", manual) for flag in option.opts)
-        ]
-    assert missing == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
