@@ -23,7 +23,9 @@ def options(command):
             remarks = [f"[{extra['default']}]"] if "default" in extra else []
             remarks += [f"Default: ${name}." for name in extra.get("envvars", ())]
             remarks += ["Required."] if option.required else []
-            yield " ".join(filter(None, [f"- `{record[0]}`", option.help, *remarks]))
+            yield " ".join(
+                filter(None, [f"- `{record[0]}`" + ":" * bool(option.help or remarks), option.help, *remarks])
+            )
 
 
 def names(some, every):

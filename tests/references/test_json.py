@@ -11,7 +11,6 @@ import subprocess
 import sys
 from collections import defaultdict
 from contextlib import closing
-from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -40,9 +39,9 @@ optrack flips --json | jq -r '.flips[] | select(.blocking) | .case'    # the cas
 ```
 
 Later versions may add fields, but will not rename them. A field is text unless its type is given, and it is null when
-it is unknown or does not apply. `a.b` is the field `b` of the object `a`, or of each object in `a`. A map's keys depend
-on your data. NaN and the infinities are the strings `"NaN"`, `"Infinity"` and `"-Infinity"`, and times are in UTC.
-Sentences are meant for people, so do not parse them.
+it is unknown or does not apply. An object's own fields are indented below it. A map's keys depend on your data. NaN and
+the infinities are the strings `"NaN"`, `"Infinity"` and `"-Infinity"`, and times are in UTC. Sentences are meant for
+people, so do not parse them.
 """
 SCALARS = {str: "text", bool: "boolean", int: "number", float: "number"}
 
@@ -52,8 +51,9 @@ class Field:
 
     def __init__(self, name, hint, meaning):
         self.name, self.meaning = name, meaning
-        self.is_map, self.hint = hint.startswith("map"), hint.removeprefix("map").strip()
-        self.printed, self.containers, self.leaves = False, (), set()
+        container, self.hint = re.fullmatch("(map|list|) ?(.*)", hint).groups()
+        self.is_map, self.containers = container == "map", (container,) if container else ()
+        self.printed, self.leaves = False, set()
 
     def objects_in(self, value, containers=()):
         """Notes the type of a value, and yields the objects in it, whose own fields are still to be read."""
@@ -124,22 +124,20 @@ class Reference:
     def page(self):
         parts = [INTRODUCTION.strip()]
         for table, heading in self.headings.items():
-            fields = self.fields[table].values()
-            plain = defaultdict(list)
-            for field in fields:
-                plain[field.type] += [] if field.meaning else [field]
-            rows = [f"- {_typed([field for same in plain.values() for field in same])}"] * any(plain.values())
-            explained = groupby((field for field in fields if field.meaning), lambda field: field.meaning)
-            rows += [f"- {_typed(same)}: {meaning}" for meaning, same in explained]
-            parts += [f"## {heading}", self.about[table], "\n".join(rows)]
+            parts += [f"## {heading}", self.about[table], "\n".join(rows(self.fields[table]))]
         return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _typed(fields):
-    return "; ".join(
-        ", ".join(f"`{field.name}`" for field in same) + ("" if type_ == "text" else f" ({type_})")
-        for type_, same in groupby(fields, lambda field: field.type)
-    )
+def rows(fields, parent=""):
+    """Fields of one type and meaning share a row. An object's own fields are indented below it."""
+    alike = defaultdict(list)
+    for name, field in fields.items():
+        if name.rpartition(".")[0] == parent:
+            own = tuple(rows(fields, name))
+            alike[field.type, field.meaning, own].append(f"`{name.rpartition('.')[2]}`")
+    for (type_, meaning, own), names in alike.items():
+        yield f"- {', '.join(names)}" + f" ({type_})" * (type_ != "text") + f": {meaning}" * bool(meaning)
+        yield from (f"  {row}" for row in own)
 
 
 def the_frozen_dump(call, db):
