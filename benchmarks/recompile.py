@@ -35,7 +35,7 @@ def bare_calls(database, folder):
             kernel, compiler = use.kernel, COMPILERS[use.kernel.stage]
             file = f"k{number}.{kernel.stage}"
             (folder / file).write_bytes(interned.text(db.store, kernel.input_hash))
-            again = [compiler.retry(kernel.build, kernel.first_try, "")] if kernel.first_try else []
+            again = [compiler.retry(kernel.build, kernel.first_try)] if kernel.first_try else []
             lines += [shlex.join(compiler.arguments(file, build)) for build in (kernel.build, *again)]
     return "\n".join(lines)
 

@@ -68,8 +68,8 @@ class Compiler(NamedTuple):
     outputs: Callable[[str], tuple[str, ...]]
     #: From the kernel's name, its binary, its `Build` and the compiler's log, if there is one. None if it has no code.
     statistics: Callable[[str, bytes, Build, str | None], Stats | None]
-    #: Given the first result, which may be `NO_BINARY`, and its log: how Triton would build it again, or None.
-    retry: Callable[[Build, Stats, str], Build | None] = lambda build, stats, log: None
+    #: Given the first result, which may be `NO_BINARY`: how Triton would build it again, or None.
+    retry: Callable[[Build, Stats], Build | None] = lambda build, stats: None
     #: From the file that Triton names after `stage`: the module, and the binary if the file is one that embeds it.
     unpack: Callable[[bytes], tuple[bytes, bytes | None]] = lambda content: (content, None)
     #: A pattern for the parts of its errors that say where in the module they arose, if not as `line N`.

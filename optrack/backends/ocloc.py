@@ -159,7 +159,7 @@ def _spills_too_much(build: Build, stats: Stats) -> bool:
     return stats.spill_bytes > _TOLERATED_BYTES
 
 
-def _retry(build: Build, stats: Stats, log: str) -> Build | None:
+def _retry(build: Build, stats: Stats) -> Build | None:
     if _REGISTER_FLAG.search(build.flags):
         return None
     failed = stats == NO_BINARY

@@ -44,7 +44,7 @@ def _building(host: ReplayHost, contents: Mapping[str, bytes], attempt: Attempt,
     compiler = tool.compiler
     build = compiler.build_of(json.loads(contents[METADATA]), contents[stage])
     kernel = next(iter(attempt.kernels), None)
-    build = (kernel and kernel.first_try and compiler.retry(build, kernel.first_try, "")) or build
+    build = (kernel and kernel.first_try and compiler.retry(build, kernel.first_try)) or build
     program = f'"${{COMPILER:-{compiler.program}}}"'
     outputs = command_line(compiler.outputs(file))
     return [f"{program} {command_line(compiler.arguments(file, build))}", f"code=$(ls {outputs} 2>/dev/null | head -1)"]

@@ -90,7 +90,7 @@ def test_a_small_kernel_builds_under_any_file_name(compiled, igc):
     made = compiled(igc, "softmax", file="a b.1.spv", arch="12.55.8")
     assert made.build.triton.startswith("3.3") and made.stats.code_bytes > 1000
     assert made.stats[1:] == Stats(None, 128, 0, 32, made.build.shared_bytes, spills=False)[1:]
-    assert OCLOC.retry(made.build, made.stats, made.log) is None
+    assert OCLOC.retry(made.build, made.stats) is None
 
 
 @pytest.mark.tools
@@ -100,10 +100,10 @@ def test_a_kernel_that_spills_is_built_again(compiled, igc):
     assert first.stats.spills and f"spilled around {first.stats.spill_estimate}\n" in first.log
     assert (first.stats.spill_bytes is None) == (igc == "igc-old")
     assert OCLOC.statistics("scan", first.binary, first.build, None).spills is (None if igc == "igc-old" else True)
-    again = OCLOC.retry(first.build, first.stats, first.log)
+    again = OCLOC.retry(first.build, first.stats)
     second = compiled(igc, "scan", flags=again.flags)
     assert (first.stats.registers, second.stats.registers) == (128, 256)
-    assert OCLOC.retry(again, first.stats, first.log) is None
+    assert OCLOC.retry(again, first.stats) is None
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_kernel_that_spills_is_built_again(compiled, igc):
 )
 def test_each_triton_has_its_own_threshold(triton, native, spilled, again):
     build = OCLOC.build_of({"triton_version": triton, "generate_native_code": native}, b"")
-    assert bool(OCLOC.retry(build, Stats(spill_bytes=spilled, spills=True), "")) is again
+    assert bool(OCLOC.retry(build, Stats(spill_bytes=spilled, spills=True))) is again
 
 
 @pytest.mark.tools

@@ -9,12 +9,12 @@ import pytest
 from launches import add_launch
 from real import fetched, wait_until, write
 
-from optrack.backends.ptxas import PTXAS
+from optrack.model.secrets import secrets_in
 from optrack.runner.host import Cache, Unusable
-from optrack.runner.recompile.tool import Tool
 from optrack.runner.replay.builder import Builder
 from optrack.runner.replay.sources import in_folder
 from optrack.runner.scratch import Scratch
+from optrack.runner.toolchain import Toolchain
 
 pytestmark = pytest.mark.tools
 
@@ -37,9 +37,10 @@ def resources():
 
 def builder_with(resources, line=""):
     script = f'#!/bin/sh\necho $$ >> {Path("calls").absolute()}\n{line}\nexec {fetched("ptxas-new/ptxas")} "$@"\n'
-    tool = Tool(PTXAS, str(write("ptxas", script).absolute()), {})
+    env = {**os.environ, "MY_TOKEN": "hunter2hunter2"}
+    toolchain = Toolchain("ptx", str(write("ptxas", script).absolute()), {}, env, secrets_in(env))
     scratch = resources.enter_context(closing(Scratch()))
-    return resources.enter_context(closing(Builder(tool, {**os.environ, "MY_TOKEN": "hunter2hunter2"}, scratch, 2)))
+    return resources.enter_context(closing(Builder(toolchain, scratch, 2)))
 
 
 def calls():

@@ -20,8 +20,8 @@ from optrack.model.launches import METADATA
 from optrack.model.results import Result
 from optrack.model.variant import Variant
 from optrack.runner import origins
-from optrack.runner.recompile.building import file_name
 from optrack.runner.target import Target
+from optrack.runner.toolchain import file_name
 from optrack.store import interned
 from optrack.store.database import Db
 

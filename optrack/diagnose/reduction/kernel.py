@@ -21,15 +21,13 @@ from optrack.model.kernels import Kernel
 from optrack.model.progress import Progress
 from optrack.model.reduction import Reduction, Stop
 from optrack.model.repro import with_environment
-from optrack.model.secrets import secrets_in
+from optrack.model.results import Attempt
 from optrack.model.stack import compiler_version
 from optrack.model.text import first_line, plural
-from optrack.runner.commands import run_within
 from optrack.runner.process import START_SECONDS, Worker
-from optrack.runner.recompile.building import Built, build_as_triton, file_name
-from optrack.runner.recompile.tool import choose_tool
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment, python_of, variant_of
+from optrack.runner.toolchain import calls_of, choose_toolchain, file_name
 
 SCRIPT = "repro.sh"
 _INSTRUCTION = re.compile(r"(?m)^  [%a-z]")
@@ -47,33 +45,25 @@ class Builder:
     """One vendor's compiler, under one run's variables."""
 
     def __init__(self, target: Target, stage: str, timeout: float, scratch: Scratch) -> None:
-        self._env, self._scratch, self._arch, self.timeout = environment(target), scratch, target.arch, timeout
-        self.tool, self.variant = choose_tool(target, [stage], self._env), variant_of(target, self._env)
-        self._env |= scratch.caches("compiler")
-        self._secrets = secrets_in(self._env)
+        env, self._scratch, self._arch, self.timeout = environment(target), scratch, target.arch, timeout
+        self.tool, self.variant = choose_toolchain(target, [stage], env).within(scratch), variant_of(target, env)
 
     def title(self, kernel: Kernel) -> str:
         toggles = f" under {self.variant.describe()}" if self.variant.env else ""
         compiler = compiler_version(self.tool.versions) or self.tool.path
         return f"{compiler} for {self._arch or kernel.build.arch}{toggles}"
 
-    def build(self, kernel: Kernel, module: bytes, clock: Clock | None = None) -> Built:
-        """The call that gives the verdict."""
+    def build(self, kernel: Kernel, module: bytes, clock: Clock | None = None) -> Attempt:
         if not (arch := self._arch or kernel.build.arch):
             raise InputError(
                 f"The architecture of {kernel.name} is not recorded. Give it with --arch, as in --arch pvc."
             )
-
-        def call(arguments: Sequence[str], folder: Path) -> tuple[int | None, str]:
-            seconds = clock.allow(self.timeout) if clock else self.timeout
-            ended = run_within(self._scratch, [self.tool.path, *arguments], self._env, folder, seconds, self._secrets)
-            if ended[0] is None and seconds < self.timeout:
-                raise OutOfTime
-            return ended
-
-        with tempfile.TemporaryDirectory(dir=self._scratch.root) as folder:
-            Path(folder, file_name(kernel)).write_bytes(module)
-            return build_as_triton(kernel._replace(build=kernel.build._replace(arch=arch)), Path(folder), call)[-1]
+        kernel = kernel._replace(build=kernel.build._replace(arch=arch))
+        seconds = clock.allow(self.timeout) if clock else self.timeout
+        built = self.tool.build(kernel, module, seconds, self._scratch.watch)
+        if built.outcome == "timeout" and seconds < self.timeout:
+            raise OutOfTime
+        return built
 
 
 def error_of(stage: str, outcome: str, message: str) -> tuple[str, str]:
@@ -115,7 +105,7 @@ class _Translator:
 class _Candidate(NamedTuple):
     ir: str
     module: bytes
-    built: Built
+    built: Attempt
 
     @property
     def size(self) -> tuple[int, int]:
@@ -126,19 +116,19 @@ class _Candidate(NamedTuple):
 class KernelSearch:
     kernel: Kernel
     #: How the module that the run built fails today.
-    failure: Built
+    failure: Attempt
     bad: Builder
     good: Builder | None
     folder: Path
     clock: Clock
     progress: Progress
     _verdicts: dict[int, bool] = field(default_factory=dict)
-    _builds: dict[int, Built | None] = field(default_factory=dict)
+    _builds: dict[int, Attempt | None] = field(default_factory=dict)
     _best: _Candidate = field(init=False)
     _last_note: float = 0.0
     _noted: int = 0
 
-    def _fails_alike(self, module: bytes, clock: Clock | None) -> Built | None:
+    def _fails_alike(self, module: bytes, clock: Clock | None) -> Attempt | None:
         # Many changes of the IR do not reach the module.
         if (key := hash(module)) not in self._builds:
             stage, built = self.kernel.stage, None
@@ -152,7 +142,7 @@ class KernelSearch:
 
     def _write(self, best: _Candidate) -> None:
         file, program = file_name(self.kernel), self.bad.tool.compiler.program
-        line = with_environment(dict(self.bad.variant.env), [program, *best.built.arguments])
+        line = with_environment(dict(self.bad.variant.env), [program, *calls_of(best.built.kernels[0])[-1]])
         script = f'#!/bin/sh\ncd "$(dirname "$0")"\n{line}\n'
         self.folder.mkdir(parents=True, exist_ok=True)
         files = {file: best.module, f"{Path(file).stem}.llir": best.ir.encode(), SCRIPT: script.encode()}

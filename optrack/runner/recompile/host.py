@@ -2,29 +2,24 @@
 
 import itertools
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any
 
 from optrack.model.errors import InputError
 from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.results import Attempt, Kind, Outcome
-from optrack.model.secrets import secrets_in
 from optrack.model.stack import compiler_version, full_stack
 from optrack.model.text import plural
-from optrack.runner.commands import run_within
 from optrack.runner.detect.devices import Device
 from optrack.runner.detect.stack import Detected, ignored_toggles, machine
 from optrack.runner.host import Cache, Executed, Unusable
 from optrack.runner.process import Answer
-from optrack.runner.recompile.building import attempt_to_build
 from optrack.runner.recompile.sources import Source, Sources, aimed
 from optrack.runner.recompile.stock import full_name, is_among, sources_of, stages_of, stock_of
-from optrack.runner.recompile.tool import Tool, choose_tool
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment, variant_of
+from optrack.runner.toolchain import Toolchain, choose_toolchain
 
 
 class CompilerHost:
@@ -32,10 +27,10 @@ class CompilerHost:
         if target.given.config:
             raise InputError("--config sets Inductor's options, which a recompile never reads.")
         self._env, self._numbers, self._closed = environment(target), itertools.count(), False
-        self._secrets, self._not_kept = secrets_in(self._env), set[str]()
+        self._not_kept = set[str]()
         with ExitStack() as resources:
             scope, everything = sources_of(target, resources)
-            self.tool: Tool = choose_tool(target, stages_of(everything), self._env)
+            self.tool: Toolchain = choose_toolchain(target, stages_of(everything), self._env)
             everything = aimed(everything, target.arch)
             self._stock = stock_of(Sources(scope, everything), self.tool.compiler.stage)
             found = aimed(everything, target.arch, target.only_arch)
@@ -46,7 +41,7 @@ class CompilerHost:
             }
             self.found = self._detect(target, found)
             self._scratch = resources.enter_context(closing(Scratch()))
-            self._env |= self._scratch.caches("recompile")
+            self.tool = self.tool.within(self._scratch)
             self._resources = resources.pop_all()
         self.name, self.slots = self.found.stack["host"] or "this host", jobs or len(os.sched_getaffinity(0))
 
@@ -74,16 +69,7 @@ class CompilerHost:
         names = [name for name in asked if not is_among(name, others) or is_among(name, cases)] or asked
         return Answer(fields={"cases": cases, "excluded": [], "scope": scope, "names": names})
 
-    def call(self, arguments: Sequence[str], folder: Path, timeout: float) -> tuple[int | None, str]:
-        try:
-            ended = run_within(self._scratch, [self.tool.path, *arguments], self._env, folder, timeout, self._secrets)
-        except OSError as error:
-            raise Unusable(f"Cannot start {self.tool.path}: {error}") from error
-        if self._closed:
-            raise Unusable("The run has stopped.")
-        return ended
-
-    def _attempt(self, source: Source, folder: Path, timeout: float) -> Attempt:
+    def _attempt(self, source: Source, timeout: float) -> Attempt:
         kernel, compiler = source.kernel, self.tool.compiler
 
         def unbuilt(outcome: Outcome, why: str) -> Attempt:
@@ -104,20 +90,19 @@ class CompilerHost:
         if module is None:
             self._not_kept.add(source.case)
             return unbuilt("skip", source.passed_over or "only its hash was kept")
-        return attempt_to_build(kernel, module, folder, lambda arguments, at: self.call(arguments, at, timeout))
+        return self.tool.build(kernel, module, timeout, self._scratch.watch)
 
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:
         if (source := self._sources.get(request["case"])) is None:
             raise Unusable(f"{request['case']} is no longer among the kernels.")
-        number = next(self._numbers)
-        folder = self._scratch.root / str(number)
         try:
-            folder.mkdir()
-            return Executed(self._attempt(source, folder, timeout), number)
+            attempt = self._attempt(source, timeout)
         except OSError as error:
-            raise Unusable("The run has stopped." if self._closed else f"Cannot work in {folder}: {error}") from error
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            if not self._closed:
+                raise Unusable(f"Cannot start {self.tool.path}: {error}") from error
+        if self._closed:
+            raise Unusable("The run has stopped.")
+        return Executed(attempt, next(self._numbers))
 
     def start(self, slots: int, cache: Cache) -> None:
         """There is no worker to start, to make ready or to retire."""

@@ -13,8 +13,8 @@ from optrack.model.selection import Selection
 from optrack.model.text import listing, plural
 from optrack.runner.recompile import stored
 from optrack.runner.recompile.sources import Source, Sources, aimed, in_folder
-from optrack.runner.recompile.tool import choose_tool
 from optrack.runner.target import Target, environment
+from optrack.runner.toolchain import choose_toolchain
 from optrack.store.database import open_for_reading
 
 
@@ -62,7 +62,7 @@ def stock_here(target: Target) -> Stock:
     with ExitStack() as resources:
         sources = sources_of(target, resources)
     stages = stages_of(sources.found)
-    stage = choose_tool(target, stages, environment(target)).compiler.stage if len(stages) > 1 else stages.pop()
+    stage = choose_toolchain(target, stages, environment(target)).compiler.stage if len(stages) > 1 else stages.pop()
     return stock_of(sources, stage)
 
 

@@ -8,30 +8,17 @@ import os
 import pickle
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from optrack.model.kernels import Kernel
 from optrack.model.results import Attempt
 from optrack.runner import janitor
-from optrack.runner.commands import run_marked
-from optrack.runner.recompile.building import attempt_to_build
+from optrack.runner.toolchain import Toolchain, Watch
 
 #: A process group and whether it is alive, or the answer to a job.
 _Message = tuple[int, bool] | Attempt | OSError
-
-
-class Job(NamedTuple):
-    kernel: Kernel
-    module: bytes
-    program: str
-    #: It names the scratch folder, whose janitor ends this process and its compiler.
-    env: Mapping[str, str]
-    secrets: frozenset[str]
-    timeout: float
 
 
 class BuildProcess:
@@ -49,12 +36,11 @@ class BuildProcess:
                 start_new_session=True,
             )
 
-    def build(self, job: Job, watch: Callable[[int, bool], None]) -> Attempt:
-        """`watch` is told of each compiler's process group, since a wrapper may clear the janitor's mark."""
+    def build(self, toolchain: Toolchain, kernel: Kernel, module: bytes, timeout: float, watch: Watch) -> Attempt:
+        """What `Toolchain.build` gives over there."""
         assert self._process.stdin
         try:
-            # As a plain tuple, since this module has another name over there.
-            pickle.dump(tuple(job), self._process.stdin)
+            pickle.dump((toolchain, kernel, module, timeout), self._process.stdin)
             self._process.stdin.flush()
             answer: _Message = pickle.load(self._answers)
             while isinstance(answer, tuple):
@@ -78,19 +64,15 @@ def _send(message: _Message, answers: BinaryIO) -> None:
     answers.flush()
 
 
-def _build(job: Job, answers: BinaryIO) -> Attempt | OSError:
-    def call(words: Sequence[str], folder: Path) -> tuple[int | None, str]:
-        command, env = [job.program, *words], {**job.env, "TMPDIR": str(folder)}
-        return run_marked(command, env, folder, job.timeout, job.secrets, lambda *group: _send(group, answers))
-
-    try:
-        with tempfile.TemporaryDirectory(dir=job.env[janitor.MARK]) as folder:
-            return attempt_to_build(job.kernel, job.module, Path(folder), call)
-    except OSError as error:
-        return error
+def _serve(jobs: BinaryIO, answers: BinaryIO) -> None:
+    while True:
+        toolchain, *job = pickle.load(jobs)
+        try:
+            _send(toolchain.build(*job, lambda *group: _send(group, answers)), answers)
+        except OSError as error:
+            _send(error, answers)
 
 
 if __name__ == "__main__":
     with suppress(EOFError, BrokenPipeError), os.fdopen(int(sys.argv[1]), "wb") as pipe:
-        while True:
-            _send(_build(Job(*pickle.load(sys.stdin.buffer)), pipe), pipe)
+        _serve(sys.stdin.buffer, pipe)

@@ -78,7 +78,7 @@ class ReplayHost(LocalHost):
         device = self.found.device
         self._setup = setup_for(device, self.route.stage)
         if self.route.tool and self.route.stage in COMPILERS:
-            self._builder = Builder(self.route.tool, self._env, self._scratch, self.slots)
+            self._builder = Builder(self.route.tool, self._scratch, self.slots)
         if self._builder or self.route.stage == "binary":
             self.slots = min(self.slots, _LAUNCHERS_PER_GPU * len(device.masks))
         #: One for each GPU, held by the worker that has it to itself.

@@ -10,9 +10,9 @@ from optrack.model.launches import OPENCL
 from optrack.model.stack import LAYER_OF, full_stack
 from optrack.model.text import listing
 from optrack.runner.detect.stack import Detected
-from optrack.runner.recompile.tool import Tool, choose_tool
 from optrack.runner.replay.sources import Source
 from optrack.runner.target import Target
+from optrack.runner.toolchain import Toolchain, choose_toolchain
 
 #: All that OpenCL reads.
 OPENCL_STAGE = "spv"
@@ -21,7 +21,7 @@ OPENCL_STAGE = "spv"
 class Route(NamedTuple):
     stage: str
     #: None where the driver builds the kernel itself, or nothing is built.
-    tool: Tool | None
+    tool: Toolchain | None
     #: Variables that the workers need besides the run's.
     env: Mapping[str, str]
     #: With only the layers that take part.
@@ -73,7 +73,7 @@ def route_for(target: Target, found: Detected, env: Mapping[str, str], sources: 
     program = named or backend.compiler_in_use(found.probe, found.device.index)
     tool = None
     if program and backend.compiler and stage != "binary":
-        tool = choose_tool(replace(target, tool=program), [backend.compiler.stage], env)
+        tool = choose_toolchain(replace(target, tool=program), [backend.compiler.stage], env)
     # Inductor would tell Triton which one to use, and takes no part here.
     told = {backend.compiler_variable: tool.path} if tool and backend.compiler_variable else {}
     idle = {"torch", "compiler", "suite", *(["triton"] if stage != "ttir" else [])}

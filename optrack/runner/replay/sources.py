@@ -1,15 +1,18 @@
 """Finds the launches to replay: those of a stored run, or those in a folder."""
 
+import json
 import zlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from optrack.backends.vendors import COMPILERS
 from optrack.kernels import launch_folder
 from optrack.kernels.launch_folder import Flaw
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
+from optrack.model.kernels import Kernel
 from optrack.model.launches import METADATA, Launch, options_tag, told_apart
 from optrack.model.text import listing, plural, printable
 from optrack.runner.folders import files_under
@@ -32,6 +35,12 @@ class Sources(NamedTuple):
     #: What tells this recording from another, so that each has a baseline of its own.
     scope: str
     by_case: dict[Case, Source]
+
+
+def kernel_of(launch: Launch, contents: Mapping[str, bytes], stage: str) -> Kernel:
+    """As the compiler that reads this stage would be given it."""
+    build = COMPILERS[stage].build_of(json.loads(contents[METADATA]), contents[stage])
+    return Kernel(launch.kernel, stage, launch.contents[stage], build)
 
 
 def stored_contents(db: Db, launch: Launch, *keys: str) -> dict[str, bytes]:
