@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 
-from optrack.backends.sections import code_size, elf_sections
+from optrack.backends.elf import code_size, elf_sections
 from optrack.model.kernels import Build, Stats
 
 _WARP_SIZE = 32

@@ -1,27 +1,34 @@
-"""The parts of a native binary that decide what it computes."""
+"""The sections of an ELF file: .so, cubin, hsaco and zebin all are one."""
 
-import re
+import io
+from functools import lru_cache
 
-from optrack.backends.sections import elf_sections
-from optrack.backends.vendors import BACKENDS
-
-_SKIPPED_SECTIONS = (
-    "debug",
-    ".note",
-    ".symtab",
-    ".strtab",
-    ".shstrtab",
-    ".comment",
-    *(part for backend in BACKENDS for part in backend.skipped_sections),
-)
-_SECTION_NOISE = {name: noise.encode() for backend in BACKENDS for name, noise in backend.section_noise.items()}
+ELF_MAGIC = b"\x7fELF"
 
 
-def normalize_elf(content: bytes) -> bytes:
-    if not (sections := elf_sections(content)):
-        return content
-    return b"".join(
-        name.encode() + (re.sub(_SECTION_NOISE[name], b"", body) if name in _SECTION_NOISE else body)
-        for name, body in sections
-        if not any(part in name for part in _SKIPPED_SECTIONS)
-    )
+# A binary is read for its hash and then for its statistics, and each reading takes milliseconds.
+@lru_cache(maxsize=64)
+def elf_sections(content: bytes) -> tuple[tuple[str, bytes], ...]:
+    """Empty if it is no whole ELF file. A section that takes no room in the file is given as its size."""
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        headers = [(each.name, each.header) for each in ELFFile(io.BytesIO(content)).iter_sections()]
+    except Exception:
+        # A compiler that has gone bad can write anything, and pyelftools then raises errors of many kinds.
+        return ()
+    sections = []
+    for name, header in headers:
+        start, size = header["sh_offset"], header["sh_size"]
+        if header["sh_type"] == "SHT_NOBITS":
+            sections.append((name, str(size).encode()))
+        elif start + size <= len(content):
+            sections.append((name, content[start : start + size]))
+        else:
+            return ()
+    return tuple(sections)
+
+
+def code_size(sections: dict[str, bytes]) -> int:
+    """With the functions that a kernel calls, which have sections of their own."""
+    return sum(len(body) for name, body in sections.items() if name.startswith(".text"))

@@ -4,7 +4,7 @@ from optrack.backends.intel_masks import MASK, SELECTOR, one_gpu
 from optrack.backends.intel_stack import debug_keys, driver_stack, oneapi_stack
 from optrack.backends.interface import Backend, Dumps
 from optrack.backends.ocloc import DISASSEMBLER, OCLOC
-from optrack.backends.spirv import SPIRV
+from optrack.backends.spirv_tools import SPIRV
 from optrack.backends.zebin import VERSION_LINE
 
 _LEVEL_ZERO_ERROR = r"(?:L0 runtime error|Triton Error \[ZE\](?: \S+:\d+)?): "

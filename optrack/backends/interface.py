@@ -1,11 +1,16 @@
 """What a vendor's module provides: one `Backend`. Patterns are kept as text, and compiled when first used."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from subprocess import CompletedProcess
+from typing import Any, NamedTuple, TypeVar
 
 from optrack.model.kernels import Build, Stats
 from optrack.model.results import Kind
 from optrack.model.stack import Stack
+
+_T = TypeVar("_T")
+#: Runs a tool on these bytes. None where it is missing or hangs.
+RunOn = Callable[[bytes], CompletedProcess[str] | None]
 
 
 class Disassembler(NamedTuple):
@@ -17,6 +22,8 @@ class Disassembler(NamedTuple):
     least_lines: int = 0
     #: For a tool that writes into a folder, which is `{}` in the command: patterns for the files of its listing.
     files: tuple[str, ...] = ()
+    #: For a file that the tool refuses: makes a listing by running it on something else.
+    fallback: Callable[[bytes, RunOn], str | None] = lambda content, run: None
 
 
 class Stage(NamedTuple):
@@ -145,3 +152,16 @@ class Backend(NamedTuple):
     @property
     def is_gpu(self) -> bool:
         return bool(self.masks)
+
+
+def field(metadata: Mapping[str, Any], kind: type[_T], *path: str) -> _T | None:
+    """Of the JSON file that Triton writes for a kernel, where any field may be missing or of another type."""
+    value: Any = metadata
+    for key in path:
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value if isinstance(value, kind) else None
+
+
+def build_with(metadata: Mapping[str, Any], flags: str, arch: str | None) -> Build:
+    """With what every vendor's Triton writes alike."""
+    return Build(flags, arch, field(metadata, str, "triton_version"), field(metadata, int, "shared"))

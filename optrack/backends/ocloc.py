@@ -9,18 +9,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optrack.backends import zebin
-from optrack.backends.interface import Compiler, Disassembler
-from optrack.backends.sections import ELF_MAGIC
+from optrack.backends import spirv, zebin
+from optrack.backends.interface import Compiler, Disassembler, build_with, field
 from optrack.backends.tools import content_hash, remembered, run_tool
-from optrack.backends.triton_metadata import build_with, field
 from optrack.model.kernels import NO_BINARY, Build, Stats
 from optrack.model.stack import Stack, version_key
 
-_MAGIC, _HEADER_WORDS = 0x07230203, 5
-_OP_ENTRY_POINT, _OP_FUNCTION, _OP_FUNCTION_END, _OP_FUNCTION_CALL = 15, 54, 56, 57
 #: A header, the capabilities Addresses and Kernel, and OpenCL's memory model: enough to make ocloc load IGC.
-_EMPTY_MODULE = struct.pack("<12I", _MAGIC, 0x10000, 0, 1, 0, 0x20011, 4, 0x20011, 6, 0x3000E, 2, 2)
+_EMPTY_MODULE = struct.pack("<12I", spirv.MAGIC, 0x10000, 0, 1, 0, 0x20011, 4, 0x20011, 6, 0x3000E, 2, 2)
 #: An ocloc may be built for only some devices, and loads nothing for the others.
 _PROBED_DEVICES = ("pvc", "bmg", "dg2", "tgllp")
 _LOADED = re.compile(r"(?m)calling init: (.*/(libigc|libocloc)\.so[^/\n]*)$")
@@ -81,39 +77,6 @@ def build_on_path(env: Mapping[str, str]) -> str | None:
     """Of the ocloc that Intel's Triton runs to make native code, however broken it is."""
     program = shutil.which(OCLOC.program, path=env.get("PATH"))
     return program and (_identify(program, env).get("ocloc_build") or content_hash([Path(program)]))
-
-
-def _flaw(module: bytes) -> str | None:
-    if not module:
-        return "it is empty"
-    if module.startswith(ELF_MAGIC):
-        return "it is an ELF file, not SPIR-V"
-    if int.from_bytes(module[:4], "little") != _MAGIC:
-        return "it is not SPIR-V: its magic number is wrong"
-    if len(module) % 4 or len(module) < 4 * _HEADER_WORDS:
-        return "it is truncated: it ends in the middle of a word or of its header"
-    words = memoryview(module).cast("I")
-    at, end, in_function = _HEADER_WORDS, len(words), False
-    kernels, called, defined = set(), set(), set()
-    while at < end:
-        length, opcode = divmod(words[at], 0x10000)
-        if length == 0:
-            return f"it is damaged: the instruction at byte {4 * at:,} has no length"
-        if at + length > end:
-            return "it is truncated: it ends in the middle of an instruction"
-        if opcode == _OP_FUNCTION_END:
-            in_function = False
-        elif opcode == _OP_FUNCTION and length > 2:
-            in_function = True
-            defined.add(words[at + 2])
-        elif opcode == _OP_ENTRY_POINT and length > 2:
-            kernels.add(words[at + 2])
-        elif opcode == _OP_FUNCTION_CALL and length > 3:
-            called.add(words[at + 3])
-        at += length
-    if in_function or not kernels | called <= defined:
-        return "it is truncated: it ends before its functions do"
-    return None if kernels else "it is truncated, or holds no kernel: it has no entry point"
 
 
 def _arch(metadata: Mapping[str, Any]) -> str | None:
@@ -182,7 +145,7 @@ OCLOC = Compiler(
     program="ocloc",
     stage="spv",
     identify=_identify,
-    flaw=_flaw,
+    flaw=spirv.flaw,
     build_of=_build_of,
     arguments=_arguments,
     outputs=lambda file: (f"{_stem(file)}.bin", _stem(file), f"{_stem(file)}.ar"),

@@ -1,6 +1,8 @@
 """Every stage that a kernel can have: those that all vendors share, and each vendor's own."""
 
-from optrack.backends.elf import normalize_elf
+import re
+
+from optrack.backends.elf import elf_sections
 from optrack.backends.interface import Backend, Stage
 from optrack.backends.vendors import BACKENDS
 
@@ -19,6 +21,29 @@ _LLVM_NOISE = (
     (r"(?m)^(!\d+ = (distinct )?!DI|!llvm\.dbg\.|; ModuleID|source_filename|[ \t]*#dbg_).*\n", ""),
     (r",? !dbg !\d+", ""),
 )
+_SKIPPED_SECTIONS = (
+    "debug",
+    ".note",
+    ".symtab",
+    ".strtab",
+    ".shstrtab",
+    ".comment",
+    *(part for backend in BACKENDS for part in backend.skipped_sections),
+)
+_SECTION_NOISE = {name: noise.encode() for backend in BACKENDS for name, noise in backend.section_noise.items()}
+
+
+def normalize_elf(content: bytes) -> bytes:
+    """The parts of a native binary that decide what it computes."""
+    if not (sections := elf_sections(content)):
+        return content
+    return b"".join(
+        name.encode() + (re.sub(_SECTION_NOISE[name], b"", body) if name in _SECTION_NOISE else body)
+        for name, body in sections
+        if not any(part in name for part in _SKIPPED_SECTIONS)
+    )
+
+
 _STAGES = (
     Stage("source", "Inductor source", _SOURCE_NOISE, numbered=r"\b(tmp|buf)\d+", lexer="python"),
     Stage("ttir", "Triton IR", _MLIR_NOISE),

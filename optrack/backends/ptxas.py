@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from optrack.backends import cubin
-from optrack.backends.interface import Compiler
+from optrack.backends.interface import Compiler, build_with, field
 from optrack.backends.tools import content_hash, output_of
-from optrack.backends.triton_metadata import build_with, field
 from optrack.model.kernels import Build
 from optrack.model.stack import Stack
 

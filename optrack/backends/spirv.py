@@ -1,67 +1,68 @@
-"""SPIR-V as a stage: what in a module decides what it computes, and the tools that read it."""
+"""A SPIR-V module's instructions: whether they are whole, and which of them decide what it computes."""
 
-import re
-import sys
+from collections.abc import Iterator
 
-from optrack.backends import spirv_listing
-from optrack.backends.interface import Disassembler, Stage
+from optrack.backends.elf import ELF_MAGIC
 
-_SPIRV_MAGIC = b"\x03\x02\x23\x07"
-_SPIRV_HEADER_WORDS = 5
+MAGIC, HEADER_BYTES = 0x07230203, 20
 # OpSourceContinued, OpSource, OpString, OpLine, OpNoLine, OpModuleProcessed
-_SPIRV_DEBUG_OPCODES = {2, 3, 7, 8, 317, 330}
+_DEBUG_OPCODES = {2, 3, 7, 8, 317, 330}
 _OP_EXT_INST_IMPORT, _OP_EXT_INST = 11, 12
-_MAY_BE_DEBUG = {*_SPIRV_DEBUG_OPCODES, _OP_EXT_INST_IMPORT, _OP_EXT_INST}
+_OP_ENTRY_POINT, _OP_FUNCTION, _OP_FUNCTION_END, _OP_FUNCTION_CALL = 15, 54, 56, 57
 
 
-def normalize_spirv(content: bytes) -> bytes:
-    if not content.startswith(_SPIRV_MAGIC):
-        return content
-    kept, debug_sets = [content[:8]], set()
-    words = memoryview(content)[: len(content) & ~3].cast("I")
-    # Whole stretches are copied at once, since a recompile hashes thousands of modules before it starts.
-    at = stretch = _SPIRV_HEADER_WORDS
-    end = len(words)
+def _is_spirv(content: bytes) -> bool:
+    return int.from_bytes(content[:4], "little") == MAGIC
+
+
+def instructions(module: bytes) -> Iterator[tuple[int, int, memoryview]]:
+    """Each one's opcode, first byte and words. In a damaged module there may be other than the first word states."""
+    words = memoryview(module)[: len(module) & ~3].cast("I")
+    at, end = HEADER_BYTES // 4, len(words)
     while at < end:
-        opcode, following = words[at] & 0xFFFF, at + (words[at] >> 16 or 1)
-        if opcode in _MAY_BE_DEBUG:
-            instruction = content[4 * at : 4 * following]
-            if is_import := opcode == _OP_EXT_INST_IMPORT and b"debug" in instruction.lower():
-                debug_sets.add(instruction[4:8])
-            if (
-                is_import
-                or opcode in _SPIRV_DEBUG_OPCODES
-                or (opcode == _OP_EXT_INST and instruction[12:16] in debug_sets)
-            ):
-                kept.append(content[4 * stretch : 4 * at])
-                stretch = following
+        following = at + (words[at] >> 16 or 1)
+        yield words[at] & 0xFFFF, 4 * at, words[at:following]
         at = following
-    kept.append(content[4 * stretch : 4 * at])
+
+
+def flaw(module: bytes) -> str | None:
+    """Why these bytes are not a whole module with a kernel in it."""
+    if not module:
+        return "it is empty"
+    if module.startswith(ELF_MAGIC):
+        return "it is an ELF file, not SPIR-V"
+    if not _is_spirv(module):
+        return "it is not SPIR-V: its magic number is wrong"
+    if len(module) % 4 or len(module) < HEADER_BYTES:
+        return "it is truncated: it ends in the middle of a word or of its header"
+    kernels, called, defined, in_function = set[int](), set[int](), set[int](), False
+    for opcode, start, words in instructions(module):
+        if words[0] >> 16 == 0:
+            return f"it is damaged: the instruction at byte {start:,} has no length"
+        if words[0] >> 16 > len(words):
+            return "it is truncated: it ends in the middle of an instruction"
+        if opcode == _OP_FUNCTION_END:
+            in_function = False
+        elif opcode == _OP_FUNCTION:
+            in_function = True
+            defined.update(words[2:3])
+        elif opcode == _OP_ENTRY_POINT:
+            kernels.update(words[2:3])
+        elif opcode == _OP_FUNCTION_CALL:
+            called.update(words[3:4])
+    if in_function or not kernels | called <= defined:
+        return "it is truncated: it ends before its functions do"
+    return None if kernels else "it is truncated, or holds no kernel: it has no entry point"
+
+
+def without_debug(module: bytes) -> bytes:
+    if not _is_spirv(module):
+        return module
+    kept: list[bytes | memoryview] = [module[:8]]
+    debug_sets = set[bytes]()
+    for opcode, _, words in instructions(module):
+        if opcode == _OP_EXT_INST_IMPORT and b"debug" in bytes(words).lower():
+            debug_sets.add(bytes(words[1:2]))
+        elif opcode not in _DEBUG_OPCODES and not (opcode == _OP_EXT_INST and bytes(words[3:4]) in debug_sets):
+            kept.append(words)
     return b"".join(kept)
-
-
-def too_old(complaint: str) -> str | None:
-    """Words for a complaint that is about the validator's age, and says nothing of the module."""
-    match = re.search(r"Invalid capability operand: (\d+)", complaint)
-    return match and f"not checked; {spirv_listing.advice(int(match[1]))}"
-
-
-def gist_of(complaint: str) -> str:
-    """Without the place, the ids and the quoted instruction, which differ between two modules with the same flaw."""
-    return re.sub(r"^error: (line )?\d+: |'?\d+\[%[^]]*\]'?|%\w+|(?<=<id> )'?\d+'?", "", complaint.partition("\n")[0])
-
-
-_DISASSEMBLE = ("spirv-dis", "--no-header", "--no-indent")
-_DEBUG_LINES = r"(?m)^.*\b(OpString|OpSource|OpLine|OpNoLine|OpModuleProcessed|OpExtInst .* Debug\w+)\b.*\n"
-SPIRV = Stage(
-    "spv",
-    "SPIR-V",
-    strip=normalize_spirv,
-    # spirv-dis names a constant after its value, as in %uint_5, so only bare numbers are noise.
-    numbered=r"(%)\d+\b",
-    disassemblers=(
-        Disassembler(_DISASSEMBLE, _DEBUG_LINES),
-        Disassembler((sys.executable, "-I", spirv_listing.__file__, *_DISASSEMBLE), _DEBUG_LINES),
-    ),
-    validator=("spirv-val",),
-)

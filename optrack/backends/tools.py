@@ -1,16 +1,15 @@
-"""Asking the system's programs, and reading and hashing its files."""
+"""Asking the system's programs, and reading, hashing and writing its files."""
 
 import hashlib
 import json
 import logging
+import os
 import re
 import shlex
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from optrack.backends.drafts import draft_of
 
 _log = logging.getLogger(__name__)
 _TOOL_SECONDS = 60
@@ -47,6 +46,18 @@ def first_match(path: str, pattern: str) -> str | None:
     return match[1].strip() if match else None
 
 
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """A place to write to, which then takes the path's place, so that the file is whole whatever ends optrack."""
+    # Not named after the path, whose name may be as long as a name can be.
+    draft = path.with_name(f".optrack-{os.urandom(16).hex()}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def remembered(purpose: str, files: Sequence[Path], work_out: Callable[[], str]) -> str:
     """torch's libraries run to gigabytes. No edit can keep a file's ctime, so what was read from them still holds."""
     from platformdirs import user_cache_path
@@ -58,7 +69,7 @@ def remembered(purpose: str, files: Sequence[Path], work_out: Callable[[], str])
     value = work_out()
     with suppress(OSError):
         note.parent.mkdir(parents=True, exist_ok=True)
-        with draft_of(note) as draft:
+        with written_whole(note) as draft:
             draft.write_text(value, encoding="utf-8")
     return value
 

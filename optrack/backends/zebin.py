@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from optrack.backends.sections import code_size, elf_sections
+from optrack.backends.elf import code_size, elf_sections
 from optrack.model.kernels import Build, Stats
 from optrack.model.stack import version_key
 
@@ -61,8 +61,10 @@ def statistics(name: str, binary: bytes, build: Build, log: str | None) -> Stats
     sections = dict(elf_sections(_first_binary(binary)))
     if not (code_bytes := code_size(sections)):
         return None
+    # PyYAML may have been built without libyaml.
+    loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
     try:
-        info = yaml.load(_ARGUMENTS.sub(b"", sections[".ze_info"]), yaml.CSafeLoader)
+        info = yaml.load(_ARGUMENTS.sub(b"", sections[".ze_info"]), loader)
         return _read(info, code_bytes, name, build, log)
     except (yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError):
         # The driver could load no kernel from it either.

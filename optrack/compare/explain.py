@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from optrack.backends.pipeline import PIPELINE
-from optrack.backends.spirv import gist_of, too_old
+from optrack.backends.spirv_tools import gist_of, too_old
 from optrack.compare import stages
 from optrack.compare.attribution import Attribution, attribute, mixed_runs
 from optrack.compare.history import findings_on, result_in

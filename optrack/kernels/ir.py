@@ -48,7 +48,7 @@ def _listing(content: bytes, tool: Disassembler, place: str) -> str | None:
         command = [os.path.join(place, program), *(folder if part == "{}" else part for part in arguments)]
         done = _run_on(content, command)
         if done is None or done.returncode != 0:
-            return None
+            return tool.fallback(content, lambda other: _run_on(other, command)) if done else None
         if not tool.files:
             return done.stdout
         found = [sorted(Path(folder).glob(pattern)) for pattern in tool.files]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optrack.backends.triton_metadata import field
+from optrack.backends.interface import field
 from optrack.backends.vendors import BACKENDS, COMPILERS, backend_building
 from optrack.kernels.hashing import stage_hash
 from optrack.model.launches import METADATA, SOURCE, Launch, memory_hash

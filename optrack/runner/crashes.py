@@ -17,8 +17,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from optrack.backends.drafts import draft_of
-from optrack.backends.tools import output_of, run_tool
+from optrack.backends.tools import output_of, run_tool, written_whole
 from optrack.backends.vendors import BACKENDS
 from optrack.model.machine import KERNEL_LOG_HEADING, NATIVE_HEADING, said_in
 from optrack.model.results import Attempt
@@ -92,7 +91,7 @@ def _built(compiler: str, folder: Path) -> str | None:
     try:
         if not library.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder) as sources, draft_of(library) as draft:
+            with tempfile.TemporaryDirectory(dir=folder) as sources, written_whole(library) as draft:
                 Path(sources, "handler.c").write_text(_SOURCE, encoding="utf-8")
                 output_of([compiler, "-shared", "-fPIC", "-o", str(draft), f"{sources}/handler.c"])
     except OSError as error:

@@ -9,11 +9,11 @@ from functools import partial
 import pytest
 from real import fetched, write
 
-from optrack.backends.elf import normalize_elf
+from optrack.backends.elf import elf_sections
 from optrack.backends.intel_stack import driver_stack
 from optrack.backends.ocloc import OCLOC, version_of_igc
+from optrack.backends.pipeline import normalize_elf
 from optrack.backends.ptxas import PTXAS
-from optrack.backends.sections import elf_sections
 from optrack.kernels import ir
 from optrack.model.kernels import Stats
 from optrack.model.results import Artifact
@@ -205,3 +205,11 @@ def test_a_better_name_for_the_same_unpacked_igc_is_no_change():
     old = {"igc": "1.0.1+local.dca25831"}
     assert not stack_changes(old, {"igc": "1.0.12504.6+local.dca25831", "ocloc_build": "none"})
     assert stack_changes(old, {"igc": "1.0.1+local.e1313901"})
+
+
+@pytest.mark.tools
+def test_a_pyyaml_without_libyaml_reads_the_same_statistics(compiled, monkeypatch):
+    made = compiled("igc-new", "softmax", arch="pvc")
+    monkeypatch.setattr("yaml.__with_libyaml__", False)
+    monkeypatch.delattr("yaml.CSafeLoader")
+    assert OCLOC.statistics("softmax", made.binary, made.build, made.log) == made.stats is not None

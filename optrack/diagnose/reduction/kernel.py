@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from optrack.backends.drafts import draft_of
+from optrack.backends.tools import written_whole
 from optrack.backends.vendors import COMPILERS
 from optrack.diagnose.llvm import Untranslatable
 from optrack.diagnose.reduction.clock import Clock, OutOfTime
@@ -147,7 +147,7 @@ class KernelSearch:
         self.folder.mkdir(parents=True, exist_ok=True)
         files = {file: best.module, f"{Path(file).stem}.llir": best.ir.encode(), SCRIPT: script.encode()}
         for name, content in {**files, "error.txt": f"{best.built.message}\n".encode()}.items():
-            with draft_of(self.folder / name) as draft:
+            with written_whole(self.folder / name) as draft:
                 draft.write_bytes(content)
                 draft.chmod(0o755 if name == SCRIPT else 0o644)
 

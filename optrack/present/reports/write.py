@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from optrack.backends.drafts import draft_of
+from optrack.backends.tools import written_whole
 from optrack.model.errors import InputError
 from optrack.present.reports import FORMATS, check_place
 from optrack.present.reports.outline import Report
@@ -27,7 +27,7 @@ def _write_whole(path: Path, content: bytes) -> None:
         # Such as /dev/stdout or a pipe.
         path.write_bytes(content)
         return
-    with draft_of(path) as draft:
+    with written_whole(path) as draft:
         draft.write_bytes(content)
         if path.exists():
             shutil.copymode(path, draft)

@@ -1,7 +1,8 @@
-"""Our reader of ELF files against pyelftools."""
+"""The sections of real ELF files, held to what binutils says of them."""
 
 import io
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,24 +10,26 @@ import pytest
 from elftools.elf.elffile import ELFFile
 from real import tool
 
+from optrack.backends.elf import elf_sections
 from optrack.backends.ocloc import OCLOC
-from optrack.backends.sections import elf_sections
 
 pytestmark = pytest.mark.tools
 
 
-def by_pyelftools(content):
-    sections = ((each, each["sh_offset"], each["sh_size"]) for each in ELFFile(io.BytesIO(content)).iter_sections())
+def by_readelf(content):
+    Path("file.elf").write_bytes(content)
+    listed = subprocess.run([tool("readelf"), "-SW", "file.elf"], capture_output=True, text=True, check=True).stdout
+    rows = re.findall(r"(?m)^ +\[ *\d+\] (\S*) +(.+?) +[0-9a-f]{8,16} ([0-9a-f]{6}) ([0-9a-f]{6}) ", listed)
     return tuple(
-        (each.name, str(size).encode() if each["sh_type"] == "SHT_NOBITS" else content[start : start + size])
-        for each, start, size in sections
+        (name, str(int(size, 16)).encode() if kind == "NOBITS" else content[int(start, 16) :][: int(size, 16)])
+        for name, kind, start, size in rows
     )
 
 
 def test_the_binaries_of_both_vendors(built, intel_kernels, nvidia_kernels):
     binaries = [file.read_bytes() for file in nvidia_kernels.glob("*/*.cubin")]
     binaries += [built(OCLOC, igc, intel_kernels, "add", arch="pvc").binary for igc in ("igc-old", "igc-new")]
-    assert len(binaries) > 4 and all(elf_sections(each) == by_pyelftools(each) != () for each in binaries)
+    assert len(binaries) > 4 and all(elf_sections(each) == by_readelf(each) != () for each in binaries)
 
 
 @pytest.mark.parametrize("form", ["elf32-little", "elf32-big", "elf64-little", "elf64-big"])
@@ -34,7 +37,7 @@ def test_each_width_and_byte_order(form):
     Path("code").write_bytes(b"some code")
     subprocess.run([tool("objcopy"), "-I", "binary", "-O", form, "code", "code.o"], check=True)
     content = Path("code.o").read_bytes()
-    assert elf_sections(content) == by_pyelftools(content) and dict(elf_sections(content))[".data"] == b"some code"
+    assert elf_sections(content) == by_readelf(content) and dict(elf_sections(content))[".data"] == b"some code"
 
 
 def test_more_sections_than_the_header_can_count():
