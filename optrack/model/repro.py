@@ -6,11 +6,11 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, cast
 
 from optrack.model.cases import EXIT_CASE, parse_case, pytorch_test_name
-from optrack.model.launches import ReplayStage
+from optrack.model.launches import LAUNCH_PREFIX, OPENCL, ReplayStage
 from optrack.model.options import Options, as_words
 from optrack.model.results import Result
 from optrack.model.run_options import DEFAULT_TIMEOUT
@@ -62,8 +62,18 @@ def _is_python_test(case: str) -> bool:
     return "::" in case or case.endswith(".py")
 
 
+def _maker_of(run: Run, cases: Sequence[str]) -> Run:
+    """A launch among a quick check's results was made by a replay of the check's baseline."""
+    if not (run.options.quick and cases and all(case.startswith(LAUNCH_PREFIX) for case in cases)):
+        return run
+    stack = {**run.stack, "device": OPENCL} if run.stack["device"] == "cpu" else run.stack
+    replay = replace(run, engine="replay", stack=stack, variant=Variant(run.variant.env))
+    return replay.with_options(path=run.options.baseline, args=())
+
+
 def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None) -> Options:
     """These cases as the run had them, or under another variant. The new run will not take the old one's place."""
+    run = _maker_of(run, cases)
     stored, tests = run.options, [case for case in cases if case != EXIT_CASE]
     paths: dict[str, Any] = {}
     if not run.traits.imported:
@@ -155,7 +165,7 @@ def _python(run: Run) -> list[str]:
 
 def native_command(run: Run, case: str, failed_sample: int | None = None) -> str:
     """The same without optrack: in PyTorch's form for an OpInfo case, else pytest's, lit's or the program's own."""
-    if written := _BUNDLED.get(run.engine):
+    if written := _BUNDLED.get(_maker_of(run, [case]).engine):
         return f"{command_line(['optrack', 'bundle', str(run.id), case, '-o', 'ticket'])}  # writes {written}"
     env = environment_of(run)
     if run.engine == "script":

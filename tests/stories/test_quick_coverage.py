@@ -1,5 +1,6 @@
 """A quick check vouches only for what it replayed. Intel's Triton and OpenCL runtime are real; faults are planted."""
 
+import shlex
 import signal
 import sqlite3
 from contextlib import closing
@@ -131,6 +132,8 @@ def test_a_failed_launch_fails_the_check_of_a_script_that_asserts_nothing(optrac
     (launch,) = [flip["case"] for flip in quick.json["flips"]]
     assert (quick.code, launch[:11]) == (1, "launch/add@")
     assert outcomes_of(optrack) == {"train.py::main": "pass", launch: "fail"}
+    rerun = optrack("flips").out.partition("rerun:")[2].splitlines()[0]
+    assert optrack(*shlex.split(rerun)[1:]).code == 1
     assert optrack("bundle", "latest", launch, "-o", "ticket", "--json").json["reproduced"] is True
     assert "--replay" in Path("ticket/ticket.md").read_text()
     optrack("known", "add", launch, "--issue", "https://example.org/1")
