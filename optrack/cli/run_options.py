@@ -59,6 +59,7 @@ target_options = _together(
     click.option("--script", metavar="FILE", help="Run a Python program as one case; its arguments follow --."),
     click.option("--recompile", metavar="RUN|DIR", help="Build a run's or a folder's kernels again, with no GPU."),
     click.option("--replay", metavar="RUN|DIR", help="Make a run's or a folder's recorded launches again."),
+    click.option("--engine", metavar="NAME=PATH", multiple=True, help="Run any engine by its name."),
     click.option(
         "--from",
         "from_stage",
@@ -106,4 +107,5 @@ def options_from(flags: dict[str, Any]) -> Options:
         matrix.setdefault(name, []).extend(values.split(","))
     config = dict(parse_assignment(text, "--config") for text in flags.pop("config"))
     stack = parse_overrides(flags.pop("stack"))
-    return Options(env=env | dict.fromkeys(unset), matrix=matrix, config=config, stack=stack, **flags)
+    engine = dict(parse_assignment(text, "--engine") for text in flags.pop("engine"))
+    return Options(engine=engine, env=env | dict.fromkeys(unset), matrix=matrix, config=config, stack=stack, **flags)

@@ -9,12 +9,14 @@ from optrack.engines.recompile import Recompile
 from optrack.engines.replay import Replay
 from optrack.engines.script import Script
 
-__all__ = ["ENGINES", "Engine"]
+__all__ = ["BUILTIN", "CHECKOUT", "ENGINES", "Engine"]
 
+#: One of these runs where the user names no engine.
+BUILTIN, CHECKOUT = Builtin("builtin"), Checkout("pytorch")
 ENGINES: dict[str, Engine] = {
     engine.name: engine
     for engine in (
-        *(Builtin("builtin"), Checkout("pytorch"), Pytest("pytest"), Lit("lit"), Script("script")),
+        *(BUILTIN, CHECKOUT, Pytest("pytest"), Lit("lit"), Script("script")),
         *(Recompile("recompile"), Replay("replay"), Imported("import")),
     )
 }

@@ -13,6 +13,7 @@ DTYPES = (
     *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
 )
 OPINFO_SUITE = "opinfo"
+PYTORCH_TEST_FILE = "test/inductor/test_torchinductor_opinfo.py"
 #: Charged with what goes wrong as a worker ends, after its last case. It has a result only when that is bad.
 EXIT_CASE = "@exit"
 

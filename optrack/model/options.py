@@ -87,6 +87,8 @@ class Options:
     pytest: str | PathLike[str] | None = None
     lit: str | PathLike[str] | None = None
     script: str | PathLike[str] | None = None
+    #: The path for any engine, by that engine's name.
+    engine: Mapping[str, str | PathLike[str]] = field(default_factory=dict)
     #: What follows `--`.
     args: Sequence[str] = ()
     #: A run's name, a folder of kernels or one kernel's file.
@@ -125,12 +127,12 @@ class Options:
 
     def __post_init__(self) -> None:
         """A script's values have not been through the command line's checks, and may be numbers where it has text."""
-        for name in ("env", "config", "matrix", "stack"):
+        for name in ("engine", "env", "config", "matrix", "stack"):
             if not isinstance(given := getattr(self, name), Mapping) or not all(isinstance(key, str) for key in given):
                 raise InputError(f"{name} takes a dictionary whose keys are strings.")
         for name in ("cases", "ops", "dtypes", "samples", "args", "on", "variants"):
             object.__setattr__(self, name, as_words(getattr(self, name)))
-        for name in ("config", "stack"):
+        for name in ("engine", "config", "stack"):
             object.__setattr__(self, name, as_text(getattr(self, name)))
         object.__setattr__(self, "matrix", {name: as_words(values) for name, values in self.matrix.items()})
         for name in ("jobs", "timeout", "repeat"):

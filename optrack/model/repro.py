@@ -2,28 +2,22 @@
 
 import ast
 import json
-import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, cast
 
-from optrack.model.cases import EXIT_CASE, parse_case, pytorch_test_name
+from optrack.model.cases import EXIT_CASE
 from optrack.model.launches import LAUNCH_PREFIX, OPENCL, ReplayStage
 from optrack.model.options import Options, as_words
 from optrack.model.results import Result
 from optrack.model.run_options import DEFAULT_TIMEOUT
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
+from optrack.model.traits import engine_named
 from optrack.model.variant import Variant, successors
 
-PYTORCH_TEST_FILE = "test/inductor/test_torchinductor_opinfo.py"
-#: For the engines that have no command but optrack's.
-_BUNDLED = {
-    "recompile": "the module, and the compiler's own command",
-    "replay": "the launch, and a script that replays it",
-}
 #: The flags that are not named as their options are.
 _FLAGS = {
     **{"ops": "--op", "dtypes": "--dtype", "samples": "--sample", "set_name": "--set", "everything": "--all"},
@@ -58,10 +52,6 @@ def environment_of(run: Run, variant: Variant | None = None) -> dict[str, str | 
     return {**run.options.places, **(variant or run.variant).env}
 
 
-def _is_python_test(case: str) -> bool:
-    return "::" in case or case.endswith(".py")
-
-
 def _maker_of(run: Run, cases: Sequence[str]) -> Run:
     """A launch among a quick check's results was made by a replay of the check's baseline."""
     if not (run.options.quick and cases and all(case.startswith(LAUNCH_PREFIX) for case in cases)):
@@ -75,12 +65,6 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
     """These cases as the run had them, or under another variant. The new run will not take the old one's place."""
     run = _maker_of(run, cases)
     stored, tests = run.options, [case for case in cases if case != EXIT_CASE]
-    paths: dict[str, Any] = {}
-    if not run.traits.imported:
-        paths = {run.traits.option: stored.path} if run.traits.option and stored.path else {}
-    elif others := [test for test in tests if not parse_case(test)]:
-        # An import does not say where a lit suite is, so as in `native_command` it is taken to be here.
-        paths = {"pytest": others[0].partition("::")[0]} if _is_python_test(others[0]) else {"lit": "."}
     return Options(
         # A worker's exit belongs to no test, so all of them run again.
         cases=tests or list(map(str, run.selection.selectors)),
@@ -98,7 +82,7 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
         env=environment_of(run, variant),
         config=(variant or run.variant).config,
         follow_up=True,
-        **paths,
+        **engine_named(run.engine).path_option(run, tests),
     )
 
 
@@ -146,48 +130,16 @@ def _config_value(text: str) -> object:
         return text
 
 
-def _python(run: Run) -> list[str]:
-    """The words before a script's path or pytest's arguments. Inductor's config can be set only from Python."""
-    is_script = run.engine == "script"
-    if not run.variant.config:
-        return ["python"] if is_script else ["python", "-m", "pytest"]
-    lines = ["import os, runpy, sys, torch._inductor.config as config"]
-    lines += [
-        f"setattr(config, {json.dumps(name)}, {_config_value(text)!r})" for name, text in run.variant.config.items()
-    ]
-    if is_script:
-        lines += ["del sys.argv[0]", "sys.path[0] = os.path.dirname(sys.argv[0])"]
-        lines += ['runpy.run_path(sys.argv[0], run_name="__main__")']
-    else:
-        lines += ['runpy.run_module("pytest", run_name="__main__")']
-    return ["python", "-c", "; ".join(lines)]
+def config_lines(run: Run) -> list[str]:
+    """For `python -c`, since Inductor's config can be set only from Python."""
+    values = ((json.dumps(name), _config_value(text)) for name, text in run.variant.config.items())
+    lines = [f"setattr(config, {name}, {value!r})" for name, value in values]
+    return ["import os, runpy, sys, torch._inductor.config as config", *lines] if lines else []
 
 
 def native_command(run: Run, case: str, failed_sample: int | None = None) -> str:
-    """The same without optrack: in PyTorch's form for an OpInfo case, else pytest's, lit's or the program's own."""
-    if written := _BUNDLED.get(_maker_of(run, [case]).engine):
-        return f"{command_line(['optrack', 'bundle', str(run.id), case, '-o', 'ticket'])}  # writes {written}"
-    env = environment_of(run)
-    if run.engine == "script":
-        return with_environment(env, [*_python(run), run.options.path or "", *run.options.args])
-    parsed = parse_case(case)
-    if case == EXIT_CASE:
-        tool = {"pytest": _python(run), "lit": ["lit", "-v"]}.get(run.engine)
-        words = [*tool, run.options.path or ".", *run.options.args] if tool else ["python", PYTORCH_TEST_FILE]
-        return with_environment(env, words)
-    if parsed is None:
-        if _is_python_test(case):
-            test = posixpath.join(run.options.root or "", case)
-            return with_environment(env, [*_python(run), test, *run.options.args])
-        only = f" {re.escape(case.partition('/')[2])}$"
-        return with_environment(env, ["lit", "-v", "--filter", only, run.options.path or "."])
-    sample = failed_sample if parsed.sample is None else parsed.sample
-    if sample is not None:
-        env["PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"] = str(sample)
-    test = pytorch_test_name(parsed, run.stack["device"] or "cpu")
-    command = with_environment(env, ["python", PYTORCH_TEST_FILE, test])
-    config = ", ".join(f"{name}={value}" for name, value in run.variant.config.items())
-    return command + (f"  # with torch._inductor.config {' '.join(config.split())}" if config else "")
+    """The same without optrack, as the engine that made the result has it."""
+    return engine_named(_maker_of(run, [case]).engine).native_command(run, case, failed_sample)
 
 
 def repro_commands(run: Run, result: Result) -> tuple[str, str]:

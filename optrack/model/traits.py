@@ -21,7 +21,7 @@ class Traits:
     always_records: bool = False
     #: Its cases start programs of their own. These may read any toggle, and use a GPU's compiler on the CPU.
     starts_programs: bool = False
-    #: The field of `Options` that gives it its path.
+    #: The field of `Options` that gives it its path. Without one, that is given as --engine NAME=PATH.
     option: str | None = None
     #: It takes arguments after `--`, and whether other arguments make another suite of it.
     takes_args: bool = False

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from optrack.backends.vendors import backend_of
 from optrack.compare.skips import Skip
-from optrack.model.cases import parse_case, pytorch_test_name
+from optrack.model.cases import PYTORCH_TEST_FILE, parse_case, pytorch_test_name
 from optrack.model.node_patterns import Node
-from optrack.model.repro import PYTORCH_TEST_FILE
 from optrack.model.spellings import dotted
 from optrack.model.text import printable
 

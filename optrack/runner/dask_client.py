@@ -4,7 +4,7 @@ import logging
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -53,9 +53,6 @@ class RemoteHost:
     def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer:
         answer: Answer = self._call("ask", slot, cache, request)
         return answer
-
-    def foresee(self, cases: Sequence[str], cache: Cache, timeout: float) -> None:
-        """Another host may get them."""
 
     def ready(self, slot: int, cache: Cache) -> None:
         self._call("ready", slot, cache)

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
+from optrack.model.traits import engine_named
 from optrack.runner.detect.stack import Detected
-from optrack.runner.engines import local_host
-from optrack.runner.host import Host, Unusable
+from optrack.runner.host import Host, Unusable, WorkerHost
 from optrack.runner.target import Target
 
 #: A host closes when its submitter has been silent this long, so that `kill -9` there leaves no process here.
@@ -29,7 +29,8 @@ def _close_when_abandoned(key: str) -> None:
 
 
 def _open(key: str, target: Target, jobs: int | None) -> tuple[str, int, Detected]:
-    host = _hosts[key] = local_host(target if os.path.isdir(target.cwd) else replace(target, cwd=os.getcwd()), jobs)
+    target = target if os.path.isdir(target.cwd) else replace(target, cwd=os.getcwd())
+    host = _hosts[key] = engine_named(target.engine).open_host(target, jobs)
     _last_heard[key] = time.monotonic()
     threading.Thread(target=_close_when_abandoned, args=[key], daemon=True).start()
     return host.name, host.slots, host.found
@@ -41,7 +42,7 @@ def _call(key: str, method: str, *args: Any) -> Any:
     if key not in _hosts:
         raise Unusable("A host gave the run up, having heard nothing from it for too long.")
     _last_heard[key] = time.monotonic()
-    if method == "heartbeat":
+    if method == "heartbeat" or (method in ("start", "ready", "retire") and not isinstance(_hosts[key], WorkerHost)):
         return None
     return getattr(_hosts.pop(key) if method == "close" else _hosts[key], method)(*args)
 

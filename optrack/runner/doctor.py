@@ -12,9 +12,9 @@ import psutil
 from optrack.model.errors import OptrackError
 from optrack.model.stack import Stack, full_stack
 from optrack.model.text import clipped
+from optrack.model.traits import engine_named
 from optrack.model.variant import Variant
-from optrack.runner.engines import local_host
-from optrack.runner.host import Cache, Host
+from optrack.runner.host import Cache, Host, WorkerHost
 from optrack.runner.opening import refuse_lost_gpu
 from optrack.runner.process import WorkerFault
 from optrack.runner.target import Target
@@ -83,7 +83,7 @@ def check_health(target: Target, jobs: int | None, db_path: Path) -> Health:
     with _noting(problems):
         check_writable(db_path)
     with _noting(problems):
-        host = local_host(target, jobs)
+        host = engine_named(target.engine).open_host(target, jobs)
         try:
             found = host.found
             health = Health(found.stack, found.variant, host.slots)
@@ -92,7 +92,7 @@ def check_health(target: Target, jobs: int | None, db_path: Path) -> Health:
                 with open_for_reading(db_path) as history:
                     refuse_lost_gpu(history, found)
             problems += found.problems
-            if not found.problems:
+            if not found.problems and isinstance(host, WorkerHost):
                 host.ready(0, _CACHE)
                 problems += _kernel_problems(host) if target.traits.opinfo else []
         finally:

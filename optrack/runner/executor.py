@@ -16,7 +16,7 @@ from optrack.model.errors import InputError
 from optrack.model.results import Attempt, Result, Role
 from optrack.model.secrets import shell_secrets
 from optrack.runner.detect.imports import Imports, with_imports
-from optrack.runner.host import Cache, Host, HostLost, Unusable
+from optrack.runner.host import Cache, ForeseeingHost, Host, HostLost, Unusable, WorkerHost
 from optrack.runner.process import Killed, WorkerFault
 from optrack.runner.writer import Writer
 from optrack.store import recording, results, runs
@@ -114,7 +114,8 @@ class Executor:
         for cache, same in groupby(self._queue, lambda batch: batch.cache):
             cases = [case for batch in same for case in batch.cases]
             for host in self._hosts:
-                host.foresee(cases, cache, self._rules.timeout)
+                if isinstance(host, ForeseeingHost):
+                    host.foresee(cases, cache, self._rules.timeout)
         self._drain(self._slots)
         # Last, so that a killer costs no other work; one at a time, so that it has no neighbour to share the blame.
         while self._suspects and not self._queue and not self._out_of_time():
@@ -197,7 +198,7 @@ class Executor:
             raise Unusable("The run has stopped.")
 
     def _retire(self, host: Host, slot: int, role: Role) -> None:
-        if self._stopping.is_set() or (host, slot) not in self._slots:
+        if self._stopping.is_set() or (host, slot) not in self._slots or not isinstance(host, WorkerHost):
             return
         try:
             if ending := host.retire(slot):
@@ -223,7 +224,8 @@ class Executor:
             journalled = False
             try:
                 # A worker's start is no part of the case, and a machine that dies then is not the case's doing.
-                host.ready(slot, batch.cache)
+                if isinstance(host, WorkerHost):
+                    host.ready(slot, batch.cache)
                 if journalled := recorded and self._rules.journal:
                     self._journal(recording.journal_start, case)
                 done = host.attempt(slot, batch.cache, {"case": case, "next_case": following}, self._rules.timeout)

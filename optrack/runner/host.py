@@ -6,7 +6,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import psutil
 
@@ -66,18 +66,32 @@ class Executed(NamedTuple):
 
 
 class Host(Protocol):
+    """It runs one case at a time in each of its slots."""
+
     name: str
     slots: int
     found: Detected
 
-    def start(self, slots: int, cache: Cache) -> None: ...
     def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer: ...
-    def foresee(self, cases: Sequence[str], cache: Cache, timeout: float) -> None: ...
-    def ready(self, slot: int, cache: Cache) -> None: ...
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed: ...
-    def retire(self, slot: int) -> Attempt | None: ...
     def warnings(self) -> list[str]: ...
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class WorkerHost(Protocol):
+    """What a host has besides if each slot keeps a process from one case to the next."""
+
+    def start(self, slots: int, cache: Cache) -> None: ...
+    def ready(self, slot: int, cache: Cache) -> None: ...
+    def retire(self, slot: int) -> Attempt | None: ...
+
+
+@runtime_checkable
+class ForeseeingHost(Protocol):
+    """What a host has besides if it can do a part of its cases ahead."""
+
+    def foresee(self, cases: Sequence[str], cache: Cache, timeout: float) -> None: ...
 
 
 def imported_on(host: Host, recorded: Mapping[str, str]) -> dict[str, str]:
@@ -191,9 +205,6 @@ class LocalHost:
         """Lets workers import torch side by side, before there is anything to ask them."""
         for slot in range(min(slots, self.slots)):
             self._worker_in(slot, cache)
-
-    def foresee(self, cases: Sequence[str], cache: Cache, timeout: float) -> None:
-        """These cases will be asked for next. A test has no part that can be done ahead."""
 
     def _suite_names(self, slot: int, live: _LiveWorker) -> Names:
         """Asked for once, by whichever slot needs them first: a resumed run and a second host have no discovery."""

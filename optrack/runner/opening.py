@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from optrack.backends.vendors import GPU_DEVICES
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.runs import Run
+from optrack.model.traits import engine_named
 from optrack.runner.detect.stack import Detected
-from optrack.runner.engines import local_host
 from optrack.runner.host import Host
 from optrack.runner.request import Request
 from optrack.store import runs
@@ -27,7 +27,7 @@ def open_hosts(request: Request, resuming: Run | None = None) -> Iterator[Sequen
 
             hosts = resources.enter_context(dask_hosts(request.scheduler, request.target, request.jobs, resuming))
         else:
-            hosts = [local_host(request.target, request.jobs)]
+            hosts = [engine_named(request.target.engine).open_host(request.target, request.jobs)]
             resources.callback(hosts[0].close)
         if hosts[0].found.problems:
             raise InputError("\n".join(hosts[0].found.problems))

@@ -16,13 +16,14 @@ from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
+from optrack.model.traits import engine_named
 from optrack.runner import schedule
 from optrack.runner.detect.imports import mixed_imports
 from optrack.runner.detect.stack import Detected
-from optrack.runner.discovery import Discovery, discover
+from optrack.runner.discovery import Discovery
 from optrack.runner.executor import Batch, Executor, Rules
-from optrack.runner.expectations import settle_unexpected_passes
-from optrack.runner.host import Cache, Host, imported_on
+from optrack.runner.host import Cache, Host, WorkerHost, imported_on
+from optrack.runner.op_samples import settle_unexpected_passes
 from optrack.runner.opening import claim, open_hosts, refuse_lost_gpu
 from optrack.runner.request import Request
 from optrack.store import results, runs
@@ -137,7 +138,7 @@ def _settled(request: Request, here: Detected) -> Request:
 
 def list_cases(request: Request) -> Discovery:
     with open_hosts(request) as hosts:
-        found = discover(hosts[0], Cache("list"), request.selection, request.target.traits.opinfo, request.strict)
+        found = find_cases(hosts[0], request, Cache("list"))
     return replace(found, cases=schedule.in_shard(found.cases, request.shard))
 
 
@@ -160,8 +161,13 @@ def _first_cache(request: Request, host: Host) -> Cache:
     return _round(_settled(request, host.found), 0, _expected_size(request))
 
 
-def find_cases(host: Host, request: Request) -> Discovery:
-    return discover(host, _first_cache(request, host), request.selection, request.target.traits.opinfo, request.strict)
+def find_cases(host: Host, request: Request, cache: Cache | None = None) -> Discovery:
+    found = engine_named(request.target.engine).find_cases(
+        host, cache or _first_cache(request, host), request.selection
+    )
+    if request.strict and found.missing:
+        raise InputError("\n".join(found.missing))
+    return found
 
 
 def draft_run(request: Request, here: Detected, found: Discovery) -> Run:
@@ -194,7 +200,8 @@ def session_on(
 ) -> Iterator[Session]:
     """`planned` holds the cases that are there and those of them to run, where the caller has found them."""
     here = hosts[0].found
-    hosts[0].start(len(planned[1]) if planned else _expected_size(request), _first_cache(request, hosts[0]))
+    if isinstance(hosts[0], WorkerHost):
+        hosts[0].start(len(planned[1]) if planned else _expected_size(request), _first_cache(request, hosts[0]))
     found = planned[0] if planned else find_cases(hosts[0], request)
     plan = planned[1] if planned else schedule.in_shard(found.cases, request.shard)
     run = draft_run(request, here, found)

@@ -83,7 +83,7 @@ def probe(setup: Message) -> Message:
         "path": [os.path.abspath(entry) for entry in sys.path],
         "torch": torch,
         "triton": _triton(),
-        "missing": [name for name in ("numpy", "expecttest", "pytest", "lit") if not importlib.util.find_spec(name)],
+        "missing": [name for name in setup["needs"] if not importlib.util.find_spec(name)],
         **(_gpus(vendor) if vendor and setup["device"] in ("auto", vendor.device) else {"gpus": []}),
         **(_opencl() if setup["device"] == "opencl" else {}),
         "lit": lit_sources(*setup["lit"]) if "lit" in setup else None,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from optrack.config.settings import NamedStack, Settings
+from optrack.engines import BUILTIN, CHECKOUT, ENGINES, Engine
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.launches import OPENCL
 from optrack.model.options import Options, parse_duration
@@ -17,9 +18,9 @@ from optrack.model.selection import Selection, Selector, parse_dtypes, parse_sam
 from optrack.model.stack import check_field
 from optrack.model.variant import Variant
 from optrack.runner.detect.devices import check_device
+from optrack.runner.op_samples import SMOKE, SMOKE_NAME
 from optrack.runner.request import Request
 from optrack.runner.schedule import parse_shard
-from optrack.runner.smoke import SMOKE, SMOKE_NAME
 from optrack.runner.target import SAMPLE_INDEX, Target
 from optrack.store import runs
 from optrack.store.database import open_for_reading
@@ -104,34 +105,29 @@ def _run_or_folder(engine: str, name: str, options: Options, settings: Settings)
     return run.uid
 
 
-def _engine(options: Options, settings: Settings) -> tuple[str, str | None]:
-    paths: dict[str, str | os.PathLike[str] | None] = {
-        "pytorch": options.pytorch_dir,
-        "pytest": options.pytest,
-        "lit": options.lit,
-        "script": options.script,
-    }
-    given = [(engine, os.fspath(path)) for engine, path in paths.items() if path is not None]
-    given += [] if options.recompile is None else [("recompile", str(options.recompile))]
-    given += [] if options.replay is None else [("replay", str(options.replay))]
+def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
+    named = {name: engine for name, engine in ENGINES.items() if not engine.traits.imported and engine is not BUILTIN}
+    if unknown := [name for name in options.engine if name not in named]:
+        raise InputError(f"--engine takes one of {', '.join(named)}, not {unknown[0]!r}.")
+    paths = [(name, getattr(options, engine.traits.option)) for name, engine in named.items() if engine.traits.option]
+    given = [(named[name], str(path)) for name, path in (*paths, *options.engine.items()) if path is not None]
     if len(given) > 1:
         raise InputError("Choose one of --pytorch-dir, --pytest, --lit, --script, --recompile and --replay.")
-    engine: str = given[0][0] if given else "pytorch"
-    path = given[0][1] if given else settings.pytorch_dir
-    if options.args and engine not in ("pytest", "lit", "script"):
+    engine, path = given[0] if given else (BUILTIN if settings.pytorch_dir is None else CHECKOUT, settings.pytorch_dir)
+    if options.args and not engine.traits.takes_args:
         raise InputError("Arguments after -- are for --pytest, --lit or --script.")
-    if options.arch is not None and engine == "replay":
+    if options.arch is not None and engine.traits.subject == "launch":
         raise InputError("--arch cannot go with --replay, which builds for the device that it runs on.")
-    if engine in ("recompile", "replay"):
-        return engine, _run_or_folder(engine, str(path), options, settings)
+    if engine.traits.from_stored:
+        return engine, _run_or_folder(engine.name, str(path), options, settings)
     if options.tool is not None or options.arch is not None:
         raise InputError("--tool and --arch go with --recompile. --tool also goes with --replay.")
     if path is None:
-        return "builtin", None
+        return engine, None
     path = os.path.abspath(os.path.expanduser(path))
-    # A test of a lit suite may exist only in the source tree, and on a cluster the path is the workers'.
-    if engine != "lit" and not options.scheduler and not os.path.exists(path.partition("::")[0]):
-        raise InputError(f"{path} does not exist.")
+    # On a cluster the path is the workers'.
+    if not options.scheduler:
+        engine.check_path(path)
     return engine, path
 
 
@@ -172,7 +168,7 @@ def requests_from(options: Options, settings: Settings, quick: bool = False) -> 
     variants = [cell for base in named for cell in _matrix(base.overlaid(given), options.matrix)]
     stacks = [named_stack(name, settings) for name in options.on or settings.default_stacks] or [NamedStack()]
     target = Target(
-        engine,
+        engine.name,
         path,
         tuple(options.args),
         device=check_device(options.device or settings.device or "auto"),

@@ -9,7 +9,7 @@ from optrack.model.run_options import Shard
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import COMPARED_FIELDS, stack_identity
 from optrack.model.text import listing
-from optrack.runner.expectations import settle_unexpected_passes
+from optrack.runner.op_samples import settle_unexpected_passes
 from optrack.store import results, runs
 from optrack.store.database import Db
 

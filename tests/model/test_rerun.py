@@ -19,7 +19,7 @@ LEFT_OUT = {
     *("ops", "dtypes", "samples", "set_name", "everything", "shard", "budget", "variants", "matrix"),
     *("label", "jobs", "repeat", "scheduler", "keep", "reuse", "record"),
 }
-ENGINES = ("pytorch", "pytest", "lit", "script", "recompile", "replay")
+ENGINES = ("pytorch", "pytest", "lit", "script", "recompile", "replay", "another")
 STORED = RunOptions(
     **{"path": "/suite", "args": ("-q",), "python": "/python", "tool": "/ocloc", "arch": "pvc", "stage": "ttir"},
     **{"timed": True, "stack_name": "lts", "overrides": {"driver": "1"}, "timeout": 1234.5678},

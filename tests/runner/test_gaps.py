@@ -6,17 +6,16 @@ import pytest
 from real import QUICK, write
 
 from optrack.model.selection import Selection, Selector
-from optrack.runner.discovery import discover
 from optrack.runner.host import Cache
+from optrack.runner.op_samples import SMOKE, find_samples
 from optrack.runner.process import Answer
-from optrack.runner.smoke import SMOKE
 
 #: Its torch has one test, of two samples.
 HOST = SimpleNamespace(slots=1, ask=lambda *_: Answer(fields={"ops": {"cumsum": ["float32"]}, "count": 2}))
 
 
 def found(selectors, name):
-    return discover(HOST, Cache("list"), Selection(tuple(selectors), name=name), opinfo=True, strict=False)
+    return find_samples(HOST, Cache("list"), Selection(tuple(selectors), name=name))
 
 
 def test_only_an_entry_with_no_case_is_a_gap():

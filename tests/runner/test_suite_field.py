@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 from real import commit, git, suite, write
 
-from optrack.runner.detect.suite import suite_hash, suite_of
+from optrack.engines import ENGINES
+from optrack.runner.detect.suite import suite_hash
 from optrack.runner.target import Target
 
 
 def hash_of(path, engine="pytest"):
-    return suite_hash(suite_of(Target(engine, str(Path(path).absolute())), {}))
+    return suite_hash(ENGINES[engine].suite(Target(engine, str(Path(path).absolute())), {}))
 
 
 @pytest.fixture(params=["in git", "outside git"])
@@ -86,7 +87,7 @@ def test_a_checkout_is_its_two_test_files():
         write(f"pytorch/test/inductor/{name}", "")
         seen.append(hash_of("pytorch", "pytorch"))
     assert seen[0] != seen[1] == seen[2]
-    assert suite_hash(suite_of(Target(), {})) is None
+    assert ENGINES["builtin"].suite(Target(), {}) is None
 
 
 def test_a_lit_suite_is_followed_from_its_build_folder_to_its_sources(optrack, tmp_path):

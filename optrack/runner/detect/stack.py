@@ -12,26 +12,16 @@ from optrack.backends.cpu import compiler_name
 from optrack.backends.interface import Installation
 from optrack.backends.vendors import BACKENDS, COMPILERS, backend_of, versions
 from optrack.model.errors import InputError
-from optrack.model.repro import PYTORCH_TEST_FILE
-from optrack.model.stack import Stack, full_stack, version_key
+from optrack.model.stack import Stack, full_stack
+from optrack.model.traits import engine_named
 from optrack.model.variant import Variant
 from optrack.runner.detect.builds import identify, unread_toggles
 from optrack.runner.detect.devices import Device, choose_device
 from optrack.runner.detect.hardware import hardware
-from optrack.runner.detect.suite import Suite, suite_hash, suite_of
+from optrack.runner.detect.suite import Suite, suite_hash
 from optrack.runner.process import START_SECONDS, Worker
 from optrack.runner.scratch import RESERVED, Scratch
 from optrack.runner.target import Target, variant_of
-
-_OLDEST_TORCH = (2, 7)
-_NEEDED = {
-    "builtin": ("numpy", "expecttest"),
-    "pytorch": ("numpy", "expecttest"),
-    "pytest": ("pytest",),
-    "lit": ("lit",),
-    "script": (),
-    "replay": ("numpy",),
-}
 
 
 @dataclass(frozen=True)
@@ -50,8 +40,9 @@ class Detected:
 
 
 def _probe(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> dict[str, Any]:
-    setup: dict[str, Any] = {"engine": "probe", "device": target.device.partition(":")[0]}
-    setup |= {"lit": [target.path, target.args]} if target.engine == "lit" else {}
+    engine = engine_named(target.engine)
+    setup = {"engine": "probe", "device": target.device.partition(":")[0], "needs": engine.needs}
+    setup |= engine.probe_setup(target)
     worker = Worker(python, {**env, **scratch.caches("probe")}, target.cwd, setup, scratch)
     try:
         answer = worker.answer(START_SECONDS)
@@ -84,32 +75,11 @@ def _compiler_programs(env: Mapping[str, str]) -> list[Path]:
     return [Path(found) for name in names if (found := shutil.which(name, path=env.get("PATH")))]
 
 
-def _problems(target: Target, probe: Mapping[str, Any], stack: Stack, env: Mapping[str, str]) -> list[str]:
-    python, problems = probe["executable"], []
-    if target.traits.opinfo and probe["torch"] is None:
-        return [f"{python} has no torch. Install yours there, or name another Python with --python."]
-    if missing := [name for name in _NEEDED[target.engine] if name in probe["missing"]]:
-        problems.append(f"{python} lacks {' and '.join(missing)}: {python} -m pip install {' '.join(missing)}")
-    if target.engine == "pytorch" and not Path(target.path or "", PYTORCH_TEST_FILE).is_file():
-        problems.append(f"{target.path} is not a PyTorch checkout: it has no {PYTORCH_TEST_FILE}.")
-    if not target.traits.opinfo:
-        return problems
-    if version_key(probe["torch"]["version"])[:2] < _OLDEST_TORCH:
-        problems.append(f"torch {probe['torch']['version']} is too old: optrack needs 2.7 or later.")
-    if stack["device"] == "cpu" and not stack["compiler"]:
-        problems.append(
-            f"Inductor needs a C++ compiler for the CPU, and {compiler_name(env)} is missing or does not run."
-            " Install one (apt install g++, or dnf install gcc-c++), or set CXX."
-        )
-    if stack["device"] != "cpu" and probe["triton"] is None:
-        problems.append(f"Inductor needs Triton for {stack['device']}, and {python} has none.")
-    return problems
-
-
 def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch) -> Detected:
     probe = _probe(python, target, env, scratch)
     device, variant = choose_device(target.device, probe, env), variant_of(target, env)
-    suite = suite_of(target, probe)
+    engine = engine_named(target.engine)
+    suite = engine.suite(target, probe) or Suite()
     stack = full_stack(
         {
             **identify("torch", probe["torch"]),
@@ -127,6 +97,6 @@ def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
         unread_toggles(variant, probe["torch"], probe["triton"], readers) if not target.traits.starts_programs else []
     )
     warnings += ignored_toggles(target, variant)
-    problems = _problems(target, probe, stack, env)
+    problems = engine.problems(target, probe, stack, env)
     stack = full_stack({**stack, **target.overrides})
     return Detected(stack, variant, device, tuple(warnings), tuple(problems), probe, suite=suite)

@@ -104,18 +104,6 @@ class CompilerHost:
             raise Unusable("The run has stopped.")
         return Executed(attempt, next(self._numbers))
 
-    def start(self, slots: int, cache: Cache) -> None:
-        """There is no worker to start, to make ready or to retire."""
-
-    def foresee(self, cases: Sequence[str], cache: Cache, timeout: float) -> None:
-        return None
-
-    def ready(self, slot: int, cache: Cache) -> None:
-        return None
-
-    def retire(self, slot: int) -> None:
-        return None
-
     def warnings(self) -> list[str]:
         count = plural(len(self._not_kept), "kernel")
         return [f"Skipped {count} whose text was not kept, or has been pruned."] * bool(self._not_kept)
