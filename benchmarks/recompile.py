@@ -72,7 +72,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         cache = given.cache or Path(name, "cache")
         if not given.cache:
-            subprocess.run([ROOT / "scripts/tools", "triton-intel", "igc-new"], check=True)
+            fetch = [sys.executable, "-m", "optrack", "tools", "install", "triton-intel", "igc-new"]
+            subprocess.run(fetch, env={**os.environ, "OPTRACK_TOOLS": str(TOOLS)}, check=True)
             sampling = [sys.executable, ROOT / "scripts/sample_kernels.py", cache, "500"]
             subprocess.run(sampling, env={**os.environ, "PYTHONPATH": str(TOOLS / "triton-intel")}, check=True)
         measure(Path(name), cache.absolute(), given.tool.absolute(), given.arch, given.jobs, given.rounds)

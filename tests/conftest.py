@@ -54,6 +54,7 @@ def own_home(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("OPTRACK_DB", str(tmp_path / "results.db"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "user-cache"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "user-state"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
     monkeypatch.chdir(tmp_path)
 
 

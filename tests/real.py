@@ -14,6 +14,7 @@ import pytest
 MISCOMPILE = r"s/\(out_ptr2\[[^]]*279L[^]]*\] = tmp[0-9]*\);/\1 + 1;/"
 #: Skips Inductor's probes of the compiler, a third of a cold start.
 QUICK = ("--device", "cpu", "--env", "TORCHINDUCTOR_VEC_ISA_OK=1")
+TOOLS = Path(os.environ.get("OPTRACK_TOOLS") or Path(__file__).parent.parent / ".tools").absolute()
 #: Those of the test that is running.
 MARKS = set()
 
@@ -32,7 +33,7 @@ def tool(name):
 
 def fetched(name):
     """A folder or a program of those that scripts/tools fetches."""
-    path = Path(os.environ.get("OPTRACK_TOOLS") or Path(__file__).parent.parent / ".tools", name)
+    path = TOOLS / name
     return need(path.exists() and path, f"{name}; run scripts/tools")
 
 

@@ -12,6 +12,8 @@ import click
 from optrack.model.errors import EXIT_FAULT, EXIT_NO_VERDICT, EXIT_USAGE, OptrackError
 from optrack.present.faults import logged
 
+#: By this variable a shell asks for its completion script, and the script for the words that fit.
+_COMPLETE = "_OPTRACK_COMPLETE"
 #: Command: its module in this package, which defines `<command>_command`, and its line in --help.
 COMMANDS = {
     "run": ("run", "Run cases and store their results."),
@@ -38,13 +40,24 @@ COMMANDS = {
     "merge": ("importing", "Take in shards and other hosts' databases."),
     "prune": ("prune", "Drop old kernel texts, old runs, or a run that was a mistake."),
     "doctor": ("setup", "Show the stack, and what would stop a run."),
+    "tools": ("tools", "Fetch compilers and runtimes, or unpack a driver's .deb files."),
     "init": ("setup", "Write a commented optrack.toml."),
 }
 
 
 def _be_verbose(context: click.Context, _: click.Parameter, given: bool) -> None:
-    if given:
+    if given and not context.resilient_parsing:
         context.obj.verbose = True
+
+
+def _show_version(context: click.Context, _: click.Parameter, given: bool) -> None:
+    if given and not context.resilient_parsing:
+        from importlib.metadata import version
+
+        from optrack.config.commit import commit
+
+        click.echo(f"optrack {version('optrack')}, commit {commit()}")
+        context.exit()
 
 
 _VERBOSE = click.Option(
@@ -63,6 +76,9 @@ class LazyGroup(click.Group):
         command: click.Command = getattr(module, f"{cmd_name}_command")
         for each in (command, *getattr(command, "commands", {}).values()):
             each.params += [] if _VERBOSE in each.params else [_VERBOSE]
+            for parameter in each.params if ctx.resilient_parsing else ():
+                # A shell that asks optrack no longer completes file names by itself, and most values are paths.
+                parameter.type = click.Path() if parameter.type in (click.STRING, click.UNPROCESSED) else parameter.type
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -73,7 +89,14 @@ class LazyGroup(click.Group):
 @click.group(
     cls=LazyGroup, params=[_VERBOSE], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
-@click.version_option(package_name="optrack")
+@click.option(
+    "--version",
+    is_flag=True,
+    expose_value=False,
+    is_eager=True,
+    callback=_show_version,
+    help="Show the version and commit.",
+)
 def cli() -> None:
     """What did this commit, driver or toggle break, and which layer did it?
 
@@ -109,6 +132,10 @@ def invoke(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    if request := os.environ.get(_COMPLETE):
+        from click.shell_completion import shell_complete
+
+        sys.exit(shell_complete(cli, {}, "optrack", _COMPLETE, request))
     # A CI job's cancellation and a closed terminal stop a run as cleanly as Ctrl-C, unless under nohup.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:

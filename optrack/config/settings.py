@@ -1,7 +1,7 @@
 """Finds and checks optrack.toml. A mistake is named with its key."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from optrack.model.variant import Variant
 
 FILE_NAME = "optrack.toml"
 MAX_BYTES = 4 << 20
+#: Enters a stack that `optrack tools install` has made.
+SETUP_SCRIPT = "env.sh"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,22 @@ class NamedStack:
     env: Mapping[str, str] = field(default_factory=dict)
     #: The compiler's program, for a recompile.
     tool: str | None = None
+
+
+@dataclass(frozen=True)
+class Stacks(Mapping[str, NamedStack]):
+    """Those of optrack.toml, then those of `optrack tools install`, which are looked for only when one is asked for."""
+
+    written: Mapping[str, NamedStack] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> NamedStack:
+        return self.written.get(name) or installed_stacks()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**installed_stacks(), **self.written})
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 @dataclass(frozen=True)
@@ -62,7 +80,7 @@ class Settings:
     kernels: Limits = NO_LIMITS
     sets: Mapping[str, tuple[Selector, ...]] = field(default_factory=dict)
     variants: Mapping[str, Variant] = field(default_factory=dict)
-    stacks: Mapping[str, NamedStack] = field(default_factory=dict)
+    stacks: Mapping[str, NamedStack] = field(default_factory=Stacks)
     secrets: GivenSecrets = field(default_factory=GivenSecrets, repr=False)
 
     def require(self, noun: str, name: str, known: Mapping[str, Any]) -> None:
@@ -115,13 +133,13 @@ def _settings(top: Table) -> Settings:
         kernels=_limits(top.table("kernels")),
         sets={name: _set(sets, name) for name in sets.data},
         variants={name: _variant(variants.table(name)) for name in variants.data},
-        stacks={name: _stack(name, stacks.table(name)) for name in stacks.data},
+        stacks=Stacks({name: _stack(name, stacks.table(name)) for name in stacks.data}),
     )
     top.refuse_other_keys()
     for key, names, known in (
         ("default_set", filter(None, [settings.default_set]), {"smoke", *settings.sets}),
-        ("default_variants", settings.default_variants, set(settings.variants)),
-        ("default_stacks", settings.default_stacks, set(settings.stacks)),
+        ("default_variants", settings.default_variants, settings.variants),
+        ("default_stacks", settings.default_stacks, settings.stacks),
     ):
         for name in names:
             if name not in known:
@@ -172,10 +190,28 @@ def _stack(name: str, table: Table) -> NamedStack:
     return stack
 
 
-def database_path(flag: str | None) -> Path:
-    chosen = flag or os.environ.get("OPTRACK_DB") or load().db
+def _place(chosen: str | None, default: str) -> Path:
     if chosen:
         return Path(os.path.expanduser(chosen))
     from platformdirs import user_data_path
 
-    return user_data_path("optrack") / "optrack.db"
+    return user_data_path("optrack") / default
+
+
+def database_path(flag: str | None) -> Path:
+    return _place(flag or os.environ.get("OPTRACK_DB") or load().db, "optrack.db")
+
+
+def tools_folder() -> Path:
+    return _place(os.environ.get("OPTRACK_TOOLS"), "tools").absolute()
+
+
+def installed_stacks() -> dict[str, NamedStack]:
+    def first(folder: Path, *names: str) -> str | None:
+        return next((str(folder / name) for name in names if os.path.isfile(folder / name)), None)
+
+    stacks = (
+        NamedStack(folder.name, setup=first(folder, SETUP_SCRIPT), tool=first(folder, "ocloc", "ptxas"))
+        for folder in sorted(tools_folder().glob("*"))
+    )
+    return {str(stack.name): stack for stack in stacks if stack.setup or stack.tool}
