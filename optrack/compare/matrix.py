@@ -13,7 +13,7 @@ from optrack.store.database import Db
 def variant_names(made: Sequence[Run]) -> list[str]:
     """Each run by what sets it apart from the others."""
     points = [{**run.options.places, **run.variant.toggles(), "on": run.options.stack_name} for run in made]
-    points = [{**p, "arch": run.options.arch or run.options.only_arch} for run, p in zip(made, points, strict=True)]
+    points = [{**p, "arch": run.options.architecture} for run, p in zip(made, points, strict=True)]
     axes = [name for name in sorted(set().union(*points)) if len({point.get(name) for point in points}) > 1]
     return [
         " ".join(f"{name.split('.', 1)[-1]}={show_value(point.get(name))}" for name in axes) or run.title

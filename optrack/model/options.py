@@ -3,15 +3,16 @@
 import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from os import PathLike
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from optrack.model.errors import InputError
 from optrack.model.launches import ReplayStage
-from optrack.model.run_options import Keep
+from optrack.model.run_spec import AimFlags, PaceFlags, flag, flags_of
 
+Place = str | PathLike[str]
 _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
@@ -71,77 +72,67 @@ def as_text(values: Mapping[str, object]) -> dict[str, str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(PaceFlags, AimFlags[Place]):
     """Each field is a flag of `optrack run`. What is left out comes from optrack.toml, or has that flag's default."""
 
     cases: Sequence[str] = ()
-    ops: Sequence[str] = ()
-    dtypes: Sequence[str] = ()
-    samples: Sequence[str] = ()
-    #: --set and --all.
-    set_name: str | None = None
-    everything: bool = False
-    shard: str | None = None
-
-    pytorch_dir: str | PathLike[str] | None = None
-    pytest: str | PathLike[str] | None = None
-    lit: str | PathLike[str] | None = None
-    script: str | PathLike[str] | None = None
-    #: The path for any engine, by that engine's name.
-    engine: Mapping[str, str | PathLike[str]] = field(default_factory=dict)
     #: What follows `--`.
     args: Sequence[str] = ()
-    #: A run's name, a folder of kernels or one kernel's file.
-    recompile: int | str | PathLike[str] | None = None
-    tool: str | PathLike[str] | None = None
-    arch: str | None = None
-    #: A run's name or a folder of launches, and --from.
-    replay: int | str | PathLike[str] | None = None
-    from_stage: ReplayStage | None = None
-    time: bool = False
+    ops: Sequence[str] = flag("--op GLOB", "An op or a glob of ops.", "selection", ())
+    dtypes: Sequence[str] = flag("--dtype D", "Default: float16/32/64, int32/64 and bool.", "selection", ())
+    samples: Sequence[str] = flag("--sample 7|0-3", "Sample indices. Default: all.", "selection", ())
+    set_name: str | None = flag("--set NAME", "A set from optrack.toml, or smoke.", "selection")
+    everything: bool = flag("--all", "Every op.", "selection", False)
 
-    device: str | None = None
-    python: str | PathLike[str] | None = None
-    #: Named stacks and variants of optrack.toml: one run for each combination.
-    on: Sequence[str] = ()
-    variants: Sequence[str] = ()
+    pytorch_dir: Place | None = flag("--pytorch-dir DIR", "Run this PyTorch checkout's own OpInfo test file.")
+    pytest: Place | None = flag("--pytest PATH", "Run a pytest suite; its arguments follow --.")
+    lit: Place | None = flag("--lit PATH", "Run a lit suite; its arguments follow --.")
+    script: Place | None = flag("--script FILE", "Run a Python program as one case; its arguments follow --.")
+    recompile: int | Place | None = flag(
+        "--recompile RUN|DIR", "Build a run's or a folder's kernels again, with no GPU."
+    )
+    replay: int | Place | None = flag("--replay RUN|DIR", "Make a run's or a folder's recorded launches again.")
+    engine: Mapping[str, Place] = flag("--engine NAME=PATH", "Run any engine by its name.", default={})
+    from_stage: ReplayStage | None = flag(
+        "--from", "What a replay builds kernels from. Default: spv or ptx.", choices=ReplayStage
+    )
+
+    #: There is one run for each combination of a named stack, a named variant and the matrix's values.
+    on: Sequence[str] = flag("--on NAME", "A named stack from optrack.toml.", default=())
+    variants: Sequence[str] = flag("--variant NAME", "A named variant from optrack.toml.", default=())
+    matrix: Mapping[str, Sequence[str]] = flag("--matrix K=a,b", "One run for each value; @unset unsets.", "run", {})
+    stack: Mapping[str, str] = flag("--stack FIELD=V", "Override a detected stack field.", default={})
+    config: Mapping[str, str] = flag("--config K=V", "Set a value of torch._inductor.config.", default={})
     #: None unsets a variable.
-    env: Mapping[str, str | None] = field(default_factory=dict)
-    config: Mapping[str, str] = field(default_factory=dict)
-    matrix: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    #: Fields of the stack, in place of those that are detected.
-    stack: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str | None] = flag("--env K=V", "Set a variable.", default={})
 
-    label: str | None = None
+    label: str | None = flag("--label L", "A name for the run.", "pace")
     follow_up: bool = False
-    jobs: int | None = None
-    timeout: float | None = None
-    repeat: int | None = None
-    budget: str | None = None
-    scheduler: str | None = None
-    keep: Keep = "auto"
-    #: None reuses generated code on a GPU only.
-    reuse: bool | None = None
-    #: None records launches in a check and in a script's run, on a GPU.
-    record: bool | None = None
+    timeout: float | None = flag("--timeout SECONDS", "For one case [300].", "pace")
+    repeat: int | None = flag("--repeat N", "Attempts a case, each recompiled.", "pace")
+    budget: str | None = flag("--budget 10m", "Cover the most ops and kernels in this time.", "run")
+    reuse: bool | None = flag("--reuse/--no-reuse", "Reuse Inductor's generated code [on for GPUs].", "run")
+    record: bool | None = flag("--record/--no-record", "Save Triton launches [on for GPU checks and scripts].", "run")
+    time: bool = flag("--time", "Time each launch of a replay, for `optrack kernels`.", "run", False)
 
     def __post_init__(self) -> None:
         """A script's values have not been through the command line's checks, and may be numbers where it has text."""
-        for name in ("engine", "env", "config", "matrix", "stack"):
+        for name in (each.name for each in fields(self) if each.default_factory is dict):
             if not isinstance(given := getattr(self, name), Mapping) or not all(isinstance(key, str) for key in given):
                 raise InputError(f"{name} takes a dictionary whose keys are strings.")
-        for name in ("cases", "ops", "dtypes", "samples", "args", "on", "variants"):
+        for name in (each.name for each in fields(self) if each.default == ()):
             object.__setattr__(self, name, as_words(getattr(self, name)))
         for name in ("engine", "config", "stack"):
             object.__setattr__(self, name, as_text(getattr(self, name)))
         object.__setattr__(self, "matrix", {name: as_words(values) for name, values in self.matrix.items()})
-        for name in ("jobs", "timeout", "repeat"):
+        for name in (each.name for each in fields(self) if each.name in RANGES):
             check_number(name, getattr(self, name))
         for name in (*self.env, *self.matrix):
             if not name or "=" in name:
                 raise InputError(f"{name!r} is not a variable's name.")
         if empty := [name for name, values in self.matrix.items() if not values]:
             raise InputError(f"The matrix has no value for {empty[0]}.")
-        for name, choices in (("keep", get_args(Keep)), ("from_stage", (*get_args(ReplayStage), None))):
-            if (value := getattr(self, name)) not in choices:
-                raise InputError(f"{name} takes one of {', '.join(map(str, choices))}, not {value!r}.")
+        for each, spelled in flags_of(self):
+            choices = dict.fromkeys([*spelled.choices, each.default])
+            if spelled.choices and (value := getattr(self, each.name)) not in list(choices):
+                raise InputError(f"{each.name} takes one of {', '.join(map(str, choices))}, not {value!r}.")

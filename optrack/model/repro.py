@@ -12,20 +12,28 @@ from optrack.model.cases import EXIT_CASE
 from optrack.model.launches import LAUNCH_PREFIX, OPENCL, ReplayStage
 from optrack.model.options import Options, as_words
 from optrack.model.results import Result
-from optrack.model.run_options import DEFAULT_TIMEOUT
+from optrack.model.run_spec import DEFAULT_TIMEOUT, AimFlags, flags_of, values_of
 from optrack.model.runs import Run
 from optrack.model.secrets import HIDDEN
 from optrack.model.traits import engine_named
 from optrack.model.variant import Variant, successors
 
-#: The flags that are not named as their options are.
-_FLAGS = {
-    **{"ops": "--op", "dtypes": "--dtype", "samples": "--sample", "set_name": "--set", "everything": "--all"},
-    **{"from_stage": "--from", "variants": "--variant"},
-}
+_FLAGS = {each.name: flag.names[-1].partition("/")[0] for each, flag in flags_of(Options)}
 #: What a reader looks for first. The other options follow.
 _ORDER = (
-    *("pytorch_dir", "pytest", "lit", "script", "recompile", "replay", "tool", "arch", "device", "from_stage"),
+    *(
+        "pytorch_dir",
+        "pytest",
+        "lit",
+        "script",
+        "recompile",
+        "replay",
+        "engine",
+        "tool",
+        "arch",
+        "device",
+        "from_stage",
+    ),
     *("on", "python", "stack", "env", "config", "time", "timeout"),
 )
 
@@ -65,19 +73,17 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
     """These cases as the run had them, or under another variant. The new run will not take the old one's place."""
     run = _maker_of(run, cases)
     stored, tests = run.options, [case for case in cases if case != EXIT_CASE]
+    device = None if run.traits.subject == "kernel" else run.stack["device"]
     return Options(
+        **values_of(AimFlags, replace(stored, device=device, arch=stored.architecture)),
         # A worker's exit belongs to no test, so all of them run again.
         cases=tests or list(map(str, run.selection.selectors)),
         args=stored.args,
-        device=None if run.traits.subject == "kernel" else run.stack["device"],
-        tool=stored.tool,
-        arch=stored.arch or stored.only_arch,
         # A quick check has a stage too, but its cases run in full.
         from_stage=cast(ReplayStage | None, stored.stage) if run.traits.subject == "launch" else None,
         time=stored.timed,
         timeout=None if stored.timeout == DEFAULT_TIMEOUT else stored.timeout,
         on=[stored.stack_name] if stored.stack_name else (),
-        python=stored.python,
         stack=stored.overrides,
         env=environment_of(run, variant),
         config=(variant or run.variant).config,

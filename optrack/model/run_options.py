@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Literal
+from typing import Any
 
 from optrack.model.launches import Quick
+from optrack.model.run_spec import Aim, Pace
 from optrack.model.selection import Covers
-
-Keep = Literal["auto", "all", "bad", "none"]
-DEFAULT_TIMEOUT = 300.0
 
 
 @dataclass(frozen=True)
@@ -25,46 +23,20 @@ class Shard:
     quick: Quick | None = None
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    #: As in `Target`, with the folders that a suite ran in and names its tests from.
-    path: str | None = None
-    args: tuple[str, ...] = ()
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Aim, Pace):
+    #: The folders that a suite ran in and names its tests from.
     cwd: str | None = None
     root: str | None = None
-    device: str | None = None
-    python: str | None = None
-    #: --tool and --arch.
-    tool: str | None = None
-    arch: str | None = None
-    #: Of kernels that stated several architectures, the one whose kernels it built.
-    only_arch: str | None = None
-    #: --from and --time.
-    stage: str | None = None
-    timed: bool = False
     stack_name: str | None = None
-    #: It was one of several named stacks that one command ran.
-    side_by_side: bool = False
     #: Variables that say where things are, such as CXX, and so are no part of the variant.
     places: Mapping[str, str | None] = field(default_factory=dict)
     #: The suite's own variables that came from the shell.
     ambient: tuple[str, ...] = ()
-    #: Fields of the stack that were stated with --stack.
-    overrides: Mapping[str, str] = field(default_factory=dict)
     #: What its workers imported: a hash for each file outside site-packages, and a version for each distribution.
     imported: Mapping[str, str] = field(default_factory=dict)
     #: By host: its PCI ids, kernel drivers, /dev/dri and boot parameters, for tickets.
     machines: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-
-    jobs: int | None = None
-    timeout: float = DEFAULT_TIMEOUT
-    repeat: int = 1
-    keep: Keep = "auto"
-    reuse: bool = False
-    record: bool = False
-    shard: str | None = None
-    budget: float | None = None
-    scheduler: str | None = None
 
     #: The search that it is a step of.
     bisection: str | None = None
@@ -96,7 +68,7 @@ class RunOptions:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "RunOptions":
         known = {name: data[name] for name in _NAMES.intersection(data)}
-        known |= {name: tuple(data.get(name, ())) for name in ("args", "ambient", "reports")}
+        known |= {name: tuple(data.get(name, ())) for name in _TUPLES}
         shards = tuple(Shard(**_with_quick(shard)) for shard in data.get("shards", ()))
         return cls(**{**_with_quick(known), "shards": shards})
 
@@ -106,3 +78,4 @@ def _with_quick(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 _NAMES = frozenset(each.name for each in fields(RunOptions))
+_TUPLES = [each.name for each in fields(RunOptions) if each.default == ()]

@@ -133,7 +133,7 @@ class Run:
 
     def describe_setting(self) -> str:
         """What tells it from the other runs of its command."""
-        return ", ".join(filter(None, [self.options.arch or self.options.only_arch, self.variant.describe()]))
+        return ", ".join(filter(None, [self.options.architecture, self.variant.describe()]))
 
     def describe_counts(self) -> str:
         counts = [f"{self.counts[outcome]:,} {outcome}" for outcome in OUTCOMES if self.counts.get(outcome)]

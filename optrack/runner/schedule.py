@@ -30,16 +30,17 @@ class Past(NamedTuple):
     age: int
 
 
-def parse_shard(text: str) -> tuple[int, int]:
+def parse_shard(text: str) -> str:
     match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise InputError(f"--shard takes K/N with K from 1 to N, not {text!r}.")
-    return int(match[1]), int(match[2])
+    return f"{int(match[1])}/{int(match[2])}"
 
 
-def in_shard(cases: Sequence[str], shard: tuple[int, int] | None) -> list[str]:
+def in_shard(cases: Sequence[str], shard: str | None) -> list[str]:
     """By the case's name alone, so that no host, history or other case moves it."""
-    return [case for case in cases if not shard or zlib.crc32(case.encode()) % shard[1] == shard[0] - 1]
+    part, parts = map(int, (shard or "1/1").split("/"))
+    return [case for case in cases if zlib.crc32(case.encode()) % parts == part - 1]
 
 
 def recall(db: Db, cases: Sequence[Case], device: str | None, leaving_out: int) -> dict[str, Past]:

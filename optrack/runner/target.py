@@ -13,6 +13,7 @@ from optrack.backends.variables import is_place, toggles_in
 from optrack.config.settings import NamedStack
 from optrack.model.errors import InputError
 from optrack.model.run_options import RunOptions
+from optrack.model.run_spec import Aim, values_of
 from optrack.model.secrets import (
     HIDDEN,
     is_masked,
@@ -40,31 +41,18 @@ def shell_toggles() -> dict[str, str]:
     return toggles_in(os.environ)
 
 
-@dataclass(frozen=True)
-class Target:
+@dataclass(frozen=True, kw_only=True)
+class Target(Aim):
     engine: str = "builtin"
-    #: The PyTorch checkout, the suite, or what to recompile or replay: an absolute path, or the uid of a run.
-    path: str | None = None
-    args: tuple[str, ...] = ()
-    cwd: str = field(default_factory=os.getcwd)
     device: str = "auto"
-    python: str | None = None
-    #: For a recompile: the compiler's program, the architecture to build for, and the database that holds the run.
-    tool: str | None = None
-    arch: str | None = None
+    cwd: str = field(default_factory=os.getcwd)
+    #: It holds the run whose kernels or launches are the cases.
     database: str | None = None
-    #: Of kernels that state several architectures, the one whose kernels this run builds.
-    only_arch: str | None = None
-    #: For a replay, and for a quick check: the stage that kernels are built from.
-    stage: str | None = None
-    #: For a replay: whether it times its launches.
-    timed: bool = False
     stack: NamedStack = field(default_factory=NamedStack)
     #: What the user gave: toggles, and places such as CXX.
     given: Variant = field(default_factory=Variant)
     #: The toggles of the shell that started the run. They go to every host, in place of its own.
     inherited: Mapping[str, str] = field(default_factory=shell_toggles)
-    overrides: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def traits(self) -> Traits:
@@ -80,17 +68,10 @@ class Target:
     def options(self, others: RunOptions) -> RunOptions:
         """Fills in its part; the toggles are kept as the run's variant."""
         return replace(
-            others,
+            replace(others, **values_of(Aim, self)),
             path=self.path and mask_id(self.path),
             args=self.masked_args,
             cwd=None if self.traits.opinfo else self.cwd,
-            device=self.device,
-            python=self.python,
-            tool=self.tool,
-            arch=self.arch,
-            only_arch=self.only_arch,
-            stage=self.stage,
-            timed=self.timed,
             stack_name=self.stack.name,
             places=mask_values({name: value for name, value in self.given.env.items() if is_place(name)}),
             overrides={name: mask(value) for name, value in self.overrides.items()},

@@ -46,7 +46,7 @@ def _accepted(db: Db, path: str, stock: Stock) -> Iterator[tuple[str, Run]]:
     """Each architecture that this source has to have a kernel for, with the baseline that says so."""
     by_uid = {run.uid: run for run in runs.listed(db, with_bisect_steps=True)}
     # Whoever names the run of one architecture does not ask about the others.
-    if path in by_uid and any(run.options.arch or run.options.only_arch for run in lineage(by_uid[path], by_uid)):
+    if path in by_uid and any(run.options.architecture for run in lineage(by_uid[path], by_uid)):
         return
     for run in runs.baselines(db):
         same_source = scope_of(run) == stock.scope or run.options.path == path

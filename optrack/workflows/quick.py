@@ -32,7 +32,6 @@ from optrack.store.database import Db, open_for_reading
 from optrack.workflows.replay_sight import RUN_IN_FULL, Sight, refuse_unseen_changes
 
 Work = Callable[[Session], None]
-Shard = tuple[int, int] | None
 
 
 def _refuse_unfit(request: Request) -> None:
@@ -172,7 +171,9 @@ def _note_failed(session: Session, failed: Collection[Result]) -> None:
     session.update(options=replace(session.run.options, gaps=gaps))
 
 
-def _replay_and_run(session: Session, base: Run, host: ReplayHost, asked: Request, shard: Shard, work: Work) -> None:
+def _replay_and_run(
+    session: Session, base: Run, host: ReplayHost, asked: Request, shard: str | None, work: Work
+) -> None:
     """The check's run is stored by now, so whatever stops this leaves a run that can be resumed."""
     db, run = session.db, session.run
     try:

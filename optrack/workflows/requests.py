@@ -13,7 +13,7 @@ from optrack.model.errors import InputError, NoVerdict
 from optrack.model.launches import OPENCL
 from optrack.model.options import Options, parse_duration
 from optrack.model.pasted import parse_pasted, parse_pasted_words
-from optrack.model.run_options import DEFAULT_TIMEOUT
+from optrack.model.run_spec import DEFAULT_TIMEOUT, AimFlags, PaceFlags, values_of
 from optrack.model.selection import Selection, Selector, parse_dtypes, parse_samples
 from optrack.model.stack import check_field
 from optrack.model.variant import Variant
@@ -167,13 +167,13 @@ def requests_from(options: Options, settings: Settings, quick: bool = False) -> 
     named = [settings.variants[name] for name in variant_names] or [Variant()]
     variants = [cell for base in named for cell in _matrix(base.overlaid(given), options.matrix)]
     stacks = [named_stack(name, settings) for name in options.on or settings.default_stacks] or [NamedStack()]
-    target = Target(
-        engine.name,
-        path,
-        tuple(options.args),
+    target = replace(
+        Target(**values_of(AimFlags, options)),
+        engine=engine.name,
+        path=path,
+        args=tuple(options.args),
         device=check_device(options.device or settings.device or "auto"),
         tool=_program(options.tool),
-        arch=options.arch,
         stage=options.from_stage,
         timed=options.time,
         database=settings.db,
@@ -186,17 +186,14 @@ def requests_from(options: Options, settings: Settings, quick: bool = False) -> 
             raise InputError(f"{flag} cannot be {str(value)!r}.")
     if options.budget and (options.repeat or 1) > 1:
         raise InputError("--budget spends its time on distinct cases, so it cannot go with --repeat.")
-    request = Request(
-        target,
-        *_selection(options, settings, target.traits.opinfo),
+    request = replace(
+        Request(target, *_selection(options, settings, target.traits.opinfo), **values_of(PaceFlags, options)),
         label=options.label,
         jobs=options.jobs or settings.jobs,
         timeout=options.timeout or settings.timeout or DEFAULT_TIMEOUT,
         repeat=options.repeat or 1,
         shard=parse_shard(options.shard) if options.shard is not None else None,
         budget=parse_duration(str(options.budget)) if options.budget is not None else None,
-        scheduler=options.scheduler,
-        keep=options.keep,
         reuse=options.reuse,
         record=options.record,
         purpose="follow-up" if options.follow_up else "run",

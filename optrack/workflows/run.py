@@ -64,9 +64,7 @@ def perform_each(
             if not number or error.exit_code == EXIT_FAULT:
                 raise
             toggles = Variant(mask_values(request.target.given.env)).describe()
-            name = " ".join(
-                filter(None, [request.target.stack.name, request.target.arch or request.target.only_arch, toggles])
-            )
+            name = " ".join(filter(None, [request.target.stack.name, request.target.architecture, toggles]))
             progress.warn(reason := f"The run with {name} did not finish: {error}")
             yield reason
             continue

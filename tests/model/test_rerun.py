@@ -1,5 +1,6 @@
 """A printed command gives a run every option that decides a case's result."""
 
+import json
 from dataclasses import fields, replace
 
 import pytest
@@ -8,11 +9,15 @@ from real import suite, without_optrack, write
 from optrack import Options
 from optrack.cli.run import run_command
 from optrack.cli.run_options import options_from
+from optrack.config.settings import Settings
 from optrack.model.repro import arguments_in, optrack_command, rerun_options
 from optrack.model.run_options import RunOptions
+from optrack.model.run_spec import Aim, AimFlags, Pace, PaceFlags, values_of
 from optrack.model.runs import Run
 from optrack.model.stack import full_stack
 from optrack.model.variant import Variant
+from optrack.runner.request import request_of
+from optrack.workflows.requests import requests_from
 
 #: A rerun names its own cases and toggles, and is paced and kept as today's user likes. Any other option is carried.
 LEFT_OUT = {
@@ -48,6 +53,23 @@ def test_the_command_line_reads_back_what_is_printed(engine):
     others = {"ops": ["b", "c"], "set_name": "s", "everything": True, "matrix": {"M": ["0", "1"]}, "reuse": False}
     options = replace(options, **others, variants=["v"], jobs=2, keep="all", timeout=900.0)
     assert parsed(arguments_in(options)) == options
+
+
+def test_a_resumed_run_gets_back_every_field_that_was_stored():
+    paced = {"shard": "2/3", "jobs": 5, "scheduler": "lab", "keep": "bad", "repeat": 2, "budget": 9.0}
+    stored = replace(STORED, **paced, device="xpu:1", only_arch="dg2", reuse=True, record=True, side_by_side=True)
+    for part in (Aim, Pace):
+        assert not [name for name, usual in values_of(part, part()).items() if getattr(stored, name) == usual]
+    read = RunOptions.from_json(json.loads(json.dumps(replace(stored, stack_name=None).to_json())))
+    again = request_of(replace(run_of("pytest"), options=read), Settings()).options()
+    assert values_of(Aim, again) | values_of(Pace, again) == values_of(Aim, stored) | values_of(Pace, stored)
+
+
+def test_a_flag_of_the_run_spec_is_stored_as_it_was_given():
+    given = {"tool": "/ocloc", "arch": "pvc", "device": "xpu", "python": "/python"}
+    given |= {"shard": "2/3", "jobs": 5, "scheduler": "lab", "keep": "bad"}
+    (request,) = requests_from(parsed(arguments_in(Options(recompile="/kernels", **given))), Settings())
+    assert values_of(AimFlags, request.options()) | values_of(PaceFlags, request.options()) == given
 
 
 def test_a_case_of_a_quick_check_is_rerun_without_the_stage_of_its_replay():

@@ -13,9 +13,9 @@ CASES = [Case(f"{op}:float32:{sample}") for op in ("add", "exp", "sum") for samp
 
 
 def test_shards_are_stable_disjoint_and_complete():
-    shards = [in_shard(CASES, (k, 3)) for k in (1, 2, 3)]
+    shards = [in_shard(CASES, f"{k}/3") for k in (1, 2, 3)]
     assert sorted(sum(shards, [])) == CASES and all(shards)
-    assert in_shard(CASES[::2], (2, 3)) == [case for case in CASES[::2] if case in shards[1]]
+    assert in_shard(CASES[::2], "2/3") == [case for case in CASES[::2] if case in shards[1]]
 
 
 def test_shards_merge_into_one_run(optrack):

@@ -12,7 +12,7 @@ from optrack.runner.target import Target
 
 
 def hash_of(path, engine="pytest"):
-    return suite_hash(ENGINES[engine].suite(Target(engine, str(Path(path).absolute())), {}))
+    return suite_hash(ENGINES[engine].suite(Target(engine=engine, path=str(Path(path).absolute())), {}))
 
 
 @pytest.fixture(params=["in git", "outside git"])

@@ -123,7 +123,7 @@ def test_a_new_driver_that_slows_the_same_binary_fails_only_past_a_limit(optrack
 
 def test_workers_that_share_a_device_take_turns(optrack, clock, intel_kernels):
     folder = add_launch("launches", intel_kernels).absolute()
-    with closing(ReplayHost(Target("replay", str(folder), device="opencl", timed=True), 2)) as host:
+    with closing(ReplayHost(Target(engine="replay", path=str(folder), device="opencl", timed=True), 2)) as host:
         (case,) = host.sources
 
         def attempts(slot):

@@ -35,7 +35,7 @@ class CompilerHost:
             self._stock = stock_of(Sources(scope, everything), self.tool.compiler.stage)
             found = aimed(everything, target.arch, target.only_arch)
             self._sources = {source.case: source for source in reversed(found)}
-            self._arch = target.arch or target.only_arch
+            self._arch = target.architecture
             self._twins = {
                 s.case for s in found if s.buildable and s.kernel.build.arch != self._sources[s.case].kernel.build.arch
             }

@@ -51,7 +51,7 @@ def _lost(case: Case, run: Run, stage: str) -> Source:
 
 def _built_for(line: Sequence[Run], built: Sequence[Source]) -> str | None:
     """None leaves each kernel its own. An earlier release built for several architectures in one run."""
-    chosen = next(filter(None, (run.options.arch or run.options.only_arch for run in line)), None)
+    chosen = next(filter(None, (run.options.architecture for run in line)), None)
     stated = {source.kernel.build.arch for source in built}
     return chosen or (stated.pop() if len(stated) == 1 and ", " not in str(line[0].stack["device_name"]) else None)
 
