@@ -83,7 +83,7 @@ def test_fish_and_zsh_complete():
     )
     assert in_shell(tool("fish"), script) == ["bisect", "--recompile"]
     script = """
-        compdef() { echo $2 }; _describe() { print -l ${${(P)3}%%:*} }
+        compdef() { echo $2 }; _describe() { print -l -- ${${(P)3}%%:*} }
         eval "$(_OPTRACK_COMPLETE=zsh_source optrack)"
         words=(optrack run --recom); CURRENT=3; _optrack_completion
     """
