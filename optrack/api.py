@@ -25,6 +25,7 @@ from optrack.model.reduction import DEFAULT_BUDGET, Reduction
 from optrack.model.results import Result
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run
+from optrack.present.records import unfinished_records
 from optrack.present.review import Review
 from optrack.store import findings, known, results, runs
 from optrack.store.database import Db, check_writable, open_for_reading, open_for_writing
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from optrack.diagnose.bundle import Bundle
     from optrack.model.findings import Diagnosis
     from optrack.model.selection import Covers
+    from optrack.present.views import Views
     from optrack.runner.discovery import Discovery
     from optrack.runner.doctor import Health
     from optrack.runner.request import Request
@@ -67,13 +69,17 @@ class Database:
         """Without a path: $OPTRACK_DB, then `db` in optrack.toml, then the user's data folder."""
         self.path = settings.database_path(None if path is None else fspath(path))
         self._connections = ExitStack()
-        self._store: Db | None = None
+        #: The last is the one in use. A review may still read an earlier one.
+        self._opened: list[Db] = []
         self._writable = False
 
-    def close(self) -> None:
-        """Closes the connections. A `Review` that was made before can no longer read the database."""
-        self._connections.close()
-        self._store, self._writable = None, False
+    def close(self, *, keep_reviews: bool = True) -> None:
+        """A `Review` that is still in use first reads all that it needs, unless `keep_reviews` is off."""
+        opened, self._opened, self._writable = self._opened, [], False
+        with self._connections:
+            for records in unfinished_records(self.path):
+                if records.reads(opened):
+                    records.finish() if keep_reviews else records.abandon()
 
     def __enter__(self) -> Database:
         return self
@@ -83,14 +89,25 @@ class Database:
 
     @property
     def store(self) -> Db:
-        """The connection, which optrack's own front ends hand to its readers. It is no part of the API."""
-        if self._store is None or self._store.is_outdated_copy():
-            self._store = self._connections.enter_context(open_for_reading(self.path))
-        return self._store
+        """The connection. It is no part of the API."""
+        if not self._opened or self._opened[-1].is_outdated_copy():
+            self._use(open_for_reading(self.path))
+        return self._opened[-1]
+
+    @property
+    def views(self) -> Views:
+        """What optrack's own command line and TUI show. It may change in any release."""
+        from optrack.present.views import Views
+
+        return Views(self.store)
+
+    def _use(self, connection: Db) -> None:
+        self._opened.append(self._connections.enter_context(connection))
 
     def _writing(self) -> Db:
         if not self._writable:
-            self._store, self._writable = self._connections.enter_context(open_for_writing(self.path)), True
+            self._use(open_for_writing(self.path))
+            self._writable = True
         return self.store
 
     @cached_property
@@ -549,9 +566,11 @@ class Database:
         return plan(self.store, policy)
 
     def prune(self, plan: PrunePlan, *, progress: Progress = _SILENT) -> Pruned:
-        """Drops no more than the plan says. Reviews that were made before it can no longer be read."""
+        """Drops no more than the plan says."""
         from optrack.workflows.pruning import prune
 
+        for records in unfinished_records(self.path):
+            records.finish()
         # On a full disk the file is rewritten, which no connection of ours may be open for.
         self.close()
         return prune(self.path, plan, progress.warn)

@@ -59,7 +59,8 @@ def test_every_type_in_a_public_signature_is_exported():
         for method in public_methods(exported)
     }
     # These are there for optrack's own code.
-    del signatures["Database.store"], signatures["Database.settings"], signatures["Run.traits"]
+    del signatures["Database.store"], signatures["Database.views"], signatures["Database.settings"]
+    del signatures["Run.traits"]
     lacking = {name: private.intersection(re.findall(r"\w+", text)) for name, text in signatures.items()}
     assert {name: types for name, types in lacking.items() if types} == {}
 
@@ -91,14 +92,15 @@ def test_a_database_that_is_opened_before_it_exists_sees_what_is_written_later(r
     assert (result.case.opinfo.sample, result.case.test, result.kind) == (3, "exp:float32", "mismatch")
 
 
-def test_a_review_says_when_its_database_has_been_closed(db):
-    for state in ("pass", "mismatch"):
-        store_run(db, {"exp:float32:3": state})
-    with optrack.Database("results.db") as opened:
-        review = opened.compare()
-    assert [flip.change for flip in review.flips] == ["regressed"]
-    with pytest.raises(optrack.OptrackError, match="results.db has been closed"):
-        review.attribution(*review.flips)
+def test_the_command_line_and_the_tui_never_take_the_connection():
+    taken = [
+        f"{file.name}:{node.lineno}"
+        for front_end in ("cli", "tui")
+        for file in (Path(optrack.__file__).parent / front_end).glob("*.py")
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr in ("store", "_writing", "_opened", "_db")
+    ]
+    assert taken == []
 
 
 @pytest.mark.workers

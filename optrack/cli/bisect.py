@@ -4,8 +4,7 @@ from typing import Any
 import click
 
 from optrack import Axis, Commits, Database, Inductor, Passes, Range, Stacks, Step, Toggles
-from optrack.cli.out import db_option, emit_json, json_option, print_diff, say
-from optrack.cli.progress import Reporter
+from optrack.cli.out import Messages, db_option, emit_json, json_option, print_diff, say
 from optrack.cli.run_options import SuiteCommand, options_from, pace_options, target_options
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError
 from optrack.model.text import plural
@@ -67,7 +66,7 @@ def bisect_command(case: str, db: Database, as_json: bool, **flags: Any) -> int:
     """Find the toggle, commit, stack or pass that breaks or fixes CASE. The same command again resumes."""
     axis = _axis({name: flags.pop(name) for name in (*_AXES, *_GIT_OPTIONS)})
     options = options_from({**flags, "cases": [case]})
-    finding = db.bisect(axis, options, progress=Reporter(quiet=True), on_step=_print_step)
+    finding = db.bisect(axis, options, progress=Messages(quiet=True), on_step=_print_step)
     if as_json:
         steps = [vars(step) for step in finding.steps]
         said = {name: getattr(finding, name) for name in ("culprit", "sentence", "workaround", "diff")}

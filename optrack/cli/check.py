@@ -15,7 +15,6 @@ from optrack.cli.review_text import print_review, print_standing
 from optrack.cli.run_options import SuiteCommand, options_from, run_options
 from optrack.cli.run_text import print_matrix
 from optrack.present.documents import Document, empty_comparison, review_document, standing_documents
-from optrack.present.launches import recording_note
 
 
 def print_check(db: Database, check: Check, everything: bool, as_json: bool) -> None:
@@ -26,7 +25,7 @@ def print_check(db: Database, check: Check, everything: bool, as_json: bool) -> 
     elif not as_json:
         say(f"{run.title}: {run.describe_counts()} ({run.describe_setting()})", bold=True)
         print_standing(db, run, check.standing, everything)
-        if note := recording_note(db.store, run):
+        for note in db.views.run(run).notes:
             say(note)
     if not check.review:
         say(

@@ -10,7 +10,7 @@ from optrack import Database, Diagnosis, InputError
 from optrack.cli.out import Messages, db_option, emit_json, heading, json_option, say
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK
 from optrack.model.text import plural
-from optrack.present.findings import finding_documents, finding_lines
+from optrack.present.results import finding_documents, finding_lines
 
 tickets_option = click.option("--tickets", metavar="DIR", type=Path, help="Where tickets go [optrack-tickets].")
 

@@ -7,8 +7,7 @@ from optrack.model.repro import command_line
 from optrack.model.runs import run_changes
 from optrack.present import elements
 from optrack.present.documents import run_document
-from optrack.present.findings import finding_documents, finding_lines
-from optrack.present.review import outcome_word
+from optrack.present.results import finding_documents, finding_lines, outcome_word
 
 
 @click.command()

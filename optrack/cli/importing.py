@@ -13,7 +13,7 @@ from optrack.model.selection import Covers
 from optrack.model.stack import describe_stack, parse_overrides
 from optrack.model.text import plural
 from optrack.model.variant import parse_assignment
-from optrack.present.documents import rated_run_document, run_document
+from optrack.present.documents import run_document
 
 
 def _print_run(run: Run, is_new: bool) -> None:
@@ -64,7 +64,7 @@ def import_command(
     )
     run, is_new = imported.run, imported.added
     if as_json:
-        emit_json({"runs": [rated_run_document(db.store, run)], "added": is_new})
+        emit_json({"runs": [db.views.run_document(run)], "added": is_new})
     else:
         _print_run(run, is_new)
 

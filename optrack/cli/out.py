@@ -7,12 +7,11 @@ from typing import Any
 
 import click
 
-from optrack import Database, Progress
-from optrack.model.repro import native_command, optrack_command
-from optrack.model.runs import Run
+from optrack import Database
 from optrack.model.stack import Stack
 from optrack.model.text import printable
 from optrack.present import elements
+from optrack.present.progress import Notes
 
 COLOURS = {
     **dict.fromkeys(("fail", "crash", "timeout", "regressed", "changed", "vanished", "incomplete"), "red"),
@@ -40,14 +39,9 @@ def warn(text: str) -> None:
     say(f"warning: {text}", "yellow", err=True)
 
 
-class Messages(Progress):
-    """For work that has notes and warnings, and no attempts to count."""
-
-    def note(self, text: str) -> None:
-        say(text, err=True)
-
-    def warn(self, text: str) -> None:
-        warn(text)
+class Messages(Notes):
+    def _print(self, text: str, colour: str | None = None) -> None:
+        say(text, colour, err=True)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], indent: int = 0) -> None:
@@ -93,16 +87,6 @@ def print_diff(title: str, lines: Sequence[str], whole_with: str | None) -> None
         say(f"… {len(lines) - _MOST_DIFF_LINES:,} more lines ({whole_with} shows them)")
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-#: The command gets the open database.
-db_option = click.option(
-    "--db",
-    metavar="PATH",
-    callback=lambda context, _, path: context.with_resource(Database(path)),
-    help="The database. Default: $OPTRACK_DB, optrack.toml, then the user's data folder.",
-)
-
-
 def print_stack(stack: Stack) -> None:
     table(["", ""], [(name, value) for name, value in stack.items() if value], indent=2)
 
@@ -114,6 +98,22 @@ def print_elements(record: elements.Elements) -> None:
         say(blame, indent=2)
 
 
-def print_repro(run: Run, case: str, sample: int | None = None, indent: int = 2) -> None:
-    say_command("rerun:", optrack_command(run, case if sample is None else f"{case}:{sample}"), indent)
-    say_command("or:", native_command(run, case, sample), indent)
+def print_repro(commands: Sequence[str], indent: int = 0) -> None:
+    for label, command in zip(("rerun:", "or:"), commands, strict=False):
+        say_command(label, command, indent)
+
+
+def _open(context: click.Context, _: click.Parameter, path: str | None) -> Database:
+    db = Database(path)
+    context.call_on_close(lambda: db.close(keep_reviews=False))
+    return db
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+#: The command gets the open database.
+db_option = click.option(
+    "--db",
+    metavar="PATH",
+    callback=_open,
+    help="The database. Default: $OPTRACK_DB, optrack.toml, then the user's data folder.",
+)

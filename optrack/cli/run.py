@@ -9,12 +9,9 @@ from optrack.cli.check import check_document, print_check
 from optrack.cli.out import db_option, emit_json, json_option, say, warn
 from optrack.cli.progress import Reporter
 from optrack.cli.run_options import SuiteCommand, options_from, run_options, selection_options, target_options
-from optrack.cli.run_text import gap_lines, print_matrix, print_run
-from optrack.compare.matrix import differing_cases
-from optrack.compare.stages import unsteady_kernels
+from optrack.cli.run_text import print_matrix, print_run
 from optrack.model.text import plural
 from optrack.present.documents import Document, run_document
-from optrack.present.review import advice_on
 
 
 @click.command(cls=SuiteCommand)
@@ -38,18 +35,18 @@ def run_command(resume: str | None, db: Database, as_json: bool, **flags: Any) -
             print_check(db, check, False, as_json)
         document = check_document(ended.checks[0]) if as_json else {}
     elif as_json:
-        for advice in filter(None, (line for run in made for line in (advice_on(db.store, run), *gap_lines(run)))):
+        for advice in (line for run in made for line in db.views.run(run).gaps):
             say(advice, err=True)
     else:
         for run in made:
             print_run(db, run)
     if made[1:] and as_json:
-        rows = differing_cases(db.store, made)
+        rows = db.views.matrix(made).rows
         document = {"matrix": {case: [result and result.outcome for result in row] for case, row in rows.items()}}
     elif made[1:]:
         print_matrix(db, made)
     if as_json:
-        runs = [{**run_document(run), "unsteady_kernels": unsteady_kernels(db.store, run)} for run in made]
+        runs = [{**run_document(run), "unsteady_kernels": db.views.run(run).unsteady} for run in made]
         emit_json({"runs": runs, **document})
     return ended.exit_code
 

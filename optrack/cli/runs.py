@@ -4,10 +4,10 @@ import click
 
 from optrack import Database
 from optrack.cli.out import Messages, db_option, emit_json, json_option, say, table
-from optrack.compare.rates import PassRates, pass_rates, percent, rates_by_suite
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.stack import short_value
-from optrack.present.documents import rated_run_document, run_document
+from optrack.present.documents import run_document
+from optrack.present.runs import PassRates, pass_rates, percent
 
 _STACK_COLUMNS = ("device", "torch", "triton_commit", "driver", "igc")
 
@@ -48,9 +48,9 @@ def runs_command(suites: bool, bisect_steps: bool, db: Database, as_json: bool) 
     """List the stored runs, oldest first, with their pass rates."""
     listed = db.runs(bisect_steps=bisect_steps)
     if as_json:
-        emit_json({"runs": [rated_run_document(db.store, run) for run in listed]})
+        emit_json({"runs": [db.views.run_document(run) for run in listed]})
     elif listed:
-        print_runs(listed, {run.id: rates_by_suite(db.store, run) for run in listed} if suites else None)
+        print_runs(listed, {run.id: db.views.rates_by_suite(run) for run in listed} if suites else None)
     else:
         say(f"No runs in {db.path} yet. Start with `optrack run` or `optrack import`.")
 

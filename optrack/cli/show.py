@@ -15,15 +15,14 @@ from optrack.cli.out import (
     say,
     table,
 )
-from optrack.compare.history import stored_case
-from optrack.compare.rates import pass_rates, percent, rates_by_suite
+from optrack.model.repro import repro_commands
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import describe_stack
 from optrack.model.text import hex_digest, listing
-from optrack.present.documents import details_document, rated_run_document, result_documents, run_document
-from optrack.present.findings import finding_documents, finding_lines
-from optrack.present.review import outcome_word, summarise
+from optrack.present.documents import details_document, run_document
+from optrack.present.results import finding_documents, finding_lines, outcome_word
+from optrack.present.runs import pass_rates, percent
 
 #: A run of more cases than this lists only those that did not pass.
 _SHORT_RUN = 50
@@ -36,7 +35,7 @@ def _print_run(db: Database, run: Run, listed: list[Result], everything: bool) -
         say(f"note: {note}", "yellow")
     print_stack(run.stack)
     say()
-    by_suite = rates_by_suite(db.store, run)
+    by_suite = db.views.rates_by_suite(run)
     rates = [*by_suite.items(), *([("all", pass_rates(run.counts))] if len(by_suite) != 1 else [])]
     rows = [(suite, rate.passed, rate.total, *map(percent, rate[2:])) for suite, rate in rates]
     table(("suite", "passed", "total", "pass rate", "without xfail"), rows)
@@ -45,13 +44,14 @@ def _print_run(db: Database, run: Run, listed: list[Result], everything: bool) -
         shown = [result for result in listed if result.bad or result.flaky or result.outcome == "xpass"]
     if shown:
         say()
-        cells = [(r.case, outcome_word(r), f"{r.ms / 1000:.2f}", summarise(db.store, r)) for r in shown]
+        pairs = zip(shown, db.views.rows(shown), strict=True)
+        cells = [(row.case, row.outcome, f"{result.ms / 1000:.2f}", row.summary) for result, row in pairs]
         table(("case", "outcome", "seconds", "detail"), cells)
     if len(shown) < len(listed):
         say(f"+{len(listed) - len(shown):,} that passed, were skipped or failed as expected (--all lists them)")
     if bad := next((result for result in listed if result.bad), None):
         say()
-        print_repro(run, bad.case, bad.sample, indent=0)
+        print_repro(repro_commands(run, bad))
 
 
 def _print_case(db: Database, run: Run, result: Result) -> None:
@@ -74,7 +74,7 @@ def _print_case(db: Database, run: Run, result: Result) -> None:
     if detail.elements:
         print_elements(detail.elements)
     say()
-    print_repro(run, result.case, result.sample, indent=0)
+    print_repro(repro_commands(run, result))
 
 
 @click.command()
@@ -89,10 +89,10 @@ def show_command(run: str, case: str | None, everything: bool, db: Database, as_
     listed = db.results(shown, case)
     single = listed[0] if case and len(listed) == 1 else None
     if as_json:
-        documents = result_documents(db.store, listed)
+        documents = db.views.result_documents(listed)
         if single:
             documents[0].update(details_document(shown, single, db.details(shown, single)))
-        emit_json({"run": rated_run_document(db.store, shown), "results": documents})
+        emit_json({"run": db.views.run_document(shown), "results": documents})
     elif single:
         _print_case(db, shown, single)
     else:
@@ -106,15 +106,15 @@ def show_command(run: str, case: str | None, everything: bool, db: Database, as_
 @json_option
 def history_command(case: str, bisect_steps: bool, db: Database, as_json: bool) -> None:
     """Show CASE in every run that has it, oldest first, with what changed from each run to the next."""
-    case, entries = stored_case(db.store, case), db.history(case, bisect_steps=bisect_steps)
+    case, entries = db.views.case_named(case), db.history(case, bisect_steps=bisect_steps)
     found = db.findings(case)
     if as_json:
-        documents = result_documents(db.store, [result for _, result in entries])
+        documents = db.views.result_documents([result for _, result in entries])
         pairs = zip(entries, documents, strict=True)
         history = [{"run": run_document(run), "result": r} for (run, _), r in pairs]
         emit_json({"case": case, "history": history, "findings": finding_documents(found)})
         return
-    rows = []
+    rows, said = [], db.views.rows([result for _, result in entries])
     for n, (run, result) in enumerate(entries):
         if n:
             changes = run_changes(entries[n - 1][0], run)
@@ -122,9 +122,7 @@ def history_command(case: str, bisect_steps: bool, db: Database, as_json: bool) 
         else:
             context = f"{describe_stack(run.stack)}; {run.variant.describe()}"
         error = None if result.error_ratio is None else f"{result.error_ratio:.3g}"
-        rows.append(
-            (run.id, run.label, run.started[:10], outcome_word(result), error, summarise(db.store, result), context)
-        )
+        rows.append((run.id, run.label, run.started[:10], said[n].outcome, error, said[n].summary, context))
     say(case, bold=True)
     table(("run", "label", "date", "outcome", "error/tol", "detail", "what changed"), rows)
     for saved, line in zip(found, finding_lines(found), strict=True):

@@ -1,14 +1,15 @@
 """Says, from the runs already stored, which of the things that changed a flip follows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast, get_args
 
 from optrack.backends.variables import is_read_below_triton
-from optrack.compare.history import findings_on, result_in
+from optrack.compare.history import findings_among, result_in
 from optrack.model.cases import Case
 from optrack.model.crossing import Part
+from optrack.model.findings import SavedFinding
 from optrack.model.flips import Flip, inputs_differ
 from optrack.model.repro import optrack_command
 from optrack.model.results import Result
@@ -16,7 +17,7 @@ from optrack.model.runs import Run, possible_causes, run_changes
 from optrack.model.stack import LAYER_OF, LAYERS, is_imported_file, short_value
 from optrack.model.text import listing
 from optrack.model.variant import Variant
-from optrack.store import results, runs
+from optrack.store import findings, results, runs
 from optrack.store.database import Db
 
 #: One factor for all the imported files that were edited.
@@ -46,13 +47,8 @@ class Attribution:
     next_run: str | None = None
 
 
-@dataclass(frozen=True)
-class MixedRuns:
-    """The other runs that hold only values of two runs, and so can be evidence on any of their flips."""
-
-    runs: list[Run]
-    #: By run id: for each factor, whether that run has the new value.
-    sides: dict[int, dict[str, bool]]
+#: For each case, by run id: the factors that the run rules out.
+RuledOut = Mapping[str, Mapping[int, set[str]]]
 
 
 def _factor_of(change: str) -> str:
@@ -128,49 +124,52 @@ def _side_taken(run: Run, base: Run, new: Run, factors: list[str]) -> dict[str, 
     return {factor: factor in from_base for factor in factors}
 
 
-def mixed_runs(db: Db, base: Run, new: Run) -> MixedRuns:
+def _mixed_runs(db: Db, base: Run, new: Run) -> list[tuple[Run, dict[str, bool]]]:
+    """The other runs that hold only values of these two, and so can be evidence on any of their flips."""
     factors = factors_between(base, new)
-    others = [run for run in runs.listed(db, with_bisect_steps=True) if run.id not in (base.id, new.id)]
-    sides = {run.id: side for run in others if (side := _side_taken(run, base, new, factors))}
-    return MixedRuns([run for run in others if run.id in sides], sides)
+    others = (run for run in runs.listed(db, with_bisect_steps=True) if run.id not in (base.id, new.id))
+    return [(run, sides) for run in others if (sides := _side_taken(run, base, new, factors))]
 
 
-def _evidence(db: Db, flips: Sequence[Flip], mixed: MixedRuns) -> dict[str, dict[int, set[str]]]:
-    """For each case, by run id: the factors that the run rules out."""
+def ruled_out(db: Db, base: Run, new: Run, flips: Sequence[Flip]) -> RuledOut:
     telling = {
         f.case: (f.before, f.after) for f in flips if f.before and f.after and _state(f.before) != _state(f.after)
     }
     whole_tests = [case for case in telling if case.is_whole_test]
     evidence: dict[str, dict[int, set[str]]] = defaultdict(dict)
-    for run in mixed.runs:
+    mixed = db.remembered(f"mixes of {base.key} and {new.key}", lambda: _mixed_runs(db, base, new))
+    for run, sides in mixed:
         found = [*results.of_cases(db, run.id, telling), *(result_in(db, run, case) for case in whole_tests)]
         for result in filter(None, found):
             before, after = telling[result.case]
             other_inputs = inputs_differ(before, result) and inputs_differ(after, result)
             if not result.flaky and not other_inputs and _state(result) in (_state(before), _state(after)):
                 flipped = _state(result) == _state(after)
-                evidence[result.case][run.id] = {name for name, new in mixed.sides[run.id].items() if new != flipped}
+                evidence[result.case][run.id] = {name for name, is_new in sides.items() if is_new != flipped}
     return evidence
 
 
-def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRuns) -> Attribution:
+def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip]) -> Attribution:
+    return weigh(base, new, flips, ruled_out(db, base, new, flips), findings.listed(db))
+
+
+def weigh(base: Run, new: Run, flips: Sequence[Flip], known: RuledOut, saved: Sequence[SavedFinding]) -> Attribution:
     """Of a cluster, or of one flip. Every member's history is evidence, and members that disagree are told apart."""
     factors = factors_between(base, new)
     if not factors:
         return Attribution((), _no_change(base, new))
     first = flips[0]
-    in_base = first.before and result_in(db, base, first.before.case)
     # If the suite was edited and nothing else, that is where a new test came from.
-    if not in_base and first.case.is_test and factors != ["suite"] and not base.traits.imported:
+    if not first.before and first.case.is_test and factors != ["suite"] and not base.traits.imported:
         settle = f"{optrack_command(new, first.case)}  # on the stack of {base.title}" if first.alarming else None
         return Attribution(
             tuple(factors), f"This case is not in {base.title}, so it may have been the same there.", settle
         )
     cases_by_suspects: dict[tuple[str, ...], list[str]] = defaultdict(list)
     witnesses: set[int] = set()
-    for case, ruled_out in _evidence(db, flips, mixed).items():
+    for case in (flip.case for flip in flips if flip.case in known):
         suspects = set(factors)
-        for run_id, cleared in ruled_out.items():
+        for run_id, cleared in known[case].items():
             witnesses |= {run_id} if suspects & cleared else set()
             suspects -= cleared
         if len(suspects) < len(factors):
@@ -192,7 +191,7 @@ def attribute(db: Db, base: Run, new: Run, flips: Sequence[Flip], mixed: MixedRu
     if len(left) == 1:
         why = _only_change(base, new) if len(factors) == 1 else evidence
         return Attribution(left, f"Follows {name_of(left[0], base, new)} ({why}).")
-    if crossed := _after_crossing(db, base, new, flips, left):
+    if crossed := _after_crossing(saved, base, new, flips, left):
         return crossed
     sentence = f"Could be {_joined(left, 'or', base, new)}; the stored runs cannot tell."
     return Attribution(left, sentence, _settling_run(base, new, flips[0].case, left))
@@ -210,8 +209,10 @@ def _parts_of(factor: str, factors: Sequence[str]) -> set[Part]:
     return {"runtime"} if factor in ("driver", "oneapi", "os", "device") else {"triton"}
 
 
-def _after_crossing(db: Db, base: Run, new: Run, flips: Sequence[Flip], left: tuple[str, ...]) -> Attribution | None:
-    found = findings_on(db, new, [flip.after for flip in flips if flip.after], base)
+def _after_crossing(
+    stored: Sequence[SavedFinding], base: Run, new: Run, flips: Sequence[Flip], left: tuple[str, ...]
+) -> Attribution | None:
+    found = findings_among(stored, new, [flip.after for flip in flips if flip.after], base)
     crossed = [saved for saved in found if saved.question == "layer" and isinstance(saved.finding.culprit, list)]
     parts = {part for saved in crossed for part in cast(list[str], saved.finding.culprit)}
     factors = factors_between(base, new)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
 
 from optrack.model.cases import Case
 from optrack.model.flips import Change, Flip
@@ -30,13 +32,19 @@ class Cluster:
     first_diff: str | None = None
 
     @property
+    def worsening(self) -> str:
+        """Why it fails the check although the failure is not new. Empty for most."""
+        name = worse.name if (worse := self.flips[0].worse) else ""
+        return "not shown to be gone" if name == "stands" else name
+
+    @property
     def title(self) -> str:
         reason = ": ".join(filter(None, [self.symptom, self.cause]))
         reason = f"was {reason}" if self.change == "fixed" and reason else reason
         first = self.flips[0]
         if first.worse:
             ticket = f" (known issue {first.lapsed.issue})" if first.lapsed else ""
-            reason = ", ".join(filter(None, [f"{first.worse.name}{ticket}", reason]))
+            reason = ", ".join(filter(None, [f"{self.worsening}{ticket}", reason]))
         return f"{plural(len(self.flips), 'case')} {self.change}" + (f", {reason}" if reason else "")
 
 
@@ -57,17 +65,18 @@ def _symptom(flip: Flip) -> str:
 
 def cluster(db: Db, flips: Sequence[Flip], first_diffs: Mapping[str, str | None]) -> list[Cluster]:
     """In the flips' own order of severity, and within it the largest first."""
-    groups: dict[tuple[bool, Change, str, int | None, str | None, object, object], list[Flip]] = defaultdict(list)
+    groups: dict[tuple[bool, Change, str, int | None, str | None, object], list[Flip]] = defaultdict(list)
     for flip in flips:
         cause_id = None if flip.change == "vanished" else flip.subject.cause_id
         worse = flip.worse and (flip.worse.name, flip.lapsed and flip.lapsed.issue)
-        ticket = flip.known and flip.known.issue
-        groups[flip.blocking, flip.change, _symptom(flip), cause_id, first_diffs[flip.case], ticket, worse].append(flip)
+        # A cluster has one attribution, so its flips have to start from the same run.
+        rest = flip.known and flip.known.issue, worse, flip.since and flip.since.key
+        groups[flip.blocking, flip.change, _symptom(flip), cause_id, first_diffs[flip.case], rest].append(flip)
     causes = interned.phrases(db, (key[3] for key in groups))
     rank = {severity: n for n, severity in enumerate(dict.fromkeys(key[:2] for key in groups))}
     clusters = [
         Cluster(change, symptom, causes[cause_id], blocking, members[0].known, members, first_diff)
-        for (blocking, change, symptom, cause_id, first_diff, *_), members in groups.items()
+        for (blocking, change, symptom, cause_id, first_diff, _), members in groups.items()
     ]
     return sorted(clusters, key=lambda c: (rank[c.blocking, c.change], -len(c.flips)))
 
@@ -86,18 +95,28 @@ def _coordinates(case: Case, params: Mapping[str, Mapping[str, str]]) -> dict[st
     return {f"parameter {n}": value for n, value in enumerate(values.split("-"), start=1)} if values else {}
 
 
-def traits(db: Db, run_id: int, cases: Sequence[Case]) -> list[str]:
+class Families(NamedTuple):
+    """The other cases of the same ops or test functions."""
+
+    #: By family, those that pass.
+    passing: Mapping[str, Sequence[Case]]
+    params: Mapping[str, Mapping[str, str]]
+
+
+def families_of(db: Db, run_id: int, cases: Sequence[Case]) -> Families:
+    passing = {
+        family: [result.case for result in results.starting_with(db, run_id, family) if result.clean_pass]
+        for family in set(map(_family, cases))
+    }
+    return Families(passing, results.params(db, chain(cases, *passing.values())) if any(passing.values()) else {})
+
+
+def traits(cases: Sequence[Case], families: Families) -> list[str]:
     """Such as "float64 only". A value counts when changing it alone, and nothing else, leads to a pass."""
-    members = set(cases)
-    neighbours = [
-        result.case
-        for family in {_family(case) for case in cases}
-        for result in results.starting_with(db, run_id, family)
-        if result.clean_pass and result.case not in members
-    ]
+    members, params = set(cases), families.params
+    neighbours = [c for family in set(map(_family, cases)) for c in families.passing[family] if c not in members]
     if not neighbours:
         return []
-    params = results.params(db, [*cases, *neighbours])
     inside, outside = ([(_family(c), _coordinates(c, params)) for c in group] for group in (cases, neighbours))
     found = []
     for name in inside[0][1]:

@@ -8,7 +8,7 @@ from typing import Any
 from optrack.backends.pipeline import PIPELINE
 from optrack.backends.spirv_tools import gist_of, too_old
 from optrack.compare import stages
-from optrack.compare.attribution import Attribution, attribute, mixed_runs
+from optrack.compare.attribution import Attribution, attribute
 from optrack.compare.history import findings_on, result_in
 from optrack.compare.judging import Judge
 from optrack.config import settings
@@ -184,7 +184,7 @@ def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -
         passing_that_differ=spread.differing_at[first or ""],
         passing=spread.passing,
         elements=interned.detail(db, after).elements or interned.detail(db, before).elements,
-        attribution=attribute(db, base, new, [flip], mixed_runs(db, base, new)) if flip else None,
+        attribution=attribute(db, base, new, [flip]) if flip else None,
         diff=stage_diff(
             *stages.reached_by_both(before, after, old, now), stage or first or "", tool_folders(new, base)
         ),

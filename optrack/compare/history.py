@@ -130,10 +130,14 @@ def _is_about(saved: SavedFinding, run: Run, result: Result, base: Run | None) -
 
 
 def findings_on(db: Db, run: Run, failures: Sequence[Result], base: Run | None = None) -> list[SavedFinding]:
+    return findings_among(findings.listed(db), run, failures, base)
+
+
+def findings_among(
+    stored: Sequence[SavedFinding], run: Run, failures: Sequence[Result], base: Run | None = None
+) -> list[SavedFinding]:
     """For each case, the newest answer to each question, unless only an older one has a culprit."""
-    if not failures:
-        return []
-    stored = sorted(findings.listed(db), key=lambda saved: saved.finding.culprit is not None)
+    stored = sorted(stored, key=lambda saved: saved.finding.culprit is not None)
     # A whole test's are under the sample that it stopped at.
     names = {name for saved in stored for name in (saved.case, saved.case.test)}
     by_case = {result.where: result for result in failures if result.case in names}

@@ -91,8 +91,3 @@ def describe_since(before: Run, run: Run) -> str:
     values = ", ".join(f"{name} {short_value(name, changes[name][1])}" for name in fields)
     name = replace(run, label=None).title
     return f"{values} ({name})" if values else f"{name}, on an unchanged stack"
-
-
-def troubled_results(db: Db, run: Run) -> list[Result]:
-    """Those that are bad or flaky."""
-    return results.troubled(db, run.id)

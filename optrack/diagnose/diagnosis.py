@@ -35,7 +35,7 @@ from optrack.model.results import WRONG_VALUES
 from optrack.model.secrets import is_secret
 from optrack.model.selection import Selection, Selector
 from optrack.model.variant import Variant
-from optrack.present.findings import TITLES
+from optrack.present.results import TITLES
 from optrack.present.review import Review
 from optrack.present.ticket import REDUCED
 from optrack.runner.request import Request, request_of

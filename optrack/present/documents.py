@@ -1,12 +1,11 @@
 """The JSON forms of runs, results and comparisons. Fields are added, never renamed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
 from optrack.compare.history import ResultDetails
-from optrack.compare.rates import pass_rates, rates_by_suite
 from optrack.compare.standing import Standing
 from optrack.compare.statistics import KernelComparison, KernelListing
 from optrack.compare.tickets import Ticket
@@ -14,15 +13,14 @@ from optrack.model.kernel_changes import spills
 from optrack.model.kernels import Stats
 from optrack.model.known import KnownIssue
 from optrack.model.repro import repro_commands
-from optrack.model.results import OUTCOMES, Mismatch, Result
+from optrack.model.results import OUTCOMES, Detail, Inputs, Mismatch, Result
 from optrack.model.runs import Run
 from optrack.model.text import hex_digest
 from optrack.present import statistics
-from optrack.present.findings import finding_documents
 from optrack.present.known import state_line
+from optrack.present.results import finding_documents
 from optrack.present.review import Review
-from optrack.store import interned
-from optrack.store.database import Db
+from optrack.present.runs import PassRates, pass_rates
 
 Document = dict[str, Any]
 #: Attribution reads a case's whole history, so it is given for this many clusters.
@@ -58,9 +56,9 @@ def _mismatch(figures: Mismatch | None) -> Document | None:
     return dict(zip(("count", "total", "max_abs", "max_rel"), figures, strict=True)) if figures else None
 
 
-def result_documents(db: Db, results: Sequence[Result]) -> list[Document]:
-    details = interned.details(db, (result.detail_id for result in results))
-    inputs = interned.inputs(db, (result.inputs_id for result in results))
+def result_documents(
+    results: Sequence[Result], details: Mapping[int | None, Detail], inputs: Mapping[int | None, Inputs]
+) -> list[Document]:
     documents = []
     for result in results:
         op, dtype, sample = result.case.opinfo or (None, None, None)
@@ -156,6 +154,8 @@ def review_document(review: Review) -> Document:
                 "blocking": flip.blocking,
                 "worse": flip.worse and flip.worse.name,
                 "lapsed": flip.lapsed and flip.lapsed.issue,
+                "since": flip.since and flip.since.title,
+                "found_in": flip.found_in and flip.found_in.title,
                 "kind": flip.subject.kind,
                 "inputs_differ": flip.inputs_differ,
                 "attempts": flip.after.attempts if flip.after else 0,
@@ -235,8 +235,8 @@ def kernel_comparison_document(comparison: KernelComparison) -> Document:
     }
 
 
-def rated_run_document(db: Db, run: Run) -> Document:
-    by_suite = {suite: rates._asdict() for suite, rates in rates_by_suite(db, run).items()}
+def rated_run_document(run: Run, rates_by_suite: Mapping[str, PassRates]) -> Document:
+    by_suite = {suite: rates._asdict() for suite, rates in rates_by_suite.items()}
     return {**run_document(run), "pass_rates": {**pass_rates(run.counts)._asdict(), "suites": by_suite}}
 
 

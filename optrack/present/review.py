@@ -2,27 +2,26 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from optrack.compare import stages
-from optrack.compare.attribution import Attribution, MixedRuns, attribute, mixed_runs
-from optrack.compare.clusters import Cluster, cluster, traits
-from optrack.compare.comparison import Comparison, default_base, failed_checks
-from optrack.compare.history import findings_on
-from optrack.compare.standing import FixedIssue, Standing, fixed_issues, standing_failures
-from optrack.compare.statistics import KernelComparison, compare_kernels
+from optrack.compare.attribution import Attribution, weigh
+from optrack.compare.clusters import Cluster, traits
+from optrack.compare.comparison import Comparison
+from optrack.compare.history import findings_among
+from optrack.compare.standing import FixedIssue, Standing
+from optrack.compare.statistics import KernelComparison
 from optrack.model.findings import SavedFinding
 from optrack.model.flips import Flip
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change
 from optrack.model.stack import import_changes, known_for_one, stack_changes
-from optrack.model.text import first_line, listing, plural
-from optrack.present.findings import finding_lines
-from optrack.present.launches import quick_notes, recording_note
+from optrack.model.text import listing, plural
+from optrack.present.records import Records
+from optrack.present.results import summarise
+from optrack.present.runs import quick_notes
 from optrack.present.statistics import slowdown_notes, time_lines
-from optrack.store import interned, results, runs
 from optrack.store.database import Db
 
 _MOST_NAMED = 10
@@ -46,22 +45,26 @@ class FlipRow(NamedTuple):
         return self.transition, self.summary, f"first diff: {self.first_diff}" if self.first_diff else ""
 
 
-def _state(result: Result | None) -> str:
+def _state(result: Result | None, elsewhere: Run | None) -> str:
+    """A side that comes from neither of the two runs names its own."""
+    where = f" in {replace(elsewhere, label=None).title}" if elsewhere else ""
     if result is None:
-        return "absent"
-    return (result.symptom if result.bad else result.outcome) + " (flaky)" * bool(result.flaky)
+        return f"absent{where}"
+    return (result.symptom if result.bad else result.outcome) + " (flaky)" * bool(result.flaky) + where
 
 
 @dataclass(frozen=True)
 class Review:
-    """Each part is worked out when it is first asked for."""
+    """A comparison with all that is said about it. It stays usable after its database is closed or pruned."""
 
-    db: Db
+    db: InitVar[Db]
     comparison: Comparison
     #: It is shown by the check that made it, which shows its other runs too.
     of_check: bool = False
-    #: By the base and the newest run's id, since a run that settles an attribution may arrive while the TUI shows this.
-    _mixed_runs: dict[tuple[str, int], MixedRuns] = field(default_factory=dict, init=False, compare=False)
+    records: Records = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self, db: Db) -> None:
+        object.__setattr__(self, "records", Records(db, self.comparison, self.of_check))
 
     @property
     def base(self) -> Run:
@@ -80,22 +83,18 @@ class Review:
     def exit_code(self) -> int:
         return self.comparison.exit_code
 
-    @cached_property
+    @property
     def clusters(self) -> list[Cluster]:
-        return cluster(self.db, self.flips, self.first_diffs)
+        return self.records.clusters
 
-    @cached_property
+    @property
     def failed_checks(self) -> list[Run]:
-        return [] if self.of_check else failed_checks(self.db, self.new, self.comparison.limits)
-
-    @cached_property
-    def kernel_comparison(self) -> KernelComparison:
-        return self.comparison.kernels or compare_kernels(self.db, self.base, self.new)
+        return [run for _, run in self.records.failed_checks]
 
     @property
     def kernels(self) -> KernelComparison | None:
         """None unless both runs have kernel statistics."""
-        return None if self.kernel_comparison.lacking else self.kernel_comparison
+        return None if self.records.kernels.lacking else self.records.kernels
 
     @cached_property
     def verdict(self) -> str:
@@ -136,14 +135,14 @@ class Review:
         warnings = {w: [run.title for run in (base, new) if w in run.warnings] for w in (*base.warnings, *new.warnings)}
         remarks = dict.fromkeys(f"{run.title}: {run.note}" for run in (base, new) if run.note)
         notes = [
-            f"The last check failed in {r.title}: `optrack flips {self._base_id(r)} {r.id}`."
-            for r in self.failed_checks
+            f"The last check failed in {r.title}: `optrack flips {its_base.id} {r.id}`."
+            for its_base, r in self.records.failed_checks
         ]
         notes += [*remarks, *(f"{' and '.join(titles)}: {warning}" for warning, titles in warnings.items())]
-        notes += quick_notes(new, bool(comparison.limits)) + self._selection_notes() + self._gap_notes()
+        notes += quick_notes(new, bool(comparison.limits)) + self._selection_notes() + self._waiver_and_limit_notes()
         if (base.options.timed or new.options.timed) and not self.kernels:
-            notes += [f"{line}." for line in time_lines(self.kernel_comparison)]
-        notes += filter(None, [recording_note(self.db, new) if not new.options.quick else None])
+            notes += [f"{line}." for line in time_lines(self.records.kernels)]
+        notes += filter(None, [self.records.recording_note if not new.options.quick else None])
         if comparison.blocking and (reason := comparison.why_no_verdict()):
             notes.append(f"{reason[0].upper()}{reason[1:]}.")
         if base.id == new.id:
@@ -159,7 +158,7 @@ class Review:
         toggled = same_stack and base.variant.changes_to(new.variant)
         if same_stack and not toggled and new.purpose == "check" and base.id != new.id:
             notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")
-        if toggled and not comparison.flips and (evidence := stages.no_effect(self.db, base, new)):
+        if toggled and (evidence := self.records.no_effect):
             notes.append(f"The toggles had no effect: {evidence}.")
         if comparison.other_inputs:
             notes.append(f"{plural(comparison.other_inputs, 'case')} had other inputs in the two runs.")
@@ -168,22 +167,12 @@ class Review:
         notes += [f"{run.title}: {run.options.coverage}" for run in (base, new) if run.options.coverage]
         return notes + ([new.options.confirmation] if new.options.confirmation else [])
 
-    def _base_id(self, check: Run) -> int:
-        return default_base(self.db, check).id
-
-    def _gap_notes(self) -> list[str]:
-        comparison, notes = self.comparison, []
-        for title, gaps in (("Unproven", comparison.unproven), ("Standing gap", comparison.standing_gaps)):
-            by_reason = defaultdict(list)
-            for gap in gaps:
-                by_reason[gap.reason.rstrip(".")].append(gap.subject)
-            notes += [
-                f"{title}: {listing(subjects, _MOST_NAMED)} ({reason})." for reason, subjects in by_reason.items()
-            ]
+    def _waiver_and_limit_notes(self) -> list[str]:
+        comparison = self.comparison
         by_ticket = defaultdict(list)
         for case in comparison.newly_waived:
             by_ticket[comparison.waived[case].issue].append(case)
-        notes += [
+        notes = [
             f"{ticket} covers for the first time: {listing(cases, _MOST_NAMED)}." for ticket, cases in by_ticket.items()
         ]
         return notes + (
@@ -206,58 +195,49 @@ class Review:
                     )
         return notes
 
-    @cached_property
+    @property
     def first_diffs(self) -> dict[str, str | None]:
-        return stages.first_diffs(self.db, self.flips)
+        return self.records.first_diffs
 
-    @cached_property
+    @property
     def standing(self) -> list[Standing]:
         """Bad or flaky in the new run, and not a flip."""
-        flipped = {flip.case for flip in self.flips}
-        lone = {result.case for result in self.comparison.lone_failures}
-        return standing_failures(self.db, self.new, flipped | lone)
+        return self.records.standing
 
-    @cached_property
+    @property
     def fixed_issues(self) -> list[FixedIssue]:
-        return fixed_issues(self.db, self.new)
+        return self.records.fixed_issues
 
     def traits(self, group: Cluster) -> list[str]:
         """What sets the cluster's cases apart from those that pass."""
         if group.change in ("vanished", "drift"):
             return []
-        run = self.base if group.change == "fixed" else self.new
-        return traits(self.db, run.id, [flip.case for flip in group.flips])
+        return traits([flip.case for flip in group.flips], self.records.families(group.flips)[group.change == "fixed"])
 
     def attribution(self, *flips: Flip) -> Attribution:
         """Which of the differences between the two runs these flips follow."""
         # What is expected of a case may go back to before the base.
         base = flips[0].since or self.base
-        if (key := (base.uid, runs.newest_id(self.db))) not in self._mixed_runs:
-            self._mixed_runs[key] = mixed_runs(self.db, base, self.new)
-        found = attribute(self.db, base, self.new, flips, self._mixed_runs[key])
+        found = weigh(base, self.new, flips, self.records.ruled_out(flips), self.records.findings())
         return replace(found, sentence=f"Since {base.title}: {found.sentence}") if base.uid != self.base.uid else found
 
     def findings(self, *flips: Flip) -> list[SavedFinding]:
         """What searches have found out about the side of these flips that fails."""
+        stored = self.records.findings()
         failing = [flip.after for flip in flips if flip.after and flip.after.bad]
         fixed = [flip.before for flip in flips if flip.before and flip.change == "fixed"]
-        return findings_on(self.db, self.new, failing, self.base) + findings_on(self.db, self.base, fixed)
-
-    def finding_lines(self, *flips: Flip) -> list[str]:
-        """The same in words. Of several flips, each line names its case."""
-        return finding_lines(self.findings(*flips), with_case=len(flips) > 1)[:_MOST_NAMED]
+        return findings_among(stored, self.new, failing, self.base) + findings_among(stored, self.base, fixed)
 
     def row(self, flip: Flip) -> FlipRow:
         """The flip in words, as a row of a table."""
-        return FlipRow(
-            flip.case, _state(flip.before), _state(flip.after), self.summary(flip), self.first_diffs[flip.case]
-        )
+        before, after = _state(flip.before, flip.since), _state(flip.after, flip.found_in)
+        return FlipRow(flip.case, before, after, self.summary(flip), self.first_diffs[flip.case])
 
     def summary(self, flip: Flip) -> str:
         """One line on a flip: its figures, how often it fails, and whether its inputs differ."""
         if flip.change == "drift" and flip.before and flip.after:
             return f"error {_share(flip.before.error_ratio)} → {_share(flip.after.error_ratio)} of tolerance"
-        line = summarise(self.db, flip.subject)
+        line = summarise(flip.subject, self.records.detail(flip.subject))
         line = f"was: {line}" if line and flip.subject is not flip.after else line
         return "; ".join(
             filter(None, [line, flip.worse and flip.worse.detail, "inputs differ" if flip.inputs_differ else ""])
@@ -275,36 +255,3 @@ def _failure_word(flip: Flip) -> str:
 
 def _share(ratio: float | None) -> str:
     return "unknown" if ratio is None else f"{ratio:.1%}"
-
-
-def summarise(db: Db, result: Result) -> str:
-    """One line on a result."""
-    detail = interned.detail(db, result)
-    parts = [] if result.sample is None else [f"sample {result.sample}"]
-    if mismatch := detail.mismatch:
-        parts.append(mismatch.describe())
-    elif detail.message:
-        parts.append(first_line(detail.message, 120))
-    if result.order_dependent:
-        parts.append("passes alone, fails after other cases in the same process")
-    elif result.attempts > 1 and result.bad:
-        parts.append(f"failed {result.bad_attempts} of {result.attempts} attempts")
-    elif result.flaky:
-        parts.append("passed only on a retry")
-    return "; ".join(parts)
-
-
-def outcome_word(result: Result | None) -> str:
-    if result is None:
-        return "absent"
-    return result.outcome + (f" ({result.kind})" if result.kind else "") + (" flaky" if result.flaky else "")
-
-
-def advice_on(db: Db, run: Run) -> str | None:
-    """Why the run has no verdict, and what to do about it."""
-    reason = run.why_no_verdict()
-    if reason and not run.complete:
-        return f"No verdict: {reason}\nFinish it with `optrack run --resume {run.id}`."
-    skipped = results.of_run(db, run.id) if reason else []
-    why = f" The first says: {summarise(db, skipped[0])}" if skipped else ""
-    return reason and f"No verdict: {reason}.{why}"

@@ -10,9 +10,9 @@ from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import describe_stack, stack_changes
 from optrack.model.text import clipped
 from optrack.present import elements
-from optrack.present.findings import TITLES, finding_text
 from optrack.present.machine import machine_sections
 from optrack.present.markdown_syntax import code, fenced, inline, table
+from optrack.present.results import TITLES, finding_text
 from optrack.store import interned
 from optrack.store.database import Db
 

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 from optrack import Database, Options
-from optrack.compare.history import result_in
 from optrack.compare.tickets import Ticket
 from optrack.model.errors import EXIT_BAD, InputError
 from optrack.model.options import parse_duration
@@ -268,7 +267,7 @@ class Actions:
 
     def copy_native(self, selected: SelectedCases) -> None:
         def command() -> str:
-            result = result_in(self.tui.workspace.db.store, selected.run, selected.cases[0])
+            result = self.tui.workspace.db.views.result_in(selected.run, selected.cases[0])
             return native_command(selected.run, selected.cases[0], result and result.sample)
 
         self.page.fetch("copy", command, self.tui.copy)

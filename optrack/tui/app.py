@@ -95,7 +95,7 @@ class OptrackApp(App[None]):
     def close(self) -> None:
         """After the screen has gone. No job outlives the TUI."""
         self.stop_jobs()
-        self.workspace.db.close()
+        self.workspace.db.close(keep_reviews=False)
 
     @property
     def page(self) -> Page:
@@ -114,10 +114,6 @@ class OptrackApp(App[None]):
     @property
     def busy(self) -> bool:
         return any(page.pending for page in self.pages)
-
-    def delay_update(self, delay: float = 0.01) -> None:
-        # Textual holds back a screen that is switched to for 50 ms, which is all the time that a key has.
-        super().delay_update(delay)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "command_palette" or self.screen is self.page
@@ -150,14 +146,10 @@ class OptrackApp(App[None]):
 
     def set_pair(self, pair: Pair) -> None:
         self.workspace.pair = pair
-        self.release_flips()
-        self.page.load_if_changed()
-
-    def release_flips(self) -> None:
-        self.workspace.release_flips()
         for page in self.pages:
-            page.release_flips()
+            page.forget_pair()
             page.loaded_for = None
+        self.page.load_if_changed()
 
     def show_flips(self, pair: Pair) -> None:
         self.set_pair(pair)

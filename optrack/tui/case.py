@@ -4,7 +4,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 
-from optrack.compare.history import case_history, result_in
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.tui.history_strip import HistoryStrip
@@ -67,13 +66,13 @@ class CasePage(Page):
         self.stage = None
 
         def read() -> tuple[list[tuple[Run, Result]], list[Paragraph], str]:
-            history, result = case_history(db.store, case), result_in(db.store, run, case)
+            history, result = db.views.history(case), db.views.result_in(run, case)
             if result is None:
                 return history, [[(f"{run.title} has no result for this case.", "")]], ""
-            details = db.details(run, result)
-            lines = describe_result(db, run, result, details, base)
+            view = db.views.result(run, result, base)
+            lines = describe_result(run, result, view)
             lines += section(f"Since {base.title}", differences(base, run)) if base else []
-            return history, lines, details.log or details.message
+            return history, lines, view.details.log or view.details.message
 
         def show(found: tuple[list[tuple[Run, Result]], list[Paragraph], str]) -> None:
             self.strip.show_history(found[0], run)

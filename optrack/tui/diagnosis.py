@@ -117,7 +117,7 @@ class DiagnosisPage(Page):
         self.rows.refresh()
         self._show_current()
 
-    def release_flips(self) -> None:
+    def forget_pair(self) -> None:
         self.cancel_queries("failures")
         self._missing = ""
         self._list(None, Failures(), "Comparing…")

@@ -1,16 +1,15 @@
 """A review's header, and the detail of a flip or a cluster."""
 
 from optrack import Database
-from optrack.compare import explain
 from optrack.compare.clusters import Cluster
-from optrack.compare.history import case_history
 from optrack.model.errors import EXIT_BAD, EXIT_OK
-from optrack.model.flips import Flip
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
+from optrack.model.verdict import Gap
 from optrack.present import statistics
 from optrack.present.review import Review
+from optrack.present.sections import ClusterView, FlipsView, GapsView
 from optrack.tui.result_text import brief_findings, differences, evidence, fact, facts, outcome, repro
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, state_of, tile
 
@@ -18,7 +17,6 @@ from optrack.tui.styles import SIGNS, Line, Paragraph, Span, state_of, tile
 _MOST_FOR_TRAITS = 2_000
 #: How many runs on either side of the new one the detail shows.
 _HISTORY = 10
-_MOST_FINDINGS = 10
 
 
 def header(base: Run | None, new: Run, *verdict: Line) -> list[Line]:
@@ -50,60 +48,73 @@ def style_of_cluster(group: Cluster) -> str:
     return "bad" if group.blocking else "dim" if group.known or style == "bad" else style
 
 
-def _why(review: Review, flip: Flip, *others: Flip) -> list[Line]:
-    base, new = review.base, review.new
-    attribution = None if flip.change == "flaky" else review.attribution(flip, *others)
+def style_of_gaps(view: GapsView) -> str:
+    return "warn" if view.withholds_verdict else "dim"
+
+
+def _why(db: Database, view: FlipsView, base: Run, new: Run) -> list[Line]:
+    flip, attribution = view.flips[0], view.attribution
     sentences = [attribution.sentence] if attribution else []
     if flip.before and flip.after and (flip.before.kernels_id or flip.after.kernels_id or flip.inputs_differ):
-        sentences.append(explain.sentence(review.db, base, new, flip.before, flip.after))
-    bullets = [[("• ", "dim"), (sentence, "")] for sentence in sentences]
+        sentences.append(db.views.first_difference(base, new, flip.before, flip.after))
+    bullets = [[("• ", "dim"), (sentence, "")] for sentence in filter(None, [*sentences, view.reopening])]
     if attribution and attribution.next_run:
         bullets += [[("• ", "dim"), ("This run would settle it:", "")], [("  ", ""), (attribution.next_run, "dim")]]
     return [[], [("Why", "accent bold")], *bullets] if bullets else []
 
 
-def _history(review: Review, case: str) -> Line:
-    history = case_history(review.db, case)
-    end = max((n for n, (run, _) in enumerate(history) if run.id == review.new.id), default=len(history))
+def _history(db: Database, case: str, new: Run) -> Line:
+    history = db.views.history(case)
+    end = max((n for n, (run, _) in enumerate(history) if run.id == new.id), default=len(history))
     shown = history[max(0, end - _HISTORY) : end + _HISTORY]
     signs = [tile(state_of(result), SIGNS[state_of(result)][0]) for _, result in shown]
     return [(f"runs {shown[0][0].id} to {shown[-1][0].id}  ", "dim"), *signs, ("", "")] if shown else []
 
 
-def describe_flip(db: Database, review: Review, flip: Flip, *others: Flip) -> list[Paragraph]:
-    """The other members of its cluster have a say in the attribution, and their findings are shown too."""
-    base, new, subject = review.base, review.new, flip.subject
+def describe_flip(db: Database, view: FlipsView) -> list[Paragraph]:
+    """The first of these. The others have a say in the attribution, and their findings are shown too."""
+    review, flip = view.review, view.flips[0]
+    base, new, subject = flip.since or review.base, flip.found_in or review.new, flip.subject
     run = new if subject is flip.after else base
-    row, details = review.row(flip), db.details(run, subject)
-    # What the base run saw must not read as the present state.
-    when = "" if run is new else f" before{' the fix' * (flip.change == 'fixed')}, in {base.title}"
-    said, known = evidence(details, when), facts(db, run, subject, details)
-    heading: list[Line] = [[(f"As it was in {base.title}", "accent bold")]] if when and not said else []
-    found = review.findings(flip, *others)[:_MOST_FINDINGS]
+    row, recorded = review.row(flip), db.views.result(run, subject)
+    # What another run saw must not read as the present state.
+    when = "" if run is review.new else f" before{' the fix' * (flip.change == 'fixed')}, in {run.title}"
+    said, known = evidence(recorded.details, when), facts(subject, recorded)
+    heading: list[Line] = [[(f"As it was in {run.title}", "accent bold")]] if when and not said else []
     return [
         [outcome(flip.before, row.before), (" → ", "dim"), outcome(flip.after, row.after)],
         *([[(row.summary, "")]] if row.summary else []),
-        _history(review, flip.case),
-        *brief_findings(found, with_case=any(saved.case != subject.where for saved in found)),
-        *_why(review, flip, *others),
+        _history(db, flip.case, review.new),
+        *brief_findings(view.findings, with_case=any(saved.case != subject.where for saved in view.findings)),
+        *_why(db, view, base, new),
         *said,
         *([[], *heading, *known] if known else []),
-        *repro(new if flip.after else base, subject),
+        *repro(review.new if flip.after else review.base, subject),
     ]
 
 
-def describe_cluster(db: Database, review: Review, group: Cluster) -> list[Paragraph]:
-    first, cases = group.flips[0], [flip.case for flip in group.flips]
-    traits = review.traits(group) if len(cases) <= _MOST_FOR_TRAITS else []
+def describe_cluster(db: Database, view: ClusterView) -> list[Paragraph]:
+    group, cases = view.group, [flip.case for flip in view.flips]
     values = {
         "known": group.known and " ".join(filter(None, [group.known.issue, group.known.note])),
-        "shared": "; ".join(traits),
+        "shared": "; ".join(view.traits if len(cases) <= _MOST_FOR_TRAITS else []),
         "in": listing(list(dict.fromkeys(case.partition(":")[0] for case in cases)), 8),
     }
     return [
         [(group.title, f"bold {style_of_cluster(group)}")],
         *(fact(name, value, 7) for name, value in values.items() if value),
         [],
-        [("The first: ", "dim"), (first.case, "bold")],
-        *describe_flip(db, review, *group.flips),
+        [("The first: ", "dim"), (cases[0], "bold")],
+        *describe_flip(db, view),
+    ]
+
+
+def describe_gap(db: Database, view: GapsView, gap: Gap, new: Run) -> list[Paragraph]:
+    return [
+        [(view.title, f"bold {style_of_gaps(view)}")],
+        [(view.advice, "")],
+        [],
+        [(gap.subject, "bold")],
+        [(gap.reason, "")],
+        _history(db, gap.subject, new),
     ]

@@ -8,26 +8,33 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 
 from optrack.compare.clusters import Cluster
-from optrack.compare.comparison import Comparison, first_flips
+from optrack.model.flips import Flip
 from optrack.model.results import OUTCOMES
 from optrack.model.runs import Run
 from optrack.model.text import plural
+from optrack.model.verdict import Gap
 from optrack.present.review import Review
+from optrack.present.sections import ClusterView, FlipsView, GapsView, gaps_views
 from optrack.tui import flip_text
-from optrack.tui.folds import FLIP_FIELDS, Folds, category, identity, narrowed
+from optrack.tui.folds import FLIP_FIELDS, Folds, Group, category, groups_of, identity, members, name_of
 from optrack.tui.lines import Pane
 from optrack.tui.names import Names
 from optrack.tui.page import ACTIONS, FILTER, PAIR, Page
 from optrack.tui.result_text import FullName
 from optrack.tui.rows import Rows
 from optrack.tui.styles import SIGNS, Line, Paragraph, multiple, state_of
-from optrack.tui.workspace import MANY_FLIPS, SelectedCases
+from optrack.tui.workspace import SelectedCases
 
 #: Where the runs' counts differ by `MANY_FLIPS`, this many are shown while the rest are read.
-FIRST_FLIPS = 500
+MANY_FLIPS, FIRST_FLIPS = 20_000, 500
 _NARROW = 120
 #: The columns of the list that its border, its cursor and a flip's signs take.
 _BESIDE_NAME = 11
+
+
+def _names(review: Review) -> Names:
+    gaps = (gap.subject for view in gaps_views(review) for gap in view.gaps)
+    return Names([*(flip.case for flip in review.flips), *gaps])
 
 
 class FlipsPage(Page):
@@ -65,7 +72,7 @@ class FlipsPage(Page):
         if self.review:
             self.on_rows_moved()
 
-    def release_flips(self) -> None:
+    def forget_pair(self) -> None:
         self.review, self.names = None, Names()
         self.cancel_queries("flips", "rest")
         self._list([], "")
@@ -89,30 +96,23 @@ class FlipsPage(Page):
                 return
         terms = self.terms
 
-        def read() -> tuple[Review, list[Line], list[Cluster], Names]:
+        def read() -> tuple[Review, list[Line], list[Group], Names]:
             review = self.workspace.review(base, new)
-            names = self.names if review is self.review else Names(flip.case for flip in review.flips)
-            return review, flip_text.review_header(review), narrowed(review.clusters, terms), names
+            names = self.names if review is self.review else _names(review)
+            return review, flip_text.review_header(review), groups_of(review, terms), names
 
         self.fetch("flips", read, lambda found: self._show(*found))
 
-    def _read_first(self, base: Run, new: Run) -> tuple[Review, list[Cluster]]:
-        store = self.workspace.db.store
-        flips = first_flips(store, base, new, FIRST_FLIPS)
-        review = Review(store, Comparison(base, new, flips, 0, 0, 0))
-        return review, narrowed(review.clusters, self.terms)
+    def _read_first(self, base: Run, new: Run) -> tuple[Review, list[Group]]:
+        review = self.workspace.db.views.first_flips(base, new, FIRST_FLIPS)
+        return review, groups_of(review, self.terms)
 
-    def _show_first(self, found: tuple[Review, list[Cluster]]) -> None:
-        review, clusters = found
+    def _show_first(self, found: tuple[Review, list[Group]]) -> None:
+        review, groups = found
         # A part can prove a failure, but never a pass.
         failed = [(f" {review.verdict} so far ", "bold bad bad-fill")] if review.comparison.blocking else []
         verdict = [*failed, ("  Reading the rest…", "dim")]
-        self._show(
-            review,
-            flip_text.header(review.base, review.new, verdict),
-            clusters,
-            Names(flip.case for flip in review.flips),
-        )
+        self._show(review, flip_text.header(review.base, review.new, verdict), groups, _names(review))
         self.pending["rest"] = review
         self.call_after_refresh(self._read_the_rest)
 
@@ -120,15 +120,17 @@ class FlipsPage(Page):
         self.cancel_queries("rest")
         self.load()
 
-    def _show(self, review: Review, header: list[Line], clusters: list[Cluster], names: Names) -> None:
+    def _show(self, review: Review, header: list[Line], groups: list[Group], names: Names) -> None:
         self.review, self.names = review, names
         self.on_resize()
         self.header.write(header)
-        hidden = Counter[str]()
-        for group in clusters:
-            hidden[category(group)] += len(group.flips) * (category(group) in self.hidden)
-        shown = [group for group in clusters if category(group) not in self.hidden]
-        count, total = sum(len(group.flips) for group in shown), len(review.flips)
+        hidden, count, total = Counter[str](), 0, len(review.flips)
+        for group in groups:
+            if category(group) in self.hidden:
+                hidden[category(group)] += len(members(group))
+            elif isinstance(group, Cluster):
+                count += len(group.flips)
+        shown = [group for group in groups if category(group) not in self.hidden]
         self._list(shown, "No flip matches." if total else "No flips.")
         self.rows.set_titles(
             (f"{count:,} of " if count < total else "") + plural(total, "flip"),
@@ -143,34 +145,36 @@ class FlipsPage(Page):
         width = self.size.width
         self.set_class(width < _NARROW and self.names.longest > width * 0.45 - _BESIDE_NAME, "stacked")
 
-    def _list(self, clusters: list[Cluster], empty: str) -> None:
+    def _list(self, groups: list[Group], empty: str) -> None:
         if self.rows.count:
             group, flip = self.folds.at(self.rows.cursor)
             # From the top it stays at the top, where the worst is.
-            self._place = (identity(group), flip and flip.case) if self.rows.cursor else (None, None)
-        self.folds.fill(clusters)
+            self._place = (identity(group), flip and name_of(flip)) if self.rows.cursor else (None, None)
+        self.folds.fill(groups)
         self.rows.show_rows(self.folds.count, self._row, self.folds.row_of(*self._place), empty)
         self.rows.set_titles("Flips")
         self.on_rows_moved()
 
+    def _group_row(self, group: Group) -> Line:
+        sign = "▾" if self.folds.is_open(group) else "▸"
+        if isinstance(group, GapsView):
+            return [(f"{sign} {group.title}", f"bold {flip_text.style_of_gaps(group)}")]
+        title = f"{sign} {len(group.flips):,} {'known ' if group.known else ''}{group.change} "
+        symptom = ", ".join(filter(None, [group.worsening, group.symptom]))
+        symptom = f"(was {symptom})" if group.change == "fixed" and symptom else symptom
+        # Two clusters may differ in nothing but the run that they start from, or their first difference.
+        since, stage = group.flips[0].since, group.first_diff
+        more = [group.known.issue if group.known else "", f"since {since.title}" if since else ""]
+        more += [f"first diff: {stage}"] if stage else []
+        rest = "  ".join(["", *filter(None, more), group.cause]) if self.rows.width > len(title + symptom) + 12 else ""
+        return [(title, f"bold {flip_text.style_of_cluster(group)}"), (symptom, ""), (rest, "dim")]
+
     def _row(self, index: int) -> Line:
         group, flip = self.folds.at(index)
         if flip is None:
-            known = "known " if group.known else ""
-            title = f"{'▾' if self.folds.is_open(group) else '▸'} {len(group.flips):,} {known}{group.change} "
-            worse = group.flips[0].worse
-            symptom = (
-                f"(was {group.symptom})"
-                if group.change == "fixed" and group.symptom
-                else f"{worse.name}, " + group.symptom
-                if worse
-                else group.symptom
-            )
-            # Two clusters may differ in nothing but their first difference.
-            stage = f"  first diff: {group.first_diff}" if group.first_diff else ""
-            cause = f"{stage}  {group.cause}" if self.rows.width > len(title + symptom) + 12 else ""
-            cause = f"  {group.known.issue}{cause}" if group.known and cause else cause
-            return [(title, f"bold {flip_text.style_of_cluster(group)}"), (symptom, ""), (cause, "dim")]
+            return self._group_row(group)
+        if isinstance(flip, Gap):
+            return [("   ? ", "warn"), (f" {self.names.fit(flip.subject, self.rows.width - 8)}", "")]
         before, after, ratio = SIGNS[state_of(flip.before)], SIGNS[state_of(flip.after)], flip.subject.error_ratio
         was, room = "was " * (flip.subject is not flip.after), self.rows.width - 8
         error = "" if ratio is None else f"  {was}{multiple(ratio)} × tol"
@@ -184,16 +188,19 @@ class FlipsPage(Page):
             self.cancel_queries("detail")
             self._detail("", [])
             return
-        group, flip = self.folds.at(self.rows.cursor)
-        self.fetch(
-            "detail",
-            lambda: (
-                [FullName(flip.case), *flip_text.describe_flip(db, review, flip)]
-                if flip
-                else flip_text.describe_cluster(db, review, group)
-            ),
-            lambda lines: self._detail(flip.case if flip else "Cluster", lines),
-        )
+        group, member = self.folds.at(self.rows.cursor)
+
+        def read() -> list[Paragraph]:
+            if isinstance(group, GapsView):
+                return flip_text.describe_gap(
+                    db, group, member if isinstance(member, Gap) else group.gaps[0], review.new
+                )
+            if isinstance(member, Flip):
+                return [FullName(member.case), *flip_text.describe_flip(db, FlipsView(review, [member]))]
+            return flip_text.describe_cluster(db, ClusterView(review, group.flips, group))
+
+        title = name_of(member) if member else group.section if isinstance(group, GapsView) else "Cluster"
+        self.fetch("detail", read, lambda lines: self._detail(title, lines))
 
     def _detail(self, title: str, lines: list[Paragraph]) -> None:
         self.detail.set_titles(title)
@@ -203,8 +210,9 @@ class FlipsPage(Page):
         if self.review is None or not self.rows.count:
             return None
         group, flip = self.folds.at(self.rows.cursor)
-        cases: list[str] = [member.case for member in ([flip] if flip else group.flips)]
-        return SelectedCases(self.review.new, cases, self.review.base)
+        chosen = [flip] if flip else members(group)
+        cases = [name_of(member) for member in chosen if isinstance(member, Flip) or member.kind != "set"]
+        return SelectedCases(self.review.new, cases, self.review.base) if cases else None
 
     def on_rows_chosen(self) -> None:
         self.action_open()
@@ -212,17 +220,17 @@ class FlipsPage(Page):
     def action_open(self) -> None:
         if self.rows.count:
             group, flip = self.folds.at(self.rows.cursor)
-            self.tui.action_go("case") if flip else self.action_fold(not self.folds.is_open(group))
+            self.tui.action_open_case() if flip else self.action_fold(not self.folds.is_open(group))
 
     def action_fold(self, is_open: bool, everything: bool = False) -> None:
         if self.rows.count:
             group, flip = self.folds.at(self.rows.cursor)
-            self.folds.set_open(self.folds.clusters if everything else [group], is_open)
-            self.rows.show_rows(self.folds.count, self._row, self.folds.row_of(identity(group), flip and flip.case))
+            self.folds.set_open(self.folds.groups if everything else [group], is_open)
+            self.rows.show_rows(self.folds.count, self._row, self.folds.row_of(identity(group), flip and name_of(flip)))
             self.on_rows_moved()
 
     def action_fold_all(self) -> None:
-        self.action_fold(not any(map(self.folds.is_open, self.folds.clusters)), everything=True)
+        self.action_fold(not any(map(self.folds.is_open, self.folds.groups)), everything=True)
 
     def action_switch(self, name: str) -> None:
         if name == "drift":

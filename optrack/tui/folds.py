@@ -1,13 +1,16 @@
-"""The rows of the flips list: each cluster's own, and its flips where it is unfolded."""
+"""The rows of the flips list: one for each cluster and each kind of gap, and its members where it is unfolded."""
 
 from bisect import bisect_right
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
 from optrack.compare import query
 from optrack.compare.clusters import Cluster
 from optrack.model.flips import Flip
+from optrack.model.verdict import Gap
+from optrack.present.review import Review
+from optrack.present.sections import GapsView, gaps_views
 
 FLIP_FIELDS: query.Fields[Flip] = {
     **query.case_fields(lambda flip: flip.case),
@@ -17,20 +20,50 @@ FLIP_FIELDS: query.Fields[Flip] = {
 }
 
 
-def category(group: Cluster) -> str:
+Group = Cluster | GapsView
+
+
+def members(group: Group) -> Sequence[Flip | Gap]:
+    return group.flips if isinstance(group, Cluster) else group.gaps
+
+
+def name_of(member: Flip | Gap) -> str:
+    return member.case if isinstance(member, Flip) else member.subject
+
+
+def category(group: Group) -> str:
     """The switch that hides it, if any."""
-    return "known" if group.known else group.change
+    return group.state if isinstance(group, GapsView) else "known" if group.known else group.change
 
 
-def narrowed(clusters: list[Cluster], terms: list[query.Term]) -> list[Cluster]:
-    kept = (replace(group, flips=query.select(terms, FLIP_FIELDS, group.flips)) for group in clusters)
-    return [group for group in kept if group.flips]
+def groups_of(review: Review, terms: list[query.Term]) -> list[Group]:
+    """What fails the check, then what keeps it from a verdict, then the rest."""
+    groups: list[Group] = [replace(c, flips=query.select(terms, FLIP_FIELDS, c.flips)) for c in review.clusters]
+    groups += [_matching(view, terms) for view in gaps_views(review)]
+    return sorted(filter(members, groups), key=_urgency)
 
 
-def identity(group: Cluster) -> Hashable:
-    """Stays the same as the cluster grows or is filtered."""
-    worse = group.flips[0].worse
-    return group.change, group.symptom, group.cause, group.blocking, group.known, group.first_diff, worse and worse.name
+def _matching(view: GapsView, terms: list[query.Term]) -> GapsView:
+    fields: query.Fields[Gap] = {
+        **query.case_fields(name_of),
+        **dict.fromkeys(("outcome", "kind"), lambda _: ""),
+        "change": lambda _: view.state,
+    }
+    return replace(view, gaps=query.select(terms, fields, list(view.gaps)))
+
+
+def _urgency(group: Group) -> int:
+    if isinstance(group, Cluster):
+        return 0 if group.blocking else 2
+    return 1 if group.withholds_verdict else 3
+
+
+def identity(group: Group) -> Hashable:
+    """Stays the same as the group grows or is filtered."""
+    if isinstance(group, GapsView):
+        return group.state
+    alike = group.change, group.symptom, group.cause, group.blocking, group.known, group.first_diff, group.worsening
+    return alike, (since := group.flips[0].since) and since.key
 
 
 class Folds:
@@ -40,28 +73,28 @@ class Folds:
         self._chosen: dict[Hashable, bool] = {}
         self.fill([])
 
-    def fill(self, clusters: list[Cluster]) -> None:
-        self.clusters = clusters
-        sizes = (1 + len(group.flips) * self.is_open(group) for group in clusters)
+    def fill(self, groups: list[Group]) -> None:
+        self.groups = groups
+        sizes = (1 + len(members(group)) * self.is_open(group) for group in groups)
         *self._starts, self.count = accumulate(sizes, initial=0)
 
-    def is_open(self, group: Cluster) -> bool:
-        small = len(group.flips) <= self._most_open and not group.known
-        return self._chosen.get(identity(group), small or len(self.clusters) == 1)
+    def is_open(self, group: Group) -> bool:
+        small = len(members(group)) <= self._most_open and category(group) not in ("known", "standing gap")
+        return self._chosen.get(identity(group), small or len(self.groups) == 1)
 
-    def set_open(self, groups: list[Cluster], is_open: bool) -> None:
+    def set_open(self, groups: list[Group], is_open: bool) -> None:
         self._chosen.update(dict.fromkeys(map(identity, groups), is_open))
-        self.fill(self.clusters)
+        self.fill(self.groups)
 
-    def at(self, row: int) -> tuple[Cluster, Flip | None]:
+    def at(self, row: int) -> tuple[Group, Flip | Gap | None]:
         number = bisect_right(self._starts, row) - 1
-        group, offset = self.clusters[number], row - self._starts[number]
-        return group, group.flips[offset - 1] if offset else None
+        group, offset = self.groups[number], row - self._starts[number]
+        return group, members(group)[offset - 1] if offset else None
 
     def row_of(self, key: Hashable, case: str | None = None) -> int:
         """The case's row, else its cluster's, else the first."""
-        for start, group in zip(self._starts, self.clusters, strict=True):
+        for start, group in zip(self._starts, self.groups, strict=True):
             if identity(group) == key:
-                flips = group.flips if case and self.is_open(group) else []
-                return next((start + n for n, flip in enumerate(flips, start=1) if flip.case == case), start)
+                shown = members(group) if case and self.is_open(group) else []
+                return next((start + n for n, each in enumerate(shown, start=1) if name_of(each) == case), start)
         return 0

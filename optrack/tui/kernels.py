@@ -11,9 +11,8 @@ from textual.message import Message
 
 from optrack import Database
 from optrack.backends.pipeline import PIPELINE
-from optrack.compare import explain, stages
-from optrack.compare.history import result_in
-from optrack.kernels.hashing import STAGES, stage_hashes
+from optrack.compare import explain
+from optrack.kernels.hashing import STAGES
 from optrack.kernels.side_by_side import Row, Side, side_by_side
 from optrack.model.runs import Run
 from optrack.tui.lines import Lines
@@ -61,27 +60,17 @@ def _coloured(stage: str, text: str) -> tuple[Span, ...]:
 
 def read_kernels(db: Database, case: str, base: Run | None, run: Run, stage: str | None) -> Kernels:
     """At the stage given, or else at the first that differs."""
-    store = db.store
-    before, after = result_in(store, base, case) if base else None, result_in(store, run, case)
-    old, new = stages.reached_by_both(
-        before, after, stages.artifacts_of(store, before), stages.artifacts_of(store, after)
-    )
-    differing = {
-        name: stage_hashes(old, name) != stage_hashes(new, name) if old else None
-        for name in STAGES
-        if stage_hashes(old + new, name)
-    }
-    if not differing:
+    view = db.views.stages(case, base, run)
+    if not (differing := view.differing):
         return Kernels()
-    first = stages.first_diff(store, before, after)
+    first = view.first_diff
     stage = next(name for name in (stage, first, *filter(differing.get, STAGES), *STAGES) if name in differing) or ""
     # Lexers are slow to load, and this is not the UI's thread.
     for language in [PIPELINE[stage].lexer, *["cpp"] * (stage == "source")]:
         _lexer(language)
-    sentence = explain.sentence(store, base, run, before, after) if base and before and after else ""
     titles = (base.title, run.title) if base and differing[stage] else (run.title,)
-    rows = side_by_side(old, new, stage, explain.tool_folders(run, base))
-    return Kernels(differing, stage, rows, titles, sentence)
+    rows = side_by_side(view.old, view.new, stage, explain.tool_folders(run, base))
+    return Kernels(differing, stage, rows, titles, view.sentence)
 
 
 class KernelView(Lines):

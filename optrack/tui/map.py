@@ -8,12 +8,13 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 
 from optrack.compare import query
-from optrack.compare.grid import Cell, Grid, Place, grid, place_of, results_at
+from optrack.compare.grid import Cell, Grid, Place, place_of
 from optrack.model.cases import sort_key
 from optrack.model.flips import Flip
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.text import plural
+from optrack.present.sections import FlipsView
 from optrack.tui import flip_text
 from optrack.tui.lines import Pane
 from optrack.tui.names import Names
@@ -90,7 +91,7 @@ class MapPage(Page):
     def refresh_detail(self) -> None:
         self._open_sample()
 
-    def release_flips(self) -> None:
+    def forget_pair(self) -> None:
         self._read_for = None
         self.cancel_queries("grid")
         self._show((Grid([], [], {}), {}), "Counting…")
@@ -107,7 +108,7 @@ class MapPage(Page):
                 by_place = defaultdict(list)
                 for flip in flips:
                     by_place[place_of(flip.case)].append(flip)
-                found = self._read_for = inputs, grid(self.workspace.db.store, new, flips), by_place
+                found = self._read_for = inputs, self.workspace.db.views.grid(new, flips), by_place
             return _narrowed(found[1], terms), found[2]
 
         self.cells.empty = "Counting…"
@@ -161,7 +162,7 @@ class MapPage(Page):
         flips = {flip.case: flip for flip in self.flips.get(place, [])} if place else {}
 
         def read() -> list[Sample]:
-            found = {r.case: r for r in results_at(self.workspace.db.store, new, place)} if place and new else {}
+            found = {r.case: r for r in self.workspace.db.views.results_at(new, place)} if place and new else {}
             return [(case, found.get(case), flips.get(case)) for case in sorted(found | flips, key=sort_key)]
 
         def show(samples: list[Sample]) -> None:
@@ -194,8 +195,11 @@ class MapPage(Page):
 
         def read() -> list[Paragraph]:
             if flip and base and new:
-                return [FullName(case), *flip_text.describe_flip(db, self.workspace.review(base, new), flip)]
-            return describe_result(db, new, result, db.details(new, result)) if new and result else []
+                return [
+                    FullName(case),
+                    *flip_text.describe_flip(db, FlipsView(self.workspace.review(base, new), [flip])),
+                ]
+            return describe_result(new, result, db.views.result(new, result)) if new and result else []
 
         self.detail.set_titles(case)
         self.fetch("detail", read, self.detail.write)

@@ -1,10 +1,8 @@
 """What every screen has: tabs, keys, a filter, and queries that run off the UI's thread."""
 
 import threading
-import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Protocol, TypeVar, cast
 
@@ -67,7 +65,6 @@ class Services(Protocol):
     def show_message(self, message: str, severity: SeverityLevel = "information") -> None: ...
     def copy(self, text: str) -> None: ...
     def poll(self) -> None: ...
-    def release_flips(self) -> None: ...
     def show_flips(self, pair: Pair) -> None: ...
     def choose_run(self, title: str, runs: Sequence[Run], current: Run | None, then: Callable[[Run], None]) -> None: ...
     def action_go(self, mode: str) -> None: ...
@@ -89,13 +86,6 @@ _FIRST_STEPS = (
     ("optrack run --pytest tests/", "Or run any pytest suite."),
     ("optrack import test-reports/", "Or take in JUnit files and CI logs."),
 )
-
-
-@dataclass
-class _Request:
-    #: Asks, and returns what shows the answer.
-    ask: Callable[[], Callable[[], None]]
-    show: Callable[[], None] = lambda: None
 
 
 class Page(Screen[None], inherit_bindings=False):
@@ -135,8 +125,8 @@ class Page(Screen[None], inherit_bindings=False):
     def refresh_detail(self) -> None:
         """Something was written that leaves the list as it is, but may be a finding about what is selected."""
 
-    def release_flips(self) -> None:
-        """Lets go of the pair's flips, which can be most of the program's memory, and makes room for the next."""
+    def forget_pair(self) -> None:
+        """Another pair was chosen. Until that is read, the old one's flips must not pass for its own."""
 
     def selected(self) -> SelectedCases | None:
         return None
@@ -180,8 +170,6 @@ class Page(Screen[None], inherit_bindings=False):
 
     def load_if_changed(self) -> None:
         self.show_tabs()
-        if self.workspace.holds_outdated_flips:
-            self.tui.release_flips()
         empty = self.NEEDS_RUNS and not self.workspace.contents.by_id
         if empty != self.has_class("empty"):
             self.set_class(empty, "empty")
@@ -208,29 +196,22 @@ class Page(Screen[None], inherit_bindings=False):
 
     def fetch(self, group: str, ask: Callable[[], T], show: Callable[[T], None]) -> None:
         """Asks in a thread, and shows the answer unless the group has had a later request."""
-        self.pending[group] = made = _Request(lambda: partial(show, ask()))
-        # Textual keeps a finished worker until its next message, and with it all that the worker refers to.
-        weak, turn = weakref.ref(made), self._query_locks[group]
+        self.pending[group] = request = object()
+        turn = self._query_locks[group]
 
-        def latest() -> _Request | None:
-            request = weak()
-            return request if self.pending.get(group) is request else None
-
-        def deliver() -> None:
-            if request := latest():
+        def deliver(answer: Callable[[], None]) -> None:
+            if self.pending.get(group) is request:
                 del self.pending[group]
-                request.show()
+                answer()
 
         def work() -> None:
             # A cancelled thread cannot be stopped, so requests wait their turn and outdated ones never start.
             with turn:
-                if request := latest():
+                if self.pending.get(group) is request:
                     try:
-                        request.show = request.ask()
+                        self.call_later(deliver, partial(show, ask()))
                     except OptrackError as error:
-                        request.show = partial(self.tui.show_message, str(error), "error")
-                    del request
-                    self.call_later(deliver)
+                        self.call_later(deliver, partial(self.tui.show_message, str(error), "error"))
 
         self.run_worker(work, group=group, description=group, exclusive=True, thread=True)
 

@@ -7,17 +7,15 @@ from itertools import groupby
 
 from rich.cells import cell_len, chop_cells
 
-from optrack import Database
-from optrack.compare.history import ResultDetails, findings_on
-from optrack.compare.waivers import issues_on
+from optrack.compare.history import ResultDetails
 from optrack.model.findings import SavedFinding
 from optrack.model.repro import repro_commands
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.text import plural
 from optrack.present import elements
-from optrack.present.findings import TITLES, finding_text
-from optrack.present.review import outcome_word
+from optrack.present.results import TITLES, finding_lines, outcome_word
+from optrack.present.views import ResultView
 from optrack.tui.lines import TITLE_MARGIN
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, multiple, plain, state_of
 
@@ -34,13 +32,7 @@ def culprit(saved: SavedFinding) -> str:
 
 
 def answers(found: Sequence[SavedFinding], with_case: bool = False) -> list[Line]:
-    return [
-        [
-            ("• ", "dim"),
-            (f"{TITLES[saved.question]}{f' ({saved.case})' * with_case}: {finding_text(saved)}", ""),
-        ]
-        for saved in found
-    ]
+    return [[("• ", "dim"), (line, "")] for line in finding_lines(found, with_case)]
 
 
 def diff_line(text: str) -> Line:
@@ -131,9 +123,8 @@ def evidence(details: ResultDetails, when: str = "") -> Sequence[Paragraph]:
     ]
 
 
-def facts(db: Database, run: Run, result: Result, details: ResultDetails) -> list[Line]:
-    attempts = details.attempts
-    issue = issues_on(db.store, run).covering(result) if result.bad or result.flaky else None
+def facts(result: Result, view: ResultView) -> list[Line]:
+    details, attempts, issue = view.details, view.details.attempts, view.known
     values = {
         "known": issue and issue.issue,
         "sample": result.sample is not None and str(result.sample),
@@ -152,16 +143,12 @@ def repro(run: Run, result: Result) -> list[Line]:
     ]
 
 
-def describe_result(
-    db: Database, run: Run, result: Result, details: ResultDetails, base: Run | None = None
-) -> list[Paragraph]:
-    heading = [outcome(result), (f" in {run.title}, {result.ms / 1000:.2f} s", "dim")]
-    found = brief_findings(findings_on(db.store, run, [result], base) if result.bad else [])
+def describe_result(run: Run, result: Result, view: ResultView) -> list[Paragraph]:
     return [
         FullName(result.case),
-        heading,
-        *facts(db, run, result, details),
-        *found,
-        *evidence(details),
+        [outcome(result), (f" in {run.title}, {result.ms / 1000:.2f} s", "dim")],
+        *facts(result, view),
+        *brief_findings(view.findings),
+        *evidence(view.details),
         *repro(run, result),
     ]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from optrack import Database
 from optrack.compare import query
-from optrack.compare.rates import pass_rates, percent, rates_by_suite
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack, short_value
+from optrack.present.runs import pass_rates, percent
 from optrack.tui.result_text import fact, section
 from optrack.tui.styles import Line, Span, fit, fit_ends, width_of
 
@@ -73,7 +73,7 @@ def describe_run(db: Database, run: Run) -> list[Line]:
     }
     rates = [
         f"{suite or 'all'}: {percent(r.rate)} of {r.total:,}; {percent(r.rate_without_xfail)} without xfail"
-        for suite, r in rates_by_suite(db.store, run).items()
+        for suite, r in db.views.rates_by_suite(run).items()
     ]
     return [
         *([(note, "warn")] for note in [run.why_no_verdict(), *run.warnings] if note),

@@ -5,9 +5,9 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 
 from optrack.compare import query
-from optrack.compare.rates import pass_rates, percent
 from optrack.model.runs import Run
 from optrack.model.text import plural
+from optrack.present.runs import pass_rates, percent
 from optrack.tui import run_text
 from optrack.tui.actions import Actions
 from optrack.tui.lines import Lines, Pane

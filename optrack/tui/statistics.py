@@ -64,7 +64,7 @@ class StatisticsPage(Page):
     def inputs(self) -> object:
         return self.workspace.cache_key(self.workspace.base, self.workspace.new)
 
-    def release_flips(self) -> None:
+    def forget_pair(self) -> None:
         self.cancel_queries("statistics")
         self._list([], "Comparing…")
 
@@ -81,7 +81,7 @@ class StatisticsPage(Page):
 
         def read() -> tuple[Span, KernelComparison, list[KernelPair]]:
             review = self.workspace.review(base, new)
-            found = review.kernel_comparison
+            found = review.records.kernels
             return flip_text.verdict_of(review), found, query.select(terms, KERNEL_FIELDS, list(found.kernels))
 
         self.fetch("statistics", read, lambda answer: self._show(*answer))

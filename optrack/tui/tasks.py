@@ -4,61 +4,25 @@ import pickle
 import shlex
 import signal
 import sys
-import time
 from collections.abc import Sequence
-from datetime import timedelta
 from pathlib import Path
 
 import optrack
-from optrack import Attempt, Database, Options, Progress, Result
-from optrack.compare.stages import unsteady_kernels
+from optrack import Database, Options
 from optrack.model.errors import EXIT_FAULT, EXIT_NO_VERDICT, EXIT_OK, OptrackError
-from optrack.model.results import BAD
-from optrack.model.text import first_line, plural
+from optrack.model.text import plural
 from optrack.present.faults import logged
-from optrack.present.review import advice_on
-
-_SECONDS_BETWEEN_LINES = 20
-
-
-class _Warnings(Progress):
-    def __init__(self) -> None:
-        self._warned: set[str] = set()
-
-    def warn(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            print(f"warning: {text}")
-
-
-class _Messages(_Warnings):
-    def note(self, text: str) -> None:
-        print(text)
-
-
-class _Attempts(_Messages):
-    def begin(self, title: str, total: int) -> None:
-        self._title, self._total, self._done = title, total, 0
-        self._began = self._last_line = time.monotonic()
-        print(f"{title}: {total:,} to run")
-
-    def advance(self, attempt: Attempt, result: Result) -> None:
-        self._done += 1
-        if attempt.outcome in BAD and attempt.role in ("first", "repeat"):
-            reason = attempt.mismatch.describe() if attempt.mismatch else first_line(attempt.message, 160)
-            print(f"{attempt.outcome.upper()} {attempt.case}  {reason}")
-        if (now := time.monotonic()) - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._last_line, left = now, round((now - self._began) / self._done * (self._total - self._done))
-            print(f"{self._title}: {self._done:,} of {self._total:,}, about {timedelta(seconds=left)} left")
+from optrack.present.progress import Attempts, Notes
 
 
 def rerun(options: Options, db: Database) -> int:
-    summary = db.run(options, progress=_Attempts())
+    summary = db.run(options, progress=Attempts())
     for run in summary.runs:
         print(f"{run.title}: {run.describe_counts()} ({run.variant.describe()})")
-        for case, stage in unsteady_kernels(db.store, run).items():
+        view = db.views.run(run)
+        for case, stage in view.unsteady.items():
             print(f"{case} compiled differently from the same input, first at {stage}.")
-        for line in filter(None, [run.options.coverage, advice_on(db.store, run)]):
+        for line in filter(None, [run.options.coverage, *view.gaps]):
             print(line)
     return summary.exit_code
 
@@ -70,7 +34,7 @@ def _print_step(step: "optrack.Step") -> None:
 
 
 def _bisect(axis: "optrack.Axis", options: Options, db: Database) -> int:
-    found = db.bisect(axis, options, progress=_Warnings(), on_step=_print_step)
+    found = db.bisect(axis, options, progress=Notes(quiet=True), on_step=_print_step)
     print(found.sentence + " Press 9 for the IR diff across it." * bool(found.diff))
     return EXIT_NO_VERDICT if found.culprit is None else EXIT_OK
 
@@ -86,7 +50,7 @@ def bisect_passes(options: Options, db: Database) -> int:
 
 def diagnose(base_id: int, new_id: int, case: str, tickets: Path, budget: str, db: Database) -> int:
     review = db.compare(base_id, new_id)
-    (made,) = db.diagnose([review], [case], tickets=tickets, budget=budget, progress=_Messages())
+    (made,) = db.diagnose([review], [case], tickets=tickets, budget=budget, progress=Notes())
     for line in made.unanswered:
         print(line)
     if made.ticket:
@@ -95,7 +59,7 @@ def diagnose(base_id: int, new_id: int, case: str, tickets: Path, budget: str, d
 
 
 def bundle(run_id: int, case: str, folder: Path, db: Database) -> int:
-    made = db.bundle(run_id, case, folder, progress=_Messages())
+    made = db.bundle(run_id, case, folder, progress=Notes())
     print(f"Wrote {plural(len(made.files), 'file')} to {folder}; start with ticket.md.\n{made.sentence}")
     return EXIT_OK
 

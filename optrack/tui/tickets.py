@@ -5,7 +5,6 @@ from textual.binding import Binding
 
 from optrack import Database
 from optrack.compare import query
-from optrack.compare.history import result_in
 from optrack.compare.tickets import DeviceState, State, Ticket
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.text import first_line, plural
@@ -62,7 +61,7 @@ def _last_failure(db: Database, runs: list[Run], ticket: Ticket) -> Run:
     last, case = state.last_run, _cases(state)[0]
     for run in sorted(runs, key=lambda run: run.order, reverse=True):
         if run.purpose not in SIDE_PURPOSES and (run.setting, run.lane) == (last.setting, last.lane):
-            result = result_in(db.store, run, case)
+            result = db.views.result_in(run, case)
             went_wrong = result and not result.clean_pass and result.outcome != "skip"
             if result and went_wrong and any(pattern.covers(result, run.stack) for pattern in ticket.patterns):
                 return run
@@ -103,16 +102,11 @@ class TicketsPage(Page):
 
     def load(self) -> None:
         workspace, inputs, terms = self.workspace, self.inputs(), self.terms
-        outdated = self._read_for is None or self._read_for[0] != inputs
-        if outdated and workspace.contents.issues and workspace.holds_many_flips:
-            # Following a year's tickets takes as much memory as 75,000 flips.
-            self.tui.release_flips()
-            self.loaded_for = inputs, terms
 
         def read() -> tuple[list[Ticket], int, dict[int, Run]]:
             found = self._read_for
             if found is None or found[0] != inputs:
-                tickets, runs = workspace.tickets(), workspace.runs
+                tickets, runs = workspace.db.tickets(), workspace.runs
                 failures = {t.id: _last_failure(workspace.db, runs, t) for t in tickets if t.devices}
                 found = self._read_for = inputs, tickets, failures
             return query.select(terms, TICKET_FIELDS, found[1]), len(found[1]), found[2]

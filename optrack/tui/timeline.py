@@ -1,7 +1,5 @@
 """Cases by runs, with the columns marked where the stack changed."""
 
-from dataclasses import replace
-
 from textual.app import ComposeResult
 from textual.binding import Binding
 
@@ -9,17 +7,15 @@ from optrack.compare import query, timeline
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
 from optrack.tui.lines import Pane
-from optrack.tui.names import Names
 from optrack.tui.page import ACTIONS, FILTER, Page
 from optrack.tui.result_text import differences
 from optrack.tui.rows import Cells
 from optrack.tui.styles import SIGNS, Line, Span, fit, fit_ends, legend, tile
-from optrack.tui.timeline_table import CASE_FIELDS, Row, Table, TableReader
-from optrack.tui.workspace import MANY_FLIPS, SelectedCases
+from optrack.tui.timeline_table import CASE_FIELDS, Table, TableReader
+from optrack.tui.workspace import SelectedCases
 
 #: The layers whose changes are ruled through the rows. A commit changes too often for that.
 _RULED = ("driver", "igc")
-_READING = "Reading every run…"
 
 
 def _fit(value: str, width: int) -> str:
@@ -48,30 +44,14 @@ class TimelinePage(Page):
 
     def body(self) -> ComposeResult:
         self.table, self.grouping, self.every_row = Table(), 0, False
-        self._kept: Row | None = None
         self._reader = TableReader(self.workspace.db, wanted=lambda: self.is_running)
         self.cells, self.detail = Cells(id="timeline"), Pane(id="changes")
-        self.cells.head, self.cells.empty = self._head, _READING
+        self.cells.head, self.cells.empty = self._head, "Reading every run…"
         yield self.cells
         yield self.detail
 
     def inputs(self) -> object:
         return self.workspace.contents.version, self.workspace.runs, self.grouping, self.every_row
-
-    def release_flips(self) -> None:
-        """Where nearly every case has changed, the rows take the room that the next comparison needs."""
-        if not self.is_current and len(self.table.rows) > MANY_FLIPS:
-            self.cancel_queries("timeline")
-            self._kept = self._case_at_cursor()
-            self.table = replace(self.table, rows=[], names=Names())
-            self._reader.forget_rows()
-            self.cells.show_rows(0, self._row, empty=_READING)
-
-    def _case_at_cursor(self) -> Row | None:
-        """None at the top, where the cursor stays on the latest change."""
-        if not self.table.rows:
-            return self._kept
-        return self.table.rows[self.cells.cursor] if self.cells.cursor else None
 
     def load(self) -> None:
         arguments = self.workspace.contents, self.terms, timeline.GROUPINGS[self.grouping], self.every_row
@@ -79,7 +59,8 @@ class TimelinePage(Page):
 
     def _show(self, table: Table) -> None:
         cells, old = self.cells, self.table
-        current, self._kept = self._case_at_cursor(), None
+        # At the top the cursor stays on the latest change; elsewhere it keeps to its own case.
+        current = old.rows[cells.cursor] if old.rows and cells.cursor else None
         if [column.label for column in old.columns] != [column.label for column in table.columns]:
             cells.column = len(table.columns) - 1
         self.table, cells.columns = table, len(table.columns)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from optrack import Database
 from optrack.compare import query, timeline
-from optrack.compare.timeline_states import case_names, states_in
 from optrack.model.runs import Run
 from optrack.tui.names import Names
 from optrack.tui.workspace import Contents
@@ -32,11 +31,8 @@ class Table:
 class TableReader:
     def __init__(self, db: Database, wanted: Callable[[], bool]) -> None:
         """Reading years of runs is given up once it is no longer `wanted`."""
-        self._db, self._wanted = db, wanted
+        self._database, self._wanted = db, wanted
         self._loaded: dict[int, tuple[object, bytes]] = {}
-        self.forget_rows()
-
-    def forget_rows(self) -> None:
         self._ordered: tuple[object, list[Row], Names] = None, [], Names()
 
     def read(self, contents: Contents, terms: list[query.Term], by: str, every_row: bool) -> Table:
@@ -46,13 +42,13 @@ class TableReader:
                 return Table()
             cache_key = run, None if run.complete else contents.version
             if self._loaded.get(run.id, [None])[0] != cache_key:
-                self._loaded[run.id] = cache_key, states_in(self._db.store, run)
+                self._loaded[run.id] = cache_key, self._database.views.states(run)
         vectors = {run.id: self._loaded[run.id][1] for run in runs}
         seen = timeline.combined(list(vectors.values()))
         ordered = self._ordered
         if ordered[0] != (vectors, every_row):
             ages = timeline.last_changes(list(vectors.values()))
-            names = case_names(self._db.store, timeline.ids_in(seen) if every_row else list(ages))
+            names = self._database.views.case_names(timeline.ids_in(seen) if every_row else list(ages))
             by_age = sorted(names.items(), key=lambda row: ages.get(row[0], len(runs)))
             ordered = self._ordered = (vectors, every_row), by_age, Names(names.values())
         fields = {**CASE_FIELDS, "outcome": lambda row: " ".join(timeline.words(seen[row[0]]))}

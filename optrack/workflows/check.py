@@ -18,7 +18,8 @@ from optrack.model.runs import Run
 from optrack.model.text import plural
 from optrack.present.reports import format_for
 from optrack.present.reports.write import write_report
-from optrack.present.review import Review, advice_on
+from optrack.present.review import Review
+from optrack.present.runs import advice_on
 from optrack.runner.request import Request
 from optrack.runner.session import Session
 from optrack.store import runs

@@ -1,7 +1,7 @@
 import pytest
 from reports import Imported, junit, opinfo, write
 
-from optrack.compare.rates import pass_rates, percent
+from optrack.present.runs import pass_rates, percent
 
 
 @pytest.fixture

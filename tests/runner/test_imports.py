@@ -8,7 +8,7 @@ import pytest
 from real import suite, without_optrack, write
 from stored import store_run
 
-from optrack.compare.attribution import attribute, mixed_runs
+from optrack.compare.attribution import attribute
 from optrack.compare.comparison import compare
 from optrack.model.run_options import RunOptions
 from optrack.model.stack import full_stack, import_changes
@@ -109,7 +109,7 @@ def test_an_edit_in_the_middle_of_a_run_equals_neither_version():
 def test_attribution_names_what_was_imported(db, old, new, driver, sentence):
     base = store_run(db, {"abs:float32:0": "pass"}, {"driver": "1"}, options=RunOptions(imported=old))
     run = store_run(db, {"abs:float32:0": "crash"}, {"driver": driver}, options=RunOptions(imported=new))
-    assert sentence in attribute(db, base, run, compare(db, base, run).flips, mixed_runs(db, base, run)).sentence
+    assert sentence in attribute(db, base, run, compare(db, base, run).flips).sentence
 
 
 @pytest.mark.workers

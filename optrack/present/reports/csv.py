@@ -1,4 +1,4 @@
-"""CSV: a row for each flip and each standing failure."""
+"""CSV: a row for each flip, each gap and each standing failure."""
 
 import csv
 import io
@@ -8,12 +8,12 @@ from optrack.model.results import Detail, Result
 from optrack.model.text import printable
 from optrack.present.reports.outline import Report
 from optrack.present.review import Review
-from optrack.store import interned
+from optrack.present.sections import gaps_views
 
 COLUMNS = (
     *("case", "change", "before", "after", "blocking", "known", "first_diff", "kind", "op", "dtype", "sample"),
     *("attempts", "bad_attempts", "error_ratio", "mismatch_count", "mismatch_total", "max_abs", "max_rel"),
-    *("base_run", "new_run", "variant", "cause", "message"),
+    *("base_run", "new_run", "variant", "cause", "message", "since", "found_in"),
 )
 Row = dict[str, object]
 
@@ -46,6 +46,8 @@ def _rows(review: Review) -> Iterator[Row]:
     runs = {"base_run": comparison.base.id, "new_run": comparison.new.id, "variant": comparison.new.variant.describe()}
     if reason := comparison.why_no_verdict():
         yield {**runs, "change": "no verdict", "message": reason}
+    for view in gaps_views(review):
+        yield from ({**runs, "case": gap.subject, "change": view.state, "message": gap.reason} for gap in view.gaps)
     entries: list[tuple[Result, Row]] = []
     for flip in comparison.flips:
         row: Row = {
@@ -55,6 +57,8 @@ def _rows(review: Review) -> Iterator[Row]:
             "blocking": flip.blocking,
             "known": flip.known and flip.known.issue,
             "first_diff": review.first_diffs[flip.case],
+            "since": flip.since and flip.since.title,
+            "found_in": flip.found_in and flip.found_in.title,
         }
         entries.append((flip.subject, row))
     entries += [
@@ -63,8 +67,8 @@ def _rows(review: Review) -> Iterator[Row]:
     for failure in review.standing:
         row = {"change": "standing", "after": failure.result.outcome, "blocking": False}
         entries.append((failure.result, {**row, "known": failure.known and failure.known.issue}))
-    details = interned.details(review.db, (result.detail_id for result, _ in entries))
-    causes = interned.phrases(review.db, (result.cause_id for result, _ in entries))
+    details = review.records.details(result for result, _ in entries)
+    causes = review.records.causes(result for result, _ in entries)
     for result, row in entries:
         yield {**runs, **row, **_about(result, details[result.detail_id], causes[result.cause_id])}
 

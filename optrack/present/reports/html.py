@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from optrack.compare.grid import Cell, grid, place_of
+from optrack.compare.grid import Cell, place_of
+from optrack.compare.standing import Standing
 from optrack.model.flips import Flip
 from optrack.model.stack import FIELDS, short_value
 from optrack.model.text import plural, printable
 from optrack.present import known, statistics
 from optrack.present.markdown_syntax import is_url
 from optrack.present.reports.outline import Report, runs_of, sections, subject_of
-from optrack.present.review import Review, outcome_word, summarise
+from optrack.present.review import Review
+from optrack.present.sections import gaps_views, standing_row
 
 #: For each comparison, so that a browser still opens the page when a driver breaks everything.
 MOST_ROWS = 5_000
@@ -46,6 +48,12 @@ def _flip_row(review: Review, flip: Flip) -> Row:
     return Row(flip.case, flip.change, flip.subject.symptom, review.row(flip).cells)
 
 
+def _standing_row(review: Review, failure: Standing) -> Row:
+    row = standing_row(failure, review.new, review.records.detail(failure.result))
+    ticket = failure.known.issue if failure.known else None
+    return Row(row.case, "standing", failure.result.symptom, (row.outcome, row.summary, row.history), ticket)
+
+
 def _rows_for_each(sizes: Sequence[int]) -> int:
     """The most rows that each table may have, for all of them to stay within the limit."""
     left = MOST_ROWS
@@ -69,7 +77,7 @@ def _tone(cell: Cell, flips: Sequence[Flip]) -> str:
 
 
 def _map(review: Review) -> dict[str, Any]:
-    whole = grid(review.db, review.new, review.flips)
+    whole = review.records.grid
     flips: dict[tuple[str, str], list[Flip]] = {place: [] for place in whole.cells}
     for flip in review.flips:
         flips[place_of(flip.case)].append(flip)
@@ -82,16 +90,13 @@ def _view(review: Review) -> dict[str, Any]:
     base, new = review.base, review.new
     outline = {title: (all_[:MOST_CLUSTERS], all_[MOST_CLUSTERS:]) for title, all_ in sections(review).items() if all_}
     shown = [details for clusters, _ in outline.values() for details in clusters]
-    most = _rows_for_each([*(len(details.group.flips) for details in shown), len(review.standing)])
-    standing = [
-        Row(
-            failure.result.case,
-            "standing",
-            failure.result.symptom,
-            (outcome_word(failure.result), summarise(review.db, failure.result), failure.describe_last_pass(new)),
-            failure.known.issue if failure.known else None,
-        )
-        for failure in review.standing[:most]
+    most = _rows_for_each(
+        [*(len(details.flips) for details in shown), len(review.standing), len(review.comparison.unproven)]
+    )
+    standing = [_standing_row(review, failure) for failure in review.standing[:most]]
+    gaps = [
+        (view, [Row(gap.subject, view.state, view.state, [gap.reason]) for gap in view.gaps[:most]])
+        for view in gaps_views(review)
     ]
     stack = [(name, *(short_value(name, run.stack[name]) for run in (base, new))) for name in FIELDS]
     return {
@@ -102,12 +107,13 @@ def _view(review: Review) -> dict[str, Any]:
         "sections": [
             (
                 title,
-                [(details, [_flip_row(review, flip) for flip in details.group.flips[:most]]) for details in clusters],
-                [len(details.group.flips) for details in hidden],
+                [(details, [_flip_row(review, flip) for flip in details.flips[:most]]) for details in clusters],
+                [len(details.flips) for details in hidden],
             )
             for title, (clusters, hidden) in outline.items()
         ],
         "standing": standing,
+        "gaps": gaps,
         "kernels": review.kernels and statistics.brief(review.kernels, MOST_KERNELS),
         "map": _map(review),
     }

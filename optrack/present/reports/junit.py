@@ -5,12 +5,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from optrack.model.cases import Case, sort_key
 from optrack.model.flips import Flip
-from optrack.model.repro import repro_commands
-from optrack.model.results import PASSING, Result
+from optrack.model.results import Detail, Result
 from optrack.model.text import printable
 from optrack.present.reports.outline import Report, runs_of, subject_of
-from optrack.present.review import Review, outcome_word, summarise
-from optrack.store import interned, results
+from optrack.present.results import outcome_word, summarise
+from optrack.present.review import Review
+from optrack.present.sections import FlipsView, gaps_views
 
 
 def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
@@ -21,17 +21,15 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Elemen
 
 def _add_failure(test: Element, review: Review, flip: Flip) -> None:
     row = review.row(flip)
-    parts = [interned.detail(review.db, flip.subject).message]
-    if flip.after and flip.after.bad:
-        parts.append("\n".join(repro_commands(review.new, flip.after)))
+    parts = [review.records.detail(flip.subject).message, "\n".join(FlipsView(review, [flip]).commands)]
     message = "; ".join(filter(None, [f"{flip.change}: {row.transition}", row.summary]))
     _add(test, "failure", "\n\n".join(filter(None, parts)), message=message, type=flip.change)
 
 
-def _why_no_pass(review: Review, result: Result | None, ticket: str | None, lone: bool) -> str:
+def _why_no_pass(result: Result | None, detail: Detail, ticket: str | None, lone: bool) -> str:
     accepted = "not compared" if lone else "not a new failure"
-    opening = f"known issue {ticket}" if ticket else accepted if result and result.bad else ""
-    return ": ".join(filter(None, [opening, outcome_word(result), summarise(review.db, result) if result else ""]))
+    lead = f"known issue {ticket}" if ticket else accepted if result and result.bad else ""
+    return ": ".join(filter(None, [lead, outcome_word(result), summarise(result, detail) if result else ""]))
 
 
 def _add_suite(root: Element, review: Review, prefix: str) -> None:
@@ -49,17 +47,23 @@ def _add_suite(root: Element, review: Review, prefix: str) -> None:
     flips = {flip.case: flip for flip in review.flips}
     tickets = {failure.result.case: failure.known.issue for failure in review.standing if failure.known}
     tickets |= {case: flip.known.issue for case, flip in flips.items() if flip.known}
-    ran: dict[Case, Result | None] = {case: flip.after for case, flip in flips.items()}
-    ran |= {result.case: result for result in results.of_run(review.db, new.id)}
+    tickets |= {case: issue.issue for case, issue in review.comparison.waived.items()}
+    gaps = {Case(gap.subject): (view, gap) for view in reversed(gaps_views(review)) for gap in view.gaps}
+    ran: dict[Case, Result | None] = dict.fromkeys(gaps) | {case: flip.after for case, flip in flips.items()}
+    ran |= {result.case: result for result in review.records.results()}
+    details = review.records.details(result for result in ran.values() if result and not result.clean_pass)
     lone = {result.case for result in review.comparison.lone_failures}
     for case in sorted(ran, key=sort_key):
-        result, flip = ran[case], flips.get(case)
+        result, flip, (view, gap) = ran[case], flips.get(case), gaps.get(case, (None, None))
         seconds = f"{result.ms / 1000 if result else 0:g}"
         test = _add(suite, "testcase", classname=prefix + case.enclosing_names[-1], name=case, time=seconds)
         if flip and flip.blocking:
             _add_failure(test, review, flip)
-        elif result is None or result.outcome not in PASSING or result.flaky:
-            _add(test, "skipped", message=_why_no_pass(review, result, tickets.get(case), case in lone))
+        elif view and gap:
+            _add(test, "error" if view.withholds_verdict else "skipped", message=f"{view.state}: {gap.reason}")
+        elif result is None or not result.clean_pass:
+            detail = details[result.detail_id if result else None]
+            _add(test, "skipped", message=_why_no_pass(result, detail, tickets.get(case), case in lone))
     _add(suite, "system-out", "\n".join([review.verdict, *review.changes, review.coverage, *review.notes]))
 
 

@@ -8,8 +8,9 @@ from optrack.compare.tickets import Ticket
 from optrack.model.text import clipped, first_line, listing, plural
 from optrack.present import known, statistics
 from optrack.present.markdown_syntax import GITHUB_LIMIT, code, fenced, inline, link, table
-from optrack.present.reports.outline import ClusterDetails, Report, runs_of, sections, subject_of
-from optrack.present.review import Review, outcome_word, summarise
+from optrack.present.reports.outline import Report, runs_of, sections, subject_of
+from optrack.present.review import Review
+from optrack.present.sections import ClusterView, GapsView, gaps_views, standing_row
 
 #: Leaves room for a few lines of the sender's own.
 LIMIT = GITHUB_LIMIT - 2_000
@@ -41,7 +42,7 @@ def _bullets(lines: Sequence[str], most: int) -> list[str]:
     return ["\n".join(f"- {line}" for line in [*lines[:most], *_more(most, len(lines), "line")])] if lines else []
 
 
-def _cluster(details: ClusterDetails, detail: Detail) -> Iterator[str]:
+def _cluster(details: ClusterView, detail: Detail) -> Iterator[str]:
     review, group = details.review, details.group
     traits = f" ({'; '.join(details.traits)})" if details.traits else ""
     yield f"**{_prose(group.title + traits)}**" + (f" {link(group.known.issue)}" if group.known else "")
@@ -53,24 +54,29 @@ def _cluster(details: ClusterDetails, detail: Detail) -> Iterator[str]:
         yield _prose(details.attribution.sentence)
         if details.attribution.next_run:
             yield "This run would settle it:\n\n" + fenced(details.attribution.next_run, "sh")
-    yield from _bullets(list(map(_prose, details.findings)), detail.cases)
+    yield from _bullets(list(map(_prose, details.finding_lines)), detail.cases)
+    if details.reopening:
+        yield _prose(details.reopening)
     if group.blocking and details.message and detail.message_length:
         yield fenced(clipped(details.message, detail.message_length), "text")
     if group.blocking and details.commands:
         yield fenced("\n".join(details.commands), "sh")
 
 
+def _gaps(view: GapsView, detail: Detail) -> Iterator[str]:
+    rows = [(_name(gap.subject), _prose(gap.reason)) for gap in view.gaps[: 3 * detail.cases]]
+    if rows:
+        yield table(("What", "Why"), rows)
+    yield from _more(len(rows), len(view.gaps), "gap")
+    yield _prose(view.advice)
+
+
 def _standing(review: Review, detail: Detail) -> Iterator[str]:
-    rows = [
-        (
-            _name(failure.result.case),
-            outcome_word(failure.result),
-            _prose(failure.describe_last_pass(review.new)),
-            link(failure.known.issue) if failure.known else "",
-            _prose(summarise(review.db, failure.result)),
-        )
-        for failure in review.standing[: 3 * detail.cases]
-    ]
+    rows = []
+    for failure in review.standing[: 3 * detail.cases]:
+        row = standing_row(failure, review.new, review.records.detail(failure.result))
+        ticket = link(failure.known.issue) if failure.known else ""
+        rows.append((_name(row.case), row.outcome, _prose(row.history), ticket, _prose(row.summary)))
     if rows:
         yield table(("Case", "Outcome", "History", "Known issue", "Detail"), rows)
     yield from _more(len(rows), len(review.standing), "case")
@@ -92,7 +98,7 @@ def _kernels(brief: statistics.Brief) -> Iterator[str]:
     yield from _bullets([_prose(line) for line in brief.lines], len(brief.lines))
 
 
-def _review(review: Review, clusters: dict[str, list[ClusterDetails]], detail: Detail, level: str) -> Iterator[str]:
+def _review(review: Review, clusters: dict[str, list[ClusterView]], detail: Detail, level: str) -> Iterator[str]:
     most_lines = 10 + detail.clusters
     yield f"{_prose(runs_of(review))}: {_prose(subject_of(review))}. {review.coverage}."
     yield f"{level} What changed"
@@ -113,6 +119,9 @@ def _review(review: Review, clusters: dict[str, list[ClusterDetails]], detail: D
             cases = sum(len(details.group.flips) for details in hidden)
             yield f"+{plural(len(hidden), 'more cluster')} with {plural(cases, 'case')}"
         yield from extra
+        for gaps in gaps_views(review) if title == "Regressions" else ():
+            yield f"{level} {gaps.section}"
+            yield from _gaps(gaps, detail)
     if review.kernels:
         yield f"{level} Kernel statistics"
         yield from _kernels(statistics.brief(review.kernels, 2 * detail.cases))
@@ -121,7 +130,7 @@ def _review(review: Review, clusters: dict[str, list[ClusterDetails]], detail: D
         yield from _standing(review, detail)
 
 
-def _blocks(report: Report, outlines: list[dict[str, list[ClusterDetails]]], detail: Detail) -> Iterator[str]:
+def _blocks(report: Report, outlines: list[dict[str, list[ClusterView]]], detail: Detail) -> Iterator[str]:
     yield f"## {_prose(report.verdict)}"
     several = len(report.reviews) + len(report.gaps) > 1
     if several:

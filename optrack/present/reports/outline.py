@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from optrack.compare.attribution import Attribution
-from optrack.compare.clusters import Cluster
-from optrack.compare.tickets import Ticket, follow
+from optrack.compare.tickets import Ticket
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, worst_exit_code
-from optrack.model.repro import repro_commands
 from optrack.model.stack import describe_stack
 from optrack.model.text import plural
 from optrack.present.review import Review
-from optrack.store import interned, known
+from optrack.present.sections import ClusterView, Tone, cluster_views
 
-SECTIONS = ("Regressions", "Known issues", "Fixes", "Other changes", "Drift")
+SECTIONS: dict[Tone, str] = {
+    "blocking": "Regressions",
+    "known": "Known issues",
+    "fixed": "Fixes",
+    "other": "Other changes",
+    "drift": "Drift",
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Report:
     @cached_property
     def tickets(self) -> list[Ticket]:
         """As they stand on every device when the report is written, so they are given once for all its reviews."""
-        return [ticket for review in self.reviews[:1] for ticket in follow(review.db, known.listed(review.db))]
+        return [ticket for review in self.reviews[:1] for ticket in review.records.tickets()]
 
     @property
     def verdict(self) -> str:
@@ -49,51 +52,11 @@ class Report:
         return f"{word} in {codes.count(self.exit_code)} of {plural(len(codes), 'run')}"
 
 
-@dataclass(frozen=True)
-class ClusterDetails:
-    """A cluster with what is told of it. The message and the commands are the first case's."""
-
-    review: Review
-    group: Cluster
-
-    @cached_property
-    def traits(self) -> list[str]:
-        return self.review.traits(self.group)
-
-    @cached_property
-    def attribution(self) -> Attribution | None:
-        if self.group.change == "flaky" or not self.review.changes:
-            return None
-        return self.review.attribution(*self.group.flips)
-
-    @cached_property
-    def findings(self) -> list[str]:
-        return self.review.finding_lines(*self.group.flips)
-
-    @cached_property
-    def message(self) -> str:
-        after = self.group.flips[0].after
-        return interned.detail(self.review.db, after).message if after and after.outcome != "pass" else ""
-
-    @property
-    def commands(self) -> list[str]:
-        after = self.group.flips[0].after
-        return list(repro_commands(self.review.new, after)) if after and after.bad else []
-
-
-def _section_of(group: Cluster) -> str:
-    if group.blocking:
-        return "Regressions"
-    if group.change == "fixed":
-        return "Fixes"
-    return "Known issues" if group.known else "Drift" if group.change == "drift" else "Other changes"
-
-
-def sections(review: Review) -> dict[str, list[ClusterDetails]]:
+def sections(review: Review) -> dict[str, list[ClusterView]]:
     """Every section, also when it is empty."""
-    clusters: dict[str, list[ClusterDetails]] = {title: [] for title in SECTIONS}
-    for group in review.clusters:
-        clusters[_section_of(group)].append(ClusterDetails(review, group))
+    clusters: dict[str, list[ClusterView]] = {title: [] for title in SECTIONS.values()}
+    for view in cluster_views(review):
+        clusters[SECTIONS[view.tone]].append(view)
     return clusters
 
 

@@ -36,7 +36,9 @@ def _write_whole(path: Path, content: bytes) -> None:
 def write_report(reviews: Sequence[Review], format: str, path: Path, without_review: Sequence[str] = ()) -> str:
     """`without_review` says why each further run has none, such as a missing baseline: the report is then not green."""
     check_place(path)
-    if os.path.exists(path) and any(review.db.path.exists() and path.samefile(review.db.path) for review in reviews):
+    if os.path.exists(path) and any(
+        review.records.path.exists() and path.samefile(review.records.path) for review in reviews
+    ):
         raise InputError(f"{path} is the database; write the report to another file.")
     text = render(reviews, format, without_review)
     try:
