@@ -44,7 +44,7 @@ class ShellHost:
 
 
 class Shell(Engine):
-    def open_host(self, target, jobs):
+    def open_host(self, target, jobs, cases=0):
         return ShellHost(target)
 
     def native_command(self, run, case, failed_sample):

@@ -32,10 +32,11 @@ class Engine:
         #: As runs store it.
         self.name = name
 
-    def open_host(self, target: Target, jobs: int | None) -> Host:
+    def open_host(self, target: Target, jobs: int | None, cases: int = 0) -> Host:
+        """`cases` is about how many will be run, so that the host can begin to prepare for them."""
         from optrack.runner.host import LocalHost
 
-        return LocalHost(target, jobs)
+        return LocalHost(target, jobs, cases=cases)
 
     def find_cases(self, host: Host, cache: Cache, selection: Selection) -> Discovery:
         from optrack.runner.discovery import named_cases

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Recompile(Engine):
     traits = Traits(option="recompile", subject="kernel")
 
-    def open_host(self, target: Target, jobs: int | None) -> Host:
+    def open_host(self, target: Target, jobs: int | None, cases: int = 0) -> Host:
         from optrack.runner.recompile.host import CompilerHost
 
         return CompilerHost(target, jobs)

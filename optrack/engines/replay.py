@@ -17,7 +17,7 @@ class Replay(Engine):
     traits = Traits(option="replay", subject="launch")
     needs = ("numpy",)
 
-    def open_host(self, target: Target, jobs: int | None) -> Host:
+    def open_host(self, target: Target, jobs: int | None, cases: int = 0) -> Host:
         from optrack.runner.replay.host import ReplayHost
 
         return ReplayHost(target, jobs)

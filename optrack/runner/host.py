@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import psutil
 
+from optrack.backends.interface import Backend
+from optrack.backends.vendors import BACKENDS
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.results import Attempt
 from optrack.model.secrets import secrets_in
@@ -24,6 +26,8 @@ from optrack.runner.process import START_SECONDS, Answer, Killed, Worker
 from optrack.runner.scratch import RESERVED, Scratch
 from optrack.runner.target import Target, environment, python_of
 
+#: The name of the cache that a run's first attempts share.
+FIRST_CACHE = "round0"
 #: A worker that has grown by this much since its first case is replaced.
 _MOST_GROWTH = 2 << 30
 #: A worker has as long to end as a case has to run, but no less: unloading torch and a driver is slow on a busy host.
@@ -110,59 +114,86 @@ class _LiveWorker:
     timeout: float | None = None
 
 
+def _fitting_jobs(backend: Backend, gpus: int, memory: int) -> int:
+    limits = [len(os.sched_getaffinity(0)), memory // backend.memory_per_worker]
+    return max(1, min(limits + ([backend.workers_per_gpu * gpus] if backend.is_gpu else [])))
+
+
 class LocalHost:
-    def __init__(self, target: Target, jobs: int | None = None, found: Detected | None = None) -> None:
+    def __init__(self, target: Target, jobs: int | None = None, found: Detected | None = None, cases: int = 0) -> None:
+        """Workers for the `cases` that are expected do their imports while the stack is being identified."""
         self._target, self._env = target, environment(target)
         self._python = python_of(target, self._env)
         self._scratch = Scratch()
-        try:
-            self.found = found or detect(self._python, target, self._env, self._scratch)
-        except BaseException:
-            self._scratch.close()
-            raise
-        self.name, self.slots = self.found.stack["host"] or "this host", jobs or self._fitting_jobs()
-        self._reuse_folder = reuse.reuse_folder(self.found, target.engine)
-        self._imports = ImportJournal(self.found, self._scratch.root)
         #: What its engine's workers are told besides.
         self._setup: Mapping[str, Any] = {}
+        self._warnings: dict[str, str] = {}
+        #: They were started with no device's mask, and wait to be told their device.
+        self._early: list[Worker] = []
+        memory = psutil.virtual_memory().available
+        surely_fitting = jobs or min(_fitting_jobs(backend, 1, memory) for backend in BACKENDS)
+        try:
+            # An import may open the device, and with no mask that would be another GPU than the one that was named.
+            for _ in range(0 if ":" in target.device else min(cases, surely_fitting)):
+                self._early.append(self._launch(self._worker_env(FIRST_CACHE, {})))
+            self.found = found or detect(self._python, target, self._env, self._scratch)
+        except BaseException:
+            self._drop_early()
+            self._scratch.close()
+            raise
+        device, self.name = self.found.device, self.found.stack["host"] or "this host"
+        self.slots = jobs or _fitting_jobs(device.backend, len(device.masks), memory)
+        self._reuse_folder = reuse.reuse_folder(self.found, target.engine)
+        self._imports = ImportJournal(self.found, self._scratch.root)
         self._workers: dict[int, _LiveWorker] = {}
         self._caches: dict[int, Cache] = {}
         self._names: Names | None = None
-        self._warnings: dict[str, str] = {}
         self._naming = threading.Lock()
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         self._closed = self._reused = False
 
-    def _fitting_jobs(self) -> int:
-        backend, gpus = self.found.device.backend, len(self.found.device.masks)
-        limits = [len(os.sched_getaffinity(0)), psutil.virtual_memory().available // backend.memory_per_worker]
-        return max(1, min(limits + ([backend.workers_per_gpu * gpus] if backend.is_gpu else [])))
-
-    def _spawn(self, slot: int, cache: Cache) -> Worker:
-        target, device, caches = self._target, self.found.device, self._scratch.caches(cache.folder)
-        if cache.reuse and self._reuse_folder:
-            reuse.link(self._reuse_folder, caches["TORCHINDUCTOR_CACHE_DIR"])
-            self._reused = True
-        mask = device.masks[slot % len(device.masks)]
-        env = {**self._env, **caches, **mask, "PYTORCH_PRINT_REPRO_ON_FAILURE": "0"}
+    def _worker_env(self, folder: str, mask: Mapping[str, str]) -> dict[str, str]:
+        target = self._target
+        env = {**self._env, **self._scratch.caches(folder), **mask, "PYTORCH_PRINT_REPRO_ON_FAILURE": "0"}
         # A replay runs none of the user's code.
         if target.traits.subject != "launch":
-            env |= self._scratch.rules(cache.folder, self._imports.path)
+            env |= self._scratch.rules(folder)
         if target.traits.opinfo:
             # Some ops make their samples in the order of a set of strings.
             env["PYTHONHASHSEED"] = target.given.env.get("PYTHONHASHSEED") or "0"
-        forward = {*self.found.variant.env, *target.given.env, *target.stack.env, *RESERVED, *mask}
-        forward |= {*successors(self._env)}
+        return env
+
+    def _launch(self, env: Mapping[str, str]) -> Worker:
+        """It imports its engine, and then waits for the part of its set-up that depends on the stack."""
+        target = self._target
         setup = {
             **{"engine": target.engine, "path": target.path, "args": target.args, "config": dict(target.given.config)},
-            **{"device": device.kind, "device_name": device.name, "reuse": cache.reuse, "brief": cache.brief},
-            **{"record": cache.record, "probes": str(self._scratch.probes), **self._setup},
-            "backtrace": handler_library(),
-            # A suite puts its own tools on these paths.
-            "forward": sorted(forward - {"PATH", "LD_LIBRARY_PATH"}),
+            **{"probes": str(self._scratch.probes), "backtrace": handler_library(), "continued": True, **self._setup},
         }
         return Worker(self._python, env, target.cwd, setup, self._scratch, self._warnings.setdefault)
+
+    def _drop_early(self) -> None:
+        while self._early:
+            self._early.pop().close()
+
+    def _spawn(self, slot: int, cache: Cache) -> Worker:
+        target, device = self._target, self.found.device
+        mask = device.masks[slot % len(device.masks)]
+        env = self._worker_env(cache.folder, mask)
+        if cache.reuse and self._reuse_folder:
+            reuse.link(self._reuse_folder, env["TORCHINDUCTOR_CACHE_DIR"])
+            self._reused = True
+        # A driver reads its mask once, so it is too late to give one to a process that has started.
+        if self._early and self._early[-1].env != env:
+            self._drop_early()
+        worker = self._early.pop() if self._early else self._launch(env)
+        forward = {*self.found.variant.env, *target.given.env, *target.stack.env, *RESERVED, *mask}
+        # A suite puts its own tools on these paths.
+        forward = (forward | {*successors(self._env)}) - {"PATH", "LD_LIBRARY_PATH"}
+        setup = {"device": device.kind, "device_name": device.name, "forward": sorted(forward)}
+        worker.send({**setup, "reuse": cache.reuse, "brief": cache.brief, "record": cache.record})
+        return worker
 
     def _worker_in(self, slot: int, cache: Cache) -> _LiveWorker:
         if self._caches.get(slot, cache) != cache:
@@ -280,6 +311,7 @@ class LocalHost:
             if self._closed:
                 return
             self._closed = True
+        self._drop_early()
         # Side by side, since each waits for the driver to take its context down.
         with ThreadPoolExecutor(self.slots) as pool:
             list(pool.map(Worker.kill, [live.worker for live in list(self._workers.values())]))

@@ -16,7 +16,7 @@ from optrack.store.database import Db
 
 
 @contextmanager
-def open_hosts(request: Request, resuming: Run | None = None) -> Iterator[Sequence[Host]]:
+def open_hosts(request: Request, resuming: Run | None = None, cases: int = 0) -> Iterator[Sequence[Host]]:
     # As from `--scheduler "$ADDRESS"` with the variable unset.
     if request.scheduler is not None and not request.scheduler.strip():
         raise InputError("--scheduler is empty. Give the address of a Dask scheduler, or leave it out to run here.")
@@ -27,7 +27,7 @@ def open_hosts(request: Request, resuming: Run | None = None) -> Iterator[Sequen
 
             hosts = resources.enter_context(dask_hosts(request.scheduler, request.target, request.jobs, resuming))
         else:
-            hosts = [engine_named(request.target.engine).open_host(request.target, request.jobs)]
+            hosts = [engine_named(request.target.engine).open_host(request.target, request.jobs, cases)]
             resources.callback(hosts[0].close)
         if hosts[0].found.problems:
             raise InputError("\n".join(hosts[0].found.problems))

@@ -98,9 +98,9 @@ class Worker:
         self._watched = psutil.Process(self._process.pid)
         shown = mask(shlex.join(command), self._secrets)
         logger.debug("Worker %d started for %s: %s", self._process.pid, setup["engine"], shown)
-        self._send(setup)
+        self.send(setup)
 
-    def _send(self, message: Mapping[str, Any]) -> None:
+    def send(self, message: Mapping[str, Any]) -> None:
         # A worker that has died is noticed when its answer is read.
         with suppress(OSError):
             # A launch's memory takes longer to send than the last wait for an answer allowed.
@@ -109,7 +109,7 @@ class Worker:
 
     def ask(self, request: Mapping[str, Any], timeout: float, secrets: frozenset[str] = frozenset()) -> Answer:
         """`secrets` are masked besides those of the worker's variables and arguments, and the test's parameters."""
-        self._send(request)
+        self.send(request)
         return self._await(timeout, secrets)
 
     def answer(self, timeout: float) -> Answer:

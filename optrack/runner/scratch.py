@@ -29,6 +29,8 @@ _CACHE_FOLDERS = ("TRITON_CACHE_DIR", *(name for backend in BACKENDS for name in
 _FOLDERS = ("TMPDIR", *_CACHE_FOLDERS)
 #: What the user cannot set, because a stale kernel would follow.
 RESERVED = (*_CONTROLS, *_FOLDERS, _INDUCTOR)
+#: The file in which workers list what they import.
+JOURNAL = "imports"
 
 
 class Scratch:
@@ -37,6 +39,7 @@ class Scratch:
         #: Which of Inductor's probes of the C++ compiler have worked. It holds no code, so it outlasts the caches.
         self.probes = self.root / "probes"
         self.probes.mkdir()
+        (self.root / JOURNAL).touch()
         self._lock = threading.Lock()
         self._janitor = subprocess.Popen(
             [sys.executable, janitor.__file__, str(self.root)],
@@ -56,10 +59,11 @@ class Scratch:
             Path(place).mkdir(parents=True, exist_ok=True)
         return {**_CONTROLS, **places, janitor.MARK: str(self.root)}
 
-    def rules(self, key: str, imports: Path) -> dict[str, str]:
+    def rules(self, key: str) -> dict[str, str]:
         """The variable by which worker/environment.py keeps the code under test from choosing other caches."""
         folders = {name: at for name, at in self.caches(key).items() if name in (*_CACHE_FOLDERS, _INDUCTOR)}
-        rules = {"own": str(self.root / key), "folders": folders, "controls": _CACHES_OFF, "imports": str(imports)}
+        journal = str(self.root / JOURNAL)
+        rules = {"own": str(self.root / key), "folders": folders, "controls": _CACHES_OFF, "imports": journal}
         return {"OPTRACK_WORKER_RULES": json.dumps(rules)}
 
     def drop(self, key: str) -> None:

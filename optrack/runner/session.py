@@ -22,7 +22,7 @@ from optrack.runner.detect.imports import mixed_imports
 from optrack.runner.detect.stack import Detected
 from optrack.runner.discovery import Discovery
 from optrack.runner.executor import Batch, Executor, Rules
-from optrack.runner.host import Cache, Host, WorkerHost, imported_on
+from optrack.runner.host import FIRST_CACHE, Cache, Host, WorkerHost, imported_on
 from optrack.runner.op_samples import settle_unexpected_passes
 from optrack.runner.opening import claim, open_hosts, refuse_lost_gpu
 from optrack.runner.request import Request
@@ -35,7 +35,8 @@ SMALL_RUN = 500
 
 def _round(request: Request, number: int, cases: int = SMALL_RUN) -> Cache:
     first = number == 0
-    return Cache(f"round{number}", bool(request.reuse) and first, cases <= 2, bool(request.record) and first)
+    name = FIRST_CACHE if first else f"round{number}"
+    return Cache(name, bool(request.reuse) and first, cases <= 2, bool(request.record) and first)
 
 
 def _expected_size(request: Request) -> int:
@@ -218,7 +219,7 @@ def session_on(
 def new_session(db_path: Path, request: Request, progress: Progress) -> Iterator[Session]:
     """Nothing is written until the request has proved good."""
     require_storable(db_path, request)
-    with open_hosts(request) as hosts:
+    with open_hosts(request, None, _expected_size(request)) as hosts:
         announce(db_path, request, hosts[0].found, progress)
         with session_on(hosts, db_path, request, progress) as session:
             yield session

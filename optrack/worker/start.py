@@ -23,6 +23,11 @@ def _start(channel: Channel, setup: Message) -> int | None:
         channel.send("reply", **probe(setup))
         return None
     module = importlib.import_module(f".engines.{setup['engine']}", __package__)
+    # The imports take seconds, during which the supervisor has been finding out the device.
+    if setup.pop("continued", False):
+        if (rest := channel.receive()) is None:
+            return None
+        setup.update(rest)
     status: int | None = module.ENGINE(channel, setup).main()
     return status
 

@@ -22,6 +22,7 @@ from optrack.model.runs import Run
 from optrack.model.stack import is_imported_file
 from optrack.model.variant import unread_toggle
 from optrack.runner.detect.stack import Detected
+from optrack.runner.scratch import JOURNAL
 
 MISSING = "missing"
 _MOST_FILES = 100
@@ -170,8 +171,7 @@ class ImportJournal:
     """The file in which one host's workers list what they import."""
 
     def __init__(self, found: Detected, scratch: Path) -> None:
-        self.path = scratch / "imports"
-        self.path.touch()
+        self.path = scratch / JOURNAL
         # What a run generates there is its result, and no part of its stack.
         self._generated = (f"{scratch}{os.sep}", f"{scratch.resolve()}{os.sep}")
         self._importable, self._unread = Importable(found), list(filter(None, map(unread_toggle, found.warnings)))
