@@ -53,6 +53,10 @@ class Accepted:
         run = self.today.run
         return self.log.bits(runs.found(self.log.db, run.id)) if run.id else 0
 
+    def held(self) -> int:
+        """How many cases have an expectation. A shard counts its whole set's, or the split would decide the verdict."""
+        return (self.cases & (self._found if self.today.run.options.shard else self.today.cases)).bit_count()
+
     def _is_of_the_set(self, other: LoggedRun) -> bool:
         same_name = other.run.selection.key == self.today.run.selection.key
         return same_name or bool(other.cases & self.today.cases or other.cases & self._found)

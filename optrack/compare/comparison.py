@@ -31,7 +31,7 @@ class Comparison:
     flips: list[Flip]
     compared: int
     not_compared: int
-    #: The cases that ran today and had an expectation to be held to.
+    #: The cases that had an expectation to be held to.
     held: int
     #: Bad in the new run, and not compared.
     lone_failures: Sequence[Result] = ()
@@ -63,7 +63,7 @@ class Comparison:
     def why_no_verdict(self) -> str | None:
         if unusable := self.new.why_no_verdict() or self.base.why_no_verdict():
             return unusable
-        if not self.held and not self.new.is_empty_shard:
+        if not self.held:
             return f"{self.base.title} and {self.new.title} share no case that ran"
         return describe_gaps(self.unproven) if self.unproven else None
 
@@ -118,7 +118,7 @@ def compare(
         compared += len(rest.pairs)
         held += sum(all(_ran(side) for side in pair) for pair in rest.pairs.values())
     if accepted:
-        held = (accepted.cases & accepted.today.cases).bit_count() + len(rest.renamed)
+        held = accepted.held() + len(rest.renamed)
     if (quick := new.options.quick) and new.options.baseline == base.uid:
         compared, held = compared + quick.same, held + quick.same
         rest.not_compared = max(0, rest.not_compared - quick.same)

@@ -10,6 +10,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from sqlite_utils import Database
+
 from optrack.model.acts import opening_details
 from optrack.model.cases import Case
 from optrack.model.expectations import Acceptance
@@ -29,11 +31,6 @@ def _moment(time: str, order: int = 0) -> int:
     return int(datetime.fromisoformat(time.replace("Z", "+00:00")).timestamp()) * 10**6 + min(order, 10**6 - 9)
 
 
-def _rows(db: Db, table: str) -> list[dict[str, Any]]:
-    cursor = db.execute(f"SELECT * FROM {table} ORDER BY 1")
-    return [dict(zip((column[0] for column in cursor.description), row, strict=True)) for row in cursor.fetchall()]
-
-
 def _issue(row: dict[str, Any]) -> KnownIssue:
     same = ("pattern", "issue", "device", "stack_field", "low", "high", "note", "id", "owner")
     return known.as_stored(KnownIssue(symptoms=tuple(json.loads(row["ways"])), **{name: row[name] for name in same}))
@@ -43,10 +40,10 @@ def _opened(row: dict[str, Any]) -> int:
     return _moment(row["opened"] or row["created"], 2 * row["opened_after"] + 1)
 
 
-def carry_over(db: Db) -> None:
-    if not db.value("SELECT 1 FROM sqlite_master WHERE name = ?", [_TABLES[0]]):
+def carry_over(db: Db, tables: Database) -> None:
+    if not tables.table(_TABLES[0]).exists():
         return
-    accepted, patterns, revoked = (_rows(db, table) for table in _TABLES)
+    accepted, patterns, revoked = (list(tables.table(name).rows) for name in _TABLES)
     listed = runs.listed(db)
     for run in listed:
         # An import has an old date, though it came after the issues that were opened before it was stored.
@@ -57,8 +54,8 @@ def carry_over(db: Db) -> None:
         acts.add(db, "revoke", keys.get(row["uid"], row["uid"]), at=_moment(row["revoked"], 10**6))
     _accept_again(db, sorted(accepted, key=lambda row: (row["accepted"], row["id"])), patterns)
     _add_again(db, patterns)
-    for table in _TABLES:
-        db.execute(f"DROP TABLE {table}")
+    for name in _TABLES:
+        tables.table(name).drop()
     acceptances.settle(db)
     known.settle(db)
 

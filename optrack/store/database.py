@@ -40,12 +40,17 @@ def _migrated(path: Path, connection: sqlite3.Connection) -> Db:
     # Only a new or an older database has to wait for the steps and all that they import.
     from optrack.store.carrying_over import carry_over
     from optrack.store.migrations import migrate
+    from optrack.store.restating import restate
 
     db = Db(path, connection)
     with db.transaction():
-        if _format_of(path, connection) < FORMAT:
-            migrate(connection)
-            carry_over(db)
+        if (found := _format_of(path, connection)) < FORMAT:
+            # Or a secret that is masked now would stay in the file's free pages.
+            db.execute("PRAGMA secure_delete = ON")
+            tables = migrate(connection)
+            if found == 1:
+                restate(connection)
+            carry_over(db, tables)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {FORMAT}")
     return db

@@ -1,200 +1,278 @@
-"""A lab's history, made up by Hypothesis and held against a simple model of the truth.
+"""Seeded histories of a lab, held against a simple model of the truth and against each other.
 
-The real check, store and commands run. Only the machine is simulated, so that a year takes a second.
+Each history is lived twice. A tidy lab makes one whole check a week. An untidy one has two hosts that merge, and it
+shards, budgets, prunes and is interrupted. Both must give the model's verdict. OPTRACK_HISTORIES=N tries N seeds.
 """
 
-import itertools
-import tempfile
-from collections import Counter
-from contextlib import nullcontext
+import os
+import random
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
-from stored import STACK
+from fake_lab import PASSES, Health, Lab, blocking
+from reports import junit
 
-from optrack.model.results import Attempt, Mismatch
-from optrack.model.stack import full_stack
-from optrack.model.variant import Variant
-from optrack.runner import session
-from optrack.runner.detect.devices import Device
-from optrack.runner.detect.stack import Detected
-from optrack.runner.discovery import Discovery
-from optrack.runner.host import Executed, Unusable
+from optrack.compare import accepted
+from optrack.model import waivers
+from optrack.store import acceptances
 from optrack.tui.workspace import Workspace
 
-STEADY = "abs:float32:0"
-CASES = [f"exp:float32:{n}" for n in range(2)]
-
-
-class Health(NamedTuple):
-    """How a case behaves on a driver. A flaky one fails every other attempt, starting with the first."""
-
-    symptom: str
-    wrong: int = 0
-    flaky: bool = False
-
-
-PASSES = Health("pass")
-HEALTHS = [PASSES, Health("mismatch", 1), Health("mismatch", 4), Health("mismatch", 16), Health("crash")]
-HEALTHS += [Health("mismatch", 1, flaky=True)]
+#: With three shards or two, none is empty.
+STEADY = [f"abs:float32:{n}" for n in range(6)]
+CASES = [f"exp:float32:{n}" for n in range(3)]
+MODELS = ["Arc B580"] * 4 + ["Arc A770"]
+HEALTHS = [
+    *[PASSES] * 5,
+    *(Health("mismatch", wrong) for wrong in (1, 1, 4, 16, 64)),
+    *(Health("exception", error=error, hidden=True) for error in ("KeyError: a", "TypeError: b")),
+    *(Health(size=size) for size in (1060, 1120, 3000)),
+    *(Health("crash"), Health("skip"), Health("mismatch", 1, flaky=True)),
+]
+TIDY, HOSTS = "tidy.db", ["one.db", "two.db"]
 
 
 def within(now, allowed):
     """Whether a user who has knowingly put up with `allowed` has put up with `now`."""
-    if now == PASSES:
-        return True
-    return (
-        now.symptom == allowed.symptom and now.wrong < 10 * max(allowed.wrong, 1) and (now.flaky or not allowed.flaky)
-    )
+    alike = (now.symptom, now.error) == (allowed.symptom, allowed.error)
+    return alike and now.wrong < 10 * max(allowed.wrong, 1) and (now.flaky or not allowed.flaky)
 
 
-class Machine:
-    name, slots = "lab", 1
+class Ticket(NamedTuple):
+    health: Health
+    #: The driver on which it last failed.
+    driver: int
+
+
+class Truth:
+    """What the user has put up with for one case on one device model."""
 
     def __init__(self):
-        self.driver, self.drivers = 0, [dict.fromkeys(CASES, PASSES)]
-        self.tries, self.attempts_left = Counter(), None
+        self.accepted, self.size, self.ticket = PASSES, PASSES.size, None
+        #: How soon a flaky ticket ends depends on the number of attempts, which this model does not count.
+        self.is_unsure = False
 
-    @property
-    def found(self):
-        stack = full_stack({**STACK, "driver": str(self.driver)})
-        return Detected(stack, Variant(), Device("xpu", STACK["device_name"]), (), ())
+    def is_worse(self, now):
+        if now.symptom == "skip" or self.accepted is None:
+            return (now.symptom == "skip") != (self.accepted is None) and not now.passes
+        return not now.passes and not (within(now, self.accepted) and now.flaky == self.accepted.flaky)
 
-    def attempt(self, slot, cache, request, timeout):
-        if self.attempts_left is not None:
-            self.attempts_left -= 1
-            if self.attempts_left < 0:
-                raise Unusable("The power has gone.")
-        case = request["case"]
-        health = self.drivers[self.driver].get(case, PASSES)
-        self.tries[case] += 1
-        if health == PASSES or (health.flaky and self.tries[case] % 2 == 0):
-            return Executed(Attempt(case, "pass"), 0)
-        if health.symptom == "crash":
-            return Executed(Attempt(case, "crash"), 0)
-        return Executed(Attempt(case, "fail", "mismatch", mismatch=Mismatch(health.wrong, 50, 0.1, 0.1)), 0)
+    def is_waived(self, now):
+        return self.is_worse(now) and self.ticket and within(now, self.ticket.health)
 
-    def __getattr__(self, name):
-        """Starting, warming and ending workers are nothing to it."""
-        return lambda *arguments: ()
+    def has_grown(self, now):
+        return now.symptom not in ("crash", "skip") and now.size > 1.1 * self.size
+
+    def is_broken(self, now):
+        return (self.is_worse(now) and not self.is_waived(now)) or self.has_grown(now)
+
+    def see(self, now, driver):
+        if self.ticket and now.passes and driver >= self.ticket.driver:
+            self.is_unsure |= self.ticket.health.flaky
+            self.ticket = None
+        elif self.ticket and not now.passes and now.symptom != "skip":
+            self.ticket = self.ticket._replace(driver=driver)
+
+    def accept(self, now):
+        if now.symptom not in ("crash", "skip"):
+            self.size = now.size if self.has_grown(now) else min(self.size, now.size)
+        if now.passes or (self.is_worse(now) and not self.is_waived(now)):
+            self.accepted = None if now.symptom == "skip" else now
+        elif not self.is_worse(now) and self.accepted:
+            self.accepted = now._replace(wrong=min(now.wrong, self.accepted.wrong))
 
 
-def lab(optrack, monkeypatch, verdicts):
-    folders = itertools.count()
+class History:
+    def __init__(self, optrack, monkeypatch, seed):
+        self.lab = Lab(optrack, monkeypatch, [*STEADY, *CASES], "max_code_growth = 10")
+        self.machine, self.chance, self.story = self.lab.machine, random.Random(seed), []
+        self.truth = {(model, case): Truth() for model in MODELS for case in CASES}
+        self.drivers = {model: [{}] for model in MODELS}
+        self.installed, self.imports, self.seen = dict.fromkeys(MODELS, 0), 0, set()
+        for model in dict.fromkeys(MODELS):
+            self.install(model)
+            assert [self.lab.check("--accept", db=db).code for db in (TIDY, HOSTS[0])] == [0, 0]
+        self.merge()
 
-    class Lab(RuleBasedStateMachine):
-        @initialize()
-        def first_baseline(self):
-            self.machine, self.cases, self.last = Machine(), list(CASES), None
-            self.db = Path(tempfile.mkdtemp(str(next(folders)), dir="."), "lab.db").absolute()
-            monkeypatch.setenv("OPTRACK_DB", str(self.db))
-            monkeypatch.setattr(session, "open_hosts", lambda *_: nullcontext([self.machine]))
-            monkeypatch.setattr(
-                session, "discover", lambda _, __, selection, *___: Discovery(selection, [STEADY, *self.cases])
+    def install(self, model):
+        number = self.installed[model]
+        self.machine.model, self.machine.driver, self.machine.health = model, number + 1, self.drivers[model][number]
+
+    def merge(self):
+        for source, target in (HOSTS, HOSTS[::-1]):
+            assert self.lab("merge", source, db=target).code == 0
+
+    def everywhere(self, *arguments):
+        """In the tidy lab, and on one host of the other."""
+        codes = [self.lab(*arguments, db=db).code for db in (TIDY, self.chance.choice(HOSTS))]
+        self.merge()
+        return codes
+
+    def live(self, weeks):
+        for _ in range(weeks):
+            model, roll = self.chance.choice(MODELS), self.chance.random()
+            drivers = self.drivers[model]
+            if roll < 0.15:
+                self.installed[model] = self.chance.randrange(len(drivers))
+            elif roll < 0.9:
+                changes = {case: self.chance.choice(HEALTHS) for case in self.chance.sample(CASES, 1 + (roll < 0.5))}
+                drivers.append({**drivers[self.installed[model]], **changes})
+                self.installed[model] = len(drivers) - 1
+            self.install(model)
+            self.story.append((model, self.machine.driver, {c[-1]: tuple(h) for c, h in self.machine.health.items()}))
+            self.week({case: (self.truth[model, case], self.machine.health.get(case, PASSES)) for case in CASES})
+            if self.chance.random() < 0.3:
+                self.import_results()
+            if self.chance.random() < 0.5:
+                self.lab("prune", "--runs", "--old-baselines", "--keep-last", 0, "--yes", db=self.chance.choice(HOSTS))
+
+    def week(self, cases):
+        def broken():
+            return {case for case, (truth, now) in cases.items() if truth.is_broken(now)}
+
+        unsure = {case for case, (truth, _) in cases.items() if truth.is_unsure}
+        if broken() - unsure and self.chance.random() < 0.3:
+            self.quick_check(broken() - unsure, cases)
+        tidy = self.lab.check(db=TIDY)
+        self.all_agree(tidy)
+        db, untidy = self.untidy_check()
+        for replies in ([tidy], untidy):
+            found = set().union(*map(blocking, replies))
+            assert found - unsure == broken() - unsure
+            assert max(reply.code for reply in replies) == bool(found)
+        self.seen |= {tidy.code, *(flip["worse"] for flip in tidy.json["flips"])}
+        for truth, now in cases.values():
+            truth.see(now, self.machine.driver)
+        if not broken() and not unsure and self.chance.random() < 0.3:
+            self.quick_check(set(), cases)
+
+        self.tend_tickets(cases, broken() - unsure)
+        force = bool(broken() or unsure)
+        if self.chance.random() < (0.4 if force else 0.9):
+            by_mistake = force and self.chance.random() < 0.3
+            self.story.append("revoked" if by_mistake else "forced" if force else "accepted")
+            for where, replies in ((TIDY, [tidy]), (db, untidy)):
+                # A merge has joined the shards, if a ticket was tended.
+                there = {run["id"] for run in self.lab("runs", "--json", db=where).json["runs"]}
+                made = [key for reply in replies if (key := reply.json["new"]["id"]) in there] or ["latest"]
+                for verb in (["accept", *["--force"] * force], ["revoke"])[: 1 + by_mistake]:
+                    assert {self.lab("baseline", *verb, run, db=where).code for run in made} == {0}
+            for truth, now in cases.values() if not by_mistake else ():
+                truth.accept(now)
+        self.merge()
+
+    def untidy_check(self):
+        """Its database, and the replies that make up its verdict."""
+        db, how = self.chance.choice(HOSTS), self.chance.choice(["shards", "budget", "interrupted", "whole"])
+        self.story.append((how, db))
+        if how == "shards":
+            count = self.chance.choice([2, 3])
+            return db, [self.lab.check("--shard", f"{n + 1}/{count}", db=db) for n in range(count)]
+        self.machine.attempts_left = self.chance.randrange(12) if how == "interrupted" else None
+        replies, self.machine.attempts_left = [self.lab.check(db=db)], None
+        if replies[0].json["new"]["status"] == "incomplete":
+            assert replies[0].code != 0 and self.lab("flips", db=db).code != 0
+            replies = [self.lab("run", "--resume", "latest", "--json", db=db)]
+        if how == "budget":
+            self.lab.reach = self.chance.randint(1, len(self.lab.cases) - 1)
+            replies.append(self.lab.check("--budget", "1h", db=db))
+        return db, replies
+
+    def tend_tickets(self, cases, broken):
+        for case, (truth, now) in cases.items():
+            name = f"{case} on {self.machine.model}"
+            others = [t for (model, other), t in self.truth.items() if other == case and model != self.machine.model]
+            # A ticket would be written for a failure on the other model as well.
+            alone = all(
+                driver.get(case, PASSES).passes
+                for model in set(MODELS) - {self.machine.model}
+                for driver in self.drivers[model]
             )
-            #: For each case: what the user has knowingly put up with, by accepting a run or by a ticket.
-            self.accepted, self.ticketed = dict.fromkeys(CASES, PASSES), {}
-            #: How each case fared in the last accepted run that had it.
-            self.baseline = dict(self.accepted)
-            assert self.run_check("--accept").code == 0
+            wants_one = case in broken and truth.is_worse(now) and now.symptom != "skip" and alone and others
+            if name in self.seen and (wants_one or self.chance.random() < 0.15):
+                assert self.everywhere("known", "remove", name) == [0, 0]
+                self.seen.remove(name), self.story.append(f"removed {name}")
+                truth.ticket = None
+            if wants_one and self.chance.random() < 0.6:
+                self.merge()
+                assert self.everywhere("known", "add", case, "--issue", name) == [0, 0]
+                self.seen.add(name), self.story.append(f"filed {name}")
+                was_flaky = any(driver.get(case, PASSES).flaky for driver in self.drivers[self.machine.model])
+                truth.ticket, truth.is_unsure = Ticket(now, self.machine.driver), truth.is_unsure or was_flaky
 
-        def run_check(self, *options):
-            Path("optrack.toml").write_text(f"[sets]\nweekly = {[STEADY, *self.cases]}\n")
-            self.machine.tries.clear()
-            return optrack("check", "--set", "weekly", "--device", "xpu", "--confirm", 2, "--json", *options)
+    def quick_check(self, broken, cases):
+        """It may miss a new failure that no replay sees, but no other, and it is quiet on the baseline's driver."""
+        reply = self.lab.check("--quick", db=TIDY)
+        self.seen.add(("quick", reply.code))
+        if any(not (cases[case][1].hidden or cases[case][1].symptom == "skip") for case in broken):
+            assert reply.code == 1
+        if not broken and reply.json["base"]["stack"]["driver"] == reply.json["new"]["stack"]["driver"]:
+            assert reply.code == 0
 
-        def note_accepted(self, seen, forced):
-            for case, health in seen.items():
-                blocked = forced and case in self.blocked
-                if health == PASSES or blocked or not within(health, self.accepted[case]):
-                    self.accepted[case] = health
-                self.baseline[case] = health
+    def import_results(self):
+        """Another job's reports, of which a whole file may be lost or a test may fail."""
+        how = self.chance.choice(["whole", "whole", "lost", "declared", "fails"]) if self.imports else "whole"
+        outcomes = {"a.py::test_a": "fail" if how == "fails" else "pass", "b.py::test_b": "pass"}
+        self.imports += 1
+        Path("job.xml").write_text(junit(dict(list(outcomes.items())[: 1 if how in ("lost", "declared") else 2])))
+        self.everywhere(
+            "import", "job.xml", "--label", f"job-{self.imports}", *["--covers", "listed"] * (how == "declared")
+        )
+        code = {"lost": 3, "fails": 1}.get(how, 0)
+        assert self.imports == 1 or self.everywhere("flips") == [code] * 2, how
+        assert self.everywhere("baseline", "accept", "latest") == [code] * 2
 
-        @rule(case=st.sampled_from(CASES), health=st.sampled_from(HEALTHS), accept=st.booleans())
-        def upgrade(self, case, health, accept):
-            self.machine.drivers.append({**self.machine.drivers[self.machine.driver], case: health})
-            self.machine.driver = len(self.machine.drivers) - 1
-            self.check(accept, None)
-
-        @rule(steps=st.integers(1, 3))
-        def roll_back(self, steps):
-            self.machine.driver = max(0, self.machine.driver - steps)
-            self.check(True, None)
-
-        @rule(case=st.sampled_from(CASES))
-        def edit_the_set(self, case):
-            self.cases = sorted(set(self.cases) ^ {case})
-            self.check(True, None)
-
-        @precondition(lambda self: self.last and self.blocked)
-        @rule()
-        def file_tickets(self):
-            for case in self.blocked:
-                optrack("known", "add", case, "--issue", f"https://example.org/{case}")
-                self.ticketed.setdefault(case, []).append(self.seen[case])
-            assert optrack("flips").code == 0
-
-        @precondition(lambda self: self.last)
-        @rule()
-        def accept_all_the_same(self):
-            assert optrack("baseline", "accept", self.last, "--force").code == 0
-            self.note_accepted(self.seen, forced=True)
-
-        @rule(accept=st.booleans(), interrupted_after=st.none() | st.integers(0, 5))
-        def check(self, accept, interrupted_after):
-            self.machine.attempts_left = interrupted_after
-            reply = self.run_check(*["--accept"] * accept)
-            self.machine.attempts_left = None
-            if reply.json["new"]["status"] == "incomplete":
-                assert reply.code != 0 and optrack("flips").code != 0
-                reply = optrack("run", "--resume", "latest", "--json")
-            self.last, self.blocked = reply.json["new"]["id"], {f["case"] for f in reply.json["flips"] if f["blocking"]}
-            self.seen = {case: self.machine.drivers[self.machine.driver][case] for case in self.cases}
-            verdicts[reply.code] += 1
-            verdicts.update(flip["worse"] for flip in reply.json["flips"])
-
-            for case, health in self.seen.items():
-                if not any(within(health, allowed) for allowed in [self.accepted[case], *self.ticketed.get(case, [])]):
-                    assert case in self.blocked and reply.code == 1, f"{case} got worse unseen"
-                if health in (PASSES, self.baseline[case]):
-                    assert case not in self.blocked, f"{case} is noise"
-                # A fix ends the tickets for steady failures; a flaky case may have been lucky.
-                if health == PASSES and not any(known.flaky for known in self.ticketed.get(case, [])):
-                    self.ticketed.pop(case, None)
-            assert reply.code == bool(self.blocked)
-            self.all_agree(reply)
-            if accept and reply.code == 0:
-                assert reply.json["new"]["accepted"]
-                self.note_accepted(self.seen, forced=False)
-
-        def all_agree(self, check):
-            flips = optrack("flips", "--json")
-            assert (flips.code, flips.json["flips"]) == (check.code, check.json["flips"])
-            assert optrack("report").out.startswith("## FAIL" if check.code else "## OK")
-            red = ElementTree.fromstring(optrack("report", "--format", "junit").out).findall(".//testcase[failure]")
-            assert {test.get("name") for test in red} == self.blocked
-            workspace = Workspace(self.db)
-            assert workspace.review(workspace.base, workspace.new).verdict == check.json["verdict"]
-            workspace.db.close()
-
-    return Lab
+    def all_agree(self, check):
+        if self.chance.random() < 0.7:
+            return
+        flips = self.lab("flips", "--json", db=TIDY)
+        assert (flips.code, flips.json["flips"]) == (check.code, check.json["flips"])
+        assert self.lab("report", db=TIDY).out.startswith("## FAIL" if check.code else "## OK")
+        report = ElementTree.fromstring(self.lab("report", "--format", "junit", db=TIDY).out)
+        assert {test.get("name") for test in report.findall(".//testcase[failure]")} == blocking(check)
+        workspace = Workspace(Path(TIDY))
+        assert workspace.review(workspace.base, workspace.new).verdict == check.json["verdict"]
+        workspace.db.close()
 
 
-@pytest.mark.filterwarnings("ignore::hypothesis.errors.HypothesisWarning")
-def test_no_history_gets_a_false_green_or_a_noisy_week(optrack, monkeypatch):
-    verdicts = Counter()
-    chosen = settings(
-        max_examples=12,
-        stateful_step_count=16,
-        derandomize=True,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
+@pytest.mark.parametrize("seed", range(int(os.environ.get("OPTRACK_HISTORIES", 3))))
+def test_no_history_gets_a_false_green_or_a_noisy_week(optrack, monkeypatch, seed):
+    history = History(optrack, monkeypatch, seed)
+    try:
+        history.live(12)
+    finally:
+        print(*history.story, sep="\n")
+    assert 1 in history.seen
+
+
+def writing_waivers_into_expectations(monkeypatch):
+    accept = acceptances.accept
+    monkeypatch.setattr(
+        acceptances,
+        "accept",
+        lambda db, run, _, first, waived, *more, **named: accept(db, run, True, first, (), *more, **named),
     )
-    run_state_machine_as_test(lab(optrack, monkeypatch, verdicts), settings=chosen)
-    # The histories have to reach what they are there to test.
-    assert all(verdicts[key] for key in (0, 1, "much worse", "always fails")), verdicts
+
+
+def holding_only_to_the_last_acceptance(monkeypatch):
+    monkeypatch.setattr(accepted, "_of_lane", lambda acts, today: acts[-1:])
+
+
+def taking_a_rollback_for_a_fix(monkeypatch):
+    monkeypatch.setattr(waivers, "after_pass", lambda failing, sighting: failing.after_pass(sighting))
+
+
+@pytest.mark.parametrize(
+    ("put_back", "seed"),
+    [
+        (f, s)
+        for f in (writing_waivers_into_expectations, holding_only_to_the_last_acceptance, taking_a_rollback_for_a_fix)
+        for s in range(int(os.environ.get("FAULTS", 0)))
+    ],
+)
+def test_the_histories_find_a_fault_that_is_put_back(optrack, monkeypatch, put_back, seed):
+    put_back(monkeypatch)
+    history = History(optrack, monkeypatch, seed)
+    with pytest.raises(AssertionError):
+        history.live(12)
