@@ -16,8 +16,8 @@ from optrack.model.variant import Variant
 from optrack.runner import schedule, session
 from optrack.runner.detect.devices import Device
 from optrack.runner.detect.stack import Detected
-from optrack.runner.discovery import Discovery
 from optrack.runner.host import Executed, Unusable
+from optrack.runner.process import Answer
 from optrack.workflows import quick
 
 
@@ -60,6 +60,11 @@ class Machine:
                 raise Unusable("The power has gone.")
         case = request["case"]
         return Executed(self._replay(case) if case in self.launches else self._run(case, cache.record), 0)
+
+    def ask(self, slot, cache, request):
+        ops = dict.fromkeys(("abs", "cos", "exp"), ["float32"])
+        listed = {"cases": list(self.launches), "excluded": [], "scope": ["launch/*"]}
+        return Answer(fields={"ops": ops, "count": 12, **listed})
 
     def _bits(self, case):
         health = self.health.get(case, PASSES)
@@ -104,12 +109,7 @@ class Lab:
         for module in (session, quick):
             monkeypatch.setattr(module, "open_hosts", lambda *_: nullcontext([self.machine]))
         monkeypatch.setattr(quick, "_replay_host", lambda *_: self.machine)
-        monkeypatch.setattr(session, "discover", self._discover)
         monkeypatch.setattr(schedule, "by_coverage", lambda cases, _: cases[: self.reach])
-
-    def _discover(self, host, cache, selection, *_):
-        chosen = [case for case in self.cases if selection.covers(case)]
-        return Discovery(selection, chosen if selection.selectors else list(self.machine.launches))
 
     def __call__(self, *arguments, db="lab.db"):
         Path("optrack.toml").write_text(f"[sets]\nweekly = {json.dumps(self.cases)}\n[kernels]\n{self.limits}")

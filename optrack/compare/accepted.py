@@ -6,22 +6,16 @@ from dataclasses import replace
 from functools import cached_property, reduce
 from operator import or_
 
-from optrack.model.cases import Case
+from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.expectations import Acceptance, Expectation, expectation_of
+from optrack.model.kernels import Kernel
+from optrack.model.lanes import filters_of, in_lane, lane_of
 from optrack.model.observations import LoggedRun
 from optrack.model.runs import Run
+from optrack.model.spellings import same_tests
 from optrack.model.verdict import Gap
 from optrack.store import acceptances, runs
 from optrack.store.log import Histories, Log
-
-
-def _of_lane(acts: list[Acceptance], today: LoggedRun) -> list[Acceptance]:
-    """Stacks that are checked side by side start from what was accepted before they were."""
-    lane = today.lane
-    if acts and not today.run.options.stack_name and all(act.logged.lane for act in acts):
-        lane = acts[-1].logged.lane
-    parted = next((n for n, act in enumerate(acts) if act.logged.run.lane), len(acts)) if lane else 0
-    return [act for n, act in enumerate(acts) if n < parted or act.logged.lane == lane]
 
 
 class Accepted:
@@ -30,14 +24,15 @@ class Accepted:
         self.log, self.today = log, log.entry_for(run)
         alike = [
             act
-            for act in log.acceptances
+            for act in log.every_acceptance
             if (act.logged.run.setting, act.logged.run.suite) == (run.setting, run.suite)
             if until is None or act.at < until
         ]
+        self._revoked = [act for act in alike if act.revoked and lane_of(act.logged.run) == lane_of(run)]
         self.acts: list[Acceptance] = []
         #: A bit for each case that has an expectation.
         self.cases = 0
-        for act in _of_lane(alike, self.today):
+        for act in in_lane([act for act in alike if not act.revoked], lambda act: act.logged.run, run):
             # Once a first baseline is revoked, the next one takes its place.
             self.acts.append(act if act.first or self.cases & act.logged.cases else replace(act, first=True))
             self.cases = (self.cases | act.logged.cases) & ~(log.bits(act.retired) if act.retired else 0)
@@ -51,11 +46,29 @@ class Accepted:
     def _found(self) -> int:
         """The cases of today's selection, in whichever shard."""
         run = self.today.run
-        return self.log.bits(runs.found(self.log.db, run.id)) if run.id else 0
+        return self.log.bits([*runs.found(self.log.db, run.id), *self.renamed.values()]) if run.id else 0
+
+    @cached_property
+    def renamed(self) -> dict[Case, Case]:
+        """By today's name, the one under which a case was accepted. An import may know less of a test's path."""
+        ran, known = self.today.cases, self.cases
+        if not (self.today.run.traits.imported and ran & ~known and known & ~ran):
+            return {}
+        new = set(self.log.names(ran & ~known))
+        return {Case(name): Case(old) for old, name in same_tests(set(self.log.names(known & ~ran)), new).items()}
 
     def held(self) -> int:
         """How many cases have an expectation. A shard counts its whole set's, or the split would decide the verdict."""
-        return (self.cases & (self._found if self.today.run.options.shard else self.today.cases)).bit_count()
+        cases = self._found if self.today.run.options.shard else self.today.cases
+        return (self.cases & cases).bit_count() + len(self.renamed)
+
+    def _is_first_of_its_shard(self) -> bool:
+        """The other shards' first baselines do not take that from it."""
+        shard = self.today.run.options.shard
+        if not shard or not self.today.cases or self.cases & self.today.cases:
+            return False
+        others = (act.logged.run.options.shard or shard for act in self.acts if self._is_of_the_set(act.logged))
+        return all(other != shard and other.partition("/")[2] == shard.partition("/")[2] for other in others)
 
     def _is_of_the_set(self, other: LoggedRun) -> bool:
         same_name = other.run.selection.key == self.today.run.selection.key
@@ -64,6 +77,9 @@ class Accepted:
     def baseline(self, of_any_set: bool = True) -> Run | None:
         """The accepted run to show today's beside. One that has been pruned serves only if there is no other."""
         run, newest_first = self.today.run, [act.logged for act in reversed(self.acts)]
+
+        if self._is_first_of_its_shard():
+            return None
 
         def fitting(logged: list[LoggedRun]) -> Iterable[LoggedRun]:
             yield from (each for each in logged if each.run.can_be_baseline_of(run))
@@ -75,28 +91,37 @@ class Accepted:
         return next((replace(each.run, accepted=True) for each in fitting(newest_first)), None)
 
     def lacking(self, with_the_same_filters: bool = False) -> list[Case]:
-        """The cases that have an expectation and that today's run did not run, leaving out other suites' cases."""
+        """The cases that have an expectation and that today's run did not run, leaving out other projects' cases."""
         run, missing = self.today.run, self.cases & ~self.today.cases
-        related = (
-            act.logged.cases
-            for act in self.acts
-            if act.logged.cases & missing and run.source in ((), act.logged.run.source)
-            if (not with_the_same_filters or act.logged.run.filters == run.filters) and self._is_of_the_set(act.logged)
-        )
+
+        def is_related(other: LoggedRun) -> bool:
+            if run.source not in ((), other.run.source):
+                return False
+            if with_the_same_filters and filters_of(other.run) != filters_of(run):
+                return False
+            # Nothing says which job an import is of, or whether another folder holds the same project.
+            surely = not run.traits.imported and lane_of(other.run).folder == lane_of(run).folder
+            return surely or self._is_of_the_set(other)
+
+        related = (act.logged.cases for act in self.acts if act.logged.cases & missing and is_related(act.logged))
         return self.log.names(missing & reduce(or_, related, 0))
 
     @cached_property
-    def _undone_by(self) -> dict[Acceptance, list[LoggedRun]]:
-        """Accepting a run again restores its cases' expectations, whatever was accepted between."""
+    def _undone_by(self) -> dict[Acceptance, list[Acceptance]]:
+        """Forcing a run again restores its cases' expectations, whatever was accepted between."""
         undone, last = defaultdict(list), dict[LoggedRun, int]()
         for n, act in enumerate(self.acts):
-            for between in self.acts[last.get(act.logged, n) + 1 : n]:
-                undone[between].append(act.logged)
+            for between in self.acts[last.get(act.logged, n) + 1 : n] if act.forced else ():
+                undone[between].append(act)
             last[act.logged] = n
         return dict(undone)
 
     def _holds_for(self, act: Acceptance, case: Case, histories: Histories) -> bool:
-        return not any(not case.is_test or histories.ran(case, each) for each in self._undone_by.get(act, ()))
+        # Every set has workers that exit.
+        if case == EXIT_CASE and not self._is_of_the_set(act.logged):
+            return False
+        restoring = (each for each in self._undone_by.get(act, ()) if case not in each.waived)
+        return not any(not case.is_test or histories.ran(case, each.logged) for each in restoring)
 
     def expectations(self, cases: Collection[Case]) -> dict[Case, Expectation | None]:
         histories, logged = Histories(self.log, cases), [act.logged for act in self.acts]
@@ -108,20 +133,26 @@ class Accepted:
             if histories.always_passed(case) and case not in retired and case.is_test:
                 found[case] = next((passing[each] for each in reversed(logged) if histories.ran(case, each)), None)
                 continue
-            steps = zip(self.acts, histories.in_each(case, logged), strict=True)
-            holding = (
-                (step for step in steps if self._holds_for(step[0], case, histories)) if self._undone_by else steps
-            )
-            found[case] = expectation_of(case, holding)
+            steps = list(zip(self.acts, histories.in_each(case, logged), strict=True))
+            if self._undone_by or not case.is_test:
+                steps = [step for step in steps if self._holds_for(step[0], case, histories)]
+            found[case] = expectation_of(case, steps)
         return found
 
     @cached_property
     def builds(self) -> acceptances.AcceptedBuilds:
-        by_act = acceptances.builds_of(self.log.db, [act.id for act in self.acts])
-        histories = Histories(self.log, set().union(*by_act.values()) if self._undone_by else ())
+        every = sorted((*self.acts, *self._revoked), key=lambda act: act.at)
+        by_act = acceptances.builds_of(self.log.db, [act.id for act in every])
+        histories = Histories(self.log, set().union(*by_act.values()) if self._undone_by or self._revoked else ())
         found: acceptances.AcceptedBuilds = defaultdict(list)
-        for act in self.acts:
-            for case, kernels in by_act[act.id].items():
+        left: dict[Case, list[Kernel]] = {}
+        for act in every:
+            if act.revoked:
+                left |= by_act[act.id]
+                continue
+            # An act stores only the builds that had changed, so it may rest on one that has been revoked since.
+            same = {case: left.pop(case) for case in list(left) if histories.ran(case, act.logged)}
+            for case, kernels in (same | by_act[act.id]).items():
                 if self._holds_for(act, case, histories):
                     found[case].append((act, kernels))
         return dict(found)

@@ -1,6 +1,6 @@
 """Compares two runs, case by case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -51,6 +51,8 @@ class Comparison:
     newly_waived: Sequence[Case] = ()
     #: For each case that was flaky: this many attempts that agree would show that it no longer is.
     attempts_wanted: Mapping[Case, int] = field(default_factory=dict)
+    #: The cases that have a kernel past a limit.
+    past_limits: Collection[Case] = ()
 
     @property
     def changed(self) -> Changes:
@@ -118,7 +120,7 @@ def compare(
         compared += len(rest.pairs)
         held += sum(all(_ran(side) for side in pair) for pair in rest.pairs.values())
     if accepted:
-        held = accepted.held() + len(rest.renamed)
+        held = accepted.held()
     if (quick := new.options.quick) and new.options.baseline == base.uid:
         compared, held = compared + quick.same, held + quick.same
         rest.not_compared = max(0, rest.not_compared - quick.same)
@@ -171,6 +173,7 @@ def compare(
         waived,
         sorted(newly_waived, key=sort_key),
         wanted,
+        limited.excesses.keys() if limited else (),
     )
 
 
@@ -238,7 +241,7 @@ def unsettled_cases(db: Db, base: Run, today: Run, limits: Limits) -> set[Case]:
     """Those that would fail a check if they ended as in the base, or as they did when they last ran."""
     judge = Judge(db, base, today, accepted := _binding(db, base, today))
     in_base = observing.observe(db, base.id, results.not_passing(db, base.id)).values()
-    last_seen = [each.failures[-1] for each in judge.not_gone(judge.earlier).values()]
+    last_seen = [each.failures[-1] for each in judge.not_gone().values()]
     cases = judge.not_covered(in_base) | judge.not_covered(last_seen)
     # One that fails only after other cases is shown gone as a bad exit is, by running them all.
     if any(each.result.order_dependent and each.result.case in cases for each in (*in_base, *last_seen)):

@@ -1,14 +1,17 @@
 """Gathers each case's evidence from the store, for the verdict."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from optrack.compare.accepted import Accepted
 from optrack.compare.limits import Limited
 from optrack.compare.unmatched import Pair
-from optrack.compare.waivers import waivers_for
+from optrack.compare.waivers import in_incomplete_runs, waivers_for
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.expectations import Expectation
+from optrack.model.launches import LAUNCH_PREFIX
 from optrack.model.observations import PASSED, LoggedRun, Observation, Sighting
 from optrack.model.results import Result
 from optrack.model.runs import Run, run_changes
@@ -81,10 +84,18 @@ class Judge:
         seen = observing.observe(self._db, self._new.id, detailed)
         for case, (before, after) in pairs.items():
             now = after and (seen.get(case) or Observation(after))
-            standing = self.standing.get(case)
-            excesses = limited.excesses.get(case, ()) if limited else ()
+            file = pairs.get(Case(case.suite), (None, None))[1] if after is None and case.is_test else None
             evidence = Evidence(
-                case, expected[case], now, before, waivers.get(case, ()), excesses, standing, gaps.get(case)
+                case,
+                expected[case],
+                now,
+                before,
+                waivers.get(case, ()),
+                limited.excesses.get(case, ()) if limited else (),
+                self.standing.get(case),
+                replayed=after is None and case in self.standing and (case == EXIT_CASE or case in self._vouched_for),
+                unloaded=bool(file and file.bad),
+                gap=gaps.get(case),
             )
             yield case, judge(evidence)
 
@@ -96,17 +107,27 @@ class Judge:
         evidence = (Evidence(c := each.result.case, expected[c], each, None, waivers.get(c, ())) for each in seen)
         return {each.case for each in evidence if judge(each).state == "broken"}
 
-    def not_gone(self, earlier: Sequence[LoggedRun]) -> dict[Case, Expectation]:
-        """The failures that checks among these runs found, and that no later one of them showed to be gone."""
-        checks = [each for each in earlier if each.run.purpose == "check"]
-        cases = {seen.result.case for seen in self._log.gone_wrong(checks)} if checks else set()
+    def not_gone(self, bears_on: Callable[[Run], bool] = lambda run: True) -> dict[Case, Expectation]:
+        """The failures that earlier checks found, and that no later run showed to be gone."""
+        earlier = [each for each in self.earlier if bears_on(each.run)]
+        checks = (run for run in runs.listed(self._db) if run.purpose == "check" and not run.complete)
+        cut_short = defaultdict(list)
+        for each in in_incomplete_runs(
+            self._log, (run for run in checks if run.order < self._new.order and bears_on(run))
+        ):
+            if each.logged.run.suite == self._new.suite and self._today.follows(each.logged):
+                cut_short[each.seen.result.case].append(each._replace(logged=replace(each.logged, logged=0)))
+        wrong = self._log.gone_wrong(each for each in earlier if each.run.purpose == "check")
+        cases = {seen.result.case for seen in wrong}.union(cut_short)
         histories, found = log.Histories(self._log, cases), {}
-        forced = {act.logged for act in self._log.acceptances if act.forced}
+        forced = [act for act in self._log.acceptances if act.loosened and self._today.follows(act.logged)]
         for case in cases:
             failing = _MUST_PASS
-            for sighting in histories.of(case, earlier):
+            given_up = max((act.logged.order for act in forced if case in act.loosened), default=("", 0))
+            history = sorted((*histories.of(case, earlier), *cut_short[case]), key=lambda each: each.logged.order)
+            for sighting in (each for each in history if each.logged.order >= given_up):
                 if sighting.seen.result.clean_pass:
-                    failing = _MUST_PASS if sighting.logged in forced else failing.after_pass(sighting)
+                    failing = failing.after_pass(sighting)
                 elif failing.failures or sighting.logged.run.purpose == "check":
                     failing = failing.after_failure(sighting)
             if failing.failures:
@@ -124,9 +145,9 @@ class Judge:
         new, today = self._new, self._today
         if not (self._accepted or new.purpose == "check"):
             return {}
-        failing = self.not_gone([each for each in self.earlier if not run_changes(each.run, new)])
+        failing = self.not_gone(lambda run: not run_changes(run, new))
         seen = observing.observe(self._db, new.id, results.of_cases(self._db, new.id, failing))
-        vouched_for = set(runs.found(self._db, new.id)) if failing and new.options.quick else set()
+        found = set(runs.found(self._db, new.id)) if failing else set()
         left = {}
         for case, expectation in failing.items():
             assert expectation.shown is not None
@@ -135,6 +156,14 @@ class Judge:
                 in_scope = found_in.run.selection.key == new.selection.key or today.saw_as_much_as(found_in)
                 now = PASSED if in_scope else None
             after = expectation.after_pass(Sighting(today, now)) if now and now.result.clean_pass else None
-            if (after and after.failures) or (not now and case in vouched_for):
+            # A launch that a quick check replayed is no case of its set.
+            gone = (
+                case.is_test and case not in found and new.selection.covers(case) and not case.startswith(LAUNCH_PREFIX)
+            )
+            if (after and after.failures) or (now.is_absent if now else gone or case in self._vouched_for):
                 left[case] = after or expectation
         return left
+
+    @cached_property
+    def _vouched_for(self) -> set[Case]:
+        return set(runs.found(self._db, self._new.id)) if self._new.options.quick else set()

@@ -31,7 +31,9 @@ def hold_to_limits(db: Db, found: KernelComparison, accepted: acceptances.Accept
     reasons: dict[Case, str] = {}
     pairs = {(case, pair.kernel): pair for pair in found.kernels for case in pair.cases}
     for case, kernels in today.items():
-        earlier = [(act.logged.run, then, act.forced) for act, then in accepted.get(case, ())]
+        earlier = [
+            (act.logged.run, then, act.carried_over or case in act.raised) for act, then in accepted.get(case, ())
+        ]
         earlier += [(base, in_base[case], False)] if case in in_base else []
         olds = [counterparts(then, kernels) for _, then, _ in earlier]
         for number, kernel in enumerate(kernels):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from optrack.compare.accepted import Accepted
 from optrack.compare.whole_tests import pair_whole_tests
 from optrack.model.cases import EXIT_CASE, Case
+from optrack.model.lanes import filters_of
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.spellings import same_tests
@@ -54,16 +55,16 @@ def match_the_rest(
     lost = dict.fromkeys(lacking if accepted else in_base)
     if base.traits.imported or new.traits.imported:
         # An import may know less of a test's path than the other run.
-        today = found_new if accepted else in_new
-        rest.renamed = {Case(name): Case(old) for old, name in same_tests(lost, today).items() if name in today}
+        names = {} if accepted else same_tests(lost, in_new)
+        rest.renamed = accepted.renamed if accepted else {Case(n): Case(old) for old, n in names.items() if n in in_new}
         for name, old in rest.renamed.items():
             lost.pop(old, None)
             if name in in_new:
                 rest.pairs[name] = in_base.pop(old, None), in_new.pop(name)
 
     # What a filter of the user's own leaves out is not in the scope, unless the same filter once took it in.
-    unfiltered = not new.filters or (not accepted and new.filters == base.filters)
-    own = set(accepted.lacking(with_the_same_filters=True)) if accepted and new.filters else set()
+    unfiltered = not filters_of(new) or (not accepted and filters_of(new) == filters_of(base))
+    own = set(accepted.lacking(with_the_same_filters=True)) if accepted and filters_of(new) else set()
     is_gone = _gone_from(db, new, found_new, base, lambda case: unfiltered or case in own)
     undeclared = new.traits.imported and not new.options.covers
     for case in lost:
@@ -73,10 +74,12 @@ def match_the_rest(
         # A worker's exit is no case that a run could find, so it cannot vanish.
         elif case != EXIT_CASE and is_gone(case):
             rest.pairs[case] = before, None
-        elif undeclared and case.is_test and (accepted or _ran(before)) and case.test not in found_new:
+        elif undeclared and case != EXIT_CASE and (accepted or _ran(before)) and case.test not in found_new:
             rest.gaps[case] = Gap(case, f"{new.title} has no result for it, and was not imported with --covers")
 
-    was_gone = _gone_from(db, base, found_base, new, lambda case: not base.filters or base.filters == new.filters)
+    was_gone = _gone_from(
+        db, base, found_base, new, lambda case: not filters_of(base) or filters_of(base) == filters_of(new)
+    )
     expected = set(accepted.log.names(accepted.cases & accepted.log.bits(in_new))) if accepted else set()
     left_new = []
     for case, result in in_new.items():

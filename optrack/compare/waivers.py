@@ -33,10 +33,15 @@ def failures_of(log: Log, opening: Opening) -> list[Sighting]:
 
 
 class _Written(NamedTuple):
-    by_test: dict[Case, list[Sighting]]
+    by_test: dict[str, list[Sighting]]
     #: One of each sort of failure on each device, since a wildcard may have been written for thousands.
     examples: list[Sighting]
     spent: LoggedRun | None
+
+
+def _test_name(case: Case) -> str:
+    """What stays of a case however much of its path or its sample is known."""
+    return case.test.rpartition("::")[2]
 
 
 def waivers_for(log: Log, today: LoggedRun, subjects: Iterable[Result]) -> dict[Case, list[Waiver]]:
@@ -51,12 +56,17 @@ def waivers_for(log: Log, today: LoggedRun, subjects: Iterable[Result]) -> dict[
     def written(issue: KnownIssue, number: int) -> _Written:
         opening, by_test = issue.openings[number], defaultdict(list)
         for each in (failures := failures_of(log, opening)):
-            by_test[each.seen.result.case.test].append(each)
+            by_test[_test_name(each.seen.result.case)].append(each)
         sorts = {
             (each.logged.line[:2], *((way.symptom, way.error) for way in each.seen.ways)): each for each in failures
         }
-        here = [each for each in failures if each.logged.line == today.line] if "cases" in opening.wide else []
-        return _Written(by_test, list(sorts.values()), _spent_in(log, issue, opening, here, earlier, today))
+        on_device = [each for each in failures if each.logged.line[:2] == today.line[:2]]
+        here = [each for each in on_device if today.follows(each.logged)]
+        # Only a wildcard, or another variant, can have a case that the issue was not written for.
+        spent = (
+            _spent_in(log, issue, opening, here or on_device, today) if "cases" in opening.wide or not here else None
+        )
+        return _Written(by_test, list(sorts.values()), spent)
 
     found = defaultdict(list)
     for case, (where, naming) in named.items():
@@ -64,31 +74,40 @@ def waivers_for(log: Log, today: LoggedRun, subjects: Iterable[Result]) -> dict[
         for issue in naming:
             for number, opening in enumerate(issue.openings):
                 by_test, examples, spent = written(issue, number)
-                failures = [*by_test.get(case.test, ()), *(s for s in examples if s.seen.result.case.test != case.test)]
+                name = _test_name(case)
+                failures = [*by_test.get(name, ()), *(s for s in examples if _test_name(s.seen.result.case) != name)]
                 if waiver := waiver_of(issue, opening, where, today, failures, history, spent):
                     found[case].append(waiver)
     return found
 
 
 def _spent_in(
-    log: Log,
-    issue: KnownIssue,
-    opening: Opening,
-    failures: Sequence[Sighting],
-    earlier: list[LoggedRun],
-    today: LoggedRun,
+    log: Log, issue: KnownIssue, opening: Opening, failures: Sequence[Sighting], today: LoggedRun
 ) -> LoggedRun | None:
-    """The run by which all these failures had been fixed."""
-    if not failures:
-        return None
+    """The run by which all these failures had been fixed, each in its own line."""
     histories, ends = Histories(log, {each.seen.result.case for each in failures}, with_relatives=True), []
+
+    @cache
+    def in_line(logged: LoggedRun) -> list[LoggedRun]:
+        return [each for each in log.runs if each.order < today.order and each.follows(logged)]
+
     for each in failures:
-        result = each.seen.result
-        waiver = waiver_of(issue, opening, result.where, today, [each], histories.of(result.case, earlier))
+        history = histories.of(each.seen.result.case, in_line(each.logged))
+        waiver = waiver_of(issue, opening, each.seen.result.where, each.logged, [each], history)
         if not (waiver and waiver.ended):
             return None
         ends.append(waiver.ended)
-    return max(ends, key=lambda logged: logged.order)
+    return max(ends, key=lambda logged: logged.order, default=None)
+
+
+def in_incomplete_runs(log: Log, among: Iterable[Run]) -> list[Sighting]:
+    """The failures of those that have not finished, and so are not in the log."""
+    return [
+        Sighting(logged, seen)
+        for run in among
+        if not run.complete and run.bad_cases and (logged := log.entry_for(run))
+        for seen in observing.observe(log.db, run.id, results.troubled(log.db, run.id)).values()
+    ]
 
 
 class Record:
@@ -98,21 +117,14 @@ class Record:
         self._log, self._index = log, KnownIndex(issues)
         self._named: dict[KnownIssue, set[Case]] = defaultdict(set)
         self._unlogged: dict[Case, list[Sighting]] = defaultdict(list)
-        for each in (*self._in_incomplete_runs(), *given):
+        unfinished = (run for run in runs.listed(log.db) if run.purpose not in SIDE_PURPOSES)
+        for each in (*in_incomplete_runs(log, unfinished), *given):
             self._unlogged[each.seen.result.case].append(each)
         for seen in (*log.gone_wrong(), *(each.seen for listed in self._unlogged.values() for each in listed)):
             for issue in self._index.naming(seen.result.where):
                 self._named[issue].add(seen.result.case)
         self._histories = Histories(log, set().union(*self._named.values()), with_relatives=True)
         self._given = {id(each.seen) for each in given}
-
-    def _in_incomplete_runs(self) -> Iterable[Sighting]:
-        db = self._log.db
-        for run in runs.listed(db):
-            if not run.complete and run.purpose not in SIDE_PURPOSES and run.finished_cases:
-                named = [result for result in results.troubled(db, run.id) if self._index.naming(result.where)]
-                logged = self._log.entry_for(run) if named else None
-                yield from (Sighting(logged, seen) for seen in observing.observe(db, run.id, named).values() if logged)
 
     def failures_for(self, issue: KnownIssue) -> list[Sighting]:
         """Those within its devices and versions, if there are any."""
@@ -121,7 +133,7 @@ class Record:
             result = each.seen.result
             # An expected failure or an absence needs a ticket only where it fails a check.
             needs_ticket = result.bad or result.flaky or id(each.seen) in self._given
-            fits = issue.names(result.where) and issue.covers_symptom(result.symptom)
+            fits = issue.names(result.where) and all(issue.covers_symptom(way.symptom) for way in each.seen.ways[:1])
             return result.clean_pass or (needs_ticket and fits)
 
         by_line: dict[tuple[Case, Line], list[Sighting]] = defaultdict(list)

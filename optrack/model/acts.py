@@ -45,6 +45,7 @@ class _Pattern:
     notes: dict[str, bool] = field(default_factory=dict)
     replaced: set[str] = field(default_factory=set)
     owner_edited: bool = False
+    moved: bool = False
 
     def apply(self, act: Act) -> None:
         details, openings = act.details, self.issue.openings
@@ -59,7 +60,7 @@ class _Pattern:
                 if not self.owner_edited:
                     self.issue = replace(self.issue, owner=self.issue.owner or details["owner"])
             case "move":
-                self.issue = replace(self.issue, issue=details["issue"])
+                self.issue, self.moved = replace(self.issue, issue=details["issue"]), True
             case "owner":
                 self.issue, self.owner_edited = replace(self.issue, owner=details["text"]), True
             case "note":
@@ -73,7 +74,7 @@ class _Pattern:
 def _patterns(acts: Iterable[Act]) -> dict[str, _Pattern]:
     patterns: dict[str, _Pattern] = {}
     removed = set()
-    # A removal holds whatever another host did meanwhile. Adding the pattern after it gives it another uid.
+    # A removal holds whatever another host did meanwhile. A pattern that is added anew has another uid.
     for act in acts:
         if act.kind == "remove":
             removed.add(act.subject)
@@ -100,7 +101,9 @@ def known_issues(acts: Iterable[Act]) -> list[KnownIssue]:
         first, *_ = each = [pattern.issue for pattern in alike.values()]
         openings = tuple(opening for issue in each for opening in issue.openings)
         opened = as_time(max(opening.at for opening in openings))
-        owner = joined_owners(issue.owner for issue in each)
+        # An owner that a pattern was only added with gives way to one that was chosen.
+        edited = any(pattern.owner_edited and not pattern.moved for pattern in alike.values())
+        owner = joined_owners(p.issue.owner for p in alike.values() if p.owner_edited or p.moved or not edited)
         note = joined(text for pattern in alike.values() for text in pattern.notes)
         issues.append(replace(first, openings=openings, opened=opened, owner=owner, note=note, uids=tuple(alike)))
     return issues

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from optrack.model.acts import Act
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.flips import Change, Worsening, change_between
 from optrack.model.observations import PASSED, Failure, LoggedRun, Observation, Sighting
@@ -16,6 +17,7 @@ MUCH_WORSE = 10
 LUCK = 0.02
 #: but after no fewer failures and no more attempts than these.
 FEWEST_FAILURES, MOST_ATTEMPTS = 10, 30
+_FLAGS, _CASES = ("forced", "first", "carried_over"), ("loosened", "raised", "waived", "retired", "gaps")
 
 
 class Breach(NamedTuple):
@@ -32,8 +34,15 @@ class Expectation(NamedTuple):
     shown: Sighting | None = None
     #: How many attempts in a row have passed since the last failure.
     passes: int = 0
+    #: And how many have failed since a flaky case last passed.
+    fails: int = 0
     #: The other inputs on which it has passed, and has to go on passing.
     passing_inputs: frozenset[int | None] = frozenset()
+
+    @property
+    def never_passed(self) -> bool:
+        """It has been accepted only under a waiver, so it has to be there, and to pass."""
+        return not self.failures and self.shown is not None and not self.shown.seen.result.clean_pass
 
     def after_failure(self, sighting: Sighting) -> "Expectation":
         """For one that keeps it."""
@@ -42,7 +51,8 @@ class Expectation(NamedTuple):
         by_luck = failures and failures[-1].result.flaky and not seen.result.flaky
         if not by_luck and not (failures and failures[-1] is seen and not seen.result.flaky):
             failures = (*(each for each in failures if each is not seen or seen.result.flaky), seen)
-        return Expectation(failures, sighting, 0, self.passing_inputs)
+        fails = self.fails + seen.result.attempts if by_luck else 0
+        return Expectation(failures, sighting, 0, fails, self.passing_inputs)
 
     def after_pass(self, sighting: Sighting) -> "Expectation":
         """It has no failures left once the pass is steady, on the same inputs, and in the same company."""
@@ -55,17 +65,23 @@ class Expectation(NamedTuple):
         if needs_company and self.shown and not sighting.logged.saw_as_much_as(self.shown.logged):
             return self
         passes = self.passes + seen.result.attempts
-        return self._replace(passes=passes) if passes < self._steady_after(True) else Expectation((), sighting)
+        steady = passes >= self._steady_after(True)
+        return Expectation((), sighting) if steady else self._replace(passes=passes, fails=0)
 
     def bounds_for(self, now: Observation | None) -> Sequence[Observation]:
-        """Those with today's inputs, if there are any."""
+        """What it showed on other inputs binds only until it has been seen on today's."""
         if now is None:
             return self.failures
-        if now.inputs in self.passing_inputs:
+        first = next((n for n, each in enumerate(self.failures) if not each.has_other_inputs(now)), None)
+        if now.inputs in self.passing_inputs or (first is None and self.passing_inputs):
             return ()
-        return [each for each in self.failures if not each.has_other_inputs(now)] or self.failures
+        return [
+            each for n, each in enumerate(self.failures) if first is None or n < first or not each.has_other_inputs(now)
+        ]
 
     def result_for(self, now: Observation | None) -> Result:
+        if self.shown and self.never_passed:
+            return self.shown.seen.result
         return bounds[-1].result if (bounds := self.bounds_for(now)) else PASSED.result
 
     def attempts_wanted(self, now: Observation | None) -> int:
@@ -74,7 +90,7 @@ class Expectation(NamedTuple):
             return 0
         if now.result.outcome in PASSING:
             return max(self._steady_after(True) - self.passes, 0)
-        return self._steady_after(False)
+        return max(self._steady_after(False) - self.fails, 1) if self._steady_after(False) else 0
 
     def _pass_rate(self) -> tuple[int, int]:
         flaky = [each.result for each in self.failures if each.result.flaky]
@@ -100,9 +116,13 @@ class Expectation(NamedTuple):
             return Worsening("always fails", "it used to pass on a retry, and now no retry passes")
         if result.attempts >= self.attempts_wanted(now) > 0:
             passes, attempts = self._pass_rate()
-            detail = f"it passed {passes} of {attempts} attempts then, and fails {result.attempts} in a row now"
+            detail = (
+                f"it passed {passes} of {attempts} attempts then, and fails {result.attempts + self.fails} in a row now"
+            )
             return Worsening("always fails", detail)
-        if last.order_dependent and any(failure.alone for failure in now.failures):
+        if rarer := next((each.result for each in bounds if _fails_more_often(each.result, result)), None):
+            return Worsening("much worse", f"it used to fail {rarer.bad_attempts} of {rarer.attempts} attempts")
+        if any(each.result.order_dependent for each in bounds) and any(failure.alone for failure in now.failures):
             return Worsening("fails alone", "it used to fail only after other cases")
         if last.sample is not None and result.sample is not None and result.sample != last.sample:
             # A whole test stops at its first failing sample, so those before it had passed.
@@ -111,13 +131,23 @@ class Expectation(NamedTuple):
         return next(filter(None, (_beyond(bounds, failure, to_the_word) for failure in now.failures)), None)
 
 
+def _fails_more_often(then: Result, now: Result) -> bool:
+    if not (then.flaky and then.bad_attempts and now.flaky):
+        return False
+    # A check repeats a case because it failed, so one failure says nothing of the rate.
+    rate, fails, tries = (then.bad_attempts + 1) / (then.attempts + 2), now.bad_attempts - 1, now.attempts - 1
+    spread = math.sqrt(tries * rate * (1 - rate))
+    return fails > MUCH_WORSE / 2 * then.bad_attempts / then.attempts * tries and fails > tries * rate + 4 * spread
+
+
 def _beyond(bounds: Sequence[Observation], now: Failure, to_the_word: bool) -> Worsening | None:
     before = [failure for bound in bounds for failure in bound.failures]
     alike = [failure for failure in before if failure.symptom == now.symptom]
     if before and not alike:
         return Worsening("fails in a new way", f"one of its attempts ended in {now.symptom}")
-    if alike and not any(map(now.has_same_words if to_the_word else now.is_same_error, alike)):
-        return Worsening("fails in a new way", f"it was {alike[-1].cause}")
+    told = [failure for failure in alike if failure.cause]
+    if told and not any(map(now.has_same_words if to_the_word else now.is_same_error, told)):
+        return Worsening("fails in a new way", f"it was {told[-1].cause}")
     for bound in bounds:
         growths = [_growth(failure, now) for failure in bound.failures if failure.symptom == now.symptom]
         if growths and all(growths):
@@ -138,7 +168,8 @@ def _growth(then: Failure, now: Failure) -> str | None:
 
 def breach(expected: Expectation | None, now: Observation | None) -> Breach | None:
     """A case with no expectation has to pass. `now` is None for one that was selected and is not there."""
-    change = change_between(expected and expected.result_for(now), now and now.result)
+    never_passed = expected and expected.never_passed and now and not now.is_absent
+    change = change_between(None if never_passed else expected and expected.result_for(now), now and now.result)
     if change and change[1]:
         return Breach(change[0])
     if expected and now and expected.failures and (worse := expected.worsening(now)):
@@ -148,20 +179,34 @@ def breach(expected: Expectation | None, now: Observation | None) -> Breach | No
 
 @dataclass(frozen=True, eq=False)
 class Acceptance:
-    """The act of accepting a run."""
+    """The act of accepting a run, with all that it changed beyond tightening."""
 
     logged: LoggedRun
-    id: int = 0
-    #: In microseconds.
-    at: int = 0
     forced: bool = False
     #: None of its cases had an expectation, so their failures were accepted as they were.
     first: bool = False
+    #: The cases whose failures it accepted, and those whose kernels it let past a limit.
+    loosened: frozenset[str] = frozenset()
+    raised: frozenset[str] = frozenset()
     #: The failures that a known issue covered. They are never written into an expectation.
     waived: frozenset[str] = frozenset()
     #: The vanished cases that it gave up, and the gaps that it let stand.
     retired: frozenset[str] = frozenset()
     gaps: frozenset[str] = frozenset()
+    #: It is from an older format, which did not say what it changed, and so may have loosened anything.
+    carried_over: bool = False
+    id: int = 0
+    #: In microseconds.
+    at: int = 0
+    revoked: bool = False
+
+    def details(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in _FLAGS} | {name: sorted(getattr(self, name)) for name in _CASES}
+
+    @classmethod
+    def of(cls, act: Act, logged: LoggedRun) -> "Acceptance":
+        fields: dict[str, Any] = {name: frozenset(act.details[name]) for name in _CASES}
+        return cls(logged, id=act.id, at=act.at, **fields, **{name: act.details[name] for name in _FLAGS})
 
 
 def expectation_of(case: Case, acts: Iterable[tuple[Acceptance, Sighting | None]]) -> Expectation | None:
@@ -176,6 +221,8 @@ def expectation_of(case: Case, acts: Iterable[tuple[Acceptance, Sighting | None]
                 expected = (expected or Expectation()).after_pass(sighting)
         elif expected and not breach(expected, sighting.seen):
             expected = expected.after_failure(sighting)
-        elif case not in act.waived and (act.forced or (act.first and expected is None)):
+        elif case in act.waived:
+            expected = expected or Expectation((), sighting)
+        elif case in act.loosened or act.carried_over or (act.first and expected is None):
             expected = Expectation((sighting.seen,), sighting)
     return expected

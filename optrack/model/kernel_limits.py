@@ -32,7 +32,7 @@ class Built(NamedTuple):
     #: The version of the vendor's compiler, if it is known.
     compiler: str | None
     run: str
-    #: It was accepted with --force.
+    #: It was accepted with --force, though its case had a kernel past a limit.
     forced: bool = False
 
     def same_compiler(self, other: "Built") -> bool:
@@ -60,7 +60,7 @@ def excesses(accepted: Sequence[Built], now: Built, limits: Limits) -> list[Exce
     """
     terms: list[Built] = []
     for built in accepted:
-        loosens = built.forced and any(_past(t, built, limits) or why_unchecked(t, built, limits) for t in terms)
+        loosens = built.forced and any(_past(term, built, limits) for term in terms)
         terms = [built] if loosens else [*terms, built]
     return next(filter(None, (_past(term, now, limits) for term in reversed(terms))), [])
 
@@ -71,7 +71,10 @@ def why_unchecked(then: Built, now: Built, limits: Limits) -> str | None:
     wanted = {
         "max_code_growth": limits.max_code_growth is not None and None in (old.code_bytes, new.code_bytes),
         "max_spill_growth": limits.max_spill_growth is not None and None in (spills(old), spills(new)),
-        "fail_on": "first_spill" in limits.fail_on and None in (spills(old), spills(new)),
+        "first_spill": "first_spill" in limits.fail_on and None in (spills(old), spills(new)),
+        # Not every vendor has these two.
+        "simd": "simd" in limits.fail_on and (old.simd is None) != (new.simd is None),
+        "register_mode": "register_mode" in limits.fail_on and (old.registers is None) != (new.registers is None),
     }
     if lacking := [limit for limit, unknown in wanted.items() if unknown]:
         return f"{lacking[0]} needs a figure that {then.run} or {now.run} does not have"
@@ -79,17 +82,6 @@ def why_unchecked(then: Built, now: Built, limits: Limits) -> str | None:
     if found and found.spills_not_compared and limits.max_spill_growth is not None:
         return f"max_spill_growth cannot be applied, as {then.run} and {now.run} give spills in different units"
     return None
-
-
-def binds_no_more(then: Built, now: Built) -> bool:
-    """Whether any build that is within the limits of the first is within those of the second too."""
-    old, new = then.kernel.stats, now.kernel.stats
-    found = difference(then.kernel, now.kernel, now.same_compiler(then))
-    if old is None or new is None or found is None:
-        return new is None or old == new
-    better = any(measure.after < measure.before for measure in found.measures)
-    newly_known = any(before is None and after is not None for before, after in zip(old, new, strict=True))
-    return not (better or newly_known or found.events or found.spills_not_compared)
 
 
 def _past(then: Built, now: Built, limits: Limits) -> list[Excess]:

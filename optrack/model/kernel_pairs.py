@@ -54,10 +54,15 @@ def pair_up(base: RunKernels, new: RunKernels) -> dict[IdPair, list[Case]]:
 
 
 def counterparts(then: Sequence[Kernel], now: Sequence[Kernel]) -> list[Kernel | None]:
-    """For each of a case's kernels, the one that it had in another run."""
+    """For each of a case's kernels, the one that it had in another run.
+
+    Another name must be no way round a limit, so a new kernel is held to the largest that it may have replaced.
+    """
     old, new = (RunKernels({k.case: KernelUse(k, [Case("")]) for k in side}, {}) for side in (then, now))
     paired = {key: old.uses[was].kernel for was, key in reversed(pair_up(old, new)) if was and key}
-    return [paired.get(kernel.case) for kernel in now]
+    unpaired = [kernel for kernel in then if kernel not in paired.values()] or then
+    largest = max(unpaired, key=lambda kernel: (kernel.stats and kernel.stats.code_bytes) or 0, default=None)
+    return [paired.get(k.case) or (largest if largest and largest.stage == k.stage else None) for k in now]
 
 
 def _hash(key: Case) -> str:

@@ -102,7 +102,7 @@ class KnownIssue:
     def covers_symptom(self, symptom: str) -> bool:
         """One that names no kind of failure covers all."""
         # Format 2 marked a vanished case by the pass that it had been.
-        vanished = symptom == "skip" and not PASSING.isdisjoint(self.symptoms)
+        vanished = symptom in ("skip", "unloaded") and not PASSING.isdisjoint(self.symptoms)
         return not self.symptoms or symptom in self.symptoms or vanished
 
     def covers(self, result: Result, stack: Stack) -> bool:

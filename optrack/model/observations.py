@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from optrack.model.cases import Case
+from optrack.model.lanes import lane_of
 from optrack.model.results import Mismatch, Result
 from optrack.model.runs import Run
 from optrack.model.stack import LAYERS, version_key
@@ -18,6 +19,7 @@ _ERROR_CODE = re.compile(r"\b(?:[A-Z]{2,4}_RESULT_\w+|0x7[0-9a-f]{7})\b")
 _WORD = re.compile(r"\b(?:[^\W\d]{2,}|0x7[0-9a-f]{7})\b")
 #: The layers that can be rolled back. Two hosts of one lab may well differ in the others.
 _UPGRADED = ("torch", "triton", "driver", "oneapi", "igc", "ptxas", "compiler")
+_PRE_RELEASE = re.compile(r"(?<=\d)\.?(?:dev|a|b|rc)(?=\d)")
 _HASHES = ("_commit", "_edits", "_build")
 HASH_FIELDS = tuple(name for layer in _UPGRADED for name in LAYERS[layer] if name.endswith(_HASHES))
 
@@ -93,8 +95,9 @@ class Observation(NamedTuple):
 PASSED = Observation(Result(Case(""), "pass"))
 
 
-def absent(case: Case) -> Observation:
-    return Observation(Result(case, "skip"))
+def absent(case: Case, unloaded: bool = False) -> Observation:
+    """A test is `unloaded` while its file fails to load, which is another failure than its being gone."""
+    return Observation(Result(case, "skip"), (Failure("unloaded"),) * unloaded)
 
 
 class Line(NamedTuple):
@@ -105,7 +108,7 @@ class Line(NamedTuple):
     variant: str
     #: The stack's name, where several are checked side by side.
     lane: str | None
-    #: A script with other arguments is another program.
+    #: Those that may change what a test does.
     arguments: tuple[str, ...]
 
 
@@ -121,13 +124,12 @@ class LoggedRun:
     logged: int = 0
     #: A bit for each case that it ran, by the case's id in this database.
     ran: bytes = b""
-    lane: str | None = None
     #: A hash has no order of its own, so this says when the log first saw each.
     first_seen: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
     @cached_property
     def line(self) -> Line:
-        return Line(*self.run.setting, self.lane, self.run.suite[1:])
+        return Line(*self.run.setting, self.run.lane, lane_of(self.run).arguments)
 
     @property
     def order(self) -> tuple[str, int]:
@@ -149,20 +151,32 @@ class LoggedRun:
         left_none_out = same_part and not (mine.options.budget or mine.options.quick)
         return left_none_out or (other.cases != 0 and not other.cases & ~self.cases)
 
-    def is_older_than(self, other: "LoggedRun") -> bool:
-        """Whether some layer of its stack has been rolled back."""
-        for layer in _UPGRADED:
-            ranks = ((self._rank(name, self), self._rank(name, other)) for name in LAYERS[layer])
-            if next((mine < theirs for mine, theirs in ranks if mine and theirs and mine != theirs), False):
-                return True
-        return False
+    def follows(self, other: "LoggedRun") -> bool:
+        """Whether what the other showed bears on it. Another named stack does unless this one is older."""
+        if (self.line[:3], self.line.arguments) != (other.line[:3], other.line.arguments):
+            return False
+        if self.run.options.stack_name == other.run.options.stack_name:
+            return True
+        return not (self.run.lane and other.run.lane) and not self.rolled_back_from(other)
 
-    def _rank(self, name: str, of: "LoggedRun") -> tuple[int | str, ...]:
+    def rolled_back_from(self, other: "LoggedRun") -> dict[str, str | None]:
+        """For each layer of its stack that is older than the other's, the field that shows it."""
+        older = {}
+        for layer in _UPGRADED:
+            ranks = ((name, self._rank(name, self), self._rank(name, other)) for name in LAYERS[layer])
+            differing = ((name, mine < theirs) for name, mine, theirs in ranks if mine and theirs and mine != theirs)
+            name, is_older = next(differing, ("", False))
+            if is_older:
+                older[name] = self.run.stack[name]
+        return older
+
+    def _rank(self, name: str, of: "LoggedRun") -> tuple[object, ...]:
         if not (value := of.run.stack.get(name)):
             return ()
         if name in HASH_FIELDS:
             return self.first_seen.get(value, of.order)
-        return version_key(re.sub(r"git[0-9a-f]+", "", value))
+        release, *early = _PRE_RELEASE.split(re.sub(r"git[0-9a-f]+", "", value), maxsplit=1)
+        return version_key(release), not early, version_key("".join(early))
 
 
 class Sighting(NamedTuple):

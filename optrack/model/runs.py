@@ -1,6 +1,5 @@
 """A run: one stack, one variant, a planned set of cases."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
@@ -18,8 +17,6 @@ from optrack.model.variant import Variant, show_value, without_unread
 Purpose = Literal["run", "check", "bisect", "follow-up"]
 #: Runs that answer a question about another run. They are never `latest` or a baseline.
 SIDE_PURPOSES = ("bisect", "follow-up")
-#: The options of pytest and lit that leave tests out.
-_FILTER = re.compile(r"-[km]|--(deselect|lf|last-failed|sw|stepwise|filter|max-tests|run-shard|skip-from-file)")
 
 
 def days_ago(days: float) -> str:
@@ -116,11 +113,6 @@ class Run:
     def source(self) -> tuple[str, ...]:
         """Where the kernels of a recompile, or the launches of a replay, came from."""
         return tuple(name for name in self.selection.patterns if name.startswith("from "))
-
-    @property
-    def filters(self) -> tuple[str, ...]:
-        """Its arguments, if one of them leaves tests out."""
-        return self.options.args if any(map(_FILTER.match, self.options.args)) else ()
 
     @property
     def key(self) -> str:

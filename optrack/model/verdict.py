@@ -48,6 +48,9 @@ class Evidence(NamedTuple):
     excesses: Sequence[tuple[Case, Excess]] = ()
     #: A failure that a check found on this very stack, and that nothing since has shown to be gone.
     standing: Expectation | None = None
+    #: It has no result because a quick check only replayed it, or because its file did not load.
+    replayed: bool = False
+    unloaded: bool = False
     #: Why something that is expected of it could not be checked.
     gap: Gap | None = None
 
@@ -66,9 +69,7 @@ class Judgement(NamedTuple):
 def judge(evidence: Evidence) -> Judgement:
     if evidence.gap and evidence.gap.kind == "case":
         return Judgement("unproven")
-    # A quick check has no result of its own for a case whose launches it only replayed.
-    replayed = evidence.standing and evidence.now is None
-    found = Judgement("kept") if replayed else _by_outcome(evidence)
+    found = Judgement("kept") if evidence.replayed else _by_outcome(evidence)
     if found.state != "broken" and evidence.standing:
         found = _while_it_stands(evidence, evidence.standing) or found
     if found.state != "broken" and evidence.excesses and evidence.now:
@@ -87,7 +88,7 @@ def _by_outcome(evidence: Evidence) -> Judgement:
         if evidence.before and not evidence.before.clean_pass:
             wanted = max([wanted, *(each.held.attempts_wanted(now) for each in evidence.waivers if not each.ended)])
         return Judgement("kept", _harmless_flip(evidence), attempts_wanted=wanted)
-    seen = now if now and not now.is_absent else absent(evidence.case)
+    seen = now if now and not now.is_absent else absent(evidence.case, evidence.unloaded)
     flip, lapsed = _flip(evidence, broken), None
     for waiver in (each for each in evidence.waivers if each.reaches(seen)):
         if lapse := waiver.lapse(seen):
@@ -105,7 +106,7 @@ def _while_it_stands(evidence: Evidence, standing: Expectation) -> Judgement | N
         return None
     detail = f"it went wrong in {standing.shown.logged.run.title} on this stack, and has not been shown to be gone"
     flip = earlier.flip._replace(worse=Worsening("stands", detail), found_in=standing.shown.logged.run)
-    today = evidence.now.result.attempts if evidence.now else 0
+    today = evidence.now.result.attempts if evidence.now and not evidence.now.is_absent else 0
     return Judgement("broken", flip, attempts_wanted=today + standing.attempts_wanted(evidence.now))
 
 
@@ -119,7 +120,7 @@ def _is_news(evidence: Evidence, broken: Breach) -> bool:
 def _flip(evidence: Evidence, broken: Breach) -> Flip:
     """Where the run beside it does not show what is expected, the flip is from the last run that did."""
     expected, before, since = evidence.expected, evidence.before, None
-    if expected is None:
+    if expected is None or broken.change == "appeared":
         before = before if before and before.outcome == "skip" else None
     elif expected.shown and not (before and _agree(before, expected.result_for(evidence.now))):
         before, since = expected.result_for(evidence.now)._replace(case=evidence.case), expected.shown.logged.run

@@ -7,10 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from optrack.model.acts import as_time
 from optrack.model.cases import Case
 from optrack.model.expectations import Acceptance
-from optrack.model.kernel_limits import Built, binds_no_more, compiler_of
-from optrack.model.kernel_pairs import counterparts
+from optrack.model.kernel_limits import compiler_of
 from optrack.model.kernels import Kernel
-from optrack.model.observations import LoggedRun
 from optrack.model.runs import Run
 from optrack.store import acts, interned, kernels, log
 from optrack.store.connection import Db
@@ -19,43 +17,17 @@ from optrack.store.connection import Db
 AcceptedBuilds = dict[Case, list[tuple[Acceptance, Sequence[Kernel]]]]
 
 
-def accept(
-    db: Db,
-    logged: LoggedRun,
-    forced: bool = False,
-    first: bool = False,
-    waived: Collection[str] = (),
-    retired: Collection[str] = (),
-    gaps: Collection[str] = (),
-    earlier: AcceptedBuilds | None = None,
-    at: int | None = None,
-) -> int:
+def accept(db: Db, act: Acceptance, earlier: AcceptedBuilds) -> None:
     """`earlier` is what its kernels were held to. Call `settle` afterwards."""
-    details = {
-        "forced": forced,
-        "first": first,
-        "waived": sorted(waived),
-        "retired": sorted(retired),
-        "gaps": sorted(gaps),
-    }
-    act_id, run = acts.add(db, "accept", logged.key, details, at), logged.run
-    changed = {}
-    for case, now in kernels_by_case(db, run).items():
-        held = (earlier or {}).get(case, [])
-        # Whether --force loosens anything depends on the limits, which are not stored.
-        same = held and list(held[-1][1]) == now
-        if not same and (forced or not any(_binds_as_much(*each, now, run) for each in held)):
-            changed[case] = now
-    save_builds(db, act_id, changed)
-    return act_id
+    act_id, run = acts.add(db, "accept", act.logged.key, act.details(), act.at or None), act.logged.run
 
+    def has_changed(case: Case, now: list[Kernel]) -> bool:
+        last, then = earlier[case][-1] if case in earlier else (act, [])
+        # An estimate of spills means something only beside another from the same compiler.
+        estimated = any(kernel.stats and kernel.stats.spill_estimate for kernel in now)
+        return then != now or case in act.raised or (estimated and compiler_of(last.logged.run) != compiler_of(run))
 
-def _binds_as_much(act: Acceptance, then: Sequence[Kernel], now: Sequence[Kernel], run: Run) -> bool:
-    olds, compilers = counterparts(then, now), (compiler_of(act.logged.run), compiler_of(run))
-    return all(
-        old is not None and binds_no_more(Built(old, compilers[0], ""), Built(new, compilers[1], ""))
-        for old, new in zip(olds, now, strict=True)
-    )
+    save_builds(db, act_id, {case: now for case, now in kernels_by_case(db, run).items() if has_changed(case, now)})
 
 
 def kernels_by_case(db: Db, run: Run) -> dict[Case, list[Kernel]]:

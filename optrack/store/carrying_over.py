@@ -16,6 +16,7 @@ from optrack.model.acts import opening_details
 from optrack.model.cases import Case
 from optrack.model.expectations import Acceptance
 from optrack.model.known import OF_A_SKIP_LIST, KnownIndex, KnownIssue, Opening, Reach
+from optrack.model.lanes import lane_of
 from optrack.model.observations import Line, LoggedRun, Sighting
 from optrack.model.runs import Run
 from optrack.store import acceptances, acts, interned, known, log, observing, results, runs
@@ -100,12 +101,13 @@ def _accept_again(db: Db, accepted: Sequence[dict[str, Any]], patterns: Sequence
                 if issue.covers_symptom(result.symptom) and issue.holds_on(run.stack)
                 if was_there(rows[issue.id], run, row["accepted"])
             }
-            line, place = (logged.line, run.suite), (logged.line, run.suite, run.selection.key)
+            line = run.setting, run.suite, lane_of(run)
+            place = line, run.selection.key
             retired = _left_behind(db, run, written.names(expected[place] & ~logged.cases))
             expected[place] = (expected[place] | logged.cases) & ~written.bits(retired)
-            act_id = acceptances.accept(db, logged, True, False, waived, retired, earlier=builds[line], at=at)
-            for case, kernels in acceptances.builds_of(db, [act_id])[act_id].items():
-                builds[line][case] = [(Acceptance(logged), kernels)]
+            act = Acceptance(logged, waived=frozenset(waived), retired=frozenset(retired), carried_over=True, at=at)
+            acceptances.accept(db, act, builds[line])
+            builds[line] |= {case: [(act, kernels)] for case, kernels in acceptances.kernels_by_case(db, run).items()}
 
 
 def _left_behind(db: Db, run: Run, lacking: Sequence[Case]) -> list[Case]:

@@ -1,6 +1,7 @@
 """Known issues: the acts that change them, and their ids in this database."""
 
 import json
+import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import count
@@ -59,7 +60,9 @@ def add(db: Db, issues: Iterable[KnownIssue], reopening: bool) -> list[KnownIssu
                 if reopening:
                     _reopen(db, known, issue.openings[0])
                 continue
-            uids[identity] = next(uid for n in count() if (uid := f"{_hash(issue)}-{n}") not in taken)
+            # Each job may import the same skip list, and a removal has to hold against all of them.
+            of_a_list = (uid for n in count() if (uid := f"{_hash(issue)}-{n}") not in taken)
+            uids[identity] = uuid.uuid4().hex if reopening else next(of_a_list)
             write_addition(db, uids[identity], issue, () if reopening else None)
         return _settled(db, uids.values())
 

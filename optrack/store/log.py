@@ -4,6 +4,7 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from optrack.model.cases import EXIT_CASE, Case
@@ -31,7 +32,6 @@ class Log:
             stored[run_id] if run_id in stored and stored[run_id].key == key else observing.described(text, run_id)
             for _, key, run_id, _, text, _ in rows
         ]
-        self._lanes = {run.lane for run in made}
         self._first_seen: dict[str, tuple[str, int]] = {}
         times = {key: logged for _, key, _, logged, _, _ in rows}
         # Joining shards shows nothing new.
@@ -41,7 +41,7 @@ class Log:
             if (known := [times[s.uid] for s in run.options.shards if s.uid in times])
         }
         entries = (
-            LoggedRun(run, row_id, key, times[key], zlib.decompress(ran), self.lane_of(run), self._first_seen)
+            LoggedRun(run, row_id, key, times[key], zlib.decompress(ran), self._first_seen)
             for run, (row_id, key, *_, ran) in zip(made, rows, strict=True)
         )
         self.by_key = {each.key: each for each in sorted(entries, key=lambda each: (each.order, each.key))}
@@ -52,34 +52,32 @@ class Log:
         for each in reversed(self.runs):
             self._first_seen |= {value: each.order for name in HASH_FIELDS if (value := each.run.stack[name])}
 
-    def lane_of(self, run: Run) -> str | None:
-        """A stack that has been checked beside others keeps its own history when it is checked alone."""
-        return run.options.stack_name if run.options.stack_name in self._lanes else run.lane
-
     def entry_for(self, run: Run) -> LoggedRun:
         """Also for a run that is not in the log."""
         ran = observing.ran(self.db, run.id) if run.id and run.key not in self.by_key else b""
-        unlogged = LoggedRun(run, 0, run.key, _NOT_YET, ran, self.lane_of(run), self._first_seen)
+        unlogged = LoggedRun(run, 0, run.key, _NOT_YET, ran, self._first_seen)
         return self.by_key.get(run.key, unlogged)
 
     def before(self, today: LoggedRun) -> list[LoggedRun]:
-        """The earlier runs of its line."""
+        """The earlier runs that bear on it."""
         own = {today.key, *(shard.uid for shard in today.run.options.shards)}
-        alike = (each for each in self.runs if each.line == today.line and each.key not in own)
+        alike = (each for each in self.runs if each.key not in own and today.follows(each))
         return [e for e in alike if e.order < today.order and all(s.uid != today.key for s in e.run.options.shards)]
 
     @cached_property
-    def acceptances(self) -> list[Acceptance]:
-        """Those that have not been revoked, oldest first."""
-        standing: list[Acceptance] = []
+    def every_acceptance(self) -> list[Acceptance]:
+        """Oldest first, with those that have been revoked."""
+        made: list[Acceptance] = []
         for act in acts.listed(self.db, "accept", "revoke"):
             if act.kind == "revoke":
-                standing = [each for each in standing if each.logged.key != act.subject]
+                made = [replace(each, revoked=True) if each.logged.key == act.subject else each for each in made]
             elif act.subject in self.by_key:
-                named = (frozenset(act.details[name]) for name in ("waived", "retired", "gaps"))
-                forced, first = act.details["forced"], act.details["first"]
-                standing.append(Acceptance(self.by_key[act.subject], act.id, act.at, forced, first, *named))
-        return standing
+                made.append(Acceptance.of(act, self.by_key[act.subject]))
+        return made
+
+    @cached_property
+    def acceptances(self) -> list[Acceptance]:
+        return [act for act in self.every_acceptance if not act.revoked]
 
     def names(self, cases: int) -> list[Case]:
         """Those whose bits are set."""
@@ -101,12 +99,6 @@ class Log:
         query = """SELECT name, observation FROM sightings CROSS JOIN observations o CROSS JOIN cases c
             WHERE logged_id = ? AND o.id = observation_id AND c.id = case_id"""
         return [Observation.from_text(*row) for row in self.db.rows(query, [logged.id])]
-
-    @cached_property
-    def troubled_cases(self) -> list[Case]:
-        """Those that have ever not passed."""
-        query = "SELECT name FROM cases WHERE id IN (SELECT case_id FROM observations WHERE NOT passed)"
-        return [Case(name) for (name,) in self.db.rows(query)]
 
 
 def _ids(db: Db, cases: Iterable[str]) -> dict[str, int]:

@@ -5,7 +5,6 @@ Never edit a released step: add one, and freeze a dump in db/.
 
 import sqlite3
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from sqlite_utils import Database, Migrations
@@ -32,6 +31,6 @@ def migrate(connection: sqlite3.Connection) -> Database:
     """Takes the steps that the database lacks, and returns its tables."""
     migrations, tables = Migrations("optrack"), Database(connection, execute_plugins=False)
     for name, script in STEPS.items():
-        migrations(name=name)(partial(_run_script, script))
+        migrations(name=name)(lambda tables, script=script: _run_script(script, tables))
     migrations.apply(tables)
     return tables

@@ -9,8 +9,10 @@ from optrack.compare.judging import Judge
 from optrack.compare.unmatched import Pair
 from optrack.model.cases import Case
 from optrack.model.errors import EXIT_BAD, InputError, NoVerdict, OptrackError
+from optrack.model.expectations import Acceptance
 from optrack.model.flips import Flip
 from optrack.model.kernel_limits import Limits
+from optrack.model.observations import LoggedRun
 from optrack.model.results import PASSING
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.text import listing, plural
@@ -54,19 +56,42 @@ def _accept_next(db: Db, accepted: Accepted, comparison: Comparison, force: bool
         )
     _refuse_gaps(run, comparison.unproven, force)
     gaps = [*comparison.unproven, *comparison.standing_gaps]
-    retired: list[str] = [flip.case for flip in blocking if flip.change == "vanished"]
-    retired += [gap.subject for gap in gaps if gap.kind == "case"]
-    standing = [gap.key for gap in gaps if gap.kind != "case"]
-    acceptances.accept(db, accepted.today, force, False, comparison.waived, retired, standing, accepted.builds)
+    gone = {flip.case for flip in blocking if flip.change == "vanished"} | {g.subject for g in gaps if g.kind == "case"}
+    # A case that has another name now takes its expectation along.
+    moved = accepted.renamed.keys() - comparison.waived.keys()
+    act = Acceptance(
+        accepted.today,
+        force,
+        loosened=frozenset({flip.case for flip in blocking} | moved),
+        raised=frozenset(comparison.past_limits),
+        waived=frozenset(comparison.waived),
+        retired=frozenset(gone.union(accepted.renamed.values())),
+        gaps=frozenset(gap.key for gap in gaps if gap.kind != "case"),
+    )
+    acceptances.accept(db, act, accepted.builds)
 
 
 def _accept_first(db: Db, accepted: Accepted, run: Run, force: bool) -> None:
+    judge = Judge(db, None, run, accepted)
+    failing: dict[Case, Pair] = {result.case: (None, result) for result in results.troubled(db, run.id)}
+    waived = frozenset(case for case, judgement in judge.judgements(failing) if judgement.waiver)
     if not force:
         _refuse_doubtful_first(db, run)
+        _refuse_failed_before(accepted, run, judge.earlier, failing.keys() - waived)
     _refuse_gaps(run, gaps := set_gaps(run), force)
-    failing: dict[Case, Pair] = {result.case: (None, result) for result in results.troubled(db, run.id)}
-    waived = [case for case, judgement in Judge(db, None, run, accepted).judgements(failing) if judgement.waiver]
-    acceptances.accept(db, accepted.today, force, True, waived, gaps=[gap.key for gap in gaps])
+    act = Acceptance(accepted.today, force, True, waived=waived, gaps=frozenset(gap.key for gap in gaps))
+    acceptances.accept(db, act, {})
+
+
+def _refuse_failed_before(accepted: Accepted, run: Run, earlier: Sequence[LoggedRun], failing: set[Case]) -> None:
+    """Another selection must be no way round a check that failed."""
+    since = accepted.acts[0].at if accepted.acts else 0
+    checks = [e for e in earlier if e.run.purpose == "check" and e.logged > since and e.cases & accepted.cases]
+    if broken := sorted(failing & {seen.result.case for seen in accepted.log.gone_wrong(checks)}):
+        raise UncoveredRegressions(
+            f"Not accepted: {listing(broken)} failed an earlier check. Record that with `optrack known add`, or use"
+            f" `optrack baseline accept {run.id} --force`."
+        )
 
 
 def _refuse_gaps(run: Run, gaps: Sequence[Gap], force: bool) -> None:

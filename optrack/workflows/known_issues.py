@@ -71,7 +71,9 @@ def _not_failures(db: Db, run: Run, base: Run | None = None) -> list[Sighting]:
     except NoVerdict:
         return []
     xfails = [flip.after for flip in flips if flip.alarming and flip.after and flip.after.outcome == "xfail"]
-    seen = [*observing.observe(db, run.id, xfails).values(), *(absent(f.case) for f in flips if f.change == "vanished")]
+    gone = [flip.case for flip in flips if flip.change == "vanished"]
+    unloaded = {result.case for result in results.of_cases(db, run.id, {case.suite for case in gone}) if result.bad}
+    seen = [*observing.observe(db, run.id, xfails).values(), *(absent(case, case.suite in unloaded) for case in gone)]
     return [Sighting(log.read(db).entry_for(run), each) for each in seen]
 
 

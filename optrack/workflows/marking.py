@@ -33,7 +33,11 @@ def mark_cases(
     seen = observing.observe(db, run.id, (each for each in found.values() if each and (each.bad or each.flaky)))
     for case, result in found.items():
         vanished = base and (result is None or result.outcome == "skip") and result_in(db, base, case)
-        if failure := absent(case) if vanished else seen.get(case):
+        if (
+            failure := absent(case, bool((file := result_in(db, run, case.suite)) and file.bad))
+            if vanished
+            else seen.get(case)
+        ):
             failures = [Sighting(logged, failure)]
             issue = KnownIssue(_pattern_for(case), ticket, symptoms_of(failures), note=note)
             issues.append(replace(issue, openings=(opening_for(failures, ()),)))

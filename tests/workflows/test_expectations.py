@@ -34,7 +34,7 @@ def test_a_fix_that_was_accepted_in_shards_holds_however_the_set_is_split(lab):
 
 def test_a_shard_that_has_only_new_cases_passes_with_the_others(lab):
     lab.cases += [f"cos:float32:{n}" for n in range(12)]
-    replies = [lab.check("--shard", f"{n}/6") for n in range(1, 7)]
+    replies = [lab.check("--shard", f"{n}/5") for n in range(1, 6)]
     assert {reply.code for reply in replies} == {0}
     assert any(len(reply.json["flips"]) == reply.json["new"]["planned"] for reply in replies)
 

@@ -6,6 +6,7 @@ shards, budgets, prunes and is interrupted. Both must give the model's verdict. 
 
 import os
 import random
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -248,15 +249,15 @@ def test_no_history_gets_a_false_green_or_a_noisy_week(optrack, monkeypatch, see
 
 def writing_waivers_into_expectations(monkeypatch):
     accept = acceptances.accept
-    monkeypatch.setattr(
-        acceptances,
-        "accept",
-        lambda db, run, _, first, waived, *more, **named: accept(db, run, True, first, (), *more, **named),
-    )
+
+    def loosening(db, act, builds):
+        accept(db, replace(act, loosened=act.loosened | act.waived, waived=frozenset()), builds)
+
+    monkeypatch.setattr(acceptances, "accept", loosening)
 
 
 def holding_only_to_the_last_acceptance(monkeypatch):
-    monkeypatch.setattr(accepted, "_of_lane", lambda acts, today: acts[-1:])
+    monkeypatch.setattr(accepted, "in_lane", lambda acts, *_: acts[-1:])
 
 
 def taking_a_rollback_for_a_fix(monkeypatch):
