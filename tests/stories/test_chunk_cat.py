@@ -1,4 +1,4 @@
-"""The _chunk_cat story on the CPU, as docs/walkthrough.md tells it."""
+"""The _chunk_cat story on the CPU, from the flip to the ticket and the fix."""
 
 import os
 import subprocess
