@@ -99,7 +99,7 @@ def test_the_examples_use_commands_and_options_that_exist(page):
     every = dict(commands())
     for shell, _ in steps(page, "sh", "console"):
         for line in re.findall(r"(?m)^optrack (\w.*)", shell):
-            words = shlex.split(line, comments=True)
+            words = shlex.split(line.partition(" | ")[0], comments=True)
             length = 1 if words[0] in every else 2
             command = every[" ".join(words[:length])]
             command.make_parser(click.Context(command, **command.context_settings)).parse_args(words[length:])
