@@ -113,6 +113,8 @@ def families_of(db: Db, run_id: int, cases: Sequence[Case]) -> Families:
 
 def traits(cases: Sequence[Case], families: Families) -> list[str]:
     """Such as "float64 only". A value counts when changing it alone, and nothing else, leads to a pass."""
+    if not any(families.passing.values()):
+        return []
     members, params = set(cases), families.params
     neighbours = [c for family in set(map(_family, cases)) for c in families.passing[family] if c not in members]
     if not neighbours:
