@@ -1,3 +1,5 @@
+import fcntl
+import gc
 import importlib.util
 import json
 import os
@@ -31,11 +33,18 @@ class Reply:
 def pytest_sessionstart():
     # Started in the background, pytest ignores Ctrl-C, and so would every child that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The tests start hundreds of processes, and each would compile optrack and Triton again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_collection_modifyitems(items):
     """The slow tests go first, so that no worker is left alone with one at the end."""
     items.sort(key=lambda item: [not item.get_closest_marker(need) for need in ("torch", "tools", "workers")])
+
+
+def pytest_collection_finish():
+    # Or each full collection would search all the modules and collected tests again.
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
@@ -44,6 +53,23 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU")
     if "torch" in real.MARKS:
         real.need(importlib.util.find_spec("torch"), "torch", mark="torch")
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One for all of xdist's workers, and new in each session."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(autouse=True)
+def shared_header(request, shared_folder, monkeypatch):
+    """Most of a small kernel's compile goes on torch's header. A test that is about that header marks `own_header`."""
+    marks = {mark.name for mark in request.node.iter_markers()}
+    if "torch" in marks and not marks & {"own_header", "gpu"}:
+        (shared_folder / "headers").mkdir(exist_ok=True)
+        monkeypatch.setenv("SHARED_HEADERS", str(shared_folder / "headers"))
+        monkeypatch.setenv("PATH", str(Path(__file__).with_name("shared_header")), prepend=os.pathsep)
 
 
 @pytest.fixture(autouse=True)
@@ -78,22 +104,26 @@ def optrack(capsys):
     return run
 
 
-def _sample_kernels(tmp_path_factory, triton):
-    folder = tmp_path_factory.mktemp("kernels")
-    command = [sys.executable, Path(__file__).parent.parent / "scripts/sample_kernels.py", folder]
-    subprocess.run(command, env={**os.environ, "PYTHONPATH": str(fetched(triton))}, check=True)
+def _sample_kernels(shared_folder, triton):
+    folder, env = shared_folder / f"kernels-of-{triton}", {**os.environ, "PYTHONPATH": str(fetched(triton))}
+    with folder.with_suffix(".lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not lock.seek(0, os.SEEK_END):
+            script = Path(__file__).parent.parent / "scripts/sample_kernels.py"
+            subprocess.run([sys.executable, script, folder], env=env, check=True)
+            lock.write("done")
     return folder
 
 
 @pytest.fixture(scope="session")
-def intel_kernels(tmp_path_factory):
+def intel_kernels(shared_folder):
     """A cache folder that Intel's real Triton has filled. It is shared, so change only a copy."""
-    return _sample_kernels(tmp_path_factory, "triton-intel")
+    return _sample_kernels(shared_folder, "triton-intel")
 
 
 @pytest.fixture(scope="session")
-def nvidia_kernels(tmp_path_factory):
-    return _sample_kernels(tmp_path_factory, "triton-nvidia")
+def nvidia_kernels(shared_folder):
+    return _sample_kernels(shared_folder, "triton-nvidia")
 
 
 @pytest.fixture

@@ -65,6 +65,7 @@ class Ptxas(Tool):
         self._pip("--no-deps", "--target", folder / "wheel")
         (folder / "wheel/nvidia/cuda_nvcc/bin/ptxas").rename(folder / "ptxas")
         (folder / "ptxas").chmod(0o755)
+        next(folder.glob("wheel/*.dist-info")).rename(folder / "licence")
         shutil.rmtree(folder / "wheel")
         write_setup(folder, {"PATH": ["."]}, TRITON_PTXAS_PATH="ptxas")
 

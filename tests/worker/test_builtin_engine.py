@@ -38,6 +38,7 @@ def test_the_main_job_gives_the_known_answers(optrack):
     assert "the compiled result is the one that is off: rounding" in optrack("explain", 1, 2, "lerp:float16:0").out
 
 
+@pytest.mark.own_header
 def test_awkward_ops_pass_and_hash_alike_in_any_order_and_place(optrack, tmp_path, monkeypatch):
     random = ["rand_like:float32:0", "nn_functional_dropout:float32:2", "empty_like:float32:0"]
     steady = [
