@@ -10,10 +10,9 @@ from optrack import Check, Database
 from optrack.cli.diagnose import diagnosis_document, print_diagnoses, tickets_option
 from optrack.cli.flips import all_flips_option
 from optrack.cli.out import db_option, emit_json, json_option, say
-from optrack.cli.progress import Reporter
 from optrack.cli.review_text import print_review, print_standing
 from optrack.cli.run_options import SuiteCommand, options_from, run_options
-from optrack.cli.run_text import print_matrix
+from optrack.cli.run_text import Reporter, print_matrix
 from optrack.present.documents import Document, empty_comparison, review_document, standing_documents
 
 

@@ -2,7 +2,7 @@ import click
 
 from optrack import Database
 from optrack.cli.out import db_option, emit_json, heading, json_option, say, table, warn
-from optrack.cli.progress import Reporter
+from optrack.cli.run_text import Reporter
 from optrack.compare.statistics import KernelComparison, KernelListing
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError, NoVerdict
 from optrack.model.runs import describe_change, run_changes

@@ -7,9 +7,8 @@ import click
 from optrack import CheckSummary, Database
 from optrack.cli.check import check_document, print_check
 from optrack.cli.out import db_option, emit_json, json_option, say, warn
-from optrack.cli.progress import Reporter
 from optrack.cli.run_options import SuiteCommand, options_from, run_options, selection_options, target_options
-from optrack.cli.run_text import print_matrix, print_run
+from optrack.cli.run_text import Reporter, print_matrix, print_run
 from optrack.model.text import plural
 from optrack.present.documents import Document, run_document
 

@@ -1,12 +1,19 @@
-"""What `run` and `check` say about the runs that they have made."""
+"""What `run` and `check` say about their runs, as they go and once they are made."""
 
+import sys
 from collections.abc import Sequence
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import Progress as ProgressBar
+from rich.text import Text
 
 from optrack import Database
 from optrack.cli.out import heading, print_repro, say, table
 from optrack.model.repro import repro_commands
 from optrack.model.runs import Run
-from optrack.model.text import plural
+from optrack.model.text import plural, printable
+from optrack.present.progress import Attempts
 from optrack.present.results import outcome_word
 
 _MOST_ROWS = 30
@@ -40,3 +47,37 @@ def print_matrix(db: Database, made: Sequence[Run]) -> None:
         _folded(["case", *names], [(case, *map(outcome_word, row)) for case, row in rows.items()], len(rows))
     for line in idle:
         say(line, indent=2)
+
+
+class Reporter(Attempts):
+    """A bar on a terminal, plain lines anywhere else."""
+
+    _bar: ProgressBar | None = None
+
+    def _print(self, text: str, colour: str | None = None) -> None:
+        if self._bar:
+            self._bar.console.print(Text(printable(text), style=colour or ""), soft_wrap=True)
+        else:
+            say(text, colour, err=True)
+
+    def _show_start(self) -> None:
+        if not sys.stderr.isatty():
+            return super()._show_start()
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+        times = TimeElapsedColumn(), TextColumn("left"), TimeRemainingColumn()
+        self._bar = ProgressBar(
+            *columns, *times, console=Console(stderr=True), transient=True, speed_estimate_period=600
+        )
+        self._task = self._bar.add_task(printable(self._title), total=self._total)
+        self._bar.start()
+
+    def _show_status(self, status: str) -> None:
+        if self._bar:
+            self._bar.update(self._task, advance=1, description=printable(status))
+        else:
+            super()._show_status(status)
+
+    def end(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None

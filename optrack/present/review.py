@@ -45,12 +45,15 @@ class FlipRow(NamedTuple):
         return self.transition, self.summary, f"first diff: {self.first_diff}" if self.first_diff else ""
 
 
-def _state(result: Result | None, elsewhere: Run | None) -> str:
-    """A side that comes from neither of the two runs names its own."""
-    where = f" in {replace(elsewhere, label=None).title}" if elsewhere else ""
+def elsewhere(run: Run | None) -> str:
+    """A flip's side that comes from neither of the two runs names its own."""
+    return f" in {replace(run, label=None).title}" if run else ""
+
+
+def _state(result: Result | None) -> str:
     if result is None:
-        return f"absent{where}"
-    return (result.symptom if result.bad else result.outcome) + " (flaky)" * bool(result.flaky) + where
+        return "absent"
+    return (result.symptom if result.bad else result.outcome) + " (flaky)" * bool(result.flaky)
 
 
 @dataclass(frozen=True)
@@ -143,7 +146,8 @@ class Review:
         if (base.options.timed or new.options.timed) and not self.kernels:
             notes += [f"{line}." for line in time_lines(self.records.kernels)]
         notes += filter(None, [self.records.recording_note if not new.options.quick else None])
-        if comparison.blocking and (reason := comparison.why_no_verdict()):
+        # What is unproven has a section of its own.
+        if comparison.blocking and (reason := replace(comparison, unproven=()).why_no_verdict()):
             notes.append(f"{reason[0].upper()}{reason[1:]}.")
         if base.id == new.id:
             notes.append(f"Both sides are {new.title}.")
@@ -230,7 +234,7 @@ class Review:
 
     def row(self, flip: Flip) -> FlipRow:
         """The flip in words, as a row of a table."""
-        before, after = _state(flip.before, flip.since), _state(flip.after, flip.found_in)
+        before, after = _state(flip.before) + elsewhere(flip.since), _state(flip.after) + elsewhere(flip.found_in)
         return FlipRow(flip.case, before, after, self.summary(flip), self.first_diffs[flip.case])
 
     def summary(self, flip: Flip) -> str:

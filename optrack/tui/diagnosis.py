@@ -11,7 +11,8 @@ from optrack.compare import query
 from optrack.model.findings import SavedFinding
 from optrack.model.flips import Flip
 from optrack.model.text import plural
-from optrack.present.review import Review
+from optrack.present.results import outcome_word
+from optrack.present.review import Review, elsewhere
 from optrack.tui import flip_text
 from optrack.tui.actions import diagnosis_title
 from optrack.tui.folds import FLIP_FIELDS
@@ -169,7 +170,9 @@ class DiagnosisPage(Page):
         return [SIGNS[flip.change], (f" {name}  ", ""), *running, *known, said]
 
     def _describe(self, flip: Flip, found: list[SavedFinding]) -> list[Paragraph]:
-        lines: list[Paragraph] = [FullName(flip.case), [outcome(flip.before), (" → ", "dim"), outcome(flip.after)]]
+        sides = (flip.before, flip.since), (flip.after, flip.found_in)
+        before, after = (outcome(result, outcome_word(result) + elsewhere(run)) for result, run in sides)
+        lines: list[Paragraph] = [FullName(flip.case), [before, (" → ", "dim"), after]]
         if flip.known:
             lines.append(fact("known", flip.known.issue, 6))
         if self.review and not _fails(flip):

@@ -131,7 +131,7 @@ async def test_the_tui_lists_and_filters_what_is_unproven_after_what_fails(db):
             "▾ 1 unproven",
             "? no_such_op",
         ]
-        assert user.pane("flips")[-1] == f"✗→✓ {C}"
+        assert "note: No_such_op" not in user.screen and user.pane("flips")[-1] == f"✗→✓ {C}"
         await user.press("slash")
         await user.type("change:unproven")
         assert user.pane("flips") == ["▌▾ 1 unproven", "? no_such_op"]
