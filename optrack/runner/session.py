@@ -179,6 +179,7 @@ def draft_run(request: Request, here: Detected, found: Discovery) -> Run:
         selection = replace(selection, patterns=(*selection.patterns, " ".join(["--", *target.masked_args])))
     of_suite = target.traits.variables
     ambient = [name for name in of_suite if name in here.variant.env and name not in target.given.env]
+    gaps = {**request.stored.gaps, **found.gaps}
     return Run(
         here.stack,
         target.engine,
@@ -186,7 +187,7 @@ def draft_run(request: Request, here: Detected, found: Discovery) -> Run:
         selection,
         label=request.label,
         purpose=request.purpose,
-        options=replace(_settled(request, here).options(), root=found.root, ambient=tuple(ambient), gaps=found.gaps),
+        options=replace(_settled(request, here).options(), root=found.root, ambient=tuple(ambient), gaps=gaps),
         warnings=(*here.warnings, *found.missing),
     )
 
