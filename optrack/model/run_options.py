@@ -35,7 +35,7 @@ class RunOptions(Aim, Pace):
     ambient: tuple[str, ...] = ()
     #: What its workers imported: a hash for each file outside site-packages, and a version for each distribution.
     imported: Mapping[str, str] = field(default_factory=dict)
-    #: By host: its PCI ids, kernel drivers, /dev/dri and boot parameters, for tickets.
+    #: By host: its PCI ids, kernel drivers, /dev/dri and boot parameters, for bug reports.
     machines: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     #: The search that it is a step of.

@@ -14,8 +14,7 @@ from optrack.model.lit_failures import explain_failure
 from optrack.model.results import WRONG_VALUES, Attempt, Inputs, Kind, Outcome
 from optrack.model.timings import Timing
 from optrack.runner.process import Answer
-from optrack.runner.sent_kernels import read_sent
-from optrack.runner.sent_launches import recording_of
+from optrack.runner.sent import read_sent, recording_of
 
 _DYING_WORDS = re.compile(
     r"^.*(?:LLVM ERROR|Assertion .* failed|what\(\): |Abort was called|Segmentation fault from GPU).*$", re.M

@@ -12,6 +12,15 @@ from .channel import Channel, Message
 from .device import device_fault, require_device
 from .kernels import KernelRecorder
 
+_WORST_FIRST = ("crash", "timeout", "fail", "xfail", "xpass", "pass", "skip")
+_NOT_COLLECTED = {"outcome": "fail", "message": "This process did not collect the test: its id is not stable."}
+
+
+def worst(replies: list[Message]) -> Message:
+    """One verdict for the tests that share an id."""
+    chosen = min(replies, key=lambda reply: _WORST_FIRST.index(reply["outcome"]), default=_NOT_COLLECTED)
+    return {**chosen, **{key: True for key in ("flaky", "poisoned") if any(reply.get(key) for reply in replies)}}
+
 
 class Engine:
     """Imports no torch itself. A new engine needs only `collect` and `run`."""

@@ -8,10 +8,12 @@ import os
 import platform
 import runpy
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from .channel import Message
-from .lit_sources import lit_sources
+from .hooks import wrap
 from .vendors import all_vendors
 from .vendors.vendor import Vendor
 
@@ -75,6 +77,36 @@ def _opencl() -> Message:
     return {"gpus": [{"name": each.name.strip(), "driver": each.driver_version, "gpu": is_gpu(each)} for each in found]}
 
 
+def _lit_sources(path: str, args: list[str]) -> Message | None:
+    """Of the folder that `path` is or lies in. A build folder's config is a program, and may lead anywhere.
+
+    None where lit cannot load it, which a worker will then report.
+    """
+    found: Message = {}
+
+    def find_tests(original: Callable[..., Any], config: Any, inputs: list[str], *rest: Any, **options: Any) -> None:
+        suite, inside = lit.discovery.getTestSuite(path, config, {})
+        folder, start = suite.getSourcePath(inside), path
+        if not os.path.isdir(folder):
+            folder, start = os.path.dirname(folder), os.path.dirname(path)
+        tests = original(config, [start, *inputs[1:]], *rest, **options)
+        found.update(
+            root=os.path.abspath(suite.source_root),
+            folder=os.path.abspath(folder),
+            tests=[os.path.abspath(test.getSourcePath()) for test in tests],
+        )
+        raise SystemExit
+
+    with suppress(Exception, SystemExit):
+        import lit.discovery
+        import lit.main
+
+        wrap(lit.discovery, "find_tests_for_inputs", find_tests)
+        sys.argv = ["lit", path, *args]
+        lit.main.main()
+    return found or None
+
+
 def probe(setup: Message) -> Message:
     torch, vendor = _torch()
     return {
@@ -86,5 +118,5 @@ def probe(setup: Message) -> Message:
         "missing": [name for name in setup["needs"] if not importlib.util.find_spec(name)],
         **(_gpus(vendor) if vendor and setup["device"] in ("auto", vendor.device) else {"gpus": []}),
         **(_opencl() if setup["device"] == "opencl" else {}),
-        "lit": lit_sources(*setup["lit"]) if "lit" in setup else None,
+        "lit": _lit_sources(*setup["lit"]) if "lit" in setup else None,
     }

@@ -12,9 +12,8 @@ import lit.worker
 
 from .. import private_names
 from ..channel import Channel, Message, Refusal
-from ..engine import Engine
+from ..engine import Engine, worst
 from ..hooks import around
-from ..verdicts import worst
 
 _OUTCOMES = {
     **dict.fromkeys(("PASS", "FLAKYPASS", "FIXED"), "pass"),

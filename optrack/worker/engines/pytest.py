@@ -14,8 +14,7 @@ import pytest
 from .. import faults
 from ..channel import Channel, Message, Refusal
 from ..device import synchronize
-from ..engine import Engine
-from ..verdicts import worst
+from ..engine import Engine, worst
 
 #: The supervisor masks a parameter before it shortens it, so it needs the whole of any secret.
 _PARAMETER_CHARACTERS = 8192

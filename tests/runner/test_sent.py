@@ -9,7 +9,7 @@ from real import fetched, outcomes_of, suite
 
 from optrack.backends.ocloc import OCLOC
 from optrack.backends.ptxas import PTXAS
-from optrack.runner.sent_kernels import read_sent
+from optrack.runner.sent import read_sent
 from optrack.store import interned, kernels
 
 pytestmark = pytest.mark.tools
