@@ -321,8 +321,11 @@ class Database:
             return explain(self.store, base, new, case, stage)
         from optrack.compare.evidence import gather
         from optrack.diagnose.diagnosis import Examination
+        from optrack.diagnose.subjects import subject_of
 
-        examination = Examination(self._writing(), gather(self.store, new, case, base), self.settings, _SILENT)
+        examination = Examination(
+            subject_of(self._writing(), gather(self.store, new, case, base), self.settings), _SILENT
+        )
         if cross:
             examination.cross()
         if second_opinion:
@@ -372,11 +375,12 @@ class Database:
         """Writes a ticket, the IR of both sides and a stand-alone reproducer into a new or empty folder."""
         from optrack.compare.evidence import gather
         from optrack.diagnose.bundle import write_bundle
+        from optrack.diagnose.subjects import subject_of
 
         run = self.get_run(run)
         good_run = None if good is None else self.get_run(good, beside=run)
         evidence = gather(self.store, run, history.stored_case(self.store, case), good_run)
-        return write_bundle(self.store, evidence, self.settings, Path(folder), progress)
+        return write_bundle(subject_of(self.store, evidence, self.settings), Path(folder), progress)
 
     def reduce(
         self,
@@ -397,14 +401,15 @@ class Database:
     ) -> Reduction:
         """Shrinks a kernel that does not build, or a launch with wrong values. `budget` is seconds, or as "10m"."""
         from optrack.compare.evidence import gather
-        from optrack.diagnose.reducing import Asked, case_named, reduce_case
+        from optrack.diagnose.reduction.reduce import Asked, case_named, reduce_case
+        from optrack.diagnose.subjects import subject_of
 
         seconds = parse_duration(budget) if isinstance(budget, str) else budget
         asked = Asked(seconds, tool, arch, python, llir, llvm_reduce, good_tool, good_device)
         run = self.get_run(run)
         good_run = None if good is None else self.get_run(good, beside=run)
         evidence = gather(self.store, run, case_named(self.store, run, case), good_run)
-        return reduce_case(self.store, evidence, self.settings, Path(folder), asked, progress)
+        return reduce_case(subject_of(self.store, evidence, self.settings), Path(folder), asked, progress)
 
     # Baselines and known issues
 

@@ -8,7 +8,6 @@ from optrack.compare.history import case_history, findings_on, result_in
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.findings import SavedFinding
-from optrack.model.reduction import Reduction
 from optrack.model.results import PASSING, Result
 from optrack.model.runs import Run, run_changes
 from optrack.model.stack import compiler_version, version_key
@@ -19,17 +18,20 @@ from optrack.store.database import Db
 class Evidence:
     run: Run
     result: Result
-    good: Run | None
-    explanation: Explanation | None
+    good: Run | None = None
+    explanation: Explanation | None = None
     #: The last run in which it passed on this device model under these toggles, and the run after it.
-    last_good: Run | None
-    first_bad: Run
+    last_good: Run | None = None
+    first_bad: Run | None = None
     #: Attempts on this very stack and variant, over all runs.
-    bad_attempts: int
-    attempts: int
-    findings: Sequence[SavedFinding]
-    #: A smaller reproducer, which the bundle takes in.
-    reduction: Reduction | None = None
+    bad_attempts: int = 0
+    attempts: int = 0
+    findings: Sequence[SavedFinding] = ()
+
+    @property
+    def before(self) -> Result | None:
+        """The case's result in the good run."""
+        return self.explanation.before if self.explanation else None
 
 
 def _passes(result: Result) -> bool:

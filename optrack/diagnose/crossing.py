@@ -1,16 +1,13 @@
-"""Finds a case's first wrong launch, and tries each side of it with the other side's compiler."""
+"""Tries each side of a subject's first wrong launch with the other side's compiler."""
 
 from collections.abc import Collection
 from contextlib import suppress
-from typing import NamedTuple
 
 from optrack.backends.pipeline import PIPELINE
 from optrack.backends.variables import is_read_below_triton
 from optrack.backends.vendors import COMPILERS
-from optrack.compare.evidence import Evidence
-from optrack.config.settings import Settings
-from optrack.diagnose.launch_pairs import LaunchPair, launch_pairs
-from optrack.diagnose.replayer import Replayer
+from optrack.diagnose.replayer import Replayer, WrongLaunch
+from optrack.diagnose.subjects.base import Subject
 from optrack.model.crossing import Crossed, judge_crossing
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.findings import Finding
@@ -18,24 +15,9 @@ from optrack.model.results import Attempt
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import LAYER_OF, Changes, Stack, stack_changes
 from optrack.runner.replay.sources import Source
-from optrack.runner.request import request_of
-from optrack.store.database import Db
 
 _COMPILERS = ("igc", "ptxas")
 _DECIDING = ("torch", "triton", "driver", "compiler", *_COMPILERS)
-
-
-class WrongPair(NamedTuple):
-    pair: LaunchPair
-    attempt: Attempt
-    #: On the bad run's stack.
-    today: Replayer
-    sentence: str
-
-
-def pairs_of(db: Db, evidence: Evidence) -> list[LaunchPair]:
-    before = evidence.explanation.before if evidence.explanation else None
-    return launch_pairs(db, evidence.good, evidence.run, before, evidence.result)
 
 
 def _moved_since(run: Run, stack: Stack, layers: Collection[str]) -> Changes:
@@ -55,23 +37,24 @@ def require_stack_of(run: Run, stack: Stack) -> None:
         raise InputError(f"The stack here is not that of {run.title} ({listed}).")
 
 
-def find_wrong_launch(db: Db, evidence: Evidence, settings: Settings) -> WrongPair:
-    """Raises NoVerdict where there is none."""
-    run, pairs = evidence.run, pairs_of(db, evidence)
-    today = Replayer(request_of(run, settings))
-    wrong = today.first_wrong(pairs)
-    require_stack_of(run, today.stack)
+def wrong_launch_of(subject: Subject) -> WrongLaunch:
+    """On the stack of its run. Raises NoVerdict where there is none."""
+    wrong = subject.wrong_launch()
+    require_stack_of(subject.run, subject.replayer.stack)
     if wrong is None:
         raise NoVerdict(
-            f"Given the good run's inputs, no launch goes wrong ({len(pairs):,} tried). The fault may lie in eager,"
-            " in a library, between launches, or in a launch that was not recorded."
+            f"Given the good run's inputs, no launch goes wrong ({len(subject.launch_pairs):,} tried). The fault may"
+            " lie in eager, in a library, between launches, or in a launch that was not recorded."
         )
+    return wrong
+
+
+def _described(wrong: WrongLaunch, launches: int) -> str:
     pair, attempt = wrong
-    among = f"is the first of {len(pairs):,} to go wrong" if pairs[1:] else "goes wrong"
+    among = f"is the first of {launches:,} to go wrong" if launches > 1 else "goes wrong"
     varies = " It also differs from one time to the next, so it may be a race." if attempt.output_varies else ""
     fate = attempt.kind or attempt.outcome
-    sentence = f"A launch of {pair.bad.launch.kernel} {among} on the good run's inputs ({fate}).{varies}"
-    return WrongPair(pair, attempt, today, sentence)
+    return f"A launch of {pair.bad.launch.kernel} {among} on the good run's inputs ({fate}).{varies}"
 
 
 def _is_right(replayer: Replayer, source: Source, stage: str | None, wrong: Attempt) -> bool | None:
@@ -88,10 +71,11 @@ def _compiler_layers(run: Run) -> tuple[str, ...]:
     return _COMPILERS if any(run.stack[name] for name in _COMPILERS) else ("driver",)
 
 
-def _with_old_compiler(good: Run, bad: Run, settings: Settings, source: Source, wrong: Attempt) -> bool | None:
+def _with_old_compiler(subject: Subject, good: Run, source: Source, wrong: Attempt) -> bool | None:
     """The good run's stack, places and toggles may still lead to it."""
     with suppress(InputError):
-        old, layers = Replayer(request_of(good, settings)), _compiler_layers(bad)
+        bad = subject.evidence.run
+        old, layers = Replayer(subject.request_of(good)), _compiler_layers(bad)
         right = _is_right(old, source, None, wrong)
         stated = any(LAYER_OF.get(name) in layers for name in good.options.overrides)
         # If they lead to the old runtime too, either may have put it right.
@@ -100,8 +84,10 @@ def _with_old_compiler(good: Run, bad: Run, settings: Settings, source: Source, 
     return None
 
 
-def cross(good: Run, bad: Run, wrong: WrongPair, settings: Settings) -> Finding:
-    pair, attempt, today, sentence = wrong
+def cross(subject: Subject, good: Run) -> Finding:
+    wrong = wrong_launch_of(subject)
+    (pair, attempt), today, bad = wrong, subject.replayer, subject.evidence.run
+    sentence = _described(wrong, len(subject.launch_pairs))
     if pair.stage == "binary":
         return Finding(["runtime"], f"{sentence} It is the recorded binary, so it follows the runtime.", base=good.uid)
     changes = run_changes(good, bad)
@@ -112,12 +98,12 @@ def cross(good: Run, bad: Run, wrong: WrongPair, settings: Settings) -> Finding:
         crossed = crossed._replace(good_module_today=_is_right(today, pair.good, None, attempt))
     if crossed.good_module_today:
         if other_compiler and pair.stage is None:
-            right = _with_old_compiler(good, bad, settings, pair.bad, attempt)
+            right = _with_old_compiler(subject, good, pair.bad, attempt)
             crossed = crossed._replace(bad_module_with_old_compiler=right)
     else:
         crossed = crossed._replace(old_binary=_is_right(today, pair.good, "binary", attempt))
         if other_compiler and crossed.old_binary is None:
-            right = _with_old_compiler(good, bad, settings, pair.good, attempt)
+            right = _with_old_compiler(subject, good, pair.good, attempt)
             crossed = crossed._replace(good_module_with_old_compiler=right)
     module = next((PIPELINE[key].title for key in pair.good.launch.contents if key in COMPILERS), "module")
     return judge_crossing(sentence, crossed, module, good.uid)

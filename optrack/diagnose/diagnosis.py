@@ -1,4 +1,4 @@
-"""Takes a failure through every search that applies to it, within a time budget, and leaves a ticket."""
+"""Takes a failure through every search that applies to it, within a time budget, and leaves a bug report."""
 
 import math
 import os
@@ -7,23 +7,26 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
-from optrack.compare.evidence import Evidence, gather
+from optrack.compare.evidence import gather
 from optrack.compare.history import findings_on, result_in
 from optrack.config.settings import GivenSecrets, Settings
 from optrack.diagnose.bisection.passes import Passes
 from optrack.diagnose.bisection.probe import RunProbe, Step
 from optrack.diagnose.bisection.search import Axis, Search
 from optrack.diagnose.bisection.toggles import Toggles
-from optrack.diagnose.bundle import write_bundle
-from optrack.diagnose.crossing import WrongPair, cross, find_wrong_launch, pairs_of, require_stack_of
-from optrack.diagnose.reducing import Asked, reduce_case
-from optrack.diagnose.second_opinion import require_spirv, second_opinion
+from optrack.diagnose.bundle import REPORT, write_bundle
+from optrack.diagnose.crossing import cross, require_stack_of, wrong_launch_of
+from optrack.diagnose.reduction.reduce import Asked, reduce_case
+from optrack.diagnose.replayer import WrongLaunch
+from optrack.diagnose.second_opinion import second_opinion
+from optrack.diagnose.subjects import subject_of
+from optrack.diagnose.subjects.base import Subject
 from optrack.model.cases import Case
 from optrack.model.errors import EXIT_FAULT, InputError, NoVerdict, OptrackError
 from optrack.model.findings import Diagnosis, Finding, Question, SavedFinding, seen_on
@@ -33,12 +36,11 @@ from optrack.model.progress import Progress
 from optrack.model.reduction import DEFAULT_BUDGET, Reduction
 from optrack.model.results import WRONG_VALUES
 from optrack.model.secrets import is_secret
-from optrack.model.selection import Selection, Selector
 from optrack.model.variant import Variant
+from optrack.present.bug_report import REDUCED
 from optrack.present.results import TITLES
 from optrack.present.review import Review
-from optrack.present.ticket import REDUCED
-from optrack.runner.request import Request, request_of
+from optrack.runner.request import Request
 from optrack.store import findings, runs
 from optrack.store.database import Db
 
@@ -63,18 +65,11 @@ class Examination:
     """One failure, and the steps that can be taken on it. Each stores what it finds."""
 
     def __init__(
-        self,
-        db: Db,
-        evidence: Evidence,
-        settings: Settings,
-        progress: Progress,
-        deadline: float = math.inf,
-        in_check: bool = False,
+        self, subject: Subject, progress: Progress, deadline: float = math.inf, in_check: bool = False
     ) -> None:
         """In a check, not even a fault in optrack may cost the verdict or the other steps."""
-        self._in_check = in_check
-        self._db, self._evidence, self._settings, self._progress = db, evidence, settings, progress
-        self._deadline, self._wrong = deadline, list[WrongPair | OptrackError]()
+        self._subject, self._progress, self._deadline, self._in_check = subject, progress, deadline, in_check
+        self._db, self._evidence = subject.db, subject.evidence
         self.unanswered: list[str] = []
         self._found: dict[Question, Finding] = {}
 
@@ -100,49 +95,26 @@ class Examination:
             findings.save(self._db, SavedFinding(result.where, question, finding, result.symptom, seen))
             self._progress.note(f"{TITLES[question]}: {finding.sentence}")
 
-    def _wrong_launch(self) -> WrongPair:
-        if not self._wrong:
-            try:
-                self._wrong.append(find_wrong_launch(self._db, self._evidence, self._settings))
-            except OptrackError as error:
-                self._wrong.append(error)
-        if isinstance(self._wrong[0], OptrackError):
-            raise self._wrong[0]
-        return self._wrong[0]
-
     def cross(self) -> None:
-        run, good = self._evidence.run, self._evidence.good
-
         def answer() -> Finding:
-            if good is None:
+            if self._evidence.good is None:
                 raise NoVerdict("There is no run in which the case passed.")
-            return cross(good, run, self._wrong_launch(), self._settings)
+            return cross(self._subject, self._evidence.good)
 
         self._ask("layer", answer)
 
     def ask_cpu(self) -> None:
-        def answer() -> Finding:
-            run, result, pairs = self._evidence.run, self._evidence.result, pairs_of(self._db, self._evidence)
-            require_spirv(pairs[0])
-            if run.traits.subject == "launch":
-                return second_opinion(run, result, pairs[0], self._settings)
-            try:
-                pair = self._wrong_launch().pair
-            except InputError as error:
-                # The run's GPU or driver is not here, but its recording may show where it went wrong.
-                if not (apart := [pair for pair in pairs if pair.recorded_apart]):
-                    raise InputError(f"The wrong launch cannot be found on this machine. {error}") from error
-                pair = apart[0]
-                finding = second_opinion(run, result, pair, self._settings)
-                which = "The launch is the first whose memory differs between the two recordings."
-                return replace(finding, sentence=f"{finding.sentence} {which}")
-            return second_opinion(run, result, pair, self._settings)
+        self._ask("opinion", lambda: second_opinion(self._subject))
 
-        self._ask("opinion", answer)
+    def _wrong_launch(self) -> WrongLaunch | None:
+        """If an earlier step has found it. Where there is none, that step has said why."""
+        with suppress(OptrackError):
+            return wrong_launch_of(self._subject) if self._subject.has_replayed else None
+        return None
 
     def _require_same_failure(self, step: Step, symptom: str) -> None:
         """A search runs on today's stack, and its answer is stored with the failure of a run that may be older."""
-        run = self._evidence.run
+        run = self._subject.run
         for stored in (each for each in runs.listed(self._db, with_bisect_steps=True) if each.id == step.run):
             require_stack_of(run, stored.stack)
         if step.state != symptom:
@@ -156,7 +128,7 @@ class Examination:
                 self._require_same_failure(step, symptom)
             self._keep_time()
 
-        path = Path(str(self._settings.db))
+        path = self._db.path
         search = Search(path, request, Options(), RunProbe(path, Progress()), axis, self._progress, on_step)
         bisection = search.conclude(keep=False)
         search.forget()
@@ -166,22 +138,13 @@ class Examination:
             raise NoVerdict(bisection.sentence)
         return Finding(**{name: value for name, value in vars(bisection).items() if name != "steps"})
 
-    def _alone(self) -> Request:
-        request, case = request_of(self._evidence.run, self._settings), self._evidence.result.where
-        if (op := case.opinfo) and request.target.traits.opinfo:
-            samples = () if op.sample is None else ((op.sample, op.sample),)
-            selection = Selection((Selector(op.op, (op.dtype,), samples),))
-        else:
-            selection = Selection(patterns=(case,))
-        return Request(request.target, selection, jobs=request.jobs, timeout=request.timeout)
-
     def find_pass(self) -> None:
         def answer() -> Finding:
             # A launch takes a second, where its test takes a cold start of torch.
-            if self._wrong and isinstance(wrong := self._wrong[0], WrongPair):
-                with wrong.today.request_for(wrong.pair.bad, wrong.pair.stage) as request:
+            if wrong := self._wrong_launch():
+                with self._subject.replayer.request_for(wrong.pair.bad, wrong.pair.stage) as request:
                     return self._search(Passes(), request, wrong.attempt.kind or wrong.attempt.outcome)
-            return self._search(Passes(), self._alone(), self._evidence.result.symptom)
+            return self._search(Passes(), self._subject.alone(), self._evidence.result.symptom)
 
         self._ask("pass", answer)
 
@@ -190,34 +153,36 @@ class Examination:
         run, good = self._evidence.run, self._evidence.good
         changed = [name.removeprefix("env.") for name in run.variant.changes_to(good.variant)] if good else []
         suspects = [f"{name}={good.variant.value_of(name)}" for name in changed] if good else []
-        if not run.traits.from_stored and (found := self._found.get("pass")) and found.culprit:
+        if self._subject.kind == "test" and (found := self._found.get("pass")) and found.culprit:
             suspects = suspects or [_NO_OPTIMIZING]
         if suspects:
-            self._ask("toggle", lambda: self._search(Toggles(suspects), self._alone(), self._evidence.result.symptom))
+            self._ask(
+                "toggle", lambda: self._search(Toggles(suspects), self._subject.alone(), self._evidence.result.symptom)
+            )
 
     def _reduction(self, folder: Path) -> Reduction | None:
-        wrong = next((each.pair.bad.launch for each in self._wrong if isinstance(each, WrongPair)), None)
-        run, result = self._evidence.run, self._evidence.result
-        unbuilt = run.traits.subject == "kernel" or (result.kind == "compile_error" and run.stack["device"] != "cpu")
-        if unbuilt or (wrong and math.prod(wrong.grid) > 1 and result.kind in WRONG_VALUES):
+        run, result, wrong = self._evidence.run, self._evidence.result, self._wrong_launch()
+        unbuilt = self._subject.kind == "kernel" or (result.kind == "compile_error" and run.stack["device"] != "cpu")
+        if unbuilt or (wrong and math.prod(wrong.pair.bad.launch.grid) > 1 and result.kind in WRONG_VALUES):
             with self._step("Smaller reproducer"):
                 self._keep_time()
-                # The other half is for trying the ticket's reproducer.
+                # The other half is for trying the bundle's reproducer.
                 asked = Asked(min(DEFAULT_BUDGET, (self._deadline - time.monotonic()) / 2))
-                made = reduce_case(self._db, self._evidence, self._settings, folder, asked, self._progress)
+                made = reduce_case(self._subject, folder, asked, self._progress)
                 if made.stopped == "interrupted":
                     raise KeyboardInterrupt
                 return made
         return None
 
-    def write_ticket(self, folder: Path) -> Path | None:
+    def write_report(self, folder: Path) -> Path | None:
         with self._step("Ticket"), tempfile.TemporaryDirectory(prefix="optrack-") as name:
             reduction = self._reduction(Path(name, REDUCED))
             # Again, for what has been found since.
-            evidence = gather(self._db, self._evidence.run, self._evidence.result.case, self._evidence.good)
-            evidence = replace(evidence, reduction=reduction)
-            write_bundle(self._db, evidence, self._settings, folder, self._progress, self._deadline)
-            return folder / "ticket.md"
+            self._subject.evidence = gather(
+                self._db, self._evidence.run, self._evidence.result.case, self._evidence.good
+            )
+            write_bundle(self._subject, folder, self._progress, reduction, self._deadline)
+            return folder / REPORT
         return None
 
     def diagnosis(self, ticket: Path | None = None) -> Diagnosis:
@@ -283,9 +248,9 @@ def diagnose(
         # A worker's clean exit counts as a pass, but is not stored as one.
         passed = (before := result_in(db, review.base, flip.case)) and before.clean_pass
         evidence = gather(db, review.new, flip.case, review.base if passed else None)
-        examination = Examination(db, evidence, settings, progress, deadline, in_check)
+        examination = Examination(subject_of(db, evidence, settings), progress, deadline, in_check)
         _examine(examination, review, flip.case)
-        yield examination.diagnosis(examination.write_ticket(_free_folder(folder, review.new.id, flip.case)))
+        yield examination.diagnosis(examination.write_report(_free_folder(folder, review.new.id, flip.case)))
 
 
 def _agreed(pairs: Iterable[tuple[_Name, _Value]]) -> dict[_Name, _Value]:

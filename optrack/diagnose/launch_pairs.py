@@ -1,17 +1,14 @@
 """Pairs the launches of a case's good run with its bad run's kernels, so that both get the good run's inputs."""
 
-import os
 from collections.abc import Iterable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from optrack.backends.vendors import COMPILERS
 from optrack.compare import stages
-from optrack.model.cases import Case
-from optrack.model.errors import InputError, NoVerdict
+from optrack.model.errors import NoVerdict
 from optrack.model.flips import inputs_differ
-from optrack.model.launches import LAUNCH_PREFIX, Launch
+from optrack.model.launches import Launch
 from optrack.model.results import Artifact, Result
 from optrack.model.runs import Run
 from optrack.runner.replay import sources
@@ -42,28 +39,22 @@ def _memory(launch: Launch, side: str = "") -> dict[str, int]:
     return {key: value for key, value in launch.contents.items() if key[0].isdigit() and key.endswith(side)}
 
 
-def replayed_source(db: Db, path: str, case: Case) -> Source:
-    found = sources.in_folder(Path(path)) if os.path.isabs(path) else sources.of_run(db, path)
-    if case not in found.by_case:
-        raise InputError(f"{case} is no longer among the launches.")
-    return found.by_case[case]
-
-
 def _made(launch: Launch, artifacts: Sequence[Artifact], stage_names: Iterable[str]) -> bool:
     """Whether a run made the very same kernel at one of these stages."""
     ours = {(launch.kernel, stage, launch.contents.get(stage)) for stage in stage_names}
     return any(artifact[:3] in ours for artifact in artifacts)
 
 
-def _of_replay(db: Db, run: Run, before: Result | None, after: Result) -> LaunchPair:
-    good = source = replayed_source(db, str(run.options.path), after.case)
+def of_replay(db: Db, source: Source, stage: str | None, before: Result | None, after: Result) -> LaunchPair:
+    """A launch that was replayed from this stage is its own good side."""
+    good = source
     old = stages.artifacts_of(db, before)
     if _made(source.launch, old, COMPILERS) and (binary := next((a for a in old if a.stage == "binary"), None)):
         launch = source.launch._replace(contents={**source.launch.contents, "binary": binary.hash})
         if content := binary.content:
             good = Source(launch, source.origin, lambda *keys: {**source.read(), "binary": content})
-    same = run.options.stage == "ttir" and _made(source.launch, stages.artifacts_of(db, after), COMPILERS)
-    return LaunchPair(good, source, None if same else run.options.stage, recorded_apart=True)
+    same = stage == "ttir" and _made(source.launch, stages.artifacts_of(db, after), COMPILERS)
+    return LaunchPair(good, source, None if same else stage, recorded_apart=True)
 
 
 def _pair(db: Db, good: Launch, recorded: Sequence[Launch], artifacts: Sequence[Artifact]) -> LaunchPair | None:
@@ -86,14 +77,8 @@ def _pair(db: Db, good: Launch, recorded: Sequence[Launch], artifacts: Sequence[
     return LaunchPair(stored(good), stored(good), "ttir") if _made(good, artifacts, ["ttir"]) else None
 
 
-def launch_pairs(db: Db, good: Run | None, bad: Run, before: Result | None, after: Result) -> list[LaunchPair]:
+def of_test(db: Db, good: Run | None, bad: Run, before: Result | None, after: Result) -> list[LaunchPair]:
     """In the order of their launching. Raises NoVerdict, with the reason, where there is none."""
-    if bad.traits.subject == "launch":
-        return [_of_replay(db, bad, before, after)]
-    if bad.options.quick and after.case.startswith(LAUNCH_PREFIX):
-        return [_of_replay(db, bad.with_options(path=bad.options.baseline), before, after)]
-    if bad.traits.subject == "kernel":
-        raise NoVerdict("A recompile launches nothing.")
     if good is None or before is None or not before.clean_pass:
         raise NoVerdict("There is no run in which the case passed, to say what its launches should give.")
     if good.stack["device"] != bad.stack["device"] or inputs_differ(before, after):

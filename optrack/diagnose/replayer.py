@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from optrack.diagnose.launch_pairs import LaunchPair
 from optrack.kernels import launch_folder
@@ -22,13 +23,19 @@ from optrack.runner.replay.sources import Source
 from optrack.runner.request import Request
 
 
+class WrongLaunch(NamedTuple):
+    pair: LaunchPair
+    #: Of its bad side, just now.
+    attempt: Attempt
+
+
 class Replayer:
     def __init__(self, request: Request) -> None:
         """`request` is that of a test or of a replay."""
         target = request.target
         if target.traits.subject != "launch":
             target = replace(as_replay(target, target.device != "cpu"), stage=None)
-        target = replace(target, given=Variant(target.given.env), overrides={})
+        target = replace(target, given=Variant(target.given.env), overrides={}, timed=False)
         self._request = Request(target, Selection(), jobs=request.jobs, timeout=request.timeout)
         #: The stack, once a launch has been made. Looking at it takes longer than the launch.
         self.found: Detected | None = None
@@ -48,19 +55,24 @@ class Replayer:
             target = replace(self._request.target, path=str(Path(name, "launch")), stage=stage)
             yield self._request.aimed_at(replace(target, tool=None) if stage == "binary" else target)
 
-    def attempt(self, source: Source, stage: str | None = None) -> Attempt:
+    @contextmanager
+    def host_for(self, source: Source, stage: str | None) -> Iterator[tuple[ReplayHost, Request]]:
         with self.request_for(source, stage) as request, closing(ReplayHost(request.target, 1, self.found)) as host:
             self.found = self.found or host.found
             if host.found.problems:
                 raise InputError("\n".join(host.found.problems))
+            yield host, request
+
+    def attempt(self, source: Source, stage: str | None = None) -> Attempt:
+        with self.host_for(source, stage) as (host, request):
             return host.attempt(0, Cache("single"), {"case": next(iter(host.sources))}, request.timeout).attempt
 
-    def first_wrong(self, pairs: Sequence[LaunchPair]) -> tuple[LaunchPair, Attempt] | None:
+    def first_wrong(self, pairs: Sequence[LaunchPair]) -> WrongLaunch | None:
         """A launch whose threads race may fail on any stack, so it counts only if no other fails."""
         racing = None
         for pair in pairs:
             if (attempt := self.attempt(pair.bad, pair.stage)).outcome in BAD:
                 if not attempt.output_varies:
-                    return pair, attempt
-                racing = racing or (pair, attempt)
+                    return WrongLaunch(pair, attempt)
+                racing = racing or WrongLaunch(pair, attempt)
         return racing

@@ -1,13 +1,21 @@
 """A failure that has been made small."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from optrack.model.text import plural
+
 #: Why a search ended before it had tried everything.
 Stop = Literal["budget", "interrupted", "llvm-reduce failed"]
 DEFAULT_BUDGET = 600.0
+_STOPS = {
+    "budget": "The budget ran out, so it may shrink further.",
+    "interrupted": "It was interrupted, so it may shrink further.",
+    "llvm-reduce failed": "llvm-reduce stopped early, so it may shrink further.",
+}
 
 
 @dataclass(frozen=True)
@@ -32,3 +40,33 @@ class Reduction:
     grid: Sequence[int] | None = None
     files: Sequence[str] = ()
     sentence: str = ""
+
+
+def reduction_sentence(made: Reduction) -> str:
+    shrunk, size = made.after < made.before, plural(made.after, made.unit)
+    change = f"went from {made.before:,} to {size}" if shrunk else f"stays at {size}"
+    if made.grid is None:
+        good = f"It builds with {made.good}." if made.good else "No good compiler was at hand to try it on."
+        sentence = f"{made.kernel} {change} of LLVM IR, and fails in the same way. {good}"
+    else:
+        unchecked = "No good side was at hand" + ", so its expected memory is inferred from the recording" * shrunk
+        good = f"It passes on {made.good}." if made.good else f"{unchecked}."
+        sentence = f"The launch of {made.kernel} {change}, the grid {tuple(made.grid)}, and gives wrong values. {good}"
+    return f"{sentence} {_STOPS[made.stopped]}" if made.stopped else sentence
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Clock:
+    """A reduction's time budget."""
+
+    def __init__(self, seconds: float) -> None:
+        self._end = time.monotonic() + seconds
+
+    def allow(self, seconds: float) -> float:
+        """As much of that as is left. With none left it raises, so a step that was cut short gives no verdict."""
+        if (left := self._end - time.monotonic()) <= 0:
+            raise OutOfTime
+        return min(seconds, left)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from optrack.model.cases import Case, sort_key
 from optrack.model.kernel_pairs import KernelUse, RunKernels
 from optrack.model.kernels import Kernel
+from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.store import interned, results, runs
 from optrack.store.connection import Db
@@ -23,6 +24,12 @@ def _uses(db: Db, run_id: int) -> Iterator[tuple[Kernel, list[Case]]]:
     for start in range(0, len(ids), _BATCH):
         for kernels_id, kernels in interned.kernels(db, ids[start : start + _BATCH]).items():
             yield from ((kernel, cases[kernels_id or 0]) for kernel in kernels)
+
+
+def of_result(db: Db, result: Result | None) -> list[Kernel]:
+    """Those that got no binary come first."""
+    key = result.kernels_id if result else None
+    return sorted(interned.kernels(db, [key]).get(key, []), key=lambda kernel: kernel.binary_hash is not None)
 
 
 def of_each_architecture(db: Db, run_id: int) -> list[Kernel]:

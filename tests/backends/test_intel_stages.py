@@ -14,7 +14,7 @@ from stored import attempt, store_run
 
 from optrack.backends.vendors import backend_of
 from optrack.compare.explain import explain
-from optrack.diagnose import test as reproducer
+from optrack.diagnose.subjects import test as reproducer
 from optrack.kernels.hashing import normalize
 from optrack.model.results import Artifact
 from optrack.model.text import digest

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from real import fetched, results_of, start, suite, tool, wait_until, write
 from optrack import Database
 from optrack.diagnose.llvm import Triton, Untranslatable
 from optrack.diagnose.reduction.llvm_reduce import portable
+from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target
 from optrack.worker.engines.regrid import inferred
 
@@ -146,10 +148,11 @@ def test_what_is_missing_is_named(optrack, intel_kernels, monkeypatch, reducer):
 def test_an_older_triton_reads_what_a_newer_llvm_writes(intel_kernels, intel_triton, reducer):
 
     command = [Path(reducer).resolve().with_name("opt"), "-S", next(intel_kernels.glob("*/softmax.llir"))]
-    ir, triton = subprocess.run(command, capture_output=True, text=True, check=True).stdout, Triton(Target())
-    with pytest.raises(Untranslatable):
-        triton.translate(write("new.ll", ir), {"stage": "spv"})
-    assert b"softmax" in triton.translate(write("portable.ll", portable(ir)), {"stage": "spv"})
+    ir = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    with closing(Scratch()) as scratch, closing(Triton(Target(), scratch)) as triton:
+        with pytest.raises(Untranslatable):
+            triton.translate(ir.encode(), {"stage": "spv"})
+        assert b"softmax" in triton.translate(portable(ir).encode(), {"stage": "spv"})
 
 
 @pytest.mark.tools

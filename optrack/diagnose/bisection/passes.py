@@ -1,24 +1,26 @@
 """Finds the LLVM pass after which a case goes wrong, by finishing the compile from the module after each."""
 
-import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import ClassVar
 
-from optrack.diagnose.bisection import pass_subjects
+from optrack.compare.evidence import Evidence
 from optrack.diagnose.bisection.ordered import first_new
-from optrack.diagnose.bisection.pass_subjects import Subject, Swap
 from optrack.diagnose.bisection.probe import PASS, UNTESTABLE, Step, failures_of
 from optrack.diagnose.bisection.search import EndsAlike, Search
 from optrack.diagnose.llvm import Triton, Untranslatable
+from optrack.diagnose.subjects import SUBJECTS
+from optrack.diagnose.subjects.base import Subject, Swap, Unoptimized
 from optrack.kernels import ir
 from optrack.kernels.hashing import normalize
 from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.selection import Selection
 from optrack.model.text import listing, plural
-from optrack.store.database import open_for_reading
+from optrack.runner.scratch import Scratch
+from optrack.store import runs
+from optrack.store.database import Db, open_for_reading
 
 AS_IT_IS = "as it is"
 #: The first few modules may be too raw for the vendor's compiler.
@@ -28,10 +30,12 @@ _MOST_RAW = 8
 class _Pipeline:
     """All the passes of the case's first kernel, then those of the next. Point 0 is before any of them."""
 
-    def __init__(self, search: Search, subject: Subject, failing: Step) -> None:
-        self._search, self._subject, self._failing = search, subject, failing
-        triton = Triton(search.target)
-        self._made = [triton.modules(each.file, each.metadata, each.file.parent) for each in subject.kernels]
+    def __init__(
+        self, search: Search, subject: Subject, kernels: Sequence[Unoptimized], triton: Triton, failing: Step
+    ) -> None:
+        self._search, self._subject, self._kernels = search, subject, kernels
+        self._triton, self._failing = triton, failing
+        self._made = [triton.modules(each.file, each.metadata) for each in kernels]
         #: For each point, the kernel and the module that it adds.
         self.points = [(0, 0), *((k, n) for k, (modules, _) in enumerate(self._made) for n in range(1, len(modules)))]
 
@@ -40,13 +44,13 @@ class _Pipeline:
         return self._made[kernel][0][module].made_by
 
     def kernel_at(self, point: int) -> str:
-        return self._subject.kernels[self.points[point][0]].name
+        return self._kernels[self.points[point][0]].name
 
     def _swaps(self, point: int) -> list[Swap]:
         current, number = self.points[point]
         return [
             Swap(kernel, modules[-1 if k < current else number if k == current else 0].file, metadata)
-            for k, (kernel, (modules, metadata)) in enumerate(zip(self._subject.kernels, self._made, strict=True))
+            for k, (kernel, (modules, metadata)) in enumerate(zip(self._kernels, self._made, strict=True))
         ]
 
     def step(self, point: int, is_end: bool = False) -> Step:
@@ -55,7 +59,7 @@ class _Pipeline:
         if step := search.steps.get(name):
             return step
         try:
-            target = self._subject.with_modules(swaps)
+            target = self._subject.with_modules(swaps, self._triton)
         except Untranslatable as error:
             return search.record(Step(name, UNTESTABLE, note=str(error)))
         # A kernel or a launch with another module has another id.
@@ -79,15 +83,14 @@ class _Pipeline:
         return "\n".join(ir.unified_diff("llir", before, after))
 
 
-def _subject(search: Search, failing: Step, folder: Path) -> Subject:
-    if search.target.traits.launches_kernels:
-        return pass_subjects.TestKernels(search.target, folder)
-    with open_for_reading(search.db_path) as db:
-        result, *others = failures_of(db, failing.run)
-        if others:
-            raise InputError(f"{plural(1 + len(others), 'failing case')} have that name. Name one, as {result.case}.")
-        of_case = pass_subjects.of_launch if search.target.traits.subject == "launch" else pass_subjects.of_kernel
-        return of_case(db, search.target, result, folder)
+def _subject(db: Db, search: Search, failing: Step) -> Subject:
+    result, *others = failures_of(db, failing.run)
+    if others and search.target.traits.from_stored:
+        raise InputError(f"{plural(1 + len(others), 'failing case')} have that name. Name one, as {result.case}.")
+    run = next(each for each in runs.listed(db, with_bisect_steps=True) if each.id == failing.run)
+    # As it is stored, the path may have been masked.
+    run = run.with_options(path=search.target.path)
+    return SUBJECTS[run.traits.subject](db, Evidence(run, result), run, lambda _: search.request)
 
 
 def _search(search: Search, pipeline: _Pipeline, failing: Step) -> Finding:
@@ -129,15 +132,19 @@ class Passes:
         target = search.target
         if target.traits.starts_programs or search.request.scheduler:
             raise InputError("--passes needs a case whose kernels Triton compiles on this machine.")
-        with tempfile.TemporaryDirectory(prefix="optrack-") as name:
+        with (
+            closing(Scratch()) as scratch,
+            closing(Triton(target, scratch)) as triton,
+            ExitStack() as resources,
+        ):
+            (folder := scratch.root / "kernels").mkdir()
             # A search that is resumed needs its kernels again.
             search.state["steps"].pop(AS_IT_IS, None)
-            first = pass_subjects.watched(target, Path(name)) if target.traits.launches_kernels else target
-            failing = search.measure(AS_IT_IS, first, is_end=True)
+            failing = search.measure(AS_IT_IS, SUBJECTS[target.traits.subject].watched(target, folder), is_end=True)
             if failing.state in (PASS, UNTESTABLE):
                 raise EndsAlike("The case does not fail, so no pass is to blame.")
-            subject = _subject(search, failing, Path(name))
-            if not subject.kernels:
+            subject = _subject(resources.enter_context(open_for_reading(search.db_path)), search, failing)
+            if not (kernels := subject.unoptimized(folder, triton)):
                 raise EndsAlike("No Triton kernel reached LLVM in the process of the case, so no pass can be tried.")
             search.probe.one_stack = True
-            return _search(search, _Pipeline(search, subject, failing), failing)
+            return _search(search, _Pipeline(search, subject, kernels, triton, failing), failing)

@@ -4,6 +4,7 @@ import os
 import re
 import select
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -52,9 +53,8 @@ def _installed(env: Mapping[str, str]) -> list[str]:
     return [path for name in dict.fromkeys(found) if (path := shutil.which(name, path=env.get("PATH")))]
 
 
-def choose_reducer(ir: str, named: str | None, env: Mapping[str, str], folder: Path) -> Reducer:
+def choose_reducer(ir: str, named: str | None, env: Mapping[str, str]) -> Reducer:
     """The oldest that reads the module, since Triton has to read what it writes."""
-    (module := folder / "trial.ll").write_text(ir, encoding="utf-8")
     found, refusals = [], []
     for path in [shutil.which(named, path=env.get("PATH")) or named] if named else _installed(env):
         if version := re.search(r"LLVM version (\d+[\w.]*)", output_of([path, "--version"], env) or ""):
@@ -62,7 +62,9 @@ def choose_reducer(ir: str, named: str | None, env: Mapping[str, str], folder: P
         else:
             refusals.append(f"{path} does not run as llvm-reduce.")
     for reducer in sorted(found, key=lambda each: each.release):
-        done = run_tool([reducer.path, "--test=/bin/false", f"--output={folder}/trial.out", str(module)], env)
+        with tempfile.TemporaryDirectory() as folder:
+            (module := Path(folder, "trial.ll")).write_text(ir, encoding="utf-8")
+            done = run_tool([reducer.path, "--test=/bin/false", f"--output={folder}/trial.out", str(module)], env)
         error = re.search(r"trial\.ll:.*error: (.*)", done.stderr if done else "")
         if done and not error:
             return reducer

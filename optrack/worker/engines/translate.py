@@ -1,18 +1,140 @@
-"""Turns many modules of LLVM IR into SPIR-V or PTX, and imports Triton once for all of them."""
+"""Takes kernels through a stock Triton's LLVM stage and the one after it, with no GPU."""
 
 from __future__ import annotations
 
+import inspect
+import json
 import os
+import re
+import tempfile
 import traceback
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
-from .. import llvm
 from ..channel import Channel, Message, Refusal
 from ..engine import Engine
 
+_HEADER = re.compile(r"(?:; )?\*\*\* IR Dump After (.+?) on .*\*\*\*")
+_CHATTER = re.compile(r"\s*(Running|Invalidating|Skipping|Clearing all) \w+")
+#: They say how the vendor's compiler was called, which is not done here.
+_BUILD = ("build_flags", "generate_native_code")
+
+
+def _target(given: dict[str, Any]) -> Any:
+    """Where Triton's metadata was not kept, `given` holds only the `stage` to make and the `arch`."""
+    from triton.backends.compiler import GPUTarget
+
+    if "target" in given:
+        return GPUTarget(**given.pop("target"))
+    if given["stage"] == "spv":
+        return GPUTarget("xpu", {}, 32)
+    return GPUTarget("cuda", int(re.sub(r"\D", "", given.pop("arch"))), 32)
+
+
+def _pipeline(given: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """Triton's backend, its stages, and the metadata that they fill in."""
+    import triton
+    from triton.backends import backends
+    from triton.compiler.compiler import make_backend
+
+    target = _target(given)
+    if "intel" in backends:
+        # Intel's backend builds a helper against SYCL only to name the architecture.
+        helper = SimpleNamespace(parse_device_arch=lambda _: given.get("arch") or "")
+        backends["intel"].compiler.__init__.__globals__["compile_module_from_src"] = lambda *_, **__: helper
+    backend = make_backend(target)
+    chosen = {name: value for name, value in given.items() if isinstance(value, (int, str))}
+    libraries = {name: path for name, path in given.get("extern_libs") or () if os.path.exists(path)}
+    os.environ.pop("TRITON_XPU_GEN_NATIVE_CODE", None)
+    options = backend.parse_options({**chosen, "extern_libs": libraries, "generate_native_code": False})
+    stages: dict[str, Any] = {}
+    if "language" in inspect.signature(backend.add_stages).parameters:
+        from triton.backends.compiler import Language
+
+        backend.add_stages(stages, options, Language.TRITON)
+    else:
+        backend.add_stages(stages, options)
+    metadata = {**vars(options), "target": vars(target), "triton_version": triton.__version__}
+    return backend, stages, {**metadata, **{name: given[name] for name in _BUILD if name in given}}
+
+
+def _dumped(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
+    name, body = "", list[str]()
+    for line in lines:
+        if header := _HEADER.match(line):
+            yield name, "".join(body)
+            name, body = header[1], []
+        elif not _CHATTER.match(line):
+            body.append(line)
+    yield name, "".join(body)
+
+
+def _modules(kernel: Path, given: dict[str, Any], folder: Path) -> None:
+    """`passes.json` names the pass that made each of 0.ll, 1.ll and so on. The first was made by none."""
+    from triton._C import libtriton
+    from triton.compiler.compiler import IRSource
+
+    names: list[str] = []
+    last = ""
+
+    def keep(name: str, text: str) -> None:
+        nonlocal last
+        if "\ndefine " in text and text.strip() != last:
+            (folder / f"{len(names)}.ll").write_text(text, encoding="utf-8")
+            names.append(name)
+            last = text.strip()
+
+    def watched(optimize: Callable[..., None]) -> Callable[..., None]:
+        def optimize_module(module: Any, *arguments: Any) -> None:
+            keep("", str(module))
+            os.environ["LLVM_IR_ENABLE_DUMP"] = "1"
+            disabled = os.environ.get("DISABLE_LLVM_OPT", "").lower()
+            if disabled not in ("1", "true", "on"):
+                flags = [] if disabled in ("", "0", "false", "off") else [disabled]
+                os.environ["DISABLE_LLVM_OPT"] = ",".join([*flags, "print-module-scope"])
+            with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as dump:
+                standard_error = os.dup(2)
+                os.dup2(dump.fileno(), 2)
+                optimize(module, *arguments)
+                os.dup2(standard_error, 2)
+                dump.seek(0)
+                for name, text in _dumped(dump):
+                    keep(name, text)
+
+        return optimize_module
+
+    for owner in (libtriton.llvm, getattr(libtriton, "intel", None)):
+        if owner and hasattr(owner, "optimize_module"):
+            owner.optimize_module = watched(owner.optimize_module)
+    backend, stages, metadata = _pipeline(given)
+    context = libtriton.ir.context()
+    source = IRSource(str(kernel), context, backend)
+    metadata.update(source.parse_options())
+    module = source.module
+    module.context = context
+    if kernel.suffix == ".ttir":
+        module = stages["ttgir"](module, metadata)
+    keep("Triton's last steps", stages["llir"](module, metadata))
+    (folder / "passes.json").write_text(json.dumps(names), encoding="utf-8")
+    (folder / "metadata.json").write_text(json.dumps(metadata, default=vars), encoding="utf-8")
+
+
+def _translate(module: Path, given: dict[str, Any], output: Path) -> None:
+    from triton._C import libtriton
+
+    # What the stage before would have set, for the whole process.
+    libtriton.llvm.init_targets()
+    getattr(getattr(libtriton, "nvidia", None), "set_short_ptr", lambda: None)()
+    _, stages, metadata = _pipeline(given)
+    names = list(stages)
+    made = stages[names[names.index("llir") + 1]](module.read_text(encoding="utf-8"), metadata)
+    output.write_bytes(made.encode() if isinstance(made, str) else made)
+
 
 class TranslateEngine(Engine):
-    requests = ("translate",)
+    requests = ("compile",)
 
     def __init__(self, channel: Channel, setup: Message) -> None:
         super().__init__(channel, {**setup, "device": "cpu"})
@@ -21,11 +143,11 @@ class TranslateEngine(Engine):
         except ImportError as error:
             raise Refusal(f"It has no Triton ({error}).") from error
 
-    def translate(self, module: str, output: str) -> Message:
+    def compile(self, step: str, source: str, metadata: Message, output: str) -> Message:
         """In a child, since a module that LLVM cannot take ends the process."""
         if (child := os.fork()) == 0:
             try:
-                llvm.translate(Path(module), dict(self.setup["metadata"]), Path(output))
+                {"modules": _modules, "translate": _translate}[step](Path(source), metadata, Path(output))
                 os._exit(0)
             except BaseException:
                 traceback.print_exc()

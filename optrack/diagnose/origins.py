@@ -1,4 +1,4 @@
-"""Follows a recompiled or replayed kernel back to the folder or the run that it came from, for its earlier stages."""
+"""Finds a kernel's earlier stages: with its result, or in the folder or the run that it came from."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -22,11 +22,15 @@ class Earlier(NamedTuple):
 
     stage: str
     text: bytes
-    #: Triton's. Empty where it was not kept.
+    #: Triton's. Empty where it was not kept, and the text is then only known to have the kernel's name.
     metadata: Mapping[str, Any]
 
+    def metadata_for(self, kernel: Kernel) -> Mapping[str, Any]:
+        """Failing Triton's own, the least that it needs to make the kernel."""
+        return self.metadata or {"stage": kernel.stage, "arch": kernel.build.arch}
 
-def of_result(db: Db, result: Result, kernel: Kernel, stage: str) -> list[Earlier]:
+
+def _of_result(db: Db, result: Result, kernel: Kernel, stage: str) -> list[Earlier]:
     """It may be any of these, since autotuning makes several kernels of one name."""
     _, artifacts = interned.kernel_sets(db, [result.kernels_id]).get(result.kernels_id, (0, []))
     hashes = (each.hash for each in artifacts if (each.kernel, each.stage) == (kernel.name, stage))
@@ -42,7 +46,7 @@ def _in_run(db: Db, run: Run, kernel: Kernel, stage: str) -> list[Earlier]:
             if text and metadata:
                 return [Earlier(stage, text, json.loads(metadata))]
     made_by = results.of_cases(db, run.id, cases)
-    return next(filter(None, (of_result(db, result, kernel, stage) for result in made_by)), [])
+    return next(filter(None, (_of_result(db, result, kernel, stage) for result in made_by)), [])
 
 
 def _beside(path: Path, kernel: Kernel, stage: str) -> Iterator[Earlier]:
@@ -56,14 +60,14 @@ def _beside(path: Path, kernel: Kernel, stage: str) -> Iterator[Earlier]:
                     yield Earlier(stage, text, metadata if "target" in metadata else {})
 
 
-def traced(db: Db, path: str, kernel: Kernel, *stages: str) -> list[Earlier]:
-    """`path` is what --recompile or --replay named. Of these stages, one that has metadata is preferred."""
-    while True:
-        if Path(path).is_absolute():
-            run, found = None, [list(_beside(Path(path), kernel, stage)) for stage in stages]
-        else:
-            run = runs.by_uid(db, path)
-            found = [_in_run(db, run, kernel, stage) for stage in stages] if run else []
-        if any(found) or run is None or not run.traits.from_stored:
-            return max(filter(None, found), key=lambda each: bool(each[0].metadata), default=[])
-        path = str(run.options.path)
+def earlier_stages(db: Db, run: Run, result: Result, kernel: Kernel, *stages: str) -> list[Earlier]:
+    """The distinct texts of one of these stages. One that has metadata is preferred."""
+    found = [_of_result(db, result, kernel, stage) for stage in stages]
+    while not any(found) and run.traits.from_stored:
+        if (path := Path(str(run.options.path))).is_absolute():
+            found = [list(_beside(path, kernel, stage)) for stage in stages]
+        if path.is_absolute() or (origin := runs.by_uid(db, str(path))) is None:
+            break
+        run, found = origin, [_in_run(db, origin, kernel, stage) for stage in stages]
+    best = max(filter(None, found), key=lambda each: bool(each[0].metadata), default=[])
+    return list({each.text: each for each in best}.values())

@@ -1,48 +1,37 @@
 """Shrinks the LLVM IR of a kernel that does not build. Each candidate goes through Triton and the real compiler."""
 
 import re
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from optrack.backends.tools import written_whole
 from optrack.backends.vendors import COMPILERS
-from optrack.diagnose.llvm import Untranslatable
-from optrack.diagnose.reduction.clock import Clock, OutOfTime
+from optrack.diagnose.llvm import Triton, Untranslatable
+from optrack.diagnose.origins import Earlier
 from optrack.diagnose.reduction.llvm_reduce import choose_reducer, portable, run_reducer
+from optrack.diagnose.subjects.kernel import SCRIPT, write_kernel
 from optrack.kernels.hashing import stage_hash
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.failures import cause_of
 from optrack.model.kernels import Kernel
 from optrack.model.progress import Progress
-from optrack.model.reduction import Reduction, Stop
-from optrack.model.repro import with_environment
+from optrack.model.reduction import Clock, OutOfTime, Reduction, Stop
 from optrack.model.results import Attempt
 from optrack.model.stack import compiler_version
-from optrack.model.text import first_line, plural
-from optrack.runner.process import START_SECONDS, Worker
+from optrack.model.text import plural
 from optrack.runner.scratch import Scratch
-from optrack.runner.target import Target, environment, python_of, variant_of
-from optrack.runner.toolchain import calls_of, choose_toolchain, file_name
+from optrack.runner.target import Target, environment, variant_of
+from optrack.runner.toolchain import choose_toolchain, file_name
 
-SCRIPT = "repro.sh"
 _INSTRUCTION = re.compile(r"(?m)^  [%a-z]")
 _SECONDS_BETWEEN_NOTES = 2
 
 
-class Source(NamedTuple):
-    """LLVM IR that a kernel may have been made from."""
-
-    ir: str
-    metadata: Mapping[str, Any]
-
-
-class Builder:
-    """One vendor's compiler, under one run's variables."""
+class BuildSide:
+    """The good or the bad side of a reduction: a toolchain, and the architecture that it builds for."""
 
     def __init__(self, target: Target, stage: str, timeout: float, scratch: Scratch) -> None:
         env, self._scratch, self._arch, self.timeout = environment(target), scratch, target.arch, timeout
@@ -71,37 +60,6 @@ def error_of(stage: str, outcome: str, message: str) -> tuple[str, str]:
     return outcome, cause_of("compile_error", re.sub(COMPILERS[stage].places_in_errors, "", message))
 
 
-class _Translator:
-    """As `runner.llvm.Triton.translate`, for hundreds of modules."""
-
-    def __init__(self, target: Target, metadata: Mapping[str, Any], scratch: Scratch) -> None:
-        env, self._folder = {**environment(target), **scratch.caches("triton")}, scratch.root
-        self._python = python_of(target, env)
-        self._worker = Worker(self._python, env, target.cwd, {"engine": "translate", "metadata": metadata}, scratch)
-        if (answer := self._worker.answer(START_SECONDS)).end != "reply":
-            self.close()
-            raise InputError(
-                f"{self._python} cannot compile LLVM IR. {answer.trouble}\n"
-                "Name the Python that made the kernel with --python."
-            )
-
-    def translate(self, ir: str, seconds: float) -> bytes:
-        module, output = self._folder / "candidate.ll", self._folder / "candidate.out"
-        module.write_text(ir, encoding="utf-8")
-        answer = self._worker.ask({"do": "translate", "module": str(module), "output": str(output)}, seconds)
-        if answer.end == "timeout":
-            raise OutOfTime
-        if answer.end != "reply":
-            raise NoVerdict(f"The Triton of {self._python} has gone. {answer.trouble}")
-        if not answer.fields["made"]:
-            said = re.findall(r"(?m)^.*(?:LLVM ERROR|Error\b).*", answer.log) or ["it crashed"]
-            raise Untranslatable(f"The Triton of {self._python} cannot compile it: {first_line(said[-1])}")
-        return output.read_bytes()
-
-    def close(self) -> None:
-        self._worker.close()
-
-
 class _Candidate(NamedTuple):
     ir: str
     module: bytes
@@ -113,18 +71,20 @@ class _Candidate(NamedTuple):
 
 
 @dataclass
-class KernelSearch:
+class IrSearch:
     kernel: Kernel
     #: How the module that the run built fails today.
     failure: Attempt
-    bad: Builder
-    good: Builder | None
+    bad: BuildSide
+    good: BuildSide | None
+    triton: Triton
     folder: Path
     clock: Clock
     progress: Progress
     _verdicts: dict[int, bool] = field(default_factory=dict)
     _builds: dict[int, Attempt | None] = field(default_factory=dict)
     _best: _Candidate = field(init=False)
+    _metadata: Mapping[str, Any] = field(init=False)
     _last_note: float = 0.0
     _noted: int = 0
 
@@ -141,28 +101,25 @@ class KernelSearch:
         return self._builds[key]
 
     def _write(self, best: _Candidate) -> None:
-        file, program = file_name(self.kernel), self.bad.tool.compiler.program
-        line = with_environment(dict(self.bad.variant.env), [program, *calls_of(best.built.kernels[0])[-1]])
-        script = f'#!/bin/sh\ncd "$(dirname "$0")"\n{line}\n'
         self.folder.mkdir(parents=True, exist_ok=True)
-        files = {file: best.module, f"{Path(file).stem}.llir": best.ir.encode(), SCRIPT: script.encode()}
-        for name, content in {**files, "error.txt": f"{best.built.message}\n".encode()}.items():
+        write_kernel(self.folder, best.built.kernels[0], best.module, self.bad.variant.env)
+        texts = {f"{Path(file_name(self.kernel)).stem}.llir": best.ir, "error.txt": f"{best.built.message}\n"}
+        for name, text in texts.items():
             with written_whole(self.folder / name) as draft:
-                draft.write_bytes(content)
-                draft.chmod(0o755 if name == SCRIPT else 0o644)
+                draft.write_text(text, encoding="utf-8")
 
-    def _start(self, sources: Sequence[Source], target: Target, resources: ExitStack) -> _Candidate:
+    def _start(self, irs: Sequence[Earlier]) -> _Candidate:
         """Autotuning leaves several modules of one name. The one that gives this very kernel is best."""
-        scratch, why, alike = resources.enter_context(closing(Scratch())), "", []
-        for source in sources:
-            with closing(_Translator(target, source.metadata, scratch)) as triton:
-                try:
-                    module = triton.translate(ir := portable(source.ir), START_SECONDS)
-                except Untranslatable as error:
-                    why = str(error)
-                    continue
+        why, alike = "", []
+        for each in irs:
+            ir = portable(each.text.decode(errors="replace"))
+            try:
+                module = self.triton.translate(ir.encode(), each.metadata)
+            except Untranslatable as error:
+                why = str(error)
+                continue
             if built := self._fails_alike(module, None):
-                alike.append((source, _Candidate(ir, module, built)))
+                alike.append((each.metadata, _Candidate(ir, module, built)))
                 if stage_hash(self.kernel.stage, module) == self.kernel.input_hash:
                     break
         if not alike:
@@ -171,17 +128,18 @@ class KernelSearch:
                 f"The LLVM IR of {self.kernel.name} cannot be reduced. {why}"
                 " Name the Python that made the kernel with --python."
             )
-        source, first = alike[-1]
-        self._triton = resources.enter_context(closing(_Translator(target, source.metadata, scratch)))
+        self._metadata, first = alike[-1]
         return first
 
     def _is_wanted(self, ir: str) -> bool:
         seconds = self.clock.allow(float("inf"))
         if (key := hash(ir)) not in self._verdicts:
             try:
-                module = self._triton.translate(ir, seconds)
+                module = self.triton.translate(ir.encode(), self._metadata, seconds)
                 built = self._fails_alike(module, self.clock)
             except Untranslatable:
+                # One that the budget cut short gives no verdict.
+                self.clock.allow(0)
                 built = None
             self._verdicts[key] = built is not None
             if built and (candidate := _Candidate(ir, module, built)).size < self._best.size:
@@ -194,30 +152,26 @@ class KernelSearch:
             )
         return self._verdicts[key]
 
-    def run(self, sources: Sequence[Source], target: Target, llvm_reduce: str | None) -> Reduction:
-        """`target` holds the Triton."""
+    def run(self, irs: Sequence[Earlier], llvm_reduce: str | None, env: Mapping[str, str]) -> Reduction:
+        """`irs` are those that the kernel may have been made from, and `env` is for llvm-reduce."""
         stopped: Stop | None = None
-        with ExitStack() as resources:
-            self._best = first = self._start(sources, target, resources)
-            self._noted, env = first.size[0], environment(target)
-            reducer = choose_reducer(
-                first.ir, llvm_reduce, env, Path(resources.enter_context(tempfile.TemporaryDirectory()))
+        self._best = first = self._start(irs)
+        self._noted, reducer = first.size[0], choose_reducer(first.ir, llvm_reduce, env)
+        self._write(first)
+        try:
+            self.progress.note(
+                f"Reducing {self.kernel.name} from {plural(self._noted, 'instruction')},"
+                f" with the llvm-reduce of LLVM {reducer.version}."
             )
-            self._write(first)
-            try:
-                self.progress.note(
-                    f"Reducing {self.kernel.name} from {plural(self._noted, 'instruction')},"
-                    f" with the llvm-reduce of LLVM {reducer.version}."
+            if trouble := run_reducer(reducer, first.ir, env, self._is_wanted):
+                stopped = "llvm-reduce failed"
+                self.progress.warn(
+                    f"llvm-reduce stopped early; one nearer to Triton's own LLVM may get further. {trouble}"
                 )
-                if trouble := run_reducer(reducer, first.ir, env, self._is_wanted):
-                    stopped = "llvm-reduce failed"
-                    self.progress.warn(
-                        f"llvm-reduce stopped early; one nearer to Triton's own LLVM may get further. {trouble}"
-                    )
-            except OutOfTime:
-                stopped = "budget"
-            except KeyboardInterrupt:
-                stopped = "interrupted"
+        except OutOfTime:
+            stopped = "budget"
+        except KeyboardInterrupt:
+            stopped = "interrupted"
         # It may have been stopped between two files.
         self._write(best := self._best)
         return Reduction(

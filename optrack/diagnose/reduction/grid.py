@@ -3,17 +3,16 @@
 import math
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from optrack.diagnose.launch import SCRIPT, write_wrong_launch
-from optrack.diagnose.reduction.clock import Clock, OutOfTime
-from optrack.kernels import launch_folder
+from optrack.diagnose.replayer import Replayer
+from optrack.diagnose.subjects.launch import SCRIPT, write_launch
 from optrack.model.errors import NoVerdict
 from optrack.model.launches import memory_hash
 from optrack.model.progress import Progress
-from optrack.model.reduction import Reduction, Stop
+from optrack.model.reduction import Clock, OutOfTime, Reduction, Stop
 from optrack.model.results import Attempt
 from optrack.model.stack import describe_stack
 from optrack.runner.host import Cache
@@ -22,7 +21,7 @@ from optrack.runner.replay.sources import Source
 from optrack.runner.request import Request
 
 
-class Side(ReplayHost):
+class LaunchSide(ReplayHost):
     """One launch's kernel on one device, which can be given other grids."""
 
     def __init__(self, request: Request, other_kernel: bool = False) -> None:
@@ -45,10 +44,12 @@ class Side(ReplayHost):
 
 
 @dataclass
-class LaunchSearch:
-    bad: Side
+class GridSearch:
+    bad: LaunchSide
     #: It passes the whole launch, so what it leaves after a part of it is right.
-    good: Side | None
+    good: LaunchSide | None
+    #: On the bad side's stack.
+    replayer: Replayer
     folder: Path
     clock: Clock
     progress: Progress
@@ -100,10 +101,7 @@ class LaunchSearch:
                 " A good side would show it: see --good, --good-device and --good-tool."
             )
         launch, request = self._best.launch, self.bad.request
-        with tempfile.TemporaryDirectory() as place:
-            launch_folder.write(Path(place, "launch"), launch, self._best.read())
-            request = request.aimed_at(replace(request.target, path=place))
-            wrong = write_wrong_launch(request, [launch_folder.read(Path(place, "launch"))[0].case], self.folder)
+        wrong = write_launch(self.folder, self.replayer, self._best, request.target.stage)
         if wrong is None:
             raise NoVerdict(f"{launch.kernel} gives wrong values only now and then, so it cannot be reduced.")
         if not wrong.reproduced:

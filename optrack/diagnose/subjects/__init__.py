@@ -1,0 +1,29 @@
+"""A subject is a test, a kernel or a launch that can be attempted, given other modules, reduced and written out."""
+
+from functools import partial
+
+from optrack.compare.evidence import Evidence
+from optrack.compare.history import case_history
+from optrack.config.settings import Settings
+from optrack.diagnose.subjects.base import Subject
+from optrack.diagnose.subjects.kernel import KernelSubject
+from optrack.diagnose.subjects.launch import LaunchSubject
+from optrack.diagnose.subjects.test import TestSubject
+from optrack.model.launches import LAUNCH_PREFIX
+from optrack.runner.request import request_of
+from optrack.store.database import Db
+
+SUBJECTS: dict[str, type[Subject]] = {
+    TestSubject.kind: TestSubject,
+    KernelSubject.kind: KernelSubject,
+    LaunchSubject.kind: LaunchSubject,
+}
+
+
+def subject_of(db: Db, evidence: Evidence, settings: Settings) -> Subject:
+    run, case, again = evidence.run, evidence.result.case, partial(request_of, settings=settings)
+    if not (run.options.quick and case.startswith(LAUNCH_PREFIX)):
+        return SUBJECTS[run.traits.subject](db, evidence, run, again)
+    # A launch among a quick check's results was made in that check's replay, unless that has been pruned.
+    replays = (other for other, result in case_history(db, case) if result.bad and other.traits.subject == "launch")
+    return LaunchSubject(db, evidence, next((other for other in replays if other.order > run.order), run), again)

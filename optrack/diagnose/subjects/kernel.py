@@ -1,0 +1,111 @@
+"""A kernel as a subject. It needs only its module and the vendor's compiler."""
+
+import json
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from optrack.backends.tools import written_whole
+from optrack.backends.vendors import COMPILERS
+from optrack.diagnose.launch_pairs import LaunchPair
+from optrack.diagnose.llvm import Triton, Untranslatable
+from optrack.diagnose.origins import earlier_stages
+from optrack.diagnose.subjects.base import Subject, Swap, Unoptimized, write_script
+from optrack.kernels.hashing import stage_hash
+from optrack.model.errors import InputError, NoVerdict
+from optrack.model.failures import cause_of
+from optrack.model.kernels import NO_BINARY, Kernel
+from optrack.model.repro import with_environment
+from optrack.model.results import Attempt
+from optrack.model.text import printable
+from optrack.present.bug_report import Reproducer, other_stack
+from optrack.runner.scratch import Scratch
+from optrack.runner.target import Target, environment
+from optrack.runner.toolchain import calls_of, choose_toolchain, file_name
+from optrack.store import interned
+
+SCRIPT = "repro.sh"
+
+
+def write_kernel(folder: Path, kernel: Kernel, module: bytes, env: Mapping[str, str | None]) -> str:
+    """Writes the module, and a script that builds it as `kernel` was built. Returns the script's commands."""
+    with written_whole(folder / file_name(kernel)) as draft:
+        draft.write_bytes(module)
+    program = COMPILERS[kernel.stage].program
+    commands = [with_environment(dict(env), [program, *arguments]) for arguments in calls_of(kernel)]
+    # A first line that is known to fail must not keep its retry from running.
+    write_script(folder / SCRIPT, commands if kernel.first_try == NO_BINARY else ["set -e", *commands])
+    return "\n".join(commands)
+
+
+class KernelSubject(Subject):
+    kind = "kernel"
+
+    @cached_property
+    def _built(self) -> tuple[Kernel, bytes | None]:
+        if not (found := self.kernels()):
+            message = interned.detail(self.db, self.result).message
+            raise InputError(f"{self.result.case} never reached the compiler. {message}")
+        return found[0]
+
+    def _launch_pairs(self) -> list[LaunchPair]:
+        raise NoVerdict("A recompile launches nothing.")
+
+    def unoptimized(self, folder: Path, triton: Triton) -> list[Unoptimized]:
+        kernel = self._built[0]
+        earlier = earlier_stages(self.db, self.run, self.result, kernel, "ttgir", "ttir")
+        for each in earlier:
+            (file := Path(tempfile.mkdtemp(dir=folder), f"kernel.{each.stage}")).write_bytes(each.text)
+            found = Unoptimized(kernel.name, file, each.metadata_for(kernel))
+            if each.metadata or len(earlier) == 1:
+                return [found]
+            # Of several with its name, it is the one that gives its module.
+            with suppress(Untranslatable):
+                modules, metadata = triton.modules(file, found.metadata)
+                module = triton.translate(modules[-1].file.read_bytes(), metadata)
+                if stage_hash(kernel.stage, module) == kernel.input_hash:
+                    return [found]
+        raise InputError(
+            f"--passes needs the .ttgir or .ttir of {kernel.name}. Put it beside {file_name(kernel)}, or have the run"
+            " that makes the kernel keep it, with --keep all."
+        )
+
+    def with_modules(self, swaps: Sequence[Swap], triton: Triton) -> Target:
+        kernel, (swap,) = self._built[0], swaps
+        (folder := Path(tempfile.mkdtemp(dir=swap.module.parent), "module")).mkdir()
+        (file := folder / file_name(kernel)).write_bytes(triton.translate(swap.module.read_bytes(), swap.metadata))
+        file.with_suffix(".json").write_text(json.dumps(swap.metadata), encoding="utf-8")
+        return replace(self.request.target, path=str(folder), arch=kernel.build.arch)
+
+    def _does_the_same(self, now: Attempt) -> bool:
+        """The same failure for the same reason, or for a kernel that builds, the same code."""
+        result, message = self.result, interned.detail(self.db, self.result).message
+        same_code = now.kernels[0].binary_hash == self._built[0].binary_hash
+        same_cause = cause_of(now.kind, printable(now.message)) == cause_of(result.kind, message)
+        return now.outcome == result.outcome and same_code and same_cause
+
+    def write_reproducer(self, folder: Path) -> Reproducer:
+        run, (kernel, module) = self.run, self._built
+        if module is None:
+            raise InputError(f"{run.title} kept only the hash of {self.result.case}. Recompile it with --keep all.")
+        commands, request = [write_kernel(folder, kernel, module, run.variant.env)], self.request
+        try:
+            toolchain = choose_toolchain(request.target, [kernel.stage], environment(request.target))
+            with closing(Scratch()) as scratch:
+                now = toolchain.within(scratch).build(kernel, module, request.timeout, scratch.watch)
+        except (InputError, OSError) as error:
+            sentence = f"The command is the one that {run.title} used, but it was NOT tried again: {error}"
+            return Reproducer(sentence, None, "compiler", commands)
+        if reproduced := self._does_the_same(now):
+            what = (
+                "gave the same code" if now.outcome == "pass" else f"failed in the same way ({now.kind or now.outcome})"
+            )
+            sentence = f"The command was run again on {file_name(kernel)}, and {what}."
+        else:
+            sentence = (
+                f"The command was run again, and does NOT reproduce what {run.title} found ({now.kind or now.outcome})."
+            )
+        return Reproducer(sentence + other_stack(run, toolchain.versions, "compiler"), reproduced, "compiler", commands)

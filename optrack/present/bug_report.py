@@ -1,0 +1,172 @@
+"""The bug report in a bundle, in Markdown, with the fields that a compiler or driver team asks for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from optrack.backends.vendors import backend_of
+from optrack.compare.evidence import Evidence
+from optrack.model.kernels import Kernel
+from optrack.model.reduction import Reduction
+from optrack.model.repro import native_command, optrack_command
+from optrack.model.results import Artifact
+from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.stack import Stack, compiler_version, describe_stack, stack_changes
+from optrack.model.text import clipped
+from optrack.present import elements
+from optrack.present.machine import machine_sections
+from optrack.present.markdown_syntax import code, fenced, inline, table
+from optrack.present.results import TITLES, finding_text
+from optrack.store import interned, kernels
+from optrack.store.database import Db
+
+_FIELDS = {
+    **{"device_name": "Device", "driver": "Driver", "agama": "Agama", "runtime": "Compute runtime"},
+    **{"level_zero": "Level Zero", "igc": "IGC", "triton": "Triton", "triton_commit": "Triton commit"},
+    **{"oneapi": "oneAPI", "sycl": "SYCL runtime", "unified_runtime": "Unified Runtime"},
+    **{"torch": "torch", "torch_commit": "torch commit", "compiler": "C++ compiler", "python": "Python"},
+    **{"os": "Distribution", "kernel": "Kernel"},
+}
+_FIGURES = {
+    **{"code_bytes": "Code bytes", "registers": "Registers", "spill_bytes": "Spilled bytes"},
+    **{"simd": "SIMD width", "shared_bytes": "Shared bytes"},
+}
+_EXPECTED = {
+    "test": "The test passes.",
+    "kernel": "The kernel builds.",
+    "launch": "The kernel leaves its memory as it was recorded.",
+}
+_MOST_DIFF_LINES = 80
+REDUCED = "reduced"
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    """What was written to show a failure without optrack, and how that fared when it was tried."""
+
+    sentence: str
+    #: None where nothing was tried.
+    reproduced: bool | None = None
+    mode: str | None = None
+    #: Each shows the failure, in the bundle's folder.
+    commands: Sequence[str] = ()
+    #: Stages that were made just now, which the run may not have kept.
+    fresh: Sequence[Artifact] = ()
+    #: The folders that the vendor's tools filled. None where they were not asked to.
+    dumps: Sequence[str] | None = None
+
+
+def other_stack(run: Run, here: Stack, what: str = "stack") -> str:
+    """A sentence to add, if a reproducer was not tried on the run's own stack."""
+    changes = "; ".join(describe_change(name, *values) for name, values in stack_changes(run.stack, here).items())
+    return f" The {what} here is not that of {run.title} ({changes})." if changes else ""
+
+
+def _lead(evidence: Evidence, reproducer: str, reduction: Reduction | None) -> Iterator[str]:
+    """What broke it, then the pass, the side, the workaround and the reproducer."""
+    good, explanation = evidence.good, evidence.explanation
+    if good and explanation:
+        changes = "; ".join(describe_change(name, *values) for name, values in run_changes(good, evidence.run).items())
+        follows = f" {inline(explanation.attribution.sentence)}" if explanation.attribution else ""
+        yield f"From the good run to the bad one: {inline(changes or 'nothing recorded')}.{follows}"
+        yield inline(" ".join(filter(None, [explanation.sentence, explanation.reach])))
+    points = [(TITLES[each.question], finding_text(each)) for each in evidence.findings]
+    points.append(("Reproducer", reproducer))
+    if reduction:
+        points.append(("Smaller reproducer", f"It is in {REDUCED}/. {reduction.sentence}"))
+    yield "\n".join(f"- **{title}:** {inline(text)}" for title, text in points)
+
+
+def _diff(title: str, lines: Sequence[str], rest: str) -> Iterator[str]:
+    cut = [f"(cut short; {rest})"] if len(lines) > _MOST_DIFF_LINES else []
+    yield from (title, fenced("\n".join([*(line[:200] for line in lines[:_MOST_DIFF_LINES]), *cut]), "diff"))
+
+
+def _diffs(evidence: Evidence) -> Iterator[str]:
+    for finding in (each.finding for each in evidence.findings if each.finding.diff):
+        title = f"## LLVM IR across {inline(str(finding.culprit))}"
+        yield from _diff(title, finding.diff.splitlines(), "all of it is in pass.diff")
+    if (explanation := evidence.explanation) and explanation.diff:
+        yield from _diff(f"## Diff of {explanation.first_diff}, good to bad", explanation.diff, "both sides are in ir/")
+
+
+def _stacks(evidence: Evidence) -> Iterator[str]:
+    def named(run: Run | None) -> str:
+        return inline(f"{describe_stack(run.stack)}, on {run.started[:10]}") if run else "none recorded"
+
+    sides = [evidence.run, *([evidence.good] if evidence.good else [])]
+    rows = [[title, *(inline(side.stack[name] or "unknown") for side in sides)] for name, title in _FIELDS.items()]
+    rows.append(["Toggles", *(code(side.variant.describe()) for side in sides)])
+    yield from ("## Stack", table(["", "Bad", "Good"][: 1 + len(sides)], rows))
+    yield f"- Last good with these toggles: {named(evidence.last_good)}\n- First bad: {named(evidence.first_bad)}"
+
+
+def _compilers(evidence: Evidence, kernel: Kernel) -> Iterator[str]:
+    """All of the stack that takes part in building a kernel."""
+
+    def named(run: Run | None) -> str:
+        return inline(f"{compiler_version(run.stack) or 'unknown'}, in {run.title}") if run else "none recorded"
+
+    triton, toggles = inline(kernel.build.triton or "unknown"), code(evidence.run.variant.describe())
+    yield (
+        f"- Last good: {named(evidence.last_good)}\n- First bad: {named(evidence.first_bad)}\n"
+        f"- Made by Triton: {triton}\n- Toggles: {toggles}"
+    )
+
+
+def _statistics(sides: Sequence[Kernel | None]) -> Iterator[str]:
+    if known := {name: k.stats for name, k in zip(("Bad", "Good"), sides, strict=True) if k and k.stats}:
+        figures = {title: [getattr(stats, name) for stats in known.values()] for name, title in _FIGURES.items()}
+        rows = [[title, *("unknown" if n is None else f"{n:,}" for n in row)] for title, row in figures.items()]
+        yield from ("## Statistics", table(["", *known], rows))
+
+
+def _failure(db: Db, evidence: Evidence, kind: str) -> Iterator[str]:
+    run, result = evidence.run, evidence.result
+    detail = interned.detail(db, result)
+    yield from ("## Expected", "The compiled op agrees with eager." if result.inputs_id else _EXPECTED[kind])
+    if given := interned.inputs(db, [result.inputs_id]).get(result.inputs_id):
+        yield f"Inputs: {code(given.description)}"
+    yield from ("## Actual", fenced(clipped(detail.message, 3000) or result.outcome))
+    if record := detail.elements:
+        yield inline("; ".join(elements.describe(record)) + ". " + (elements.blame(record) or ""))
+        yield fenced("\n".join([*elements.examples(record), "", *elements.draw(record)]))
+    if kind != "kernel":
+        yield from machine_sections(run, interned.log(db, result))
+    yield "## How often"
+    yield f"{evidence.bad_attempts:,} of {evidence.attempts:,} recorded attempts on this stack failed."
+    if result.order_dependent:
+        yield "It passes alone, and fails after other cases in the same process."
+
+
+def _sections(db: Db, evidence: Evidence, kind: str, made: Reproducer, reduction: Reduction | None) -> Iterator[str]:
+    run, result, explanation = evidence.run, evidence.result, evidence.explanation
+    sides = [next(iter(kernels.of_result(db, each)), None) for each in (result, evidence.before)]
+    kernel = sides[0] if kind == "kernel" else None
+    # A kernel that builds can still be worse.
+    builds = kernel and not result.bad
+    place = kernel.build.arch if kernel else run.stack["device_name"]
+    symptom = "other code" if builds else result.symptom
+    yield f"# {code(result.case)}: {inline(symptom)} on {inline(place or 'an unknown device')}"
+    yield from _lead(evidence, made.sentence, reduction)
+    yield from _compilers(evidence, kernel) if kernel else _stacks(evidence)
+    yield "## Steps"
+    if kernel:
+        retry = " The second line is Triton's retry with more registers." if kernel.first_try else ""
+        yield f"No GPU is needed. Run this in the folder that holds the kernel's .{kernel.stage} file.{retry}"
+    yield from (fenced(command, "sh") for command in made.commands)
+    in_suite = [native_command(run, result.case, result.sample)] if kind == "test" else []
+    yield "In the test's own suite, or with optrack:" if in_suite else "With optrack:"
+    yield fenced("\n".join([*in_suite, optrack_command(run, result.case)]), "sh")
+    yield from () if builds else _failure(db, evidence, kind)
+    yield from _statistics(sides) if kernel else ()
+    yield from _diffs(evidence)
+    for name, word in explanation.validation.items() if explanation else ():
+        yield f"spirv-val on {code(name)}: {inline(word)}"
+    dumps = backend_of(run.stack["device"], run.stack["device_name"]).dumps
+    if dumps and made.dumps is not None:
+        yield f"{dumps.title} were asked for; dumps/ got: {', '.join(made.dumps) or 'none'}."
+
+
+def bug_report(db: Db, evidence: Evidence, kind: str, made: Reproducer, reduction: Reduction | None) -> str:
+    """`kind` is that of the case: a test, a kernel or a launch."""
+    return "\n\n".join(_sections(db, evidence, kind, made, reduction)) + "\n"
