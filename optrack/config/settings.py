@@ -86,7 +86,9 @@ class Settings:
     def require(self, noun: str, name: str, known: Mapping[str, Any]) -> None:
         if name not in known:
             where = f"in {self.path}" if self.path else f"and no {FILE_NAME} was found (`optrack init` writes one)"
-            raise InputError(f"There is no {noun} named {name!r} {where}.{did_you_mean(name, known)}")
+            hint = did_you_mean(name, known)
+            hint += " `optrack tools list` shows those that are installed, or can be." if noun == "stack" else ""
+            raise InputError(f"There is no {noun} named {name!r} {where}.{hint}")
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from optrack.tools.stacks import fill_from_debs, write_setup
 
 DEBS_TO_DOWNLOAD = """\
 Download the .deb files of one release of Intel's driver, which its notes list, from
-https://github.com/intel/compute-runtime/releases. You need intel-igc-core, intel-igc-opencl and intel-ocloc
-(in older releases, intel-opencl-icd). To run on a GPU, add libze-intel-gpu1 and libigdgmm12. Then run:
+https://github.com/intel/compute-runtime/releases. You need intel-igc-core, intel-igc-opencl and intel-ocloc.
+To run on a GPU, or if the release has no intel-ocloc, take its other .deb files too. Then run:
   optrack tools install *.deb --name NAME"""
 
 

@@ -1,5 +1,6 @@
 """Unpacks .deb files without dpkg or root. No script of a package is run, and nothing is written outside the folder."""
 
+import errno
 import gzip
 import lzma
 import os
@@ -35,8 +36,8 @@ _OPENERS: dict[str, Callable[[Any], Any]] = {
     ".xz": lzma.open,
     ".zst": zstd.open,
 }
-_DAMAGE = (arpy.ArchiveFormatError, arpy.ArchiveAccessError, tarfile.TarError, EOFError, ValueError, KeyError)
-_BAD_COMPRESSION = (gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError)
+_BAD_ARCHIVE = (arpy.ArchiveFormatError, tarfile.TarError, ValueError, KeyError, OverflowError, RecursionError)
+_BAD_COMPRESSION = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 
 class Package(NamedTuple):
@@ -117,6 +118,8 @@ def unpack(debs: Sequence[Path], root: Path) -> list[Package]:
                 data.extractall(root, filter=_inside)
         except tarfile.FilterError as error:
             raise InputError(f"{deb} is not safe to unpack: {error}.") from error
-        except (*_DAMAGE, *_BAD_COMPRESSION, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
+        except (*_BAD_ARCHIVE, *_BAD_COMPRESSION, OSError) as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
             raise InputError(f"Cannot unpack {deb}: {error}.") from error
     return list(packages.values())

@@ -83,6 +83,21 @@ def test_a_package_cannot_reach_outside_its_stack(optrack, home, entries):
     assert victim.read_text() == "mine" and list(home.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [("n" * 300, b"")],
+        [("a", link("b")), ("b", link("a")), ("a/file", b"")],
+        [("a", b""), ("a/file", b"")],
+        [("hard", (tarfile.LNKTYPE, "absent"))],
+    ],
+    ids=["long name", "loop", "file as folder", "link to nothing"],
+)
+def test_files_that_cannot_be_made_are_the_packages_fault(optrack, home, entries):
+    reply = optrack("tools", "install", deb(*entries), "--name", "bad")
+    assert reply.code == 2 and "Cannot unpack made_1.deb" in reply.err and list(home.iterdir()) == []
+
+
 def test_an_absolute_path_or_link_stays_inside(tmp_path):
     victim = write("victim", "mine")
     debs.unpack([deb((str(victim), b"x"), ("out", link(str(tmp_path))), ("out/victim", b"y"))], tmp_path / "root")
