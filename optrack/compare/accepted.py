@@ -1,21 +1,32 @@
 """What has been accepted for a run: the acceptances that bind it, and the expectations that they add up to."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
-from operator import or_
+from operator import and_, or_
 
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.expectations import Acceptance, Expectation, expectation_of
 from optrack.model.kernels import Kernel
 from optrack.model.lanes import filters_of, in_lane, lane_of
 from optrack.model.observations import LoggedRun
-from optrack.model.runs import Run
+from optrack.model.runs import Run, run_changes
 from optrack.model.spellings import same_tests
+from optrack.model.stack import stack_identity
 from optrack.model.verdict import Gap
 from optrack.store import acceptances, runs
 from optrack.store.log import Histories, Log
+
+
+def _binding(acts: list[Acceptance], run: Run) -> list[Acceptance]:
+    """A run that names no stack may be on any, so what was tightened for one of those holds for it too."""
+    own = in_lane(acts, lambda act: act.logged.run, run)
+    if run.options.stack_name or not own:
+        return own
+    later = (act for act in acts if act.at > own[0].at and act not in own and not act.logged.run.lane)
+    named = [Acceptance(a.logged, id=a.id, at=a.at) for a in later if lane_of(a.logged.run)[1:] == lane_of(run)[1:]]
+    return sorted((*own, *named), key=lambda act: act.at)
 
 
 class Accepted:
@@ -32,7 +43,7 @@ class Accepted:
         self.acts: list[Acceptance] = []
         #: A bit for each case that has an expectation.
         self.cases = 0
-        for act in in_lane([act for act in alike if not act.revoked], lambda act: act.logged.run, run):
+        for act in _binding([act for act in alike if not act.revoked], run):
             # Once a first baseline is revoked, the next one takes its place.
             self.acts.append(act if act.first or self.cases & act.logged.cases else replace(act, first=True))
             self.cases = (self.cases | act.logged.cases) & ~(log.bits(act.retired) if act.retired else 0)
@@ -65,7 +76,8 @@ class Accepted:
     def _is_first_of_its_shard(self) -> bool:
         """The other shards' first baselines do not take that from it."""
         shard = self.today.run.options.shard
-        if not shard or not self.today.cases or self.cases & self.today.cases:
+        planned = runs.plan(self.log.db, self.today.run.id) if shard else []
+        if not shard or not planned or self.cases & self.log.bits(planned):
             return False
         others = (act.logged.run.options.shard or shard for act in self.acts if self._is_of_the_set(act.logged))
         return all(other != shard and other.partition("/")[2] == shard.partition("/")[2] for other in others)
@@ -105,6 +117,22 @@ class Accepted:
 
         related = (act.logged.cases for act in self.acts if act.logged.cases & missing and is_related(act.logged))
         return self.log.names(missing & reduce(or_, related, 0))
+
+    def skipped_or_gone(self, base: Run, earlier: Sequence[LoggedRun]) -> list[Case]:
+        """The expected cases that the base did not run, nor the last whole sweep, nor one on today's stack."""
+        run, sweeps = self.today.run, defaultdict[tuple[int, object], list[LoggedRun]](list)
+        for each in earlier:
+            options = each.run.options
+            if each.run.selection.key == run.selection.key and not (options.quick or options.budget):
+                count = int((options.shard or "1/1").partition("/")[2])
+                sweeps[count, stack_identity(each.run.stack) if options.shard else each].append(each)
+        whole = [
+            (parts[-1].run, reduce(or_, (each.cases for each in parts)))
+            for (count, _), parts in sorted(sweeps.items(), key=lambda sweep: sweep[1][-1].order)
+            if len({each.run.options.shard for each in parts}) == count
+        ]
+        telling = [*whole[-1:], *[each for each in whole if not run_changes(each[0], run)][-1:]]
+        return self.log.names(self.cases & ~reduce(and_, (ran for _, ran in telling), self.log.entry_for(base).cases))
 
     @cached_property
     def _undone_by(self) -> dict[Acceptance, list[Acceptance]]:

@@ -115,7 +115,8 @@ def compare(
     skipped = {result.case for result in results.of_cases(db, new.id, lacking)}
     lacking, rest = [case for case in lacking if case not in skipped], Unmatched()
     if compared < max(base.planned, new.planned) or lacking:
-        gating = bool(accepted) or new.purpose == "check" or base.traits.imported
+        same_set = new.selection.name is not None and new.selection.name == base.selection.name
+        gating = bool(accepted) or same_set or new.purpose == "check" or base.traits.imported
         rest = match_the_rest(db, base, new, accepted, lacking, gating)
         compared += len(rest.pairs)
         held += sum(all(_ran(side) for side in pair) for pair in rest.pairs.values())
@@ -248,11 +249,7 @@ def unsettled_cases(db: Db, base: Run, today: Run, limits: Limits) -> set[Case]:
         cases.add(Case(EXIT_CASE))
     if limited := _limited(db, base, base, accepted, limits):
         cases.update(limited.excesses)
-    # The log has no results of cases that were skipped.
-    checks = [each.run for each in judge.earlier if each.run.purpose == "check" and each.order > (base.started, 0)]
-    last = {(run.selection.key, run.options.shard): run for run in checks if not run.options.quick}
-    skipped = {result.case for run in last.values() for result in results.skipped(db, run.id)}
-    return cases | {result.case for result in results.of_cases(db, base.id, skipped) if result.outcome != "skip"}
+    return cases.union(accepted.skipped_or_gone(base, judge.earlier) if accepted else ())
 
 
 def default_base(db: Db, new: Run) -> Run:

@@ -14,7 +14,7 @@ from optrack.model.expectations import Expectation
 from optrack.model.launches import LAUNCH_PREFIX
 from optrack.model.observations import PASSED, LoggedRun, Observation, Sighting
 from optrack.model.results import Result
-from optrack.model.runs import Run, run_changes
+from optrack.model.runs import SIDE_PURPOSES, Run, run_changes
 from optrack.model.verdict import Evidence, Gap, Judgement, judge
 from optrack.store import log, observing, results, runs
 from optrack.store.database import Db
@@ -108,16 +108,16 @@ class Judge:
         return {each.case for each in evidence if judge(each).state == "broken"}
 
     def not_gone(self, bears_on: Callable[[Run], bool] = lambda run: True) -> dict[Case, Expectation]:
-        """The failures that earlier checks found, and that no later run showed to be gone."""
+        """The failures that earlier runs found, and that no later one showed to be gone."""
         earlier = [each for each in self.earlier if bears_on(each.run)]
-        checks = (run for run in runs.listed(self._db) if run.purpose == "check" and not run.complete)
+        unfinished = (run for run in runs.listed(self._db) if run.purpose not in SIDE_PURPOSES and not run.complete)
         cut_short = defaultdict(list)
         for each in in_incomplete_runs(
-            self._log, (run for run in checks if run.order < self._new.order and bears_on(run))
+            self._log, (run for run in unfinished if run.order < self._new.order and bears_on(run))
         ):
             if each.logged.run.suite == self._new.suite and self._today.follows(each.logged):
                 cut_short[each.seen.result.case].append(each._replace(logged=replace(each.logged, logged=0)))
-        wrong = self._log.gone_wrong(each for each in earlier if each.run.purpose == "check")
+        wrong = self._log.gone_wrong(earlier)
         cases = {seen.result.case for seen in wrong}.union(cut_short)
         histories, found = log.Histories(self._log, cases), {}
         forced = [act for act in self._log.acceptances if act.loosened and self._today.follows(act.logged)]
@@ -128,7 +128,7 @@ class Judge:
             for sighting in (each for each in history if each.logged.order >= given_up):
                 if sighting.seen.result.clean_pass:
                     failing = failing.after_pass(sighting)
-                elif failing.failures or sighting.logged.run.purpose == "check":
+                else:
                     failing = failing.after_failure(sighting)
             if failing.failures:
                 found[case] = failing
@@ -141,9 +141,10 @@ class Judge:
 
     @cached_property
     def standing(self) -> dict[Case, Expectation]:
-        """Within today's scope: what checks found on this stack, and today's run does not show to be gone either."""
+        """Within today's scope: what was found on this stack, and today's run does not show to be gone either."""
         new, today = self._new, self._today
-        if not (self._accepted or new.purpose == "check"):
+        # An import's stack is seldom known well enough to call another the same.
+        if new.traits.imported or not (self._accepted or new.purpose == "check"):
             return {}
         failing = self.not_gone(lambda run: not run_changes(run, new))
         seen = observing.observe(self._db, new.id, results.of_cases(self._db, new.id, failing))

@@ -49,7 +49,9 @@ class Expectation(NamedTuple):
         seen, failures = sighting.seen, self.failures
         # Without a pass among its few attempts, a flaky case is flaky still.
         by_luck = failures and failures[-1].result.flaky and not seen.result.flaky
-        if not by_luck and not (failures and failures[-1] is seen and not seen.result.flaky):
+        # Nor does one attempt show that a case no longer depends on the order.
+        unconfirmed = failures and failures[-1].result.order_dependent and seen.result.attempts == 1
+        if not (by_luck or unconfirmed) and not (failures and failures[-1] is seen and not seen.result.flaky):
             failures = (*(each for each in failures if each is not seen or seen.result.flaky), seen)
         fails = self.fails + seen.result.attempts if by_luck else 0
         return Expectation(failures, sighting, 0, fails, self.passing_inputs)
@@ -193,7 +195,7 @@ class Acceptance:
     #: The vanished cases that it gave up, and the gaps that it let stand.
     retired: frozenset[str] = frozenset()
     gaps: frozenset[str] = frozenset()
-    #: It is from an older format, which did not say what it changed, and so may have loosened anything.
+    #: It is from an older format, which did not say whether it let a kernel past a limit.
     carried_over: bool = False
     id: int = 0
     #: In microseconds.
@@ -209,9 +211,10 @@ class Acceptance:
         return cls(logged, id=act.id, at=act.at, **fields, **{name: act.details[name] for name in _FLAGS})
 
 
-def expectation_of(case: Case, acts: Iterable[tuple[Acceptance, Sighting | None]]) -> Expectation | None:
+def expectation_of(
+    case: Case, acts: Iterable[tuple[Acceptance, Sighting | None]], expected: Expectation | None = None
+) -> Expectation | None:
     """Each acceptance comes with what its run showed of the case, oldest first."""
-    expected: Expectation | None = None
     for act, sighting in acts:
         if sighting is None:
             expected = None if case in act.retired else expected
@@ -223,6 +226,6 @@ def expectation_of(case: Case, acts: Iterable[tuple[Acceptance, Sighting | None]
             expected = expected.after_failure(sighting)
         elif case in act.waived:
             expected = expected or Expectation((), sighting)
-        elif case in act.loosened or act.carried_over or (act.first and expected is None):
+        elif case in act.loosened or (act.first and expected is None):
             expected = Expectation((sighting.seen,), sighting)
     return expected

@@ -46,7 +46,7 @@ class Evidence(NamedTuple):
     waivers: Sequence[Waiver] = ()
     #: Each of its kernels that is past one of the user's limits.
     excesses: Sequence[tuple[Case, Excess]] = ()
-    #: A failure that a check found on this very stack, and that nothing since has shown to be gone.
+    #: A failure that was found on this very stack, and that nothing since has shown to be gone.
     standing: Expectation | None = None
     #: It has no result because a quick check only replayed it, or because its file did not load.
     replayed: bool = False
@@ -134,7 +134,7 @@ def _agree(one: Result, other: Result) -> bool:
 
 def _harmless_flip(evidence: Evidence) -> Flip | None:
     expected, now, before, since = evidence.expected, evidence.now, evidence.before, None
-    if expected and expected.shown and not (before and _is_mild(before, now)):
+    if expected and expected.shown and not (before and _can_stand_in(before, expected, now)):
         before, since = expected.result_for(now)._replace(case=evidence.case), expected.shown.logged.run
     if not (change := change_between(before, now and now.result)) or change[1]:
         return None
@@ -142,9 +142,10 @@ def _harmless_flip(evidence: Evidence) -> Flip | None:
     return flip._replace(known=_issue_of(flip, evidence.waivers))
 
 
-def _is_mild(before: Result, now: Observation | None) -> bool:
+def _can_stand_in(before: Result, expected: Expectation, now: Observation | None) -> bool:
+    """Whether today's result can be shown as a flip from this one. A flip is also what gets a case confirmed."""
     change = change_between(before, now and now.result)
-    return not (change and change[1])
+    return not (change and change[1]) and before.order_dependent >= expected.result_for(now).order_dependent
 
 
 def _issue_of(flip: Flip, waivers: Sequence[Waiver]) -> KnownIssue | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from optrack.model.cases import Case
-from optrack.model.expectations import Expectation
+from optrack.model.expectations import Expectation, breach
 from optrack.model.flips import Worsening
 from optrack.model.known import KnownIssue, Opening
 from optrack.model.observations import LoggedRun, Observation, Sighting
@@ -166,9 +166,8 @@ def written_for(histories: Iterable[Sequence[Sighting]]) -> list[Sighting]:
                 failing = after_pass(failing, sighting)
         if last:
             # A flaky case that failed its only attempt is flaky still.
-            flaky = [bound for bound in failing.failures[-1:] if bound.result.flaky and not last.seen.result.flaky]
-            by_luck = last.seen.result.attempts < failing.attempts_wanted(last.seen)
-            bounds = [last.seen, *flaky] if by_luck else [last.seen]
+            flaky = Expectation(tuple(bound for bound in failing.failures[-1:] if bound is not last.seen))
+            bounds = [last.seen, *(() if breach(flaky, last.seen) else flaky.failures)]
             (standing if failing.failures else fixed).extend(Sighting(last.logged, bound) for bound in bounds)
     newest = max((each.logged.order for each in fixed), default=None)
     return standing or [each for each in fixed if each.logged.order == newest]

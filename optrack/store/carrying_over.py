@@ -14,10 +14,11 @@ from sqlite_utils import Database
 
 from optrack.model.acts import opening_details
 from optrack.model.cases import Case
-from optrack.model.expectations import Acceptance
+from optrack.model.expectations import Acceptance, Expectation, breach, expectation_of
 from optrack.model.known import OF_A_SKIP_LIST, KnownIndex, KnownIssue, Opening, Reach
 from optrack.model.lanes import lane_of
-from optrack.model.observations import Line, LoggedRun, Sighting
+from optrack.model.observations import Line, LoggedRun, Sighting, absent
+from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.store import acceptances, acts, interned, known, log, observing, results, runs
 from optrack.store.connection import Db
@@ -53,7 +54,10 @@ def carry_over(db: Db, tables: Database) -> None:
     keys = {run.uid: run.key for run in listed}
     for row in revoked:
         acts.add(db, "revoke", keys.get(row["uid"], row["uid"]), at=_moment(row["revoked"], 10**6))
-    _accept_again(db, sorted(accepted, key=lambda row: (row["accepted"], row["id"])), patterns)
+    acceptor = _Acceptor(db, patterns)
+    for row in sorted(accepted, key=lambda row: (row["accepted"], row["id"])):
+        for logged in (each for each in acceptor.log.by_key.values() if each.run.id == row["run_id"]):
+            acceptor.accept(logged, row["accepted"], row["id"])
     _add_again(db, patterns)
     for name in _TABLES:
         tables.table(name).drop()
@@ -77,37 +81,54 @@ def _log_run(db: Db, run: Run, logged: int) -> None:
         )
 
 
-def _accept_again(db: Db, accepted: Sequence[dict[str, Any]], patterns: Sequence[dict[str, Any]]) -> None:
-    """Nothing says which were forced, so each counts as forced, but for the failures that a ticket covered then."""
-    written, parts = log.read(db), defaultdict(list)
-    for each in written.by_key.values():
-        parts[each.run.id].append(each)
-    issues, rows = KnownIndex(map(_issue, patterns)), {row["id"]: row for row in patterns}
-    expected: dict[object, int] = defaultdict(int)
-    builds: dict[object, acceptances.AcceptedBuilds] = defaultdict(dict)
+class _Acceptor:
+    """Nothing says which runs were forced. Each loosens what it has to, except what a ticket covered."""
 
-    def was_there(pattern: dict[str, Any], run: Run, when: str) -> bool:
-        came_later = run.options.accept and run.id <= pattern["opened_after"]
-        gone = pattern["revision"] % 2 and run.options.force
-        return not gone and (pattern["created"] < when or (pattern["created"] == when and not came_later))
+    def __init__(self, db: Db, patterns: Sequence[dict[str, Any]]) -> None:
+        self._db, self.log, self._rows = db, log.read(db), {row["id"]: row for row in patterns}
+        self._issues = KnownIndex(map(_issue, patterns))
+        self._histories = log.Histories(self.log, {seen.result.case for seen in self.log.gone_wrong()})
+        #: By lane: the cases of each set, the failures that are expected or waived, and the last builds.
+        self._cases, self._waived = defaultdict[object, int](int), defaultdict[object, set[Case]](set)
+        self._failing = defaultdict[object, dict[Case, Expectation]](dict)
+        self._builds = defaultdict[object, acceptances.AcceptedBuilds](dict)
 
-    for row in accepted:
-        for logged in parts[row["run_id"]]:
-            run, at = logged.run, _moment(row["accepted"], row["id"])
-            waived = {
-                result.case
-                for result in results.not_passing(db, run.id)
-                for issue in issues.naming(result.where)
-                if issue.covers_symptom(result.symptom) and issue.holds_on(run.stack)
-                if was_there(rows[issue.id], run, row["accepted"])
-            }
-            line = run.setting, run.suite, lane_of(run)
-            place = line, run.selection.key
-            retired = _left_behind(db, run, written.names(expected[place] & ~logged.cases))
-            expected[place] = (expected[place] | logged.cases) & ~written.bits(retired)
-            act = Acceptance(logged, waived=frozenset(waived), retired=frozenset(retired), carried_over=True, at=at)
-            acceptances.accept(db, act, builds[line])
-            builds[line] |= {case: [(act, kernels)] for case, kernels in acceptances.kernels_by_case(db, run).items()}
+    def _was_covered(self, result: Result, run: Run, when: str, as_before: bool) -> bool:
+        def was_there(row: dict[str, Any]) -> bool:
+            came_later = run.options.accept and run.id <= row["opened_after"]
+            # Nothing says when a ticket was removed, but a failure that it covered needed no force.
+            gone = row["revision"] % 2 and run.options.force and not as_before
+            return not gone and (row["created"] < when or (row["created"] == when and not came_later))
+
+        issues = self._issues.naming(result.where)
+        return any(issue.covers(result, run.stack) and was_there(self._rows[issue.id]) for issue in issues)
+
+    def accept(self, logged: LoggedRun, when: str, order: int) -> None:
+        db, run = self._db, logged.run
+        lane, of_set = (run.setting, run.suite, lane_of(run)), (run.setting, run.suite, run.lane, run.selection.key)
+        wrong = {seen.result.case: seen for seen in self.log.gone_wrong([logged])}
+        gone = _left_behind(db, run, self.log.names(self._cases[of_set] & ~logged.cases))
+        found = [seen.result for seen in (*wrong.values(), *map(absent, gone))]
+        waived = {r.case for r in found if self._was_covered(r, run, when, r.case in self._waived[lane])}
+        # Stacks that were not checked side by side used to share their baselines.
+        held = self._failing[lane], self._failing[(*lane[:2], run.lane)]
+        act = Acceptance(
+            logged,
+            loosened=frozenset(c for c in wrong if any(c not in each or breach(each[c], wrong[c]) for each in held)),
+            waived=frozenset(waived),
+            retired=frozenset(gone) - waived,
+            carried_over=True,
+            at=_moment(when, order),
+        )
+        acceptances.accept(db, act, self._builds[lane])
+        self._builds[lane] |= {case: [(act, each)] for case, each in acceptances.kernels_by_case(db, run).items()}
+        self._cases[of_set] = (self._cases[of_set] | logged.cases) & ~self.log.bits(act.retired)
+        self._waived[lane] = waived
+        for failing in held:
+            for case in {*failing, *wrong}:
+                now = expectation_of(case, [(act, self._histories.in_each(case, [logged])[0])], failing.pop(case, None))
+                if now and now.failures:
+                    failing[case] = now
 
 
 def _left_behind(db: Db, run: Run, lacking: Sequence[Case]) -> list[Case]:

@@ -53,10 +53,6 @@ def not_passing(db: Db, run_id: int) -> list[Result]:
     return _select(db, "results r CROSS JOIN cases c", where, [run_id])
 
 
-def skipped(db: Db, run_id: int) -> list[Result]:
-    return _select(db, "results r CROSS JOIN cases c", "r.run_id = ? AND r.outcome = 'skip'", [run_id])
-
-
 def expected_to_fail(db: Db, run_id: int) -> list[Result]:
     return _select(db, "results r CROSS JOIN cases c", "r.run_id = ? AND r.expected_failure", [run_id])
 

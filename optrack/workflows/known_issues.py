@@ -64,25 +64,28 @@ def new_issue(
     return replace(issue, stack_field=check_field(name), low=low or None, high=high or None)
 
 
-def _not_failures(db: Db, run: Run, base: Run | None = None) -> list[Sighting]:
+def _not_failures(db: Db, run: Run) -> list[Sighting]:
     """What fails a comparison of the run and is no failure in the log: a case that vanished, or is expected to fail."""
     try:
-        flips = compare(db, base or default_base(db, run), run).flips
+        comparison = compare(db, default_base(db, run), run)
     except NoVerdict:
         return []
-    xfails = [flip.after for flip in flips if flip.alarming and flip.after and flip.after.outcome == "xfail"]
-    gone = [flip.case for flip in flips if flip.change == "vanished"]
+    cases = {flip.case for flip in comparison.flips if flip.alarming}.union(comparison.waived)
+    found = {result.case: result for result in results.of_cases(db, run.id, cases)}
+    xfails = [result for result in found.values() if result.outcome == "xfail"]
+    whole = {flip.case for flip in comparison.flips if flip.change != "vanished"}
+    gone = [case for case in cases if (found[case].outcome == "skip" if case in found else case not in whole)]
     unloaded = {result.case for result in results.of_cases(db, run.id, {case.suite for case in gone}) if result.bad}
     seen = [*observing.observe(db, run.id, xfails).values(), *(absent(case, case.suite in unloaded) for case in gone)]
     return [Sighting(log.read(db).entry_for(run), each) for each in seen]
 
 
-def record_for(db: Db, issues: Sequence[KnownIssue], run: Run | None = None, base: Run | None = None) -> Record:
-    """Without a run, the runs of the last command stand for it."""
+def record_for(db: Db, issues: Sequence[KnownIssue]) -> Record:
     listed = [each for each in runs.listed(db) if each.purpose not in SIDE_PURPOSES]
-    last = [each for each in listed if each is listed[-1] or each.options.command == (listed[-1].options.command or "")]
-    given = [sighting for each in ([run] if run else last) for sighting in _not_failures(db, each, base)]
-    return Record(log.read(db), issues, given)
+    # The last check of each set and shard, and the last run of all.
+    last = {each.baseline_key: each for each in listed if each.purpose == "check" or each.options.shard}
+    telling = {each.id: each for each in (*last.values(), *listed[-1:])}
+    return Record(log.read(db), issues, [sighting for each in telling.values() for sighting in _not_failures(db, each)])
 
 
 def opening_for(failures: Sequence[Sighting], wide: Iterable[Reach]) -> Opening:

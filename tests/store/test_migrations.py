@@ -117,3 +117,17 @@ def test_a_baseline_of_two_architectures_holds_for_each(optrack, old_lab):
     ]:
         fields = {"engine": "recompile", "options": RunOptions(only_arch=arch)}
         assert next_check(optrack, outcomes, {"device_name": arch}, **fields) == code
+
+
+def test_a_quiet_week_loosens_nothing_once_the_forced_one_is_revoked(optrack, old_lab):
+    failing = {A: "mismatch", B: "pass"}
+    old_lab([{A: "pass", B: "pass"}, failing, failing])
+    optrack("baseline", "revoke", 2)
+    assert next_check(optrack, failing) == 1
+
+
+def test_a_skip_that_a_ticket_let_in_is_only_waived(optrack, old_lab):
+    old_lab([{A: "pass", B: "pass"}, {A: "skip", B: "pass"}], [(A, 2, {"ways": '["pass"]'})])
+    assert next_check(optrack, {A: "skip", B: "pass"}) == 0
+    optrack("known", "remove", "T")
+    assert optrack("flips").code == 1

@@ -2,6 +2,7 @@
 
 import pytest
 from fake_lab import Health, Lab, blocking
+from kernel_runs import kernel, using
 from reports import junit, write
 from stored import accept, attempt, store_run
 
@@ -36,7 +37,7 @@ def test_a_shard_that_has_only_new_cases_passes_with_the_others(lab):
     lab.cases += [f"cos:float32:{n}" for n in range(12)]
     replies = [lab.check("--shard", f"{n}/5") for n in range(1, 6)]
     assert {reply.code for reply in replies} == {0}
-    assert any(len(reply.json["flips"]) == reply.json["new"]["planned"] for reply in replies)
+    assert any(len(reply.json["added"]) == reply.json["new"]["planned"] for reply in replies)
 
 
 def test_pruning_lets_no_error_and_no_kernel_creep(lab):
@@ -210,3 +211,141 @@ def test_prune_names_the_recordings_that_go_and_spares_a_labelled_one(lab):
     lab.run("--record", "--label", "model"), lab.run("--record")
     plan = lab("prune", "--keep-last", 0).out
     assert "keep: a labelled recording" in plan and "drop its kernel texts and its 6 recorded launches" in plan
+
+
+def test_force_loosens_only_what_it_was_about(lab):
+    mistake = lab.week({A: SLIGHT}, "--accept", "--force").json["new"]["id"]
+    lab.week({A: SLIGHT, B: SLIGHT}, "--accept", "--force"), lab("baseline", "revoke", mistake)
+    assert blocking(lab.week({A: SLIGHT, B: SLIGHT})) == {A}
+
+
+def test_each_shard_of_a_first_baseline_is_first_and_no_other_selection_is(optrack, monkeypatch):
+    lab, failing = Lab(optrack, monkeypatch, CASES), dict.fromkeys(CASES[::2], SLIGHT)
+    assert [lab.week(failing, "--accept", "--shard", f"{n}/2", driver=2).code for n in (1, 2)] == [0, 0]
+    assert lab.week(failing).code == 0
+    lab.cases += (new := ["cos:float32:0", "cos:float32:1"])
+    assert lab.week({**failing, new[0]: SLIGHT}).code == lab("check", *new, "--device", "xpu", "--accept").code == 1
+
+
+def test_a_case_that_has_only_ever_been_waived_cannot_vanish(lab):
+    lab.cases.append(new := "cos:float32:0")
+    lab.week({new: SLIGHT}), lab("known", "add", new, "--issue", "T")
+    assert lab.check("--accept").code == 0
+    assert [flip["change"] for flip in lab.week({new: Health("skip")}).json["flips"]] == ["vanished"]
+
+
+def test_a_ticket_for_a_skip_is_found_in_any_shard_and_can_be_reopened(lab):
+    skipped = dict.fromkeys(CASES[:4], Health("skip"))
+    lab.cases += [f"cos:float32:{n}" for n in range(6)]
+    lab.check("--accept")
+    assert [lab.week(skipped, "--shard", f"{n}/2", driver=2).code for n in (1, 2)].count(1)
+    lab("known", "add", "exp", "--issue", "T")
+    assert lab.week(skipped, "--accept").code == lab("known", "reopen", "T").code == lab.week(skipped).code == 0
+    lab("known", "remove", "T")
+    assert blocking(lab.check("--quick")) == set(skipped)
+
+
+def test_a_ticket_does_not_get_into_the_expectations_by_a_rollback(lab):
+    old = lab.week({A: SLIGHT}, "--accept", "--force").json["new"]["id"]
+    lab.week({}, "--accept"), ticket(lab, SLIGHT)
+    lab("baseline", "accept", old, "--force"), lab("known", "remove", "T")
+    assert lab.week({A: SLIGHT}).code == 1
+
+
+def test_a_ticket_covers_a_flaky_case_that_now_fails_in_another_way(lab):
+    lab.week({A: FLAKY}, "--accept", "--force"), ticket(lab, Health("crash"))
+    assert lab.week({A: Health("crash")}).code == 0
+
+
+def test_a_ticket_that_was_added_on_another_host_outlasts_a_removal_here(lab):
+    lab("merge", "lab.db", db="other.db"), ticket(lab, SLIGHT), lab("known", "remove", "T")
+    lab.check(db="other.db"), lab("known", "add", A, "--issue", "T", db="other.db"), lab("merge", "other.db")
+    assert lab.check().code == 0
+
+
+def test_revoking_a_run_keeps_the_numbers_of_those_after_it(lab):
+    lab.week({}, "--accept"), lab("baseline", "revoke", 1)
+    assert lab.week({A: Health(size=1090)}, "--accept").code == 0
+    assert blocking(lab.week({A: Health(size=1180)})) == {A}
+
+
+def verdict(optrack, db, outcomes, stack=None, **fields):
+    store_run(db, {B: "pass", **outcomes}, stack, purpose="check", **fields)
+    return optrack("flips").code
+
+
+def accepted(db, outcomes, stack=None, **fields):
+    accept(db, store_run(db, {B: "pass", **outcomes}, stack, **fields))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "shared"),
+    [
+        ({"stack_name": "lts"}, {"stack_name": "next"}, False),
+        ({"root": "/ci/kernels"}, {"root": "/ci/models"}, False),
+        ({"args": ("--mode=fp32",)}, {"args": ("--mode=fp8",)}, False),
+        ({"root": "/ci/kernels"}, {"root": "/home/kernels@2"}, True),
+        ({"args": ("--mode", "fp32")}, {"args": ("-q", "--mode", "fp32", "--tb", "short", "-k", "a")}, True),
+    ],
+)
+def test_a_lane_starts_from_the_last_and_then_goes_its_own_way(optrack, db, one, other, shared):
+    first, second = ({"engine": "pytest", "options": RunOptions(**lane)} for lane in (one, other))
+    accepted(db, {A: "pass"}, **first)
+    assert verdict(optrack, db, {A: "crash"}, {"driver": "2"}, **second) == 1
+    accepted(db, {A: "crash"}, {"driver": "2"}, **second)
+    assert [verdict(optrack, db, {A: "crash"}, {"driver": "3"}, **lane) for lane in (first, second)] == [not shared, 0]
+
+
+@pytest.mark.parametrize(
+    ("bad", "good"), [("2.13.0.dev20260901", "2.13.0"), ("2.13.0a0+git9", "2.13.0"), ("2.14", "2.13")]
+)
+def test_a_fix_holds_on_the_stack_that_showed_it_and_under_every_variant(optrack, db, bad, good):
+    for env in ({}, {"TRITON_X": "1"}):
+        accepted(db, {A: "pass"}, {"torch": "2.12"}, env=env)
+    verdict(optrack, db, {A: "mismatch"}, {"torch": bad}), optrack("known", "add", A, "--issue", "T")
+    assert verdict(optrack, db, {A: "pass"}, {"torch": good}) == 0
+    assert verdict(optrack, db, {A: "mismatch"}, {"torch": good, "driver": "2"}) == 1
+    rolled_back = bad == "2.14"
+    assert verdict(optrack, db, {A: "mismatch"}, {"torch": bad}, env={"TRITON_X": "1"}) == (not rolled_back)
+
+
+def test_a_flaky_case_is_held_to_its_rate_also_one_attempt_a_week(optrack, db):
+    accepted(db, {A: ["mismatch", *["pass"] * 29]})
+    assert [verdict(optrack, db, {A: ["mismatch"] * n + ["pass"] * 3}, {"driver": str(n)}) for n in (2, 27)] == [0, 1]
+    codes = []
+    for week in range(10):
+        verdict(optrack, db, {A: "mismatch"}, {"driver": f"30.{week}"})
+        codes.append(optrack("baseline", "accept", "latest").code)
+    assert codes == [0] * 9 + [1]
+
+
+def test_a_result_that_says_less_loosens_nothing(optrack, db):
+    for message in ("AssertionError: wrong", ""):
+        accepted(db, {A: attempt("", "exception", message=message)})
+    assert verdict(optrack, db, {A: attempt("", "exception", message="ModuleNotFoundError: torch")}) == 1
+
+
+def test_a_kernel_under_another_name_is_held_to_the_one_that_it_replaced(optrack, db):
+    write("optrack.toml", "kernels.max_code_growth = 10")
+    accepted(db, {A: using(kernel("fused_add", 100))})
+    assert [verdict(optrack, db, {A: using(kernel("fused_add_copy", size))}) for size in (105, 300)] == [0, 1]
+
+
+def test_a_ticket_for_a_file_that_does_not_load_ends_with_that(optrack):
+    def week(number, outcomes):
+        optrack("import", write(f"{number}.xml", junit({"b.py::test_b": "pass", **outcomes})), "--covers", "all")
+        return optrack("flips").code
+
+    week(1, {"a.py::test_1": "pass", "a.py::test_2": "pass"}), optrack("baseline", "accept", 1)
+    optrack("import", write("2.log", "b.py::test_b PASSED\nERROR a.py - ImportError: torch"), "--covers", "all")
+    assert optrack("flips").code == 1
+    optrack("known", "add", "a.py", "--issue", "T")
+    assert (optrack("flips").code, week(3, {"a.py::test_1": "pass"})) == (0, 1)
+
+
+def test_an_import_that_spells_its_paths_more_fully_keeps_its_expectations(optrack):
+    for number, (folder, first, code) in enumerate([("", "pass", 0), ("unit/", "pass", 0), ("test/unit/", "fail", 1)]):
+        outcomes = {f"{folder}a.py::test_1": first, f"{folder}a.py::test_2": "pass", f"{folder}a.py::test_3": "fail"}
+        optrack("import", write(f"{number}.xml", junit(outcomes)))
+        assert optrack("baseline", "accept", "latest").code == code
+    assert blocking(optrack("flips", "--json")) == {"test/unit/a.py::test_1"}
