@@ -216,7 +216,7 @@ class Database:
 
     def list_cases(self, options: Options = _DEFAULTS) -> Discovery:
         """The cases that `run` would run with these options. None is run."""
-        from optrack.runner.session import list_cases
+        from optrack.runner.planning import list_cases
 
         request = self._requests(options)[0]
         return list_cases(request.aimed_at(replace(request.target, only_arch=None)))

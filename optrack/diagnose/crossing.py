@@ -14,7 +14,7 @@ from optrack.model.findings import Finding
 from optrack.model.results import Attempt
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import LAYER_OF, Changes, Stack, stack_changes
-from optrack.runner.replay.sources import Source
+from optrack.runner.replay.sources import LaunchToReplay
 
 _COMPILERS = ("igc", "ptxas")
 _DECIDING = ("torch", "triton", "driver", "compiler", *_COMPILERS)
@@ -57,7 +57,7 @@ def _described(wrong: WrongLaunch, launches: int) -> str:
     return f"A launch of {pair.bad.launch.kernel} {among} on the good run's inputs ({fate}).{varies}"
 
 
-def _is_right(replayer: Replayer, source: Source, stage: str | None, wrong: Attempt) -> bool | None:
+def _is_right(replayer: Replayer, source: LaunchToReplay, stage: str | None, wrong: Attempt) -> bool | None:
     """Failing in a third way, as a binary that today's driver will not load, says nothing."""
     with suppress(InputError):
         attempt = replayer.attempt(source, stage)
@@ -71,7 +71,7 @@ def _compiler_layers(run: Run) -> tuple[str, ...]:
     return _COMPILERS if any(run.stack[name] for name in _COMPILERS) else ("driver",)
 
 
-def _with_old_compiler(subject: Subject, good: Run, source: Source, wrong: Attempt) -> bool | None:
+def _with_old_compiler(subject: Subject, good: Run, source: LaunchToReplay, wrong: Attempt) -> bool | None:
     """The good run's stack, places and toggles may still lead to it."""
     with suppress(InputError):
         bad = subject.evidence.run

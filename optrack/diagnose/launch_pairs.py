@@ -12,15 +12,15 @@ from optrack.model.launches import Launch
 from optrack.model.results import Artifact, Result
 from optrack.model.runs import Run
 from optrack.runner.replay import sources
-from optrack.runner.replay.sources import Source
+from optrack.runner.replay.sources import LaunchToReplay
 from optrack.store import launches
 from optrack.store.database import Db
 
 
 class LaunchPair(NamedTuple):
-    good: Source
+    good: LaunchToReplay
     #: With the good launch's memory.
-    bad: Source
+    bad: LaunchToReplay
     #: `ttir` where the bad run's module was not recorded and has to be made again. None is the usual stage.
     stage: str | None = None
     #: Whether the bad run's own recording of this launch ends with other memory.
@@ -45,21 +45,21 @@ def _made(launch: Launch, artifacts: Sequence[Artifact], stage_names: Iterable[s
     return any(artifact[:3] in ours for artifact in artifacts)
 
 
-def of_replay(db: Db, source: Source, stage: str | None, before: Result | None, after: Result) -> LaunchPair:
+def of_replay(db: Db, source: LaunchToReplay, stage: str | None, before: Result | None, after: Result) -> LaunchPair:
     """A launch that was replayed from this stage is its own good side."""
     good = source
     old = stages.artifacts_of(db, before)
     if _made(source.launch, old, COMPILERS) and (binary := next((a for a in old if a.stage == "binary"), None)):
         launch = source.launch._replace(contents={**source.launch.contents, "binary": binary.hash})
         if content := binary.content:
-            good = Source(launch, source.origin, lambda *keys: {**source.read(), "binary": content})
+            good = LaunchToReplay(launch, source.origin, lambda *keys: {**source.read(), "binary": content})
     same = stage == "ttir" and _made(source.launch, stages.artifacts_of(db, after), COMPILERS)
     return LaunchPair(good, source, None if same else stage, recorded_apart=True)
 
 
 def _pair(db: Db, good: Launch, recorded: Sequence[Launch], artifacts: Sequence[Artifact]) -> LaunchPair | None:
-    def stored(launch: Launch) -> Source:
-        return Source(launch, launch.case, partial(sources.stored_contents, db, launch))
+    def stored(launch: Launch) -> LaunchToReplay:
+        return LaunchToReplay(launch, launch.case, partial(sources.stored_contents, db, launch))
 
     def likeness(other: Launch) -> tuple[object, ...]:
         same_inputs = len(_memory(good, ".before").items() & _memory(other, ".before").items())

@@ -19,7 +19,7 @@ from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache
 from optrack.runner.replay.host import ReplayHost
 from optrack.runner.replay.route import as_replay
-from optrack.runner.replay.sources import Source
+from optrack.runner.replay.sources import LaunchToReplay
 from optrack.runner.request import Request
 
 
@@ -45,7 +45,7 @@ class Replayer:
         return self.found.stack if self.found else {}
 
     @contextmanager
-    def request_for(self, source: Source, stage: str | None = None) -> Iterator[Request]:
+    def request_for(self, source: LaunchToReplay, stage: str | None = None) -> Iterator[Request]:
         """One that replays this launch alone."""
         with tempfile.TemporaryDirectory(prefix="optrack-") as name:
             try:
@@ -56,14 +56,14 @@ class Replayer:
             yield self._request.aimed_at(replace(target, tool=None) if stage == "binary" else target)
 
     @contextmanager
-    def host_for(self, source: Source, stage: str | None) -> Iterator[tuple[ReplayHost, Request]]:
+    def host_for(self, source: LaunchToReplay, stage: str | None) -> Iterator[tuple[ReplayHost, Request]]:
         with self.request_for(source, stage) as request, closing(ReplayHost(request.target, 1, self.found)) as host:
             self.found = self.found or host.found
             if host.found.problems:
                 raise InputError("\n".join(host.found.problems))
             yield host, request
 
-    def attempt(self, source: Source, stage: str | None = None) -> Attempt:
+    def attempt(self, source: LaunchToReplay, stage: str | None = None) -> Attempt:
         with self.host_for(source, stage) as (host, request):
             return host.attempt(0, Cache("single"), {"case": next(iter(host.sources))}, request.timeout).attempt
 

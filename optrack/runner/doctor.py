@@ -15,7 +15,7 @@ from optrack.model.text import clipped
 from optrack.model.traits import engine_named
 from optrack.model.variant import Variant
 from optrack.runner.host import Cache, Host, WorkerHost
-from optrack.runner.opening import refuse_lost_gpu
+from optrack.runner.planning import refuse_lost_gpu
 from optrack.runner.process import WorkerFault
 from optrack.runner.target import Target
 from optrack.store.database import check_writable, open_for_reading

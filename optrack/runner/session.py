@@ -1,5 +1,6 @@
 """A run from its plan to its last result."""
 
+import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,37 +15,39 @@ from optrack.model.progress import Progress
 from optrack.model.results import BAD, Attempt
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import Run, describe_change, run_changes
-from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
-from optrack.model.traits import engine_named
 from optrack.runner import schedule
 from optrack.runner.detect.imports import mixed_imports
-from optrack.runner.detect.stack import Detected
 from optrack.runner.discovery import Discovery
 from optrack.runner.executor import Batch, Executor, Rules
-from optrack.runner.host import FIRST_CACHE, Cache, Host, WorkerHost, imported_on
+from optrack.runner.host import Host, WorkerHost, imported_on
 from optrack.runner.op_samples import settle_unexpected_passes
-from optrack.runner.opening import claim, open_hosts, refuse_lost_gpu
+from optrack.runner.planning import (
+    SMALL_RUN,
+    announce,
+    expected_size,
+    find_cases,
+    first_cache,
+    open_hosts,
+    planned_run,
+    require_storable,
+    round_cache,
+    settled,
+)
 from optrack.runner.request import Request
 from optrack.store import results, runs
-from optrack.store.database import Db, check_writable, open_for_reading, open_for_writing
-
-#: A run of at most this many cases keeps the kernel texts of all of them.
-SMALL_RUN = 500
+from optrack.store.database import Db, open_for_writing
 
 
-def _round(request: Request, number: int, cases: int = SMALL_RUN) -> Cache:
-    first = number == 0
-    name = FIRST_CACHE if first else f"round{number}"
-    return Cache(name, bool(request.reuse) and first, cases <= 2, bool(request.record) and first)
-
-
-def _expected_size(request: Request) -> int:
-    """Enough to tell whether starting every worker is worth it."""
-    selectors = request.selection.selectors
-    if selectors and all(s.samples and len(s.dtypes) == 1 and "*" not in s.op for s in selectors):
-        return sum(high - low + 1 for selector in selectors for low, high in selector.samples)
-    return len(request.selection.patterns) or SMALL_RUN
+@contextmanager
+def claim(run: Run) -> Iterator[None]:
+    """Keeps two processes from working on one run. The kernel frees an abstract socket's name when its owner dies."""
+    with socket.socket(socket.AF_UNIX) as lock:
+        try:
+            lock.bind(f"\0optrack-{run.uid}")
+        except OSError as error:
+            raise InputError(f"{run.title} is still going in another process.") from error
+        yield
 
 
 class Session:
@@ -111,7 +114,7 @@ class Session:
         batches: list[Batch] = []
         for number in range(request.repeat):
             cases = [case for case in plan if made.get(case, 0) <= number]
-            cache = _round(request, number, _expected_size(request))
+            cache = round_cache(request, number, expected_size(request))
             portions = (
                 [[case] for case in schedule.by_coverage(cases, past)]
                 if request.budget
@@ -128,70 +131,6 @@ class Session:
         return True
 
 
-def _settled(request: Request, here: Detected) -> Request:
-    reuse = here.device.kind != "cpu" if request.reuse is None else request.reuse
-    usual = (request.purpose == "check" or request.target.traits.always_records) and bool(here.device.backend.compiler)
-    record = usual if request.record is None else request.record
-    return replace(
-        request, reuse=reuse and request.target.traits.opinfo, record=record and request.target.traits.launches_kernels
-    )
-
-
-def list_cases(request: Request) -> Discovery:
-    with open_hosts(request) as hosts:
-        found = find_cases(hosts[0], request, Cache("list"))
-    return replace(found, cases=schedule.in_shard(found.cases, request.shard))
-
-
-def require_storable(db_path: Path, request: Request) -> None:
-    runs.check_label(request.label)
-    check_writable(db_path)
-
-
-def announce(db_path: Path, request: Request, here: Detected, progress: Progress) -> None:
-    """Says what the run is on, unless a GPU has been lost."""
-    automatic = request.target.device == "auto" and request.target.traits.subject != "kernel"
-    if automatic:
-        with open_for_reading(db_path) as history:
-            refuse_lost_gpu(history, here)
-    chosen = f"--device auto chose {here.device.kind}: " if automatic else ""
-    progress.note(f"{chosen}{describe_stack(here.stack)}; {here.variant.describe()}")
-
-
-def _first_cache(request: Request, host: Host) -> Cache:
-    return _round(_settled(request, host.found), 0, _expected_size(request))
-
-
-def find_cases(host: Host, request: Request, cache: Cache | None = None) -> Discovery:
-    found = engine_named(request.target.engine).find_cases(
-        host, cache or _first_cache(request, host), request.selection
-    )
-    if request.strict and found.missing:
-        raise InputError("\n".join(found.missing))
-    return found
-
-
-def draft_run(request: Request, here: Detected, found: Discovery) -> Run:
-    """The run as it will be stored."""
-    selection, target = found.selection, request.target
-    if target.args:
-        # Other arguments make another set, with a baseline of its own.
-        selection = replace(selection, patterns=(*selection.patterns, " ".join(["--", *target.masked_args])))
-    of_suite = target.traits.variables
-    ambient = [name for name in of_suite if name in here.variant.env and name not in target.given.env]
-    gaps = {**request.stored.gaps, **found.gaps}
-    return Run(
-        here.stack,
-        target.engine,
-        here.variant,
-        selection,
-        label=request.label,
-        purpose=request.purpose,
-        options=replace(_settled(request, here).options(), root=found.root, ambient=tuple(ambient), gaps=gaps),
-        warnings=(*here.warnings, *found.missing),
-    )
-
-
 @contextmanager
 def session_on(
     hosts: Sequence[Host],
@@ -203,24 +142,24 @@ def session_on(
     """`planned` holds the cases that are there and those of them to run, where the caller has found them."""
     here = hosts[0].found
     if isinstance(hosts[0], WorkerHost):
-        hosts[0].start(len(planned[1]) if planned else _expected_size(request), _first_cache(request, hosts[0]))
+        hosts[0].start(len(planned[1]) if planned else expected_size(request), first_cache(request, hosts[0]))
     found = planned[0] if planned else find_cases(hosts[0], request)
     plan = planned[1] if planned else schedule.in_shard(found.cases, request.shard)
-    run = draft_run(request, here, found)
+    run = planned_run(request, here, found)
     for warning in run.warnings:
         progress.warn(warning)
     with open_for_writing(db_path) as db:
         run = runs.create(db, run, plan, [*found.cases, *found.excluded])
         runs.set_deselected(db, run.id, found.excluded)
         with claim(run):
-            yield Session(db, run, _settled(request, here), hosts, progress)
+            yield Session(db, run, settled(request, here), hosts, progress)
 
 
 @contextmanager
 def new_session(db_path: Path, request: Request, progress: Progress) -> Iterator[Session]:
     """Nothing is written until the request has proved good."""
     require_storable(db_path, request)
-    with open_hosts(request, None, _expected_size(request)) as hosts:
+    with open_hosts(request, None, expected_size(request)) as hosts:
         announce(db_path, request, hosts[0].found, progress)
         with session_on(hosts, db_path, request, progress) as session:
             yield session

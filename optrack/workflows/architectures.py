@@ -10,7 +10,7 @@ from optrack.model.errors import InputError
 from optrack.model.runs import Run
 from optrack.model.text import listing, plural
 from optrack.runner.host import Cache
-from optrack.runner.opening import open_hosts
+from optrack.runner.planning import open_hosts
 from optrack.runner.recompile.sources import scope_of
 from optrack.runner.recompile.stock import Stock, is_among, stock_here, without_text
 from optrack.runner.recompile.stored import lineage

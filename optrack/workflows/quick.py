@@ -21,12 +21,12 @@ from optrack.runner.detect.imports import imported_now
 from optrack.runner.detect.stack import Detected
 from optrack.runner.discovery import Discovery
 from optrack.runner.host import Host
-from optrack.runner.opening import open_hosts
+from optrack.runner.planning import announce, find_cases, open_hosts, planned_run, require_storable
 from optrack.runner.replay.host import ReplayHost
 from optrack.runner.replay.route import as_replay
 from optrack.runner.request import Request
 from optrack.runner.schedule import in_shard
-from optrack.runner.session import Session, announce, draft_run, find_cases, require_storable, session_on
+from optrack.runner.session import Session, session_on
 from optrack.store import interned, launches, recording, results, runs
 from optrack.store.database import Db, open_for_reading
 from optrack.workflows.replay_sight import RUN_IN_FULL, Sight, refuse_unseen_changes
@@ -51,11 +51,11 @@ def _same_cases(one: Selection, other: Selection) -> bool:
 def _baseline(db: Db, request: Request, host: Host) -> tuple[Run, Discovery]:
     """With the cases of this check. Listing OpInfo's samples would take longer than the replay."""
     if request.target.traits.opinfo:
-        base = baseline_of_check(db, draft_run(request, host.found, Discovery(request.selection)))
+        base = baseline_of_check(db, planned_run(request, host.found, Discovery(request.selection)))
         if base and _same_cases(base.selection, request.selection) and not base.options.coverage:
             return base, Discovery(request.selection, list(runs.found(db, base.id)))
     found = find_cases(host, request)
-    if base := baseline_of_check(db, draft_run(request, host.found, found)):
+    if base := baseline_of_check(db, planned_run(request, host.found, found)):
         return base, found
     raise NoVerdict("No baseline has this device model, variant and set. Make one with `optrack check --accept`.")
 
@@ -222,7 +222,7 @@ def perform_quick(db_path: Path, request: Request, progress: Progress, work: Wor
         announce(db_path, request, here, progress)
         with open_for_reading(db_path) as db:
             base, found = _baseline(db, request, hosts[0])
-            asked = _checked_request(db, base, draft_run(request, here, found), request, here)
+            asked = _checked_request(db, base, planned_run(request, here, found), request, here)
             if not launches.notes_the_unseen(db, base.id):
                 progress.warn(
                     f"An older optrack recorded {base.title} and did not note what it missed, so every case runs in"

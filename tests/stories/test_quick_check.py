@@ -15,7 +15,7 @@ from optrack.model.pasted import parse_pasted
 from optrack.model.runs import Run
 from optrack.model.selection import Selection
 from optrack.model.variant import Variant
-from optrack.runner.opening import open_hosts
+from optrack.runner.planning import open_hosts
 from optrack.runner.request import Request
 from optrack.runner.target import Target
 from optrack.workflows.accept import accept

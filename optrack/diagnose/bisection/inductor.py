@@ -11,7 +11,7 @@ from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.variant import Variant
 from optrack.runner.host import Cache
-from optrack.runner.opening import open_hosts
+from optrack.runner.planning import open_hosts
 
 _NO_LIMIT = 10**9
 _CALL = re.compile(r"^CompilerBisector call (\d+): (.*)$", re.MULTILINE)

@@ -12,10 +12,10 @@ from optrack.model.results import PASSING, Result
 from optrack.model.runs import Run
 from optrack.model.stack import stack_changes
 from optrack.runner.detect.stack import Detected
-from optrack.runner.opening import open_hosts
+from optrack.runner.planning import find_cases, open_hosts
 from optrack.runner.replay.host import ReplayHost
 from optrack.runner.request import Request
-from optrack.runner.session import find_cases, session_on
+from optrack.runner.session import session_on
 from optrack.store import interned, results, runs
 from optrack.store.database import Db, open_for_reading
 from optrack.workflows.run import perform, run_plan

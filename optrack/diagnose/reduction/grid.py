@@ -17,7 +17,7 @@ from optrack.model.results import Attempt
 from optrack.model.stack import describe_stack
 from optrack.runner.host import Cache
 from optrack.runner.replay.host import ReplayHost
-from optrack.runner.replay.sources import Source
+from optrack.runner.replay.sources import LaunchToReplay
 from optrack.runner.request import Request
 
 
@@ -33,12 +33,14 @@ class LaunchSide(ReplayHost):
         self.title = f"{describe_stack(self.found.stack)}, from {self.route.stage}"
         self.title += f" under {variant.describe()}" * bool(variant.env) + ", with the good run's kernel" * other_kernel
 
-    def part(self, grid: Sequence[int], after: Mapping[str, bytes]) -> Source:
+    def part(self, grid: Sequence[int], after: Mapping[str, bytes]) -> LaunchToReplay:
         launch, contents = self.whole.launch, {**self.whole.read(), **after}
         hashes = {**launch.contents, **{key: memory_hash(content) for key, content in after.items()}}
-        return Source(launch._replace(grid=list(grid), contents=hashes), self.whole.origin, lambda *keys: contents)
+        return LaunchToReplay(
+            launch._replace(grid=list(grid), contents=hashes), self.whole.origin, lambda *keys: contents
+        )
 
-    def replay(self, source: Source, **more: Any) -> Attempt:
+    def replay(self, source: LaunchToReplay, **more: Any) -> Attempt:
         self.sources = {source.launch.case: source}
         return self.attempt(0, Cache("reduce"), {"case": source.launch.case, **more}, self.request.timeout).attempt
 
@@ -53,7 +55,7 @@ class GridSearch:
     folder: Path
     clock: Clock
     progress: Progress
-    _best: Source = field(init=False)
+    _best: LaunchToReplay = field(init=False)
     _tries: int = 0
     _unknown: bool = False
 

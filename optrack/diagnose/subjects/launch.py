@@ -28,7 +28,7 @@ from optrack.runner.commands import run_supervised
 from optrack.runner.host import Cache
 from optrack.runner.replay import sources
 from optrack.runner.replay.host import ReplayHost
-from optrack.runner.replay.sources import Source, kernel_of
+from optrack.runner.replay.sources import LaunchToReplay, kernel_of
 from optrack.runner.target import Target, environment, python_of
 from optrack.runner.toolchain import calls_of
 
@@ -74,7 +74,7 @@ def _building(host: ReplayHost, contents: Mapping[str, bytes], attempt: Attempt,
     return [f"{program} {arguments}", f"code=$(ls {outputs} 2>/dev/null | head -1)"]
 
 
-def write_launch(folder: Path, replayer: Replayer, source: Source, stage: str | None) -> Written | None:
+def write_launch(folder: Path, replayer: Replayer, source: LaunchToReplay, stage: str | None) -> Written | None:
     """Writes the launch and its script, and tries that. None, with nothing written, if the launch passes."""
     with replayer.host_for(source, stage) as (host, request):
         source = host.blanked(next(iter(host.sources.values())), request.timeout)
@@ -126,7 +126,7 @@ class LaunchSubject(Subject):
     kind = "launch"
 
     @cached_property
-    def _stored(self) -> Source:
+    def _stored(self) -> LaunchToReplay:
         options = self.run.options
         path = str(options.baseline if options.quick and not self.run.traits.from_stored else options.path)
         found = sources.in_folder(Path(path)) if os.path.isabs(path) else sources.of_run(self.db, path)

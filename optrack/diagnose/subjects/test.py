@@ -24,7 +24,7 @@ from optrack.present.bug_report import Reproducer, other_stack
 from optrack.runner.commands import run_supervised
 from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache
-from optrack.runner.opening import open_hosts
+from optrack.runner.planning import open_hosts
 from optrack.runner.request import Request
 from optrack.runner.target import Target, environment, python_of
 

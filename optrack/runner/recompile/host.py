@@ -15,7 +15,7 @@ from optrack.runner.detect.devices import Device
 from optrack.runner.detect.stack import Detected, ignored_toggles, machine
 from optrack.runner.host import Cache, Executed, Unusable
 from optrack.runner.process import Answer
-from optrack.runner.recompile.sources import Source, Sources, aimed
+from optrack.runner.recompile.sources import KernelsToBuild, KernelToBuild, aimed
 from optrack.runner.recompile.stock import full_name, is_among, sources_of, stages_of, stock_of
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment, variant_of
@@ -32,7 +32,7 @@ class CompilerHost:
             scope, everything = sources_of(target, resources)
             self.tool: Toolchain = choose_toolchain(target, stages_of(everything), self._env)
             everything = aimed(everything, target.arch)
-            self._stock = stock_of(Sources(scope, everything), self.tool.compiler.stage)
+            self._stock = stock_of(KernelsToBuild(scope, everything), self.tool.compiler.stage)
             found = aimed(everything, target.arch, target.only_arch)
             self._sources = {source.case: source for source in reversed(found)}
             self._arch = target.architecture
@@ -45,7 +45,7 @@ class CompilerHost:
             self._resources = resources.pop_all()
         self.name, self.slots = self.found.stack["host"] or "this host", jobs or len(os.sched_getaffinity(0))
 
-    def _detect(self, target: Target, found: Sequence[Source]) -> Detected:
+    def _detect(self, target: Target, found: Sequence[KernelToBuild]) -> Detected:
         compiler, variant = self.tool.compiler, variant_of(target, self._env)
         device = Device(self._stock.device, self._arch or ", ".join(sorted(self._stock.by_arch)) or "unknown")
         warnings = ignored_toggles(target, variant)
@@ -69,7 +69,7 @@ class CompilerHost:
         names = [name for name in asked if not is_among(name, others) or is_among(name, cases)] or asked
         return Answer(fields={"cases": cases, "excluded": [], "scope": scope, "names": names})
 
-    def _attempt(self, source: Source, timeout: float) -> Attempt:
+    def _attempt(self, source: KernelToBuild, timeout: float) -> Attempt:
         kernel, compiler = source.kernel, self.tool.compiler
 
         def unbuilt(outcome: Outcome, why: str) -> Attempt:

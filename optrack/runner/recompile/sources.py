@@ -20,7 +20,7 @@ from optrack.runner.folders import files_under
 MOST_FILE_BYTES = 64 << 20
 
 
-class Source(NamedTuple):
+class KernelToBuild(NamedTuple):
     case: Case
     kernel: Kernel
     #: For messages: its file, or the run that holds it.
@@ -36,10 +36,10 @@ class Source(NamedTuple):
         return not (self.flaw or self.passed_over)
 
 
-class Sources(NamedTuple):
+class KernelsToBuild(NamedTuple):
     #: What tells this set of kernels from another, so that each has a baseline of its own.
     scope: tuple[str, ...]
-    found: list[Source]
+    found: list[KernelToBuild]
 
 
 def scope_of(run: Run) -> tuple[str, ...]:
@@ -47,7 +47,7 @@ def scope_of(run: Run) -> tuple[str, ...]:
     return tuple(name for name in run.selection.patterns if run.traits.subject == "kernel" and name.startswith("from "))
 
 
-def aimed(found: Sequence[Source], arch: str | None, only_arch: str | None = None) -> list[Source]:
+def aimed(found: Sequence[KernelToBuild], arch: str | None, only_arch: str | None = None) -> list[KernelToBuild]:
     """Every kernel for `arch`, or else those that state `only_arch`. Of two with one id, the first counts."""
     if arch:
         own_first = sorted(found, key=lambda source: source.kernel.build.arch != arch)
@@ -88,7 +88,7 @@ def _metadata(file: Path) -> Mapping[str, Any]:
     return metadata
 
 
-def _source(file: Path, origin: str) -> Source:
+def _source(file: Path, origin: str) -> KernelToBuild:
     stage, name, module = file.suffix[1:], printable(file.stem), b""
     compiler = COMPILERS[stage]
     try:
@@ -99,15 +99,15 @@ def _source(file: Path, origin: str) -> Source:
     except (OSError, ValueError) as error:
         # By its place too, so that every such file is named and counted.
         kernel = Kernel(name, stage, digest(os.fsencode(origin) + module))
-        return Source(kernel.case, kernel, origin, lambda: None, str(error))
+        return KernelToBuild(kernel.case, kernel, origin, lambda: None, str(error))
     kernel = Kernel(name, stage, stage_hash(stage, module), build)
-    return Source(kernel.case, kernel, origin, partial(_module, file, compiler))
+    return KernelToBuild(kernel.case, kernel, origin, partial(_module, file, compiler))
 
 
-def in_folder(path: Path) -> Sources:
+def in_folder(path: Path) -> KernelsToBuild:
     """`path` may also be one file."""
     root, files = (path, files_under(path, "kernels")) if path.is_dir() else (path.parent, iter([path]))
     found = [_source(file, str(file.relative_to(root))) for file in files if file.suffix[1:] in COMPILERS]
     if not found:
         raise InputError(f"{path} holds no kernel: there is no {' or '.join(f'.{s}' for s in COMPILERS)} file in it.")
-    return Sources((f"from {printable(path.name)}",), found)
+    return KernelsToBuild((f"from {printable(path.name)}",), found)

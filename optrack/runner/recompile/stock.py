@@ -12,7 +12,7 @@ from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.selection import Selection
 from optrack.model.text import listing, plural
 from optrack.runner.recompile import stored
-from optrack.runner.recompile.sources import Source, Sources, aimed, in_folder
+from optrack.runner.recompile.sources import KernelsToBuild, KernelToBuild, aimed, in_folder
 from optrack.runner.target import Target, environment
 from optrack.runner.toolchain import choose_toolchain
 from optrack.store.database import open_for_reading
@@ -27,19 +27,19 @@ class Stock(NamedTuple):
     common: list[str]
 
 
-def sources_of(target: Target, resources: ExitStack) -> Sources:
+def sources_of(target: Target, resources: ExitStack) -> KernelsToBuild:
     if os.path.isabs(path := str(target.path)):
         return in_folder(Path(path))
     return stored.of_run(resources.enter_context(open_for_reading(Path(str(target.database)))), path)
 
 
-def stages_of(found: Sequence[Source]) -> set[str]:
+def stages_of(found: Sequence[KernelToBuild]) -> set[str]:
     """A stray file that is no kernel has no say in whose compiler is needed."""
     sound = {source.kernel.stage for source in found if source.buildable}
     return sound or {source.kernel.stage for source in found}
 
 
-def stock_of(sources: Sources, stage: str) -> Stock:
+def stock_of(sources: KernelsToBuild, stage: str) -> Stock:
     """`stage` is what the chosen compiler reads."""
     stock, lacking = Stock(sources.scope, backend_building(stage).device, {}, []), []
     for source in sources.found:

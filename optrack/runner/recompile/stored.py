@@ -11,7 +11,7 @@ from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel
 from optrack.model.runs import Run
-from optrack.runner.recompile.sources import Source, Sources, aimed, in_folder, scope_of
+from optrack.runner.recompile.sources import KernelsToBuild, KernelToBuild, aimed, in_folder, scope_of
 from optrack.store import interned, kernels, runs
 from optrack.store.database import Db
 
@@ -24,19 +24,19 @@ def lineage(run: Run, by_uid: Mapping[str, Run]) -> list[Run]:
     return list(found.values())
 
 
-def _built(db: Db, run: Run) -> list[Source]:
+def _built(db: Db, run: Run) -> list[KernelToBuild]:
     built = (Kernel(*kernel[:4]) for kernel in kernels.of_each_architecture(db, run.id))
-    return [Source(each.case, each, run.title, partial(interned.text, db, each.input_hash)) for each in built]
+    return [KernelToBuild(each.case, each, run.title, partial(interned.text, db, each.input_hash)) for each in built]
 
 
-def _folder_of(run: Run) -> Sources | None:
+def _folder_of(run: Run) -> KernelsToBuild | None:
     if run.traits.subject == "kernel" and (path := Path(str(run.options.path))).is_absolute():
         with suppress(InputError):
             return in_folder(path)
     return None
 
 
-def _elsewhere(db: Db, line: Sequence[Run], listed: Sequence[Run]) -> Iterator[list[Source]]:
+def _elsewhere(db: Db, line: Sequence[Run], listed: Sequence[Run]) -> Iterator[list[KernelToBuild]]:
     """The nearest first. A kernel's id holds its hash, so it is the same kernel wherever it turns up."""
     yield from (_built(db, run) for run in line[1:])
     if folder := _folder_of(line[-1]):
@@ -44,24 +44,24 @@ def _elsewhere(db: Db, line: Sequence[Run], listed: Sequence[Run]) -> Iterator[l
     yield from (_built(db, run) for run in reversed(listed) if scope_of(run) == scope_of(line[0]) and run not in line)
 
 
-def _lost(case: Case, run: Run, stage: str) -> Source:
+def _lost(case: Case, run: Run, stage: str) -> KernelToBuild:
     why = "it is neither in this database nor in the folder that it came from"
-    return Source(case, Kernel(case, stage, 0), run.title, lambda: None, passed_over=why)
+    return KernelToBuild(case, Kernel(case, stage, 0), run.title, lambda: None, passed_over=why)
 
 
-def _built_for(line: Sequence[Run], built: Sequence[Source]) -> str | None:
+def _built_for(line: Sequence[Run], built: Sequence[KernelToBuild]) -> str | None:
     """None leaves each kernel its own. An earlier release built for several architectures in one run."""
     chosen = next(filter(None, (run.options.architecture for run in line)), None)
     stated = {source.kernel.build.arch for source in built}
     return chosen or (stated.pop() if len(stated) == 1 and ", " not in str(line[0].stack["device_name"]) else None)
 
 
-def _all_of(db: Db, line: Sequence[Run], listed: Sequence[Run]) -> Sources:
+def _all_of(db: Db, line: Sequence[Run], listed: Sequence[Run]) -> KernelsToBuild:
     """What the first of these runs found, whether or not its shard or its budget got to it."""
     run, found = line[0], _built(db, line[0])
     if run.traits.subject == "kernel" and (missing := set(runs.found(db, run.id)) - {source.case for source in found}):
         stage = next(stage for stage in COMPILERS if backend_building(stage).device == run.stack["device"])
-        others: list[Source] = []
+        others: list[KernelToBuild] = []
         for sources in _elsewhere(db, line, listed):
             others += (source for source in sources if source.case in missing)
             if not (missing := missing - {source.case for source in sources}):
@@ -70,10 +70,10 @@ def _all_of(db: Db, line: Sequence[Run], listed: Sequence[Run]) -> Sources:
         others = [each if each.kernel.stage == stage else each._replace(passed_over=foreign) for each in others]
         found += aimed(others, _built_for(line, found))
         found += (_lost(case, run, stage) for case in missing)
-    return Sources(scope_of(run) or (f"from {run.selection.describe()}",), found)
+    return KernelsToBuild(scope_of(run) or (f"from {run.selection.describe()}",), found)
 
 
-def of_run(db: Db, uid: str) -> Sources:
+def of_run(db: Db, uid: str) -> KernelsToBuild:
     listed = runs.listed(db, with_bisect_steps=True)
     by_uid = {run.uid: run for run in listed}
     if (run := by_uid.get(uid)) is None:
@@ -88,10 +88,10 @@ def of_run(db: Db, uid: str) -> Sources:
         scope, found = source
         for each in reversed(narrowed):
             found = aimed(found, each.options.arch, each.options.only_arch)
-        return Sources(scope, [*_built(db, run), *found])
+        return KernelsToBuild(scope, [*_built(db, run), *found])
     scope, found = _all_of(db, line, listed)
     if not found:
         raise InputError(
             f"{run.title} has no kernel to recompile. Only runs on an Intel or NVIDIA GPU, and recompiles, record them."
         )
-    return Sources(scope, found)
+    return KernelsToBuild(scope, found)

@@ -11,7 +11,7 @@ from optrack.model.launches import METADATA, Launch
 from optrack.model.results import Attempt
 from optrack.runner.host import Cache, Unusable
 from optrack.runner.replay.build_process import BuildProcess
-from optrack.runner.replay.sources import Source, kernel_of
+from optrack.runner.replay.sources import LaunchToReplay, kernel_of
 from optrack.runner.scratch import Scratch
 from optrack.runner.toolchain import Toolchain
 
@@ -60,7 +60,7 @@ class Builder:
                 self._built[cache.name, kernel] = self._run(kernel, contents[stage], timeout)
             return self._built[cache.name, kernel]
 
-    def build_ahead(self, launches: Iterable[Source], cache: Cache, timeout: float) -> None:
+    def build_ahead(self, launches: Iterable[LaunchToReplay], cache: Cache, timeout: float) -> None:
         """An error is dropped here, since it comes up again at the launch's turn."""
         keys = self._toolchain.stage, METADATA
         for stored in {self._key(each.launch): each for each in launches}.values():

@@ -25,7 +25,7 @@ from optrack.runner.process import Answer
 from optrack.runner.replay import sources
 from optrack.runner.replay.builder import Builder
 from optrack.runner.replay.route import OPENCL_STAGE, Route, device_for, route_for
-from optrack.runner.replay.sources import Source
+from optrack.runner.replay.sources import LaunchToReplay
 from optrack.runner.target import Target
 from optrack.store.database import open_for_reading
 
@@ -129,7 +129,7 @@ class ReplayHost(LocalHost):
         attempt = replace(done.attempt, artifacts=made.artifacts, kernels=made.kernels)
         return done._replace(attempt=self._timed(attempt, launch, contents) if self._target.timed else attempt)
 
-    def blanked(self, source: Source, timeout: float) -> Source:
+    def blanked(self, source: LaunchToReplay, timeout: float) -> LaunchToReplay:
         """Without the memory that is none of its business, which older recordings and other people's folders hold."""
         launch, contents, cache = source.launch, source.read(), Cache("ticket")
         built = self._build(launch, contents, cache, timeout)
@@ -142,7 +142,7 @@ class ReplayHost(LocalHost):
         if len(memory) != 2 * launch.buffers:
             raise Unusable(f"The unused memory of {source.origin} could not be blanked.")
         hashes = {**launch.contents, **{key: memory_hash(content) for key, content in memory.items()}}
-        return Source(launch._replace(contents=hashes), source.origin, lambda *keys: {**contents, **memory})
+        return LaunchToReplay(launch._replace(contents=hashes), source.origin, lambda *keys: {**contents, **memory})
 
     def _kernel_of(self, launch: Launch, contents: Mapping[str, bytes]) -> Kernel:
         """Where no compiler that optrack called has described it."""

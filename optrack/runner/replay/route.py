@@ -10,7 +10,7 @@ from optrack.model.launches import OPENCL
 from optrack.model.stack import LAYER_OF, full_stack
 from optrack.model.text import listing
 from optrack.runner.detect.stack import Detected
-from optrack.runner.replay.sources import Source
+from optrack.runner.replay.sources import LaunchToReplay
 from optrack.runner.target import Target
 from optrack.runner.toolchain import Toolchain, choose_toolchain
 
@@ -36,7 +36,7 @@ def as_replay(target: Target, on_gpu: bool) -> Target:
     return target if on_gpu else replace(target, device=OPENCL)
 
 
-def device_for(target: Target, sources: Collection[Source]) -> str:
+def device_for(target: Target, sources: Collection[LaunchToReplay]) -> str:
     """`auto` is the kind of GPU that the launches were made for."""
     if target.device == "cpu":
         raise InputError(f"A launch is replayed on a GPU, or with --device {OPENCL}, which can be a CPU.")
@@ -48,7 +48,7 @@ def device_for(target: Target, sources: Collection[Source]) -> str:
     return kinds.pop()
 
 
-def _stage(target: Target, found: Detected, sources: Collection[Source]) -> str:
+def _stage(target: Target, found: Detected, sources: Collection[LaunchToReplay]) -> str:
     device = found.device
     own = OPENCL_STAGE if device.kind == OPENCL else device.backend.compiler and device.backend.compiler.stage
     if not own:
@@ -65,7 +65,7 @@ def _stage(target: Target, found: Detected, sources: Collection[Source]) -> str:
     return stage
 
 
-def route_for(target: Target, found: Detected, env: Mapping[str, str], sources: Collection[Source]) -> Route:
+def route_for(target: Target, found: Detected, env: Mapping[str, str], sources: Collection[LaunchToReplay]) -> Route:
     stage, backend = _stage(target, found, sources), found.device.backend
     named = target.tool or (target.stack.tool if stage in COMPILERS and backend.is_gpu else None)
     if named and not (stage in COMPILERS and backend.is_gpu):

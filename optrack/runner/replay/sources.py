@@ -22,7 +22,7 @@ from optrack.store.database import Db
 _MOST_NAMED = 5
 
 
-class Source(NamedTuple):
+class LaunchToReplay(NamedTuple):
     launch: Launch
     #: For messages: its folder, or its id.
     origin: str
@@ -31,10 +31,10 @@ class Source(NamedTuple):
     read: Callable[..., Mapping[str, bytes]]
 
 
-class Sources(NamedTuple):
+class LaunchesToReplay(NamedTuple):
     #: What tells this recording from another, so that each has a baseline of its own.
     scope: str
-    by_case: dict[Case, Source]
+    by_case: dict[Case, LaunchToReplay]
 
 
 def kernel_of(launch: Launch, contents: Mapping[str, bytes], stage: str) -> Kernel:
@@ -54,7 +54,7 @@ def stored_contents(db: Db, launch: Launch, *keys: str) -> dict[str, bytes]:
     return {key: found[content_hash] for key, content_hash in wanted.items()}
 
 
-def of_run(db: Db, uid: str) -> Sources:
+def of_run(db: Db, uid: str) -> LaunchesToReplay:
     run = runs.by_uid(db, uid)
     if run is None:
         raise InputError("The run whose launches were replayed is not in this database. Name another with --replay.")
@@ -67,8 +67,10 @@ def of_run(db: Db, uid: str) -> Sources:
     missing = set(launches.missing_contents(db, run.id))
     if broken := [case for case, launch in found.items() if not missing.isdisjoint(launch.contents.values())]:
         raise InputError(f"The recording of {run.title} is incomplete: parts of {listing(broken)} are not stored.")
-    by_case = {case: Source(launch, case, partial(stored_contents, db, launch)) for case, launch in found.items()}
-    return Sources(f"from the recording {uid[:12]}", by_case)
+    by_case = {
+        case: LaunchToReplay(launch, case, partial(stored_contents, db, launch)) for case, launch in found.items()
+    }
+    return LaunchesToReplay(f"from the recording {uid[:12]}", by_case)
 
 
 def _read_again(folder: Path, launch: Launch, *keys: str) -> Mapping[str, bytes]:
@@ -78,7 +80,7 @@ def _read_again(folder: Path, launch: Launch, *keys: str) -> Mapping[str, bytes]
     return contents
 
 
-def in_folder(path: Path) -> Sources:
+def in_folder(path: Path) -> LaunchesToReplay:
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. --replay takes the folder that holds {launch_folder.DESCRIPTION}.")
     found, tags, flaws = {}, {}, []
@@ -99,7 +101,7 @@ def in_folder(path: Path) -> Sources:
         raise InputError(f"{path} holds no launch: there is no {launch_folder.DESCRIPTION} in it.")
     apart = told_apart(list(found.values()), lambda launch: tags[id(launch)])
     by_case = {
-        launch.case: Source(launch, f"the launch in {folder}", partial(_read_again, folder, as_read))
+        launch.case: LaunchToReplay(launch, f"the launch in {folder}", partial(_read_again, folder, as_read))
         for (folder, as_read), launch in zip(found.items(), apart, strict=True)
     }
-    return Sources(f"from {printable(path.name)}", by_case)
+    return LaunchesToReplay(f"from {printable(path.name)}", by_case)
