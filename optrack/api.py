@@ -379,7 +379,7 @@ class Database:
 
         run = self.get_run(run)
         good_run = None if good is None else self.get_run(good, beside=run)
-        evidence = gather(self.store, run, history.stored_case(self.store, case), good_run)
+        evidence = gather(self.store, run, history.stored_case(self.store, case, run), good_run)
         return write_bundle(subject_of(self.store, evidence, self.settings), Path(folder), progress)
 
     def reduce(
@@ -401,14 +401,14 @@ class Database:
     ) -> Reduction:
         """Shrinks a kernel that does not build, or a launch with wrong values. `budget` is seconds, or as "10m"."""
         from optrack.compare.evidence import gather
-        from optrack.diagnose.reduction.reduce import Asked, case_named, reduce_case
+        from optrack.diagnose.reduction.reduce import Asked, reduce_case
         from optrack.diagnose.subjects import subject_of
 
         seconds = parse_duration(budget) if isinstance(budget, str) else budget
         asked = Asked(seconds, tool, arch, python, llir, llvm_reduce, good_tool, good_device)
         run = self.get_run(run)
         good_run = None if good is None else self.get_run(good, beside=run)
-        evidence = gather(self.store, run, case_named(self.store, run, case), good_run)
+        evidence = gather(self.store, run, history.stored_case(self.store, case, run), good_run)
         return reduce_case(subject_of(self.store, evidence, self.settings), Path(folder), asked, progress)
 
     # Baselines and known issues

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from optrack.backends.vendors import COMPILERS, backend_building
-from optrack.compare.history import stored_case
 from optrack.diagnose.launch_pairs import LaunchPair
 from optrack.diagnose.llvm import Triton
 from optrack.diagnose.origins import Earlier, earlier_stages
@@ -14,10 +13,8 @@ from optrack.diagnose.reduction.grid import GridSearch, LaunchSide
 from optrack.diagnose.reduction.ir import BuildSide, IrSearch, error_of
 from optrack.diagnose.replayer import Replayer
 from optrack.diagnose.subjects.base import Subject
-from optrack.model.cases import Case
 from optrack.model.errors import InputError, NoVerdict, OptrackError
-from optrack.model.kernels import KERNEL_PREFIX, Kernel
-from optrack.model.launches import LAUNCH_PREFIX
+from optrack.model.kernels import Kernel
 from optrack.model.progress import Progress
 from optrack.model.reduction import DEFAULT_BUDGET, Clock, Reduction, reduction_sentence
 from optrack.model.results import WRONG_VALUES
@@ -28,8 +25,7 @@ from optrack.runner.folders import require_empty
 from optrack.runner.host import LocalHost
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment
-from optrack.store import interned, results
-from optrack.store.database import Db
+from optrack.store import interned
 
 
 @dataclass(frozen=True)
@@ -172,13 +168,6 @@ class _Reducing:
         bad = self.resources.enter_context(closing(LaunchSide(request)))
         good = self._good_launch_side(wrong.pair, bad)
         return GridSearch(bad, good, subject.replayer, self._folder, self._clock, self._progress).run()
-
-
-def case_named(db: Db, run: Run, name: str) -> Case:
-    """A kernel's bare name stands for its one failing case in this run, whatever other runs hold."""
-    prefixes = (f"{KERNEL_PREFIX}{name}@", f"{LAUNCH_PREFIX}{name}@")
-    fitting = [each.case for each in results.of_run(db, run.id) if each.bad and each.case.startswith(prefixes)]
-    return fitting[0] if len(fitting) == 1 else stored_case(db, name)
 
 
 def reduce_case(subject: Subject, folder: Path, asked: Asked, progress: Progress) -> Reduction:
