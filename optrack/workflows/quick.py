@@ -143,11 +143,20 @@ def _sort_out(
 
 
 def _store_unexplained(session: Session, base: Run, failed: Mapping[Result, Sequence[Case]]) -> None:
-    """A failed launch becomes a result of the check, unless a case that made it has newly gone wrong."""
+    """A failed launch becomes a result of the check, unless the verdict on a case that made it accounts for that."""
     db, cases = session.db, {case for makers in failed.values() for case in makers}
-    passed = {result.case for result in results.of_cases(db, base.id, cases) if result.clean_pass}
-    broken = {result.case for result in results.of_cases(db, session.run.id, passed) if result.bad}
-    for result in (result for result, makers in failed.items() if broken.isdisjoint(makers)):
+    then, now = ({each.case: each for each in results.of_cases(db, run.id, cases)} for run in (base, session.run))
+
+    def explains(case: Case, launch: Result) -> bool:
+        before, after = then.get(case), now.get(case)
+        if before is None or after is None:
+            return False
+        if launch.kind in WRONG_VALUES:
+            # Either the case has turned wrong, or it was recorded wrong and has been fixed.
+            return (before.clean_pass and after.bad) or (before.kind in WRONG_VALUES and after.clean_pass)
+        return before.clean_pass and after.bad and after.kind not in WRONG_VALUES
+
+    for result in (result for result, makers in failed.items() if not any(explains(case, result) for case in makers)):
         detail = interned.detail(db, result)
         attempt = Attempt(
             result.case,
