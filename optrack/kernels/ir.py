@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Literal
@@ -15,7 +16,6 @@ from optrack.backends.interface import Disassembler
 from optrack.backends.pipeline import PIPELINE
 from optrack.backends.tools import run_tool
 from optrack.kernels.hashing import normalize
-from optrack.kernels.renumbering import rewired_lines, unnumbered
 from optrack.model.results import Artifact
 from optrack.model.text import hex_digest
 
@@ -24,6 +24,9 @@ Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, i
 _EXACT_DIFF_LINES = 3_000
 #: Setting a rewired line aside can pair its neighbours anew, and they are checked again this often.
 _ALIGNMENTS = 4
+_MLIR_OR_LLVM = r"([%!#]|\^bb|^(?=\d+:))(?:\d+\b)|(%[A-Za-z][\w.]*?)(?:_\d+)+\b"
+_NEW_SCOPE = re.compile(r"^\s*(define|tt\.func|def|\.visible|\.func)\b|\bscf\.(for|while)\b|\^bb\d+\(")
+_ASSIGNED = re.compile(r"(:\d+)? = ")
 
 
 def _run_on(content: bytes, command: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
@@ -70,13 +73,41 @@ def readable(artifact: Artifact, tool_folders: Sequence[str] = ()) -> str | None
     return f"({len(artifact.content):,} bytes, hash {hex_digest(artifact.hash)}; no installed disassembler reads it)\n"
 
 
+@cache
+def _numbered(stage: str) -> re.Pattern[str]:
+    return re.compile(PIPELINE[stage].numbered or _MLIR_OR_LLVM)
+
+
+def _unnumbered(stage: str, line: str) -> str:
+    """A compiler numbers its values in order, so one new line renumbers the rest."""
+    return _numbered(stage).sub(lambda match: match[match.lastindex or 0], line)
+
+
+def _rewired_lines(stage: str, pairs: Sequence[tuple[str, str]]) -> list[int]:
+    """Of lines that are equal but for their numbers, the positions of those that use another value than before."""
+    if stage == "binary":
+        return []
+    pattern = _numbered(stage)
+    became: dict[str, str] = {}
+    rewired = []
+    for position, (old, new) in enumerate(pairs):
+        if _NEW_SCOPE.search(old):
+            became.clear()
+        for was, now in zip(pattern.finditer(old), pattern.finditer(new), strict=False):
+            if _ASSIGNED.match(old, was.end()):
+                became[was[0]] = now[0]
+            elif became.setdefault(was[0], now[0]) != now[0]:
+                rewired.append(position)
+    return list(dict.fromkeys(rewired))
+
+
 def opcodes(stage: str, before: Sequence[str], after: Sequence[str]) -> list[Opcode]:
     """As difflib's, with lines that differ only by renumbering counted as equal, unless nothing else differs."""
-    old, new = ([unnumbered(stage, line) for line in lines] for lines in (before, after))
+    old, new = ([_unnumbered(stage, line) for line in lines] for lines in (before, after))
     for _ in range(_ALIGNMENTS):
         codes = _opcodes(old, new)
         same = [(i + n, j + n) for tag, i, end, j, _ in codes if tag == "equal" for n in range(end - i)]
-        if not (rewired := rewired_lines(stage, [(before[i], after[j]) for i, j in same])):
+        if not (rewired := _rewired_lines(stage, [(before[i], after[j]) for i, j in same])):
             return _opcodes(before, after) if old == new else codes
         for position in rewired:
             # No line holds a newline, so this one now matches none.

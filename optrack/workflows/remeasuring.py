@@ -8,7 +8,7 @@ from functools import partial
 from optrack.kernels.launch_folder import Flaw
 from optrack.model.cases import Case
 from optrack.model.errors import NoVerdict, OptrackError
-from optrack.model.launches import Recording
+from optrack.model.launches import METADATA, TIMED, Launch, Recording
 from optrack.model.progress import Progress
 from optrack.model.results import Attempt
 from optrack.model.runs import Run, describe_change
@@ -16,12 +16,36 @@ from optrack.model.stack import LAYER_OF, Stack, stack_changes
 from optrack.model.text import plural
 from optrack.model.timings import TimeChange, Timing
 from optrack.model.variant import Variant
+from optrack.runner.detect.stack import Detected
+from optrack.runner.host import Cache, LocalHost
 from optrack.runner.process import WorkerFault
+from optrack.runner.replay.host import details_of, setup_for
 from optrack.runner.replay.sources import stored_contents
-from optrack.runner.replay.stopwatch import Kept, Stopwatch
 from optrack.runner.target import Target
 from optrack.store import launches, timings
 from optrack.store.database import Db
+
+#: A launch of a timed run, with its contents.
+Kept = tuple[Launch, Mapping[str, bytes]]
+
+
+def _details(launch: Launch, contents: Mapping[str, bytes]) -> dict[str, object]:
+    return details_of(launch, {**contents, METADATA: contents[TIMED[METADATA]]}, contents[TIMED["binary"]])
+
+
+class Stopwatch(LocalHost):
+    """A host that times the binaries that timed runs have kept. It builds nothing."""
+
+    def __init__(self, target: Target, found: Detected | None = None) -> None:
+        """`found` saves looking at the stack again."""
+        super().__init__(replace(target, stage="binary"), 1, found)
+        self._setup = setup_for(self.found.device, "binary")
+
+    def time(self, kept: Kept, rival: Kept | None, timeout: float) -> Attempt:
+        """In turns with the rival, if today's driver loads that."""
+        request = {"case": kept[0].case, "step": "compare", **_details(*kept)}
+        request |= {"rival": _details(*rival)} if rival else {}
+        return self.attempt(0, Cache("stopwatch"), request, timeout).attempt
 
 
 def _runtime_changes(old: Stack, new: Stack) -> list[str]:

@@ -6,6 +6,7 @@ import pytest
 from launches import BAD_DRIVER
 from real import suite, write
 
+from optrack.diagnose.replayer import Replayer
 from optrack.model.crossing import Crossed, judge_crossing
 
 CASE = "test_it.py::test_two"
@@ -36,10 +37,15 @@ def answers(reply):
 
 
 @pytest.mark.tools
-def test_crossing_tells_triton_from_the_compiler_and_settles_the_attribution(optrack, run):
+def test_crossing_says_what_cannot_be_asked_and_tells_triton_from_the_compiler(optrack, run, monkeypatch):
     assert run("--stack", "torch=1") == 0
     assert run("--stack", "torch=2", "--env", "IGC_Fault=decomposed") == 1
     assert "Could be" in optrack("explain", 1, 2, CASE, "--json").json["attribution"]
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("OCL_ICD_VENDORS", "nowhere")
+        reply = optrack("explain", 1, 2, CASE, "--second-opinion", "--json").json
+    assert reply["findings"] == [] and "There is no OpenCL device" in reply["unanswered"][0]
+
     crossed = optrack("explain", 1, 2, CASE, "--cross", "--json").json
     assert answers(crossed) == {"layer": ["compiler"]}
     assert "chunk_f64 is the first of 2 to go wrong" in crossed["findings"][0]["sentence"]
@@ -51,15 +57,23 @@ def test_crossing_tells_triton_from_the_compiler_and_settles_the_attribution(opt
     assert answers(both) == {"layer": ["triton"], "opinion": "triton"}
     assert "wrong with the old one too" in both["findings"][0]["sentence"]
 
+    assert run("--no-record") == 0
+    assert optrack("explain", 4, 2, CASE, "--cross", "--json").json["unanswered"] == [
+        "Side: run 4 holds no launch of this case. --record saves them."
+    ]
+    assert optrack("explain", 1, 4, CASE, "--cross").code == optrack("explain", 1, CASE).code == 2
+
 
 @pytest.mark.tools
-def test_a_diagnosis_goes_from_a_test_to_its_launch_pass_side_and_workaround(optrack, run):
+def test_a_diagnosis_goes_from_a_test_to_its_launch_pass_side_and_workaround(optrack, run, monkeypatch):
+    searches, first_wrong = [], Replayer.first_wrong
+    monkeypatch.setattr(Replayer, "first_wrong", lambda *given: searches.append(given) or first_wrong(*given))
     write("optrack.toml", '[stacks.new]\nenv = { FAULT = "decomposed" }\n')
     check = ("check", *suite(SUITE), "-j", 1, "--record", "--confirm", 1)
     assert optrack(*check, "--accept", "--stack", "igc=1").code == 0
     night = optrack(*check, "--on", "new", "--stack", "igc=2", "--diagnose", "--json")
     (diagnosis,) = night.json["diagnoses"]
-    assert (night.code, diagnosis["unanswered"]) == (1, [])
+    assert (night.code, diagnosis["unanswered"], len(searches)) == (1, [], 1)
     assert answers(diagnosis) == {
         "pass": "DivRemPairsPass",
         "layer": ["compiler", "runtime"],
@@ -73,18 +87,6 @@ def test_a_diagnosis_goes_from_a_test_to_its_launch_pass_side_and_workaround(opt
 
     # The run under the workaround is the most like it, but says nothing of what broke it.
     assert optrack("bundle", CASE, "-o", "again", "--json").json["good"] == 1
-
-
-@pytest.mark.tools
-def test_what_cannot_be_asked_is_said(optrack, run, monkeypatch):
-    assert (run("--no-record"), run(), run("--env", "IGC_Fault=decomposed")) == (0, 0, 1)
-    assert optrack("explain", 1, 3, CASE, "--cross", "--json").json["unanswered"] == [
-        "Side: run 1 holds no launch of this case. --record saves them."
-    ]
-    monkeypatch.setenv("OCL_ICD_VENDORS", "nowhere")
-    reply = optrack("explain", 2, 3, CASE, "--second-opinion", "--json").json
-    assert reply["findings"] == [] and "There is no OpenCL device" in reply["unanswered"][0]
-    assert optrack("explain", 1, 2, CASE, "--cross").code == optrack("explain", 1, CASE).code == 2
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ from real import write
 from optrack import Database
 from optrack.runner.host import Cache
 from optrack.runner.replay.host import ReplayHost
-from optrack.runner.replay.stopwatch import Stopwatch
 from optrack.runner.target import Target
+from optrack.workflows.remeasuring import Stopwatch
 
 pytestmark = pytest.mark.tools
 

@@ -15,6 +15,7 @@ from optrack.model.progress import Progress
 from optrack.model.reduction import Clock, OutOfTime, Reduction, Stop
 from optrack.model.results import Attempt
 from optrack.model.stack import describe_stack
+from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache
 from optrack.runner.replay.host import ReplayHost
 from optrack.runner.replay.sources import LaunchToReplay
@@ -24,9 +25,9 @@ from optrack.runner.request import Request
 class LaunchSide(ReplayHost):
     """One launch's kernel on one device, which can be given other grids."""
 
-    def __init__(self, request: Request, other_kernel: bool = False) -> None:
-        """`request` replays that launch alone."""
-        super().__init__(request.target, 1)
+    def __init__(self, request: Request, other_kernel: bool = False, found: Detected | None = None) -> None:
+        """`request` replays that launch alone. `found` saves looking at the stack again."""
+        super().__init__(request.target, 1, found)
         self.request, self._setup = request, {**self._setup, "engine": "regrid"}
         (self.whole,) = self.sources.values()
         variant = self.found.variant

@@ -165,7 +165,7 @@ class _Reducing:
         if (wrong := subject.wrong_launch()) is None or wrong.attempt.kind != "mismatch":
             raise NoVerdict(f"No recorded launch of {subject.result.case} gives wrong values when it is replayed here.")
         request = self.resources.enter_context(subject.replayer.request_for(wrong.pair.bad, wrong.pair.stage))
-        bad = self.resources.enter_context(closing(LaunchSide(request)))
+        bad = self.resources.enter_context(closing(LaunchSide(request, found=subject.replayer.found)))
         good = self._good_launch_side(wrong.pair, bad)
         return GridSearch(bad, good, subject.replayer, self._folder, self._clock, self._progress).run()
 
