@@ -111,7 +111,8 @@ class _Acceptor:
         found = [seen.result for seen in (*wrong.values(), *map(absent, gone))]
         waived = {r.case for r in found if self._was_covered(r, run, when, r.case in self._waived[lane])}
         # Stacks that were not checked side by side used to share their baselines.
-        held = self._failing[lane], self._failing[(*lane[:2], run.lane)]
+        shared = (*lane[:2], run.lane)
+        held = self._failing[lane], self._failing[shared]
         act = Acceptance(
             logged,
             loosened=frozenset(c for c in wrong if any(c not in each or breach(each[c], wrong[c]) for each in held)),

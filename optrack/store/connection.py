@@ -47,10 +47,7 @@ class Db:
     def _guard(self) -> Iterator[None]:
         with self._lock, explained(self.path):
             if self._closed:
-                raise OptrackError(
-                    f"The database {self.path} has been closed. A Review reads it as it goes, so use the Review"
-                    " before `close`, `prune` or the end of the `with` block, or call `compare` again."
-                )
+                raise OptrackError(f"The database {self.path} has been closed.")
             yield
 
     def rows(self, sql: str, parameters: Parameters = ()) -> list[Any]:

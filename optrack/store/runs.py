@@ -136,10 +136,6 @@ def _run_from(row: Sequence[Any]) -> Run:
     )
 
 
-def newest_id(db: Db) -> int:
-    return int(db.value("SELECT max(id) FROM runs") or 0)
-
-
 def listed(db: Db, with_bisect_steps: bool = False) -> list[Run]:
     """Oldest first."""
     everything = db.remembered("runs", lambda: _select(db, "1"))
