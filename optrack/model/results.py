@@ -37,6 +37,28 @@ class Mismatch(NamedTuple):
         return f"{self.wrong:,} of {self.total:,} wrong{largest}"
 
 
+class Crash(NamedTuple):
+    """What the machine said of a crash, a hang or a lost device. Each text is empty where there is none."""
+
+    host: str
+    python_stack: str
+    backtrace: str
+    why_no_backtrace: str
+    #: The kernel log's lines about GPUs.
+    kernel_log: str
+    why_no_kernel_log: str
+
+    def describe_backtrace(self) -> str:
+        return self.backtrace or f"There is none, because {self.why_no_backtrace}."
+
+    def describe_kernel_log(self) -> str:
+        if self.why_no_kernel_log:
+            return f"It cannot be read on {self.host} ({self.why_no_kernel_log})."
+        if self.kernel_log:
+            return f"The GPU's lines on {self.host} while this case ran.\n{self.kernel_log}"
+        return f"It has no line about a GPU on {self.host} while this case ran."
+
+
 class Inputs(NamedTuple):
     hash: int
     description: str
@@ -86,6 +108,7 @@ class Attempt:
     recording: Recording | None = None
     #: None unless it is a launch that was timed.
     timing: Timing | None = None
+    crash: Crash | None = None
 
 
 class Result(NamedTuple):
@@ -135,6 +158,7 @@ class Detail:
     mismatch: Mismatch | None = None
     elements: Mapping[str, Any] | None = None
     log_hash: int | None = None
+    crash: Crash | None = None
 
 
 def derive(attempts: Sequence[tuple[Role, Result]]) -> Result:

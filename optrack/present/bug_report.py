@@ -131,7 +131,7 @@ def _failure(db: Db, evidence: Evidence, kind: str) -> Iterator[str]:
         yield inline("; ".join(elements.describe(record)) + ". " + (elements.blame(record) or ""))
         yield fenced("\n".join([*elements.examples(record), "", *elements.draw(record)]))
     if kind != "kernel":
-        yield from machine_sections(run, interned.log(db, result))
+        yield from machine_sections(run, interned.detail(db, result).crash, interned.log(db, result))
     yield "## How often"
     yield f"{evidence.bad_attempts:,} of {evidence.attempts:,} recorded attempts on this stack failed."
     if result.order_dependent:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from optrack.model.machine import said_in
+from optrack.model.results import Crash
 from optrack.model.runs import Run
 from optrack.model.text import clipped, listing
 from optrack.present.markdown_syntax import fenced, inline
@@ -29,17 +29,19 @@ def _machines(run: Run) -> Iterator[str]:
         yield from (inline(f"On {listing(names)}:"), fenced(described))
 
 
-def machine_sections(run: Run, log: str) -> Iterator[str]:
+def machine_sections(run: Run, crash: Crash | None, log: str) -> Iterator[str]:
     """Blocks of Markdown. `log` is the case's stored log."""
     yield "## Machine"
     yield from _machines(run)
-    said = said_in(log)
-    if said.kernel_log:
+    if crash:
+        parts = {
+            "Kernel log": crash.describe_kernel_log(),
+            "Python stack": crash.python_stack or "There is none from a signal; any traceback is in log.txt.",
+            "Native backtrace": crash.describe_backtrace(),
+        }
         yield "## What the machine said"
-        python = said.python or "There is none from a signal; any traceback is in log.txt."
-        for title, text in (
-            ("Kernel log", said.kernel_log),
-            ("Python stack", python),
-            ("Native backtrace", said.native),
-        ):
+        for title, text in parts.items():
             yield from (f"{title}:", fenced(clipped(text, _MOST_CHARACTERS)))
+    elif "\nKernel log: " in f"\n{log}":
+        # Earlier releases kept all three only at the end of the log.
+        yield from ("## What the machine said", fenced(log[-3 * _MOST_CHARACTERS :]))

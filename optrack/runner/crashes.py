@@ -19,12 +19,15 @@ from platformdirs import user_cache_path
 
 from optrack.backends.tools import output_of, run_tool, written_whole
 from optrack.backends.vendors import BACKENDS
-from optrack.model.machine import KERNEL_LOG_HEADING, NATIVE_HEADING, said_in
-from optrack.model.results import Attempt
+from optrack.model.results import Attempt, Crash
 from optrack.model.secrets import mask, secrets_in
 from optrack.model.text import clipped, digest, first_line, hex_digest
 from optrack.runner.process import Answer
 
+_NATIVE_HEADING = "Native backtrace:"
+_BACKTRACE = rf"(?m)^{_NATIVE_HEADING}\n((?:.*\[0x[0-9a-f]+\]\n)+)"
+#: As faulthandler writes them, with one block for each thread.
+_PYTHON_STACK = r"(?m)(?:(?:Current thread|Thread|Stack) .*most recent call first\):\n(?:  .*\n)*\n?)+"
 _SOURCE = r"""
 #include <execinfo.h>
 #include <fcntl.h>
@@ -81,7 +84,7 @@ void install(int is_program) {
     for (unsigned i = 0; i < sizeof FATAL / sizeof *FATAL; i++) handle(FATAL[i], die);
     handle(SIGUSR1, is_program ? die : show);
 }
-""".replace("HEADING", NATIVE_HEADING)
+""".replace("HEADING", _NATIVE_HEADING)
 
 
 @cache
@@ -120,24 +123,24 @@ def kernel_clock() -> float:
     return time.clock_gettime(time.CLOCK_MONOTONIC_RAW)
 
 
-def _kernel_log(since: float, env: Mapping[str, str]) -> str:
-    host, refusals = platform.node(), []
+def _kernel_log(since: float, env: Mapping[str, str]) -> tuple[str, str]:
+    """Its lines about GPUs, or else why it cannot be read."""
+    refusals = []
     for command in _READERS:
         done = run_tool(command, env)
         if done and (stamped := list(_STAMPED.finditer(done.stdout))):
             recent = (line[0] for line in stamped if float(line[1]) >= since - _SLACK_SECONDS)
-            if lines := [mask(line, secrets_in(env)) for line in recent if re.search(_OF_A_GPU, line)]:
-                return f"The GPU's lines on {host} while this case ran.\n{_both_ends(lines)}"
-            return f"It has no line about a GPU on {host} while this case ran."
+            lines = (mask(line, secrets_in(env)) for line in recent if re.search(_OF_A_GPU, line))
+            return clipped("\n".join(lines), _MOST_CHARACTERS), ""
         refusals.append(
             (done and first_line(done.stderr)) or f"{command[0]} {'shows nothing' if done else 'did not run'}"
         )
-    return f"It cannot be read on {host} ({'; '.join(refusals)})."
+    return "", "; ".join(refusals)
 
 
-def _both_ends(lines: list[str]) -> str:
-    """In whole lines, so that each still starts with a bracket."""
-    return "\n".join(line for line in clipped("\n".join(lines), _MOST_CHARACTERS).split("\n") if line.startswith("["))
+def _last(pattern: str, output: str) -> str:
+    """A child of the worker may have crashed before it."""
+    return str(["", *re.findall(pattern, f"{output}\n")][-1]).strip()
 
 
 def _why_no_backtrace(answer: Answer) -> str:
@@ -154,8 +157,9 @@ def with_crash(attempt: Attempt, answer: Answer, since: float, env: Mapping[str,
     """`since` is when the case began, by `kernel_clock`."""
     if not (answer.end in ("crash", "timeout") or answer.fields.get("poisoned") or attempt.kind == "driver_error"):
         return attempt
-    parts = [attempt.log]
-    if not said_in(attempt.log).native:
-        parts.append(f"{NATIVE_HEADING} There is none, because {_why_no_backtrace(answer)}.")
-    parts.append(f"{KERNEL_LOG_HEADING} {_kernel_log(since, env)}")
-    return replace(attempt, log="\n\n".join(filter(None, parts)))
+    stack, backtrace = _last(_PYTHON_STACK, attempt.log), _last(_BACKTRACE, attempt.log)
+    why_not = "" if backtrace else _why_no_backtrace(answer)
+    crash = Crash(platform.node(), stack, backtrace, why_not, *_kernel_log(since, env))
+    # The log is what people read, so it tells all of it too.
+    told = [why_not and f"{_NATIVE_HEADING} {crash.describe_backtrace()}", f"Kernel log: {crash.describe_kernel_log()}"]
+    return replace(attempt, crash=crash, log="\n\n".join(filter(None, [attempt.log, *told])))

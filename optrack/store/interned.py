@@ -10,7 +10,7 @@ from optrack.kernels.hashing import RULES_VERSION
 from optrack.model.cases import parse_case
 from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel
-from optrack.model.results import Artifact, Attempt, Detail, Inputs, Mismatch, Result
+from optrack.model.results import Artifact, Attempt, Crash, Detail, Inputs, Mismatch, Result
 from optrack.model.secrets import mask, shell_secrets
 from optrack.model.text import clipped, digest, printable
 from optrack.store.connection import Db
@@ -87,7 +87,7 @@ def text(db: Db, key: int | None) -> bytes | None:
 
 
 def detail_id(db: Db, attempt: Attempt, secrets: frozenset[str]) -> int | None:
-    if not (attempt.message or attempt.log or attempt.mismatch or attempt.elements):
+    if not (attempt.message or attempt.log or attempt.mismatch or attempt.elements or attempt.crash):
         return None
     log_hash = None
     if attempt.log:
@@ -95,11 +95,14 @@ def detail_id(db: Db, attempt: Attempt, secrets: frozenset[str]) -> int | None:
         log_hash = digest(log_text)
         keep_text(db, log_hash, log_text)
     figures = ["nan" if isinstance(n, float) and math.isnan(n) else n for n in attempt.mismatch or [None] * 4]
+    record = dict(attempt.elements or {})
+    if attempt.crash:
+        record["crash"] = {name: storable(text, LOG_LIMIT, secrets) for name, text in attempt.crash._asdict().items()}
     row = {
         "message": storable(attempt.message, MESSAGE_LIMIT, secrets),
         "log_hash": log_hash,
         **dict(zip(("mismatch_count", "mismatch_total", "max_abs", "max_rel"), figures, strict=True)),
-        "elements": json.dumps(attempt.elements) if attempt.elements else None,
+        "elements": json.dumps(record) if record else None,
     }
     return intern(db, "details", row)
 
@@ -125,7 +128,9 @@ def details(db: Db, ids: Iterable[int | None]) -> dict[int | None, Detail]:
     found: dict[int | None, Detail] = {None: Detail()}
     columns = "message, log_hash, elements, mismatch_count, mismatch_total, max_abs, max_rel"
     for key, message, log_hash, elements, *numbers in by_ids(db, "details", columns, ids):
-        found[key] = Detail(message, _mismatch(*numbers), json.loads(elements) if elements else None, log_hash)
+        record = json.loads(elements) if elements else {}
+        crash = Crash(**record.pop("crash")) if "crash" in record else None
+        found[key] = Detail(message, _mismatch(*numbers), record or None, log_hash, crash)
     return found
 
 

@@ -9,10 +9,10 @@ import pytest
 from real import results_of, suite, write
 
 from optrack import Database
-from optrack.model.machine import said_in
 from optrack.model.runs import run_changes
 from optrack.present.machine import machine_sections
 from optrack.runner.detect.hardware import hardware
+from optrack.store import interned
 
 pytestmark = pytest.mark.workers
 
@@ -36,9 +36,14 @@ def log_of(test):
         return db.details("latest", db.results("latest", f"test_it.py::{test}")[0]).log
 
 
-def ticket_of(test):
+def crash_of(test):
     with Database() as db:
-        return "\n\n".join(machine_sections(db.get_run(), log_of(test)))
+        return interned.detail(db.store, db.results("latest", f"test_it.py::{test}")[0]).crash
+
+
+def ticket_of(test, as_data=True):
+    with Database() as db:
+        return "\n\n".join(machine_sections(db.get_run(), crash_of(test) if as_data else None, log_of(test)))
 
 
 def test_a_crash_a_hang_and_a_lost_device_keep_their_stacks_and_the_gpus_lines(optrack, programs, monkeypatch):
@@ -68,20 +73,23 @@ def test_a_crash_a_hang_and_a_lost_device_keep_their_stacks_and_the_gpus_lines(o
     assert optrack("run", *suite(LOGGING + tests), "-j", 1, "--timeout", 3).code == 1
     found = results_of(optrack)
     assert "SIGSEGV" in found["test_crash"]["message"] and "SIGABRT" in found["test_double_free"]["message"]
-    crash, hang = said_in(log_of("test_crash")), said_in(log_of("test_hang"))
-    assert "in test_crash" in crash.python and "(qsort" in crash.native
-    assert "in test_hang" in hang.python and "(sleep+" in hang.native
-    assert [line.partition("] ")[2] for line in crash.kernel_log.splitlines()[1:]] == [
+    crash, hang = crash_of("test_crash"), crash_of("test_hang")
+    assert "in test_crash" in crash.python_stack and "(qsort" in crash.backtrace
+    assert "in test_hang" in hang.python_stack and "(sleep+" in hang.backtrace
+    assert [line.partition("] ")[2] for line in crash.kernel_log.splitlines()] == [
         "xe 0000:03:00.0: [drm] Engine reset: ``` <secret>"
     ]
     assert "left out" in hang.kernel_log and hang.kernel_log.endswith("109")
     # The unwinder itself faults on this one.
-    assert "SIGSEGV" in found["test_wild_jump"]["message"] and "libc.so" in said_in(log_of("test_wild_jump")).native
-    assert "(abort+" in said_in(log_of("test_double_free")).native
-    assert "neither crashed nor hung" in said_in(log_of("test_lost")).native
-    assert "There is none" in said_in(log_of("test_killed")).native
+    assert "SIGSEGV" in found["test_wild_jump"]["message"] and "libc.so" in crash_of("test_wild_jump").backtrace
+    assert "(abort+" in crash_of("test_double_free").backtrace
+    assert "neither crashed nor hung" in crash_of("test_lost").why_no_backtrace
+    assert "There is none" in crash_of("test_killed").describe_backtrace() in log_of("test_killed")
     assert "Kernel log" not in log_of("test_plain") and "machine said" not in ticket_of("test_plain")
-    for text in (optrack("show", 1, "test_it.py::test_crash").out, ticket_of("test_crash")):
+    assert optrack("show", 1, "test_it.py::test_crash", "--json").json["results"][0]["elements"] is None
+    # Earlier releases stored only the log.
+    tickets = ticket_of("test_crash"), ticket_of("test_crash", as_data=False)
+    for text in (optrack("show", 1, "test_it.py::test_crash").out, *tickets):
         assert all(part in text for part in ("Engine reset", "in test_crash", "(qsort"))
     assert "````\nThe GPU's lines" in ticket_of("test_crash")
 
@@ -91,12 +99,12 @@ def test_the_journal_is_read_where_dmesg_refuses_and_what_is_missing_is_said(opt
     write(programs / "dmesg", "#!/bin/sh\necho 'dmesg: Operation not permitted' >&2; exit 1")
     monkeypatch.setenv("PATH", f"{programs}:{Path(sys.executable).parent}")
     optrack("run", *arguments)
-    said = said_in(log_of("test_it"))
-    assert "cannot be read" in said.kernel_log and "not permitted; journalctl shows nothing" in said.kernel_log
-    assert "could not be built with cc" in said.native and "in test_it" in said.python
+    said = crash_of("test_it")
+    assert "cannot be read" in log_of("test_it") and "not permitted; journalctl shows nothing" in said.why_no_kernel_log
+    assert "could not be built with cc" in said.why_no_backtrace and "in test_it" in said.python_stack
     write(programs / "journalctl", f"#!/bin/sh\n/bin/cat {Path('kernel.log').absolute()}")
     optrack("run", *arguments)
-    assert said_in(log_of("test_it")).kernel_log.endswith("i915 0000:29:00.0: reset")
+    assert crash_of("test_it").kernel_log.endswith("i915 0000:29:00.0: reset")
 
 
 def test_the_ticket_describes_the_machine_and_that_is_no_part_of_the_stack(optrack, tmp_path):
@@ -119,6 +127,6 @@ def test_the_ticket_describes_the_machine_and_that_is_no_part_of_the_stack(optra
     assert run.options.machines == {platform.node(): hardware()}
     other = run.with_options(machines={"a": facts, "b": facts})
     assert (run_changes(run, other), run.baseline_key) == ({}, other.baseline_key)
-    text = "\n".join(machine_sections(other, ""))
+    text = "\n".join(machine_sections(other, None, ""))
     assert "On a, b:" in text and text.count("PCI id           0000:29:00.0 [8086:0bda]") == 1
-    assert "not recorded" in "\n".join(machine_sections(run.with_options(machines={}), ""))
+    assert "not recorded" in "\n".join(machine_sections(run.with_options(machines={}), None, ""))
