@@ -69,8 +69,9 @@ def cluster(db: Db, flips: Sequence[Flip], first_diffs: Mapping[str, str | None]
     for flip in flips:
         cause_id = None if flip.change == "vanished" else flip.subject.cause_id
         worse = flip.worse and (flip.worse.name, flip.lapsed and flip.lapsed.issue)
-        # A cluster has one attribution, so its flips have to start from the same run.
-        rest = flip.known and flip.known.issue, worse, flip.since and flip.since.key
+        # A cluster has one attribution, so its flips have to lie between the same runs.
+        sides = flip.since and flip.since.key, flip.found_in and flip.found_in.key
+        rest = flip.known and flip.known.issue, worse, sides
         groups[flip.blocking, flip.change, _symptom(flip), cause_id, first_diffs[flip.case], rest].append(flip)
     causes = interned.phrases(db, (key[3] for key in groups))
     rank = {severity: n for n, severity in enumerate(dict.fromkeys(key[:2] for key in groups))}

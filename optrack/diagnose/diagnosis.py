@@ -243,14 +243,18 @@ def diagnose(
     end = time.monotonic() + seconds
     for number, (review, flip) in enumerate(failures):
         progress.note(f"Diagnosing {flip.case} ({number + 1} of {len(failures)}).")
+        run = flip.found_in or review.new
+        if result_in(db, run, flip.case) is None:
+            yield Diagnosis(flip.case, [], [f"It failed in {run.title}, which has been pruned."], None)
+            continue
         # What one does not use is left for the others.
         deadline = time.monotonic() + (end - time.monotonic()) / (len(failures) - number)
         # A worker's clean exit counts as a pass, but is not stored as one.
         passed = (before := result_in(db, review.base, flip.case)) and before.clean_pass
-        evidence = gather(db, review.new, flip.case, review.base if passed else None)
+        evidence = gather(db, run, flip.case, review.base if passed else None)
         examination = Examination(subject_of(db, evidence, settings), progress, deadline, in_check)
         _examine(examination, review, flip.case)
-        yield examination.diagnosis(examination.write_report(_free_folder(folder, review.new.id, flip.case)))
+        yield examination.diagnosis(examination.write_report(_free_folder(folder, run.id, flip.case)))
 
 
 def _agreed(pairs: Iterable[tuple[_Name, _Value]]) -> dict[_Name, _Value]:

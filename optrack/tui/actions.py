@@ -140,7 +140,7 @@ class Actions:
         self._ask(f"Bisect {case}", note, {"Search (← → choose)": axes, "Toggles": suspects}, "Bisect", submit)
 
     def diagnose(self, selected: SelectedCases) -> None:
-        base, run, case = selected.base, selected.run, selected.cases[0]
+        base, run, case = selected.base, selected.shown_in or selected.run, selected.cases[0]
         if base is None:
             raise InputError("A diagnosis needs two runs, and there is no base.")
         title = diagnosis_title(run, case)
@@ -173,7 +173,7 @@ class Actions:
         )
 
     def report(self, selected: SelectedCases) -> None:
-        base, new = selected.base, selected.run
+        base, new = selected.base, selected.shown_in or selected.run
         if base is None:
             raise InputError("A report needs two runs, and there is no base.")
 

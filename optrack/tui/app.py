@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -183,7 +184,7 @@ class OptrackApp(App[None]):
         if mode == self.current_mode:
             return
         if mode == "case" and (selected := self.page.selected()):
-            self.open_case = SelectedCases(selected.run, selected.cases[:1], selected.base)
+            self.open_case = replace(selected, cases=selected.cases[:1])
         if mode == "diagnosis" and (selected := self.page.selected()):
             self.case_to_diagnose = selected.cases[0]
         self._visited = [name for name in self._visited if name != mode] + [self.current_mode]

@@ -223,7 +223,7 @@ class DiagnosisPage(Page):
 
     def selected(self) -> SelectedCases | None:
         review, flip = self.review, self.current
-        return SelectedCases(review.new, [flip.case], review.base) if review and flip else None
+        return self.workspace.select(flip, [flip.case], review.base, review.new) if review and flip else None
 
     def action_diagnose(self) -> None:
         if self.review and self.current and not _fails(self.current):

@@ -212,7 +212,8 @@ class FlipsPage(Page):
         group, flip = self.folds.at(self.rows.cursor)
         chosen = [flip] if flip else members(group)
         cases = [name_of(member) for member in chosen if isinstance(member, Flip) or member.kind != "set"]
-        return SelectedCases(self.review.new, cases, self.review.base) if cases else None
+        first = next((member for member in chosen if isinstance(member, Flip)), None)
+        return self.workspace.select(first, cases, self.review.base, self.review.new) if cases else None
 
     def on_rows_chosen(self) -> None:
         self.action_open()

@@ -211,11 +211,11 @@ class MapPage(Page):
         """On the grid, the cell's troubled cases, or all where there are none."""
         if not self.samples or self.workspace.new is None:
             return None
+        if not self.cells.has_focus:
+            case, _, flip = self.samples[self.list.cursor]
+            return self.workspace.select(flip, [case], self.base, self.workspace.new)
         troubled = [case for case, result, flip in self.samples if flip or (result and (result.bad or result.flaky))]
-        cases = troubled or [case for case, _, _ in self.samples]
-        return SelectedCases(
-            self.workspace.new, cases if self.cells.has_focus else [self.samples[self.list.cursor][0]], self.base
-        )
+        return SelectedCases(self.workspace.new, troubled or [case for case, _, _ in self.samples], self.base)
 
     def on_rows_chosen(self) -> None:
         self.action_open()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from optrack import Database
 from optrack.model.errors import NoVerdict
+from optrack.model.flips import Flip
 from optrack.model.known import KnownIssue
 from optrack.model.runs import Run
 from optrack.present.review import Review
@@ -41,6 +42,8 @@ class SelectedCases:
     cases: list[str]
     #: The run that it is being compared with.
     base: Run | None = None
+    #: The newer run of that comparison, if it shows a failure that was found in `run`.
+    shown_in: Run | None = None
 
 
 class Workspace:
@@ -75,6 +78,12 @@ class Workspace:
     @property
     def new(self) -> Run | None:
         return self.contents.by_id.get(self.pair[1] or 0)
+
+    def select(self, flip: Flip | None, cases: list[str], base: Run | None, new: Run) -> SelectedCases:
+        """The cases in the run where that flip's failure was found, unless that run has been pruned."""
+        if flip and flip.found_in and flip.found_in.id in self.contents.by_id:
+            return SelectedCases(flip.found_in, cases, base, shown_in=new)
+        return SelectedCases(new, cases, base)
 
     def pair_for(self, new: Run) -> Pair:
         with suppress(NoVerdict):

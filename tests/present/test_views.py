@@ -162,3 +162,29 @@ def test_a_review_outlives_its_database_and_its_runs(db, end):
     assert all_that_is_said(opened, review) == expected
     assert review.attribution(review.flips[0]).sentence == "Follows the driver (see run 2)."
     assert review.traits(review.clusters[0]) == ["float32 only"] and "boom" in review.summary(review.flips[0])
+
+
+@asynchronous
+async def test_the_tui_acts_on_the_run_that_failed_and_reports_on_the_pair(db):
+    earlier = found_earlier(db)
+    async with tui(db.path) as user:
+        await user.press("w")
+        assert f"a reproducer from {earlier.title}" in user.screen
+        await user.press("escape", "W")
+        assert "report-1-3.html" in user.screen
+        await user.press("escape", "m")
+        await user.type("T-1")
+        await user.press("enter")
+    with Database() as opened:
+        assert [issue.pattern for issue in opened.known_issues()] == [A]
+        assert opened.compare().exit_code == 0
+
+
+@pytest.mark.parametrize("story", [found_earlier, found_in_a_pruned_run])
+def test_a_diagnosis_takes_the_run_that_failed_or_says_that_it_is_gone(db, optrack, story):
+    story(db)
+    [made] = optrack("diagnose", "--budget", "0.001s", "--json").json["diagnoses"]
+    if story is found_earlier:
+        assert Path(made["ticket"]).parent.name.startswith("2-") and "boom" in Path(made["ticket"]).read_text()
+    else:
+        assert made["ticket"] is None and made["unanswered"] == ["It failed in run 2, which has been pruned."]
