@@ -7,8 +7,8 @@ from operator import attrgetter
 
 from optrack.model.results import Attempt
 from optrack.store import interned
-from optrack.store.bulk import Alike, record_alike
 from optrack.store.database import Db
+from optrack.store.recording import Alike, record_alike
 
 _ALL_BUT_CASE_AND_TIME = attrgetter(*(f.name for f in fields(Attempt) if f.name not in ("case", "seconds", "params")))
 

@@ -23,7 +23,7 @@ from triton.backends.compiler import GPUTarget
 import optrack
 from optrack.model.timings import chance
 from optrack.present.statistics import headline, row, totals
-from optrack.store import timings
+from optrack.store import launches
 
 BLOCK = 128
 #: Programs and steps, for about 50 µs on an H100. A CPU needs longer to stand out from its scheduler's noise.
@@ -91,7 +91,7 @@ def spread(samples):
 def replay(db, folder, device):
     (run,) = db.run(optrack.Options(replay=folder, time=True, device=device, jobs=1), progress=Told()).runs
     (result,) = db.results(run)
-    if not (timing := timings.of_run(db.store, run.id).get(result.case)):
+    if not (timing := launches.timings(db.store, run.id).get(result.case)):
         sys.exit(f"{run.title} timed nothing ({run.stopped}): {db.details(run, result)}")
     say(f"{run.title}, {folder.name}: {result.outcome}, {spread(timing.samples)}")
     return run

@@ -13,7 +13,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optrack.compare import baselines, history, speed, statistics, tickets
+from optrack.compare import history, speed, statistics, tickets
 from optrack.compare.comparison import compare, default_base, kernels_within_limits
 from optrack.config import settings
 from optrack.model.errors import InputError
@@ -415,7 +415,7 @@ class Database:
 
     def baselines(self) -> list[Run]:
         """The one that holds for each device model, variant and set."""
-        return baselines.current(self.store)
+        return runs.current_baselines(self.store)
 
     def accept(self, run: RunName, *, force: bool = False) -> Run:
         """Makes the run the baseline. Without `force`, it refuses a run that is worse than the present one."""

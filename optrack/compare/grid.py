@@ -8,7 +8,7 @@ from optrack.model.cases import DTYPES, Case
 from optrack.model.flips import CHANGES, Change, Flip
 from optrack.model.results import BAD, Result
 from optrack.model.runs import Run
-from optrack.store import results, tallies
+from optrack.store import results
 from optrack.store.database import Db
 
 #: The column of the tests that have no dtype. Their row is their file (pytest) or folder (lit).
@@ -72,7 +72,7 @@ def place_of(case: str) -> Place:
 def grid(db: Db, run: Run, flips: Iterable[Flip] = ()) -> Grid:
     """For a pair, give the new run and the comparison's flips."""
     cells: dict[Place, Cell] = defaultdict(Cell)
-    for name, dtype, outcome, count, flaky in tallies.by_op_and_dtype(db, run.id):
+    for name, dtype, outcome, count, flaky in results.counts_by_op_and_dtype(db, run.id):
         cell = cells[(name, dtype) if dtype else place_of(name)]
         cell.counts[outcome] += count
         cell.flaky += flaky

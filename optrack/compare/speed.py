@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from optrack.model.runs import Run
 from optrack.model.timings import TimeChange, pair_launches
-from optrack.store import runs, timings
+from optrack.store import launches, runs
 from optrack.store.database import Db
 
 
@@ -18,8 +18,8 @@ def time_changes(db: Db, base: Run, new: Run) -> list[TimeChange]:
     """One for each launch that both runs timed."""
     if why_not_timed(base, new):
         return []
-    old, now, fresh = timings.of_run(db, base.id), timings.of_run(db, new.id), timings.of_run(db, new.id, base.uid)
-    pairs = pair_launches(old, now)
+    old, now = launches.timings(db, base.id), launches.timings(db, new.id)
+    pairs, fresh = pair_launches(old, now), launches.timings(db, new.id, base.uid)
     return [TimeChange(then, case, old[then], now[case], fresh.get(case)) for case, then in sorted(pairs.items())]
 
 

@@ -24,7 +24,7 @@ from optrack.model.kernel_pairs import IdPair, KernelUse, RunKernels, pair_up
 from optrack.model.kernels import Kernel, Stats
 from optrack.model.runs import Run
 from optrack.model.timings import Speed, TimeChange, Timing
-from optrack.store import kernels, timings
+from optrack.store import kernels, launches
 from optrack.store.database import Db
 
 
@@ -128,7 +128,7 @@ def _taking(kernel: Kernel, timing: Timing) -> Kernel:
 
 def _kernels_of(db: Db, run: Run) -> RunKernels:
     """Each with the time of its longest launch."""
-    found, timed = kernels.with_cases(db, run), timings.of_run(db, run.id) if run.options.timed else {}
+    found, timed = kernels.with_cases(db, run), launches.timings(db, run.id) if run.options.timed else {}
     uses = dict(found.uses)
     for timing in sorted(timed.values(), key=lambda timing: timing.median):
         if use := uses.get(Case(timing.kernel)):

@@ -4,34 +4,35 @@ import hashlib
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
 from optrack.backends.vendors import device_of
 from optrack.importers import limits
-from optrack.importers.coverage import selection_of
 from optrack.importers.gather import Gathered
 from optrack.importers.identities import StoredCases, mask_ids, name_opinfo_tests, unify_spellings
 from optrack.importers.messages import attempt_of
 from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.texts import Text, Texts
-from optrack.model.cases import EXIT_CASE, OPINFO_SUITE, parse_case
+from optrack.model.cases import DEFAULT_DTYPES, DTYPES, EXIT_CASE, OPINFO_SUITE, OpCase, is_glob, parse_case
 from optrack.model.errors import InputError
 from optrack.model.results import BAD, Outcome
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import SIDE_PURPOSES, Run, now
 from optrack.model.secrets import mask_values
-from optrack.model.selection import Covers
+from optrack.model.selection import Covers, Selection, Selector
 from optrack.model.spellings import place_of
 from optrack.model.text import listing, plural, printable
 from optrack.model.variant import Variant
-from optrack.store import bulk, interned, runs
+from optrack.store import interned, recording, runs
 from optrack.store.database import Db
 
 _UNDATED = datetime.min.replace(tzinfo=timezone.utc)
 _MOST_WARNINGS = 20
 _NO_PARAMETERS: Mapping[str, str] = {}
+#: A test with a result cannot vanish, so listing it only describes the run, and a longer list would not.
+_MOST_LISTED = 200
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,52 @@ def _warnings(gathered: Gathered) -> list[str]:
     return [*warnings[:_MOST_WARNINGS], *more]
 
 
+def _ops_and_others(tests: Iterable[str]) -> tuple[list[OpCase], list[str]]:
+    ops, others = [], []
+    for test in tests:
+        if parsed := parse_case(test):
+            ops.append(parsed)
+        else:
+            others.append(test)
+    return ops, others
+
+
+def _covering(place: str, test: str) -> str:
+    if place.endswith(".py"):
+        # The file's own id, which a collection error has, is covered too.
+        return f"{place}*"
+    return test if test == place else f"{place}::*" if test.startswith("::", len(place)) else f"{place}/*"
+
+
+def selection_of(reports: list[ParsedFile], places: list[set[str]], covers: Covers) -> Selection:
+    """What an import is taken to have selected, which decides what can have vanished from it."""
+    if covers == "all":
+        return Selection((Selector("*", DTYPES),), ("*",))
+    dtypes: set[str] = set()
+    patterns: set[str] = set()
+    partial: set[str] = set()
+    for report, own in zip(reports, places, strict=True):
+        is_whole = covers == "files" and report.lists_all
+        if is_whole and all(place.endswith(".py") for place in own):
+            # A Python file is covered whatever its tests are called, so none of them has to be read.
+            patterns.update(_covering(place, place) for place in own if not is_glob(place))
+        elif is_whole:
+            ops, others = _ops_and_others(test for test in report.results if "::" not in test)
+            dtypes.update(op.dtype for op in ops)
+            neighbours = {place_of(test): test for test in others}
+            neighbours |= {test.partition("::")[0]: test for test in report.results if "::" in test}
+            patterns.update(_covering(place, test) for place, test in neighbours.items() if not is_glob(place))
+        elif len(partial) <= _MOST_LISTED:
+            partial.update(report.results)
+    selectors = [Selector("*", tuple(sorted(dtypes.union(DEFAULT_DTYPES))))] if dtypes else []
+    wide = Selection(tuple(selectors), tuple(patterns))
+    # As a pattern, `test_op[*]` would select its neighbours.
+    listed = [test for test in sorted(partial) if not wide.covers(test) and not is_glob(test)]
+    ops, others = _ops_and_others(listed[:_MOST_LISTED])
+    selectors += [Selector(op.op, (op.dtype,)) for op in ops]
+    return Selection(tuple(selectors), (*sorted(patterns), *others))
+
+
 def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tuple[Run, ParsedFile]:
     # A retry is told from a first attempt by its time, and without one by the order of the files.
     reports = sorted(gathered.reports, key=lambda report: (not report.is_log, report.started or _UNDATED))
@@ -136,7 +183,7 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
     return run, everything
 
 
-def _alike(db: Db, report: ParsedFile, texts: Texts) -> Iterator[bulk.Alike]:
+def _alike(db: Db, report: ParsedFile, texts: Texts) -> Iterator[recording.Alike]:
     """Most tests differ only in name and time, so what they have in common is worked out once."""
     groups: dict[tuple[Outcome, str, bool, int, bool], dict[int, float]] = defaultdict(dict)
     # In order, the names are looked up in their index, and added to it, from one end.
@@ -149,7 +196,7 @@ def _alike(db: Db, report: ParsedFile, texts: Texts) -> Iterator[bulk.Alike]:
             groups[outcome, suite or place_of(case), flaky, text, False][case_id] = seconds
     for (outcome, suite, flaky, text, is_whole_test), times in groups.items():
         seen = Reported(outcome, flaky=flaky)
-        yield bulk.Alike(attempt_of("", seen, texts.get(text), suite, is_whole_test), times)
+        yield recording.Alike(attempt_of("", seen, texts.get(text), suite, is_whole_test), times)
 
 
 def _undated_uid(run: Run, latest: Run | None) -> str:
@@ -171,5 +218,5 @@ def store(db: Db, run: Run, report: ParsedFile, texts: Texts, is_dated: bool) ->
             return earlier, False
         plan = [*report.results, *sorted(report.unfinished)] if report.unfinished else None
         run_id = runs.create(db, replace(run, complete=False), plan).id
-        bulk.record_alike(db, run_id, _alike(db, report, texts))
+        recording.record_alike(db, run_id, _alike(db, report, texts))
         return runs.update(db, run_id, complete=run.complete), True

@@ -3,7 +3,7 @@
 import re
 
 from optrack.importers.texts import Text, short_line
-from optrack.model.lit_failures import explain_failure
+from optrack.model.failures import explain_lit_failure
 from optrack.model.results import Outcome
 
 #: Cheap to look for in every line, unlike the patterns that then decide.
@@ -51,5 +51,5 @@ def death_reported(*messages: str) -> Outcome | None:
 
 
 def lit_failure(output: str, timed_out: bool = False) -> tuple[Outcome, Text]:
-    outcome, message = explain_failure(output, timed_out)
+    outcome, message = explain_lit_failure(output, timed_out)
     return outcome, Text(message, output=output)

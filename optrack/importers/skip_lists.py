@@ -1,14 +1,17 @@
-"""Reads the three formats, telling them apart by their content."""
+"""Reads skip lists into entries, telling the three formats apart by their content."""
 
 import json
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from typing import NamedTuple
 
 from optrack.importers.names import clean_path, node_id
-from optrack.importers.skip_entries import Entry, check_regex, urls_in
+from optrack.model.cases import parse_test_name
 from optrack.model.errors import InputError
+from optrack.model.known import KnownIssue
+from optrack.model.node_patterns import Node, exact_pattern, parse_node_pattern
 from optrack.model.text import first_line, printable
 
 SIZE_LIMIT = 16 << 20
@@ -28,6 +31,49 @@ _PYTORCH_NAME = re.compile(r"(?P<name>test[^\s(]*) +\((?P<owner>[\w.]+)\)")
 _PYTORCH_TITLE = re.compile(rf"\bDISABLED +{_PYTORCH_NAME.pattern}")
 #: A test that is off only on macOS or under a sanitizer must not excuse a failure on a GPU.
 _DEVICES = {"linux": None, "inductor": None, "xpu": "xpu", "rocm": "AMD"}
+_URL = re.compile(r"https?://[^\s<>\"'`|)\]]+")
+#: With its device and dtype left off, PyTorch's name for a test means all of them.
+_OPINFO_TEMPLATE = re.compile(r"test_comprehensive_(\w+)")
+
+
+class Entry(NamedTuple):
+    """One line of a skip list, whatever its format."""
+
+    #: A node id, or as much of one as the list gives.
+    test: str
+    #: The list's own words for it, and where they stand.
+    text: str
+    line: int | None = None
+    ticket: str | None = None
+    note: str | None = None
+    device: str | None = None
+    #: Why it does not count: it is struck out, or for other platforms.
+    void: str | None = None
+
+
+def _urls_in(text: str) -> list[str]:
+    return [url.rstrip(".,;:") for url in _URL.findall(text)]
+
+
+def _check_regex(entry: Entry) -> Entry:
+    pattern = parse_node_pattern(entry.test)
+    if entry.test.endswith("@regexp") and (pattern is None or pattern.regex is None):
+        raise InputError(f'line {entry.line}: @regexp needs the form test[r"..."]@regexp')
+    try:
+        re.compile((pattern and pattern.regex) or "")
+    except (re.error, RecursionError, OverflowError) as error:
+        raise InputError(f"line {entry.line}: not a regular expression ({error})") from error
+    return entry
+
+
+def as_issue(entry: Entry, default_ticket: str) -> KnownIssue:
+    node, pattern, device = Node.parse(entry.test), exact_pattern(entry.test), entry.device
+    if not node.parameters and (named := parse_test_name(entry.test)):
+        pattern, device = named[0].test, device or named[1]
+    elif "".join(node.classes).startswith("TestInductorOpInfo") and (op := _OPINFO_TEMPLATE.fullmatch(node.template)):
+        pattern = op[1]
+        device = device or node.classes[-1].removeprefix("TestInductorOpInfo").lower() or None
+    return KnownIssue(pattern, entry.ticket or default_ticket, device=device, note=entry.note)
 
 
 def _triton(lines: list[str]) -> Iterator[Entry]:
@@ -44,10 +90,10 @@ def _triton(lines: list[str]) -> Iterator[Entry]:
             if not (match := _NODE_ID.fullmatch(text)):
                 raise InputError(f"line {number}: {first_line(line, 80)!r} is not a test's node id")
             comment, used = " ".join([trailing[0].lstrip("# \t")] if trailing else comments), True
-            ticket = next(iter(urls_in(comment) or urls_in(" ".join(comments))), None)
+            ticket = next(iter(_urls_in(comment) or _urls_in(" ".join(comments))), None)
             note = comment.replace(ticket or "", "").strip(" :,")[:500] or None
             test = match["bare"] or clean_path(match["file"]) + match["rest"]
-            yield check_regex(Entry(test, text, number, ticket, note))
+            yield _check_regex(Entry(test, text, number, ticket, note))
 
 
 def _xpu_ops(lines: list[str]) -> Iterator[Entry]:
@@ -60,7 +106,7 @@ def _xpu_ops(lines: list[str]) -> Iterator[Entry]:
         elif line.startswith("##"):
             in_list = False
         elif line.startswith("# "):
-            ticket = next(iter(urls_in(line)), None)
+            ticket = next(iter(_urls_in(line)), None)
         elif in_list and (match := _XPU_OPS_MODULE.match(line)):
             file = match["name"].removesuffix(".py").replace(".", "/") + ".py"
             yield Entry(file, line, number, ticket, void="struck out" if match["struck"] else None)
@@ -90,7 +136,7 @@ def _pytorch_titles(lines: list[str]) -> Iterator[Entry]:
         body = lines[index + 1 : end]
         listed = next((line.lower() for line in body if line.lower().startswith("platforms:")), "")
         # Other links in an issue's text lead to CI jobs.
-        links = urls_in(lines[index]) or [line for line in body if urls_in(line) == [line]]
+        links = _urls_in(lines[index]) or [line for line in body if _urls_in(line) == [line]]
         yield from _disabled(title, index + 1, next(iter(links), None), re.findall(r"\w+", listed)[1:])
 
 

@@ -1,6 +1,7 @@
 """The bug report in a bundle, in Markdown, with the fields that a compiler or driver team asks for."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from optrack.backends.vendors import backend_of
@@ -8,12 +9,11 @@ from optrack.compare.evidence import Evidence
 from optrack.model.kernels import Kernel
 from optrack.model.reduction import Reduction
 from optrack.model.repro import native_command, optrack_command
-from optrack.model.results import Artifact
+from optrack.model.results import Artifact, Crash
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import Stack, compiler_version, describe_stack, stack_changes
-from optrack.model.text import clipped
+from optrack.model.text import clipped, listing
 from optrack.present import elements
-from optrack.present.machine import machine_sections
 from optrack.present.markdown_syntax import code, fenced, inline, table
 from optrack.present.results import TITLES, finding_text
 from optrack.store import interned, kernels
@@ -37,6 +37,8 @@ _EXPECTED = {
 }
 _MOST_DIFF_LINES = 80
 REDUCED = "reduced"
+_MACHINE_FACTS = {"pci": "PCI id", "kernel_driver": "Kernel driver", "dri": "/dev/dri", "boot": "Boot parameters"}
+_MOST_CHARACTERS = 6_000
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,41 @@ def _failure(db: Db, evidence: Evidence, kind: str) -> Iterator[str]:
     yield f"{evidence.bad_attempts:,} of {evidence.attempts:,} recorded attempts on this stack failed."
     if result.order_dependent:
         yield "It passes alone, and fails after other cases in the same process."
+
+
+def _described(facts: Mapping[str, str]) -> str:
+    values = {title: facts.get(name) or "none found" for name, title in _MACHINE_FACTS.items()}
+    return "\n".join(f"{title:17}" + value.replace("\n", "\n" + " " * 17) for title, value in values.items())
+
+
+def _machines(run: Run) -> Iterator[str]:
+    hosts = defaultdict[str, list[str]](list)
+    for host, facts in run.options.machines.items():
+        hosts[_described(facts)].append(host)
+    if not hosts:
+        yield inline(f"The PCI id, kernel driver, /dev/dri and boot parameters were not recorded in {run.title}.")
+    if len(run.options.machines) > 1:
+        yield "The run was spread over several machines."
+    for described, names in hosts.items():
+        yield from (inline(f"On {listing(names)}:"), fenced(described))
+
+
+def machine_sections(run: Run, crash: Crash | None, log: str) -> Iterator[str]:
+    """Blocks of Markdown. `log` is the case's stored log."""
+    yield "## Machine"
+    yield from _machines(run)
+    if crash:
+        parts = {
+            "Kernel log": crash.describe_kernel_log(),
+            "Python stack": crash.python_stack or "There is none from a signal; any traceback is in log.txt.",
+            "Native backtrace": crash.describe_backtrace(),
+        }
+        yield "## What the machine said"
+        for title, text in parts.items():
+            yield from (f"{title}:", fenced(clipped(text, _MOST_CHARACTERS)))
+    elif "\nKernel log: " in f"\n{log}":
+        # Earlier releases kept all three only at the end of the log.
+        yield from ("## What the machine said", fenced(log[-3 * _MOST_CHARACTERS :]))
 
 
 def _sections(db: Db, evidence: Evidence, kind: str, made: Reproducer, reduction: Reduction | None) -> Iterator[str]:

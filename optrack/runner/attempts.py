@@ -8,9 +8,8 @@ from typing import Any
 
 from optrack.backends.failure_kinds import classify
 from optrack.model.cases import EXIT_CASE, Case
-from optrack.model.failures import parse_mismatch
+from optrack.model.failures import explain_lit_failure, parse_mismatch
 from optrack.model.launches import TIMED
-from optrack.model.lit_failures import explain_failure
 from optrack.model.results import WRONG_VALUES, Attempt, Inputs, Kind, Outcome
 from optrack.model.timings import Timing
 from optrack.runner.process import Answer
@@ -47,7 +46,7 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
     fields = answer.fields
     outcome: Outcome = fields["outcome"] if answer.end == "reply" else "timeout" if answer.end == "timeout" else "crash"
     if fields.get("from_lit"):
-        how, words = explain_failure(fields["log"], outcome == "timeout")
+        how, words = explain_lit_failure(fields["log"], outcome == "timeout")
         outcome, fields = how if outcome == "fail" else outcome, {**fields, "message": words or fields["message"]}
     # The same failure reads the same in every run, and is stored once.
     message, log = (

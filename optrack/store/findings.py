@@ -1,7 +1,11 @@
-"""The answers of searches that have ended. They name no run, so they outlive the pruning of their steps."""
+"""Searches: the state of those under way, and the answers of those that have ended.
+
+An answer names no run, so it outlives the pruning of its steps.
+"""
 
 import json
 from collections.abc import Iterable
+from typing import Any
 
 from optrack.model.cases import Case
 from optrack.model.findings import Finding, SavedFinding
@@ -27,3 +31,15 @@ def listed(db: Db, cases: Iterable[str] | None = None) -> list[SavedFinding]:
             f"SELECT {_COLUMNS} FROM findings {where} ORDER BY created, id", given
         )
     ]
+
+
+def load_search(db: Db, key: str) -> dict[str, Any]:
+    return dict(json.loads(db.value("SELECT state FROM bisections WHERE key = ?", [key]) or "{}"))
+
+
+def save_search(db: Db, key: str, state: dict[str, Any]) -> None:
+    db.execute("INSERT OR REPLACE INTO bisections VALUES (?, ?)", [key, json.dumps(state)])
+
+
+def forget_search(db: Db, key: str) -> None:
+    db.execute("DELETE FROM bisections WHERE key = ?", [key])

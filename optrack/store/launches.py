@@ -1,4 +1,4 @@
-"""The launches that each case of a run made. Their contents are in `texts`."""
+"""The launches that each case of a run made, and how long they took. Their contents are in `texts`."""
 
 import json
 import zlib
@@ -7,6 +7,7 @@ from functools import cache
 
 from optrack.model.cases import Case
 from optrack.model.launches import METADATA, UNSEEN, Launch, Recording, options_tag, told_apart
+from optrack.model.timings import Timing
 from optrack.store import interned
 from optrack.store.database import Db
 
@@ -68,3 +69,17 @@ def drifted(db: Db, run_id: int) -> int:
     """How many launches of a replay passed with other bits than were recorded."""
     query = "SELECT count(*) FROM results WHERE run_id = ? AND outcome = 'pass' AND output_hash != reference_hash"
     return int(db.value(query, [run_id]))
+
+
+def save_timing(db: Db, run_id: int, case: str, timing: Timing, against: str = "") -> None:
+    """`against` is the uid of the base that a fresh measurement was made for. The first of each is kept."""
+    fields = {name: value for name, value in timing._asdict().items() if name != "built"}
+    db.execute(
+        "INSERT OR IGNORE INTO timings SELECT ?, id, ?, ? FROM cases WHERE name = ?",
+        [run_id, against, json.dumps(fields, separators=(",", ":")), case],
+    )
+
+
+def timings(db: Db, run_id: int, against: str = "") -> dict[Case, Timing]:
+    query = "SELECT name, timing FROM timings CROSS JOIN cases WHERE id = case_id AND run_id = ? AND against = ?"
+    return {Case(name): Timing(**json.loads(timing)) for name, timing in db.rows(query, [run_id, against])}

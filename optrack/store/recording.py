@@ -1,15 +1,16 @@
 """Saves attempts, and keeps each case's result derived from them."""
 
 import json
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from typing import NamedTuple
 
 from optrack.model.cases import Case
 from optrack.model.failures import cause_of
 from optrack.model.results import BAD, Attempt, Result, Role, derive
 from optrack.model.secrets import shell_secrets
 from optrack.model.text import printable
-from optrack.store import interned, launches, results, timings
+from optrack.store import interned, launches, results
 from optrack.store.database import Db
 
 INSERT_RESULT = (
@@ -19,6 +20,12 @@ INSERT_RESULT = (
 _INSERT_ATTEMPT = (
     f"INSERT OR IGNORE INTO attempts (run_id, case_id, number, role, {', '.join(results.ATTEMPT_FIELDS)})"
     f" VALUES (?, ?, ?, ?{', ?' * len(results.ATTEMPT_FIELDS)})"
+)
+_VALUES = ", ".join("value" if name == "ms" else f":{name}" for name in results.RESULT_FIELDS)
+#: A statement for each row costs more than the row.
+_INSERT_ALIKE = (
+    f"INSERT INTO results (run_id, case_id, suite_id, {', '.join(results.RESULT_FIELDS)})"
+    f" SELECT :run, key, :suite, {_VALUES} FROM json_each(:times)"
 )
 
 
@@ -72,9 +79,27 @@ def record(
         if attempt.recording:
             launches.save(db, *key, attempt.recording)
         if attempt.timing:
-            timings.save(db, run_id, attempt.case, attempt.timing)
+            launches.save_timing(db, run_id, attempt.case, attempt.timing)
         db.execute("DELETE FROM journal WHERE run_id = ? AND case_id = ?", key)
     return result
+
+
+class Alike(NamedTuple):
+    """Cases whose attempts differ from this one only in their times."""
+
+    attempt: Attempt
+    #: By the id of the case.
+    seconds: Mapping[int, float]
+
+
+def record_alike(db: Db, run_id: int, groups: Iterable[Alike]) -> None:
+    """For cases that have one attempt each and no result yet, all or nothing."""
+    phrase_id, secrets = cache(partial(interned.phrase_id, db)), shell_secrets()
+    with db.transaction():
+        for attempt, seconds in groups:
+            result, suite_id = as_result(db, attempt, phrase_id, True, secrets), phrase_id(attempt.suite)
+            times = json.dumps({case_id: round(each * 1000) for case_id, each in seconds.items()})
+            db.execute(_INSERT_ALIKE, {**result._asdict(), "run": run_id, "suite": suite_id, "times": times})
 
 
 def mark_unexpected_passes(db: Db, run_id: int, cases: Sequence[str]) -> None:

@@ -82,6 +82,15 @@ def attempts(db: Db, run_id: int, case: str) -> list[tuple[Role, Result]]:
     return [("first", result) for result in of_cases(db, run_id, [case])]
 
 
+def counts_by_op_and_dtype(db: Db, run_id: int) -> list[tuple[str, str | None, str, int, int]]:
+    """Op, dtype, outcome, how many, and how many of those are flaky. Any other test has its id and no dtype."""
+    return db.rows(
+        """SELECT coalesce(c.op, c.name), c.dtype, r.outcome, count(*), sum(r.flaky)
+        FROM results r CROSS JOIN cases c WHERE r.run_id = ? AND c.id = r.case_id GROUP BY 1, 2, 3""",
+        [run_id],
+    )
+
+
 def attempt_counts(db: Db, run_id: int) -> dict[str, int]:
     return dict(db.rows("SELECT name, attempts FROM results JOIN cases ON id = case_id WHERE run_id = ?", [run_id]))
 

@@ -269,3 +269,8 @@ def baselines(db: Db) -> list[Run]:
         return [replace(run, is_baseline=holding[run.baseline_key] == run.id) for run in accepted]
 
     return list(db.remembered("baselines", read))
+
+
+def current_baselines(db: Db) -> list[Run]:
+    """The baseline of each device model, variant and set."""
+    return [run for run in baselines(db) if run.is_baseline]

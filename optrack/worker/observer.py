@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from . import elements
 from .channel import Message
+from .fingerprints import dtype_name
 from .hooks import around
 
 
@@ -23,9 +23,46 @@ class Disagreement(NamedTuple):
     atol: float
 
 
+def _widened(tensor: Any) -> Any:
+    return tensor.detach().cpu().to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def _array(tensor: Any) -> Any:
+    plain = tensor.detach().resolve_conj().resolve_neg()
+    if plain.element_size() < (8 if plain.is_complex() else 4) and (plain.is_complex() or plain.is_floating_point()):
+        # NumPy lacks most of the narrow dtypes.
+        plain = plain.to(torch.complex64 if plain.is_complex() else torch.float32)
+    return plain.numpy()
+
+
+def element_record(name: str, actual: Any, expected: Any, wrong: Any) -> Message:
+    """The tensors are on the CPU; `wrong` marks at least one element."""
+    arrays = list(map(_array, (actual, expected, wrong)))
+    # Only now, since a suite may have torch without NumPy, which `_array` reports as torch's own error.
+    from . import element_map
+
+    return element_map.record(name, dtype_name(actual.dtype), *arrays)
+
+
+def against_float64(actual: Any, expected: Any, exact: Any, wrong: Any) -> Message:
+    """How far each side is from the exact result, over the elements where the two disagree."""
+    exact = _widened(exact)
+    floating = actual.is_floating_point() or actual.is_complex()
+    finite = exact[exact.isfinite()].abs()
+    # Cancellation makes single elements tiny, so a unit in the last place is taken at the output's scale.
+    scale = float(finite.max()) if finite.numel() else 0.0
+    unit = torch.finfo(actual.dtype).eps * max(scale, torch.finfo(actual.dtype).tiny) if floating else 1.0
+    figures: Message = {"floating": floating}
+    for side, tensor in (("compiled", _widened(actual)), ("eager", _widened(expected))):
+        same = (tensor == exact) | (tensor.isnan() & exact.isnan())
+        error = float((tensor - exact).abs().nan_to_num(math.inf, math.inf).masked_fill(same, 0)[wrong].max())
+        figures.update({f"{side}_error": error, f"{side}_ulps": error / unit})
+    return figures
+
+
 def _error_ratio(actual: Any, expected: Any, wrong: Any, rtol: float, atol: float) -> float:
-    error = (elements.widened(actual) - elements.widened(expected)).abs()
-    ratios = error / (atol + rtol * elements.widened(expected).abs())
+    error = (_widened(actual) - _widened(expected)).abs()
+    ratios = error / (atol + rtol * _widened(expected).abs())
     # A NaN here is two NaNs, two infinities or 0/0, which agree, unless torch says that they do not.
     if wrong.any() and not (ratios[wrong] > 0).all():
         return math.inf
@@ -61,8 +98,8 @@ class Observer:
         phase, actual, expected, wrong, *_ = self.disagreement
         with suppress(RuntimeError, TypeError):
             actual = actual.detach().cpu()
-            record = elements.record(phase, actual, expected, wrong)
+            record = element_record(phase, actual, expected, wrong)
             if exact is not None and exact.shape == actual.shape:
-                record["float64"] = elements.against_float64(actual, expected, exact, wrong)
+                record["float64"] = against_float64(actual, expected, exact, wrong)
             return record
         return None

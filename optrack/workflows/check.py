@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from optrack.compare.baselines import near_matches
 from optrack.compare.comparison import baseline_of_check, compare
 from optrack.compare.speed import time_changes
 from optrack.compare.standing import Standing, standing_failures
@@ -14,7 +13,7 @@ from optrack.model.findings import Diagnosis
 from optrack.model.kernel_limits import Limits
 from optrack.model.progress import Progress
 from optrack.model.run_options import RunOptions
-from optrack.model.runs import Run
+from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.text import plural
 from optrack.present.reports import format_for
 from optrack.present.reports.write import write_report
@@ -135,6 +134,23 @@ def finish(session: Session) -> None:
             finished = False
             session.update(stopped="interrupted")
     session.update(complete=finished)
+
+
+def near_matches(db: Db, run: Run, most: int = 5) -> list[str]:
+    """Runs that might serve as the missing baseline, each with the reason why it was not taken."""
+    described = []
+    for other in runs.listed(db):
+        if other.id == run.id or other.purpose in SIDE_PURPOSES or other.why_no_verdict():
+            continue
+        mine, theirs = run.baseline_key, other.baseline_key
+        reasons = [
+            *([f"on {other.stack['device_name'] or other.stack['device']}"] if mine[:2] != theirs[:2] else []),
+            *([f"under {other.variant.describe()}"] if mine[2] != theirs[2] else []),
+            *([f"of {other.selection.describe() or 'other cases'}"] if mine[3:5] != theirs[3:5] else []),
+            *([] if other.accepted else ["not accepted"]),
+        ]
+        described.append((len(reasons), -other.id, f"{other.title}: {', '.join(reasons)}"))
+    return [line for *_, line in sorted(described)[:most]]
 
 
 def conclude(db: Db, run: Run, limits: Limits) -> Check:

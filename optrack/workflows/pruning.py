@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from optrack.compare import baselines, tickets
+from optrack.compare import tickets
 from optrack.model.errors import InputError
 from optrack.model.options import check_number
 from optrack.model.runs import Run, days_ago
@@ -110,7 +110,7 @@ def plan(db: Db, policy: PrunePolicy) -> PrunePlan:
     reasons |= {run.id: "a labelled recording" for run in named}
     reasons |= {run.id: "an earlier baseline" for run in aged if run.accepted and not policy.old_baselines}
     reasons |= _still_compared_with(everything, recently)
-    reasons |= {run.id: "a baseline" for run in baselines.current(db)}
+    reasons |= {run.id: "a baseline" for run in runs.current_baselines(db)}
     going = {run.id for run in aged} - reasons.keys()
     staying = [run for run in everything if run.id not in going]
     reasons = _still_replayed(aged, staying) | reasons

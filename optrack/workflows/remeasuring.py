@@ -22,7 +22,7 @@ from optrack.runner.process import WorkerFault
 from optrack.runner.replay.host import details_of, setup_for
 from optrack.runner.replay.sources import stored_contents
 from optrack.runner.target import Target
-from optrack.store import launches, timings
+from optrack.store import launches
 from optrack.store.database import Db
 
 #: A launch of a timed run, with its contents.
@@ -118,7 +118,7 @@ def _measure(db: Db, base: Run, new: Run, changes: Sequence[TimeChange], target:
             if other_driver and change._replace(fresh=timing).speed not in ("slower", "faster"):
                 timing = timing._replace(base_samples=())
             with db.transaction():
-                timings.save(db, new.id, change.case, timing, base.uid)
+                launches.save_timing(db, new.id, change.case, timing, base.uid)
 
 
 def remeasure(

@@ -1,9 +1,9 @@
 import pytest
 from stored import accept, add_known, attempt, store_run
 
-from optrack.compare.baselines import near_matches
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact
+from optrack.workflows.check import near_matches
 
 CASE = "lerp:float16:0"
 

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from reports import write
 
 from optrack.compare.skips import Skip
-from optrack.importers.skip_entries import as_issue
-from optrack.importers.skip_lists import SIZE_LIMIT, parse_skip_list
+from optrack.importers.skip_lists import SIZE_LIMIT, as_issue, parse_skip_list
 from optrack.model.errors import InputError
 from optrack.model.known import KnownIndex
 from optrack.present.skip_lists import FORMATS, write_skip_list

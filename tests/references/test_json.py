@@ -160,13 +160,13 @@ def the_frozen_dump(call, db):
 def wrong_elements(call, db):
     import torch
 
-    from optrack.worker import elements
+    from optrack.worker import observer
 
     expected = torch.ones(2, 8)
     actual = expected * torch.tensor([0.0, 1.0] * 4)
     wrong = actual != expected
-    record = elements.record("output", actual, expected, wrong)
-    record["float64"] = elements.against_float64(actual, expected, expected.double(), wrong)
+    record = observer.element_record("output", actual, expected, wrong)
+    record["float64"] = observer.against_float64(actual, expected, expected.double(), wrong)
     store_run(db, {"exp:float32:0": "pass"})
     store_run(db, {"exp:float32:0": attempt("", "mismatch", message="Tensor-likes are not close!", elements=record)})
     call("explain", "1", "2", "exp:float32:0")

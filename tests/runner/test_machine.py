@@ -10,7 +10,7 @@ from real import results_of, suite, write
 
 from optrack import Database
 from optrack.model.runs import run_changes
-from optrack.present.machine import machine_sections
+from optrack.present.bug_report import machine_sections
 from optrack.runner.detect.hardware import hardware
 from optrack.store import interned
 

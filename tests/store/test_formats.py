@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from stored import attempt, dump
 
-from optrack.store import bisections, recording, removal, runs
+from optrack.store import findings, recording, removal, runs
 from optrack.store.database import FORMAT, open_for_writing
 
 FOLDER = Path(__file__).parents[2] / "db"
@@ -58,7 +58,7 @@ def test_all_of_it_is_read(optrack, frozen):
 def test_work_goes_on_in_it(frozen):
     with open_for_writing(frozen) as db:
         assert recording.unfinished_starts(db, 4) == {CASE: 1, "exp:float32:0": 1}
-        assert (len(runs.plan(db, 4)), bisections.load(db, "5eed")) == (3, {"steps": {}})
+        assert (len(runs.plan(db, 4)), findings.load_search(db, "5eed")) == (3, {"steps": {}})
         assert set(removal.whereabouts(db).values()) == {7}
         recording.record(db, 4, attempt(CASE, "crash"))
         assert runs.get(db, 4).counts == {"pass": 1, "crash": 1}

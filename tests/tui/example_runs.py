@@ -11,7 +11,7 @@ from optrack.model.results import Artifact, Attempt, Inputs, Mismatch
 from optrack.model.run_options import RunOptions
 from optrack.model.text import digest
 from optrack.model.timings import Timing
-from optrack.store import findings, runs, timings
+from optrack.store import findings, launches, runs
 
 CASE = "_chunk_cat:float64:7"
 TICKET = "https://example.com/issues/1"
@@ -116,15 +116,15 @@ def timing(each, microseconds):
 
 def store_timed_runs(db, names):
     """Two runs of these kernels. The first is confirmed to be slower, and the others seem to be."""
-    launches = {f"launch/{name}@1": kernel(name) for name in names}
+    timed = {f"launch/{name}@1": kernel(name) for name in names}
     base, new = (
         store_run(
             db,
-            {case: replace(using(each), timing=timing(each, microseconds)) for case, each in launches.items()},
+            {case: replace(using(each), timing=timing(each, microseconds)) for case, each in timed.items()},
             engine="replay",
             options=RunOptions(timed=True),
         )
         for microseconds in (100, 150)
     )
-    case, first = next(iter(launches.items()))
-    timings.save(db, new.id, case, timing(first, 150), base.uid)
+    case, first = next(iter(timed.items()))
+    launches.save_timing(db, new.id, case, timing(first, 150), base.uid)

@@ -8,7 +8,7 @@ from tui.driver import LARGE, SMALL, asynchronous, tui
 from tui.example_runs import store_timed_runs, timing
 
 from optrack.model.run_options import RunOptions
-from optrack.store import timings
+from optrack.store import launches
 
 
 def listed(user):
@@ -55,7 +55,7 @@ async def test_a_slowdown_that_is_confirmed_later_changes_the_verdict(db):
     async with tui(db.path) as user:
         await user.press("s")
         assert "FAIL: 1 with a kernel past a limit" in user.screen
-        timings.save(db, 2, "launch/b@1", timing(kernel("b"), 150), user.app.workspace.base.uid)
+        launches.save_timing(db, 2, "launch/b@1", timing(kernel("b"), 150), user.app.workspace.base.uid)
         await user.until(lambda: "FAIL: 2 with a kernel past a limit" in user.screen)
 
 
@@ -65,7 +65,7 @@ async def test_a_faster_kernel_that_began_to_spill_is_not_listed_as_a_plain_gain
         launch = replace(using(each), timing=timing(each, microseconds))
         store_run(db, {"launch/a@1": launch}, engine="replay", options=RunOptions(timed=True))
     async with tui(db.path) as user:
-        timings.save(db, 2, "launch/a@1", launch.timing, user.app.workspace.base.uid)
+        launches.save_timing(db, 2, "launch/a@1", launch.timing, user.app.workspace.base.uid)
         await user.press("s")
         await user.until(lambda: "when timed again" in user.screen)
         assert listed(user) == ["changed kernel/a"] and "first spill" in user.screen

@@ -5,7 +5,7 @@ import pytest
 from real import outcomes_of, results_of, tool, without_optrack, write
 from reports import flips, python
 
-from optrack.model.lit_failures import explain_failure
+from optrack.model.failures import explain_lit_failure
 
 pytestmark = [pytest.mark.workers, pytest.mark.tools]
 
@@ -127,4 +127,4 @@ def test_a_run_agrees_with_its_own_log_and_junit_file(optrack):
     ],
 )
 def test_how_a_test_failed(output, outcome):
-    assert explain_failure(output)[0] == outcome
+    assert explain_lit_failure(output)[0] == outcome

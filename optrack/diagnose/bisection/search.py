@@ -19,7 +19,7 @@ from optrack.model.text import digest, hex_digest
 from optrack.runner.process import Killed
 from optrack.runner.request import Request
 from optrack.runner.target import Target, environment, variant_of
-from optrack.store import bisections, findings, runs
+from optrack.store import findings, runs
 from optrack.store.database import open_for_reading, open_for_writing
 
 END_ATTEMPTS, STEP_ATTEMPTS, MOST_ATTEMPTS = 3, 2, 20
@@ -87,7 +87,7 @@ class Search:
         self._end_attempts, self._attempts = repeat or END_ATTEMPTS, repeat or STEP_ATTEMPTS
         with open_for_reading(db_path) as db:
             #: What an interrupted search left: its steps, and whatever its axis has to undo.
-            self.state: dict[str, Any] = {"steps": {}, **bisections.load(db, self._key)}
+            self.state: dict[str, Any] = {"steps": {}, **findings.load_search(db, self._key)}
         self.steps: dict[str, Step] = {}
         #: Whether the axis came to an answer, even one without a culprit, and what cut it short if anything did.
         self.answered = False
@@ -95,12 +95,12 @@ class Search:
 
     def save(self) -> None:
         with open_for_writing(self.db_path) as db:
-            bisections.save(db, self._key, self.state)
+            findings.save_search(db, self._key, self.state)
 
     def forget(self) -> None:
         if self.state["steps"]:
             with open_for_writing(self.db_path) as db:
-                bisections.forget(db, self._key)
+                findings.forget_search(db, self._key)
 
     def record(self, step: Step) -> Step:
         self.steps[step.name], self.state["steps"][step.name] = step, vars(step)
