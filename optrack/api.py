@@ -319,7 +319,7 @@ class Database:
         (base, new), case = self._pair(base, new), history.stored_case(self.store, case)
         if not (cross or second_opinion):
             return explain(self.store, base, new, case, stage)
-        from optrack.compare.evidence import gather
+        from optrack.compare.failure_facts import gather
         from optrack.diagnose.diagnosis import Examination
         from optrack.diagnose.subjects import subject_of
 
@@ -373,14 +373,14 @@ class Database:
         self, run: RunName, case: str, folder: FilePath, *, good: RunName | None = None, progress: Progress = _SILENT
     ) -> Bundle:
         """Writes a ticket, the IR of both sides and a stand-alone reproducer into a new or empty folder."""
-        from optrack.compare.evidence import gather
+        from optrack.compare.failure_facts import gather
         from optrack.diagnose.bundle import write_bundle
         from optrack.diagnose.subjects import subject_of
 
         run = self.get_run(run)
         good_run = None if good is None else self.get_run(good, beside=run)
-        evidence = gather(self.store, run, history.stored_case(self.store, case, run), good_run)
-        return write_bundle(subject_of(self.store, evidence, self.settings), Path(folder), progress)
+        facts = gather(self.store, run, history.stored_case(self.store, case, run), good_run)
+        return write_bundle(subject_of(self.store, facts, self.settings), Path(folder), progress)
 
     def reduce(
         self,
@@ -400,7 +400,7 @@ class Database:
         progress: Progress = _SILENT,
     ) -> Reduction:
         """Shrinks a kernel that does not build, or a launch with wrong values. `budget` is seconds, or as "10m"."""
-        from optrack.compare.evidence import gather
+        from optrack.compare.failure_facts import gather
         from optrack.diagnose.reduction.reduce import Asked, reduce_case
         from optrack.diagnose.subjects import subject_of
 
@@ -408,8 +408,8 @@ class Database:
         asked = Asked(seconds, tool, arch, python, llir, llvm_reduce, good_tool, good_device)
         run = self.get_run(run)
         good_run = None if good is None else self.get_run(good, beside=run)
-        evidence = gather(self.store, run, history.stored_case(self.store, case, run), good_run)
-        return reduce_case(subject_of(self.store, evidence, self.settings), Path(folder), asked, progress)
+        facts = gather(self.store, run, history.stored_case(self.store, case, run), good_run)
+        return reduce_case(subject_of(self.store, facts, self.settings), Path(folder), asked, progress)
 
     # Baselines and known issues
 

@@ -144,7 +144,7 @@ def test_what_the_command_line_refuses_is_refused_here_too(db, call, message):
 
 
 def test_reduce_takes_the_baseline_of_the_run_that_it_is_given(db, monkeypatch):
-    monkeypatch.setattr("optrack.diagnose.reduction.reduce.reduce_case", lambda subject, *_: subject.evidence)
+    monkeypatch.setattr("optrack.diagnose.reduction.reduce.reduce_case", lambda subject, *_: subject.facts)
     with optrack.Database() as database:
         for model in ("Arc B580", "Max 1550"):
             database.accept(store_run(db, {"add:float32:0": "pass"}, {"device_name": model}))

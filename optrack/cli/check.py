@@ -11,7 +11,7 @@ from optrack.cli.diagnose import diagnosis_document, print_diagnoses, tickets_op
 from optrack.cli.flips import all_flips_option
 from optrack.cli.out import db_option, emit_json, json_option, say
 from optrack.cli.review_text import print_review, print_standing
-from optrack.cli.run_options import SuiteCommand, options_from, run_options
+from optrack.cli.run_options import SuiteCommand, number_type, options_from, run_options
 from optrack.cli.run_text import Reporter, print_matrix
 from optrack.present.documents import Document, empty_comparison, review_document, standing_documents
 
@@ -51,7 +51,7 @@ def check_document(check: Check) -> Document:
 @click.option("--diagnose", is_flag=True, help="Take the first case of each new cluster to its pass and a ticket.")
 @click.option("--diagnose-budget", metavar="30m", help="The time for all diagnoses together [30m].")
 @tickets_option
-@click.option("--confirm", type=click.IntRange(1, 1000), metavar="N", help="Fresh attempts for each flip [5].")
+@click.option("--confirm", type=number_type("confirm"), metavar="N", help="Fresh attempts for each flip [5].")
 @click.option("--report", "reports", metavar="FILE", multiple=True, help="Also write .md, .html, .xml or .csv.")
 @run_options
 @all_flips_option

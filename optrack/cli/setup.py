@@ -9,7 +9,7 @@ import click
 
 from optrack import Database
 from optrack.cli.out import db_option, emit_json, heading, json_option, print_stack, say
-from optrack.cli.run_options import SuiteCommand, options_from, target_options
+from optrack.cli.run_options import SuiteCommand, number_type, options_from, target_options
 from optrack.config.settings import FILE_NAME
 from optrack.model.errors import EXIT_OK, EXIT_USAGE, InputError
 from optrack.model.text import printable
@@ -35,7 +35,7 @@ def init_command(db: str | None) -> None:
 
 @click.command(cls=SuiteCommand)
 @target_options
-@click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers, as for `run`.")
+@click.option("-j", "--jobs", type=number_type("jobs"), metavar="N", help="Workers, as for `run`.")
 @db_option
 @json_option
 def doctor_command(db: Database, as_json: bool, **flags: Any) -> int:

@@ -35,7 +35,7 @@ class NamedStack:
 
 
 @dataclass(frozen=True)
-class Stacks(Mapping[str, NamedStack]):
+class NamedStacks(Mapping[str, NamedStack]):
     """Those of optrack.toml, then those of `optrack tools install`, which are looked for only when one is asked for."""
 
     written: Mapping[str, NamedStack] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class Settings:
     kernels: Limits = NO_LIMITS
     sets: Mapping[str, tuple[Selector, ...]] = field(default_factory=dict)
     variants: Mapping[str, Variant] = field(default_factory=dict)
-    stacks: Mapping[str, NamedStack] = field(default_factory=Stacks)
+    stacks: Mapping[str, NamedStack] = field(default_factory=NamedStacks)
     secrets: GivenSecrets = field(default_factory=GivenSecrets, repr=False)
 
     def require(self, noun: str, name: str, known: Mapping[str, Any]) -> None:
@@ -135,7 +135,7 @@ def _settings(top: Table) -> Settings:
         kernels=_limits(top.table("kernels")),
         sets={name: _set(sets, name) for name in sets.data},
         variants={name: _variant(variants.table(name)) for name in variants.data},
-        stacks=Stacks({name: _stack(name, stacks.table(name)) for name in stacks.data}),
+        stacks=NamedStacks({name: _stack(name, stacks.table(name)) for name in stacks.data}),
     )
     top.refuse_other_keys()
     for key, names, known in (

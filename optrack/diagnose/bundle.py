@@ -44,20 +44,20 @@ def _write_ir(folder: Path, artifacts: list[Artifact], stack: Stack) -> None:
 
 
 def _fill(subject: Subject, folder: Path, reduction: Reduction | None, late: bool) -> Reproducer:
-    db, evidence = subject.db, replace(subject.evidence, run=subject.run)
+    db, facts = subject.db, replace(subject.facts, run=subject.run)
     # A kernel is built again in a moment.
     made = _UNTRIED if late and subject.kind != "kernel" else subject.write_reproducer(folder)
     fresh = {artifact.hash: artifact.content for artifact in made.fresh}
-    bad = [a._replace(content=a.content or fresh.get(a.hash)) for a in stages.artifacts_of(db, evidence.result)]
-    _write_ir(folder / "ir" / "bad", bad, evidence.run.stack)
-    if evidence.good:
-        _write_ir(folder / "ir" / "good", stages.artifacts_of(db, evidence.before), evidence.good.stack)
+    bad = [a._replace(content=a.content or fresh.get(a.hash)) for a in stages.artifacts_of(db, facts.result)]
+    _write_ir(folder / "ir" / "bad", bad, facts.run.stack)
+    if facts.good:
+        _write_ir(folder / "ir" / "good", stages.artifacts_of(db, facts.before), facts.good.stack)
     if reduction:
         shutil.copytree(reduction.folder, folder / REDUCED)
     texts = {
-        REPORT: bug_report(db, evidence, subject.kind, made, reduction),
-        "log.txt": interned.log(db, evidence.result),
-        "pass.diff": "".join(f"{each.finding.diff}\n" for each in evidence.findings if each.finding.diff),
+        REPORT: bug_report(db, facts, subject.kind, made, reduction),
+        "log.txt": interned.log(db, facts.result),
+        "pass.diff": "".join(f"{each.finding.diff}\n" for each in facts.findings if each.finding.diff),
     }
     for name, text in texts.items():
         if text:
@@ -94,4 +94,4 @@ def write_bundle(
         for part in Path(draft, "bundle").iterdir():
             part.rename(place / part.name)
     files = sorted(str(file.relative_to(place)) for file in place.rglob("*") if file.is_file())
-    return Bundle(folder, files, subject.evidence.good, made.reproduced, made.mode, made.sentence)
+    return Bundle(folder, files, subject.facts.good, made.reproduced, made.mode, made.sentence)

@@ -74,7 +74,7 @@ def _compiler_layers(run: Run) -> tuple[str, ...]:
 def _with_old_compiler(subject: Subject, good: Run, source: LaunchToReplay, wrong: Attempt) -> bool | None:
     """The good run's stack, places and toggles may still lead to it."""
     with suppress(InputError):
-        bad = subject.evidence.run
+        bad = subject.facts.run
         old, layers = Replayer(subject.request_of(good)), _compiler_layers(bad)
         right = _is_right(old, source, None, wrong)
         stated = any(LAYER_OF.get(name) in layers for name in good.options.overrides)
@@ -86,7 +86,7 @@ def _with_old_compiler(subject: Subject, good: Run, source: LaunchToReplay, wron
 
 def cross(subject: Subject, good: Run) -> Finding:
     wrong = wrong_launch_of(subject)
-    (pair, attempt), today, bad = wrong, subject.replayer, subject.evidence.run
+    (pair, attempt), today, bad = wrong, subject.replayer, subject.facts.run
     sentence = _described(wrong, len(subject.launch_pairs))
     if pair.stage == "binary":
         return Finding(["runtime"], f"{sentence} It is the recorded binary, so it follows the runtime.", base=good.uid)

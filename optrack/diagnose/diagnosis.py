@@ -13,7 +13,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
-from optrack.compare.evidence import gather
+from optrack.compare.failure_facts import gather
 from optrack.compare.history import findings_on, result_in
 from optrack.config.settings import GivenSecrets, Settings
 from optrack.diagnose.bisection.passes import Passes
@@ -69,7 +69,7 @@ class Examination:
     ) -> None:
         """In a check, not even a fault in optrack may cost the verdict or the other steps."""
         self._subject, self._progress, self._deadline, self._in_check = subject, progress, deadline, in_check
-        self._db, self._evidence = subject.db, subject.evidence
+        self._db, self._facts = subject.db, subject.facts
         self.unanswered: list[str] = []
         self._found: dict[Question, Finding] = {}
 
@@ -87,7 +87,7 @@ class Examination:
             self.unanswered.append(f"{title}: {_reason(error)}")
 
     def _ask(self, question: Question, answer: Callable[[], Finding]) -> None:
-        run, result = self._evidence.run, self._evidence.result
+        run, result = self._facts.run, self._facts.result
         with self._step(TITLES[question]):
             self._keep_time()
             finding = self._found[question] = answer()
@@ -97,9 +97,9 @@ class Examination:
 
     def cross(self) -> None:
         def answer() -> Finding:
-            if self._evidence.good is None:
+            if self._facts.good is None:
                 raise NoVerdict("There is no run in which the case passed.")
-            return cross(self._subject, self._evidence.good)
+            return cross(self._subject, self._facts.good)
 
         self._ask("layer", answer)
 
@@ -144,24 +144,24 @@ class Examination:
             if wrong := self._wrong_launch():
                 with self._subject.replayer.request_for(wrong.pair.bad, wrong.pair.stage) as request:
                     return self._search(Passes(), request, wrong.attempt.kind or wrong.attempt.outcome)
-            return self._search(Passes(), self._subject.alone(), self._evidence.result.symptom)
+            return self._search(Passes(), self._subject.alone(), self._facts.result.symptom)
 
         self._ask("pass", answer)
 
     def find_workaround(self) -> None:
         """Tries the good run's toggles, or else going without the pass that was found."""
-        run, good = self._evidence.run, self._evidence.good
+        run, good = self._facts.run, self._facts.good
         changed = [name.removeprefix("env.") for name in run.variant.changes_to(good.variant)] if good else []
         suspects = [f"{name}={good.variant.value_of(name)}" for name in changed] if good else []
         if self._subject.kind == "test" and (found := self._found.get("pass")) and found.culprit:
             suspects = suspects or [_NO_OPTIMIZING]
         if suspects:
             self._ask(
-                "toggle", lambda: self._search(Toggles(suspects), self._subject.alone(), self._evidence.result.symptom)
+                "toggle", lambda: self._search(Toggles(suspects), self._subject.alone(), self._facts.result.symptom)
             )
 
     def _reduction(self, folder: Path) -> Reduction | None:
-        run, result, wrong = self._evidence.run, self._evidence.result, self._wrong_launch()
+        run, result, wrong = self._facts.run, self._facts.result, self._wrong_launch()
         unbuilt = self._subject.kind == "kernel" or (result.kind == "compile_error" and run.stack["device"] != "cpu")
         if unbuilt or (wrong and math.prod(wrong.pair.bad.launch.grid) > 1 and result.kind in WRONG_VALUES):
             with self._step("Smaller reproducer"):
@@ -178,15 +178,13 @@ class Examination:
         with self._step("Ticket"), tempfile.TemporaryDirectory(prefix="optrack-") as name:
             reduction = self._reduction(Path(name, REDUCED))
             # Again, for what has been found since.
-            self._subject.evidence = gather(
-                self._db, self._evidence.run, self._evidence.result.case, self._evidence.good
-            )
+            self._subject.facts = gather(self._db, self._facts.run, self._facts.result.case, self._facts.good)
             write_bundle(self._subject, folder, self._progress, reduction, self._deadline)
             return folder / REPORT
         return None
 
     def diagnosis(self, ticket: Path | None = None) -> Diagnosis:
-        run, result, good = self._evidence.run, self._evidence.result, self._evidence.good
+        run, result, good = self._facts.run, self._facts.result, self._facts.good
         return Diagnosis(result.case, findings_on(self._db, run, [result], good), self.unanswered, ticket)
 
 
@@ -251,8 +249,8 @@ def diagnose(
         deadline = time.monotonic() + (end - time.monotonic()) / (len(failures) - number)
         # A worker's clean exit counts as a pass, but is not stored as one.
         passed = (before := result_in(db, review.base, flip.case)) and before.clean_pass
-        evidence = gather(db, run, flip.case, review.base if passed else None)
-        examination = Examination(subject_of(db, evidence, settings), progress, deadline, in_check)
+        facts = gather(db, run, flip.case, review.base if passed else None)
+        examination = Examination(subject_of(db, facts, settings), progress, deadline, in_check)
         _examine(examination, review, flip.case)
         yield examination.diagnosis(examination.write_report(_free_folder(folder, run.id, flip.case)))
 

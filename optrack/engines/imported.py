@@ -16,7 +16,7 @@ def _maker_of(case: str) -> Engine:
     return engine_named("pytest" if "::" in case or case.endswith(".py") else "lit")
 
 
-class Imported(Engine):
+class ImportedResults(Engine):
     traits = Traits(imported=True)
 
     def native_command(self, run: Run, case: str, failed_sample: int | None) -> str:

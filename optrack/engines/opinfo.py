@@ -63,7 +63,7 @@ class Builtin(Engine):
         return problems
 
 
-class Checkout(Builtin):
+class PyTorchCheckout(Builtin):
     traits = Traits(opinfo=True, launches_kernels=True, option="pytorch_dir")
 
     def suite(self, target: Target, probe: Probe) -> Suite | None:

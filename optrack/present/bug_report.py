@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from optrack.backends.vendors import backend_of
-from optrack.compare.evidence import Evidence
+from optrack.compare.failure_facts import FailureFacts
 from optrack.model.kernels import Kernel
 from optrack.model.reduction import Reduction
 from optrack.model.repro import native_command, optrack_command
@@ -63,15 +63,15 @@ def other_stack(run: Run, here: Stack, what: str = "stack") -> str:
     return f" The {what} here is not that of {run.title} ({changes})." if changes else ""
 
 
-def _lead(evidence: Evidence, reproducer: str, reduction: Reduction | None) -> Iterator[str]:
+def _lead(facts: FailureFacts, reproducer: str, reduction: Reduction | None) -> Iterator[str]:
     """What broke it, then the pass, the side, the workaround and the reproducer."""
-    good, explanation = evidence.good, evidence.explanation
+    good, explanation = facts.good, facts.explanation
     if good and explanation:
-        changes = "; ".join(describe_change(name, *values) for name, values in run_changes(good, evidence.run).items())
+        changes = "; ".join(describe_change(name, *values) for name, values in run_changes(good, facts.run).items())
         follows = f" {inline(explanation.attribution.sentence)}" if explanation.attribution else ""
         yield f"From the good run to the bad one: {inline(changes or 'nothing recorded')}.{follows}"
         yield inline(" ".join(filter(None, [explanation.sentence, explanation.reach])))
-    points = [(TITLES[each.question], finding_text(each)) for each in evidence.findings]
+    points = [(TITLES[each.question], finding_text(each)) for each in facts.findings]
     points.append(("Reproducer", reproducer))
     if reduction:
         points.append(("Smaller reproducer", f"It is in {REDUCED}/. {reduction.sentence}"))
@@ -83,34 +83,34 @@ def _diff(title: str, lines: Sequence[str], rest: str) -> Iterator[str]:
     yield from (title, fenced("\n".join([*(line[:200] for line in lines[:_MOST_DIFF_LINES]), *cut]), "diff"))
 
 
-def _diffs(evidence: Evidence) -> Iterator[str]:
-    for finding in (each.finding for each in evidence.findings if each.finding.diff):
+def _diffs(facts: FailureFacts) -> Iterator[str]:
+    for finding in (each.finding for each in facts.findings if each.finding.diff):
         title = f"## LLVM IR across {inline(str(finding.culprit))}"
         yield from _diff(title, finding.diff.splitlines(), "all of it is in pass.diff")
-    if (explanation := evidence.explanation) and explanation.diff:
+    if (explanation := facts.explanation) and explanation.diff:
         yield from _diff(f"## Diff of {explanation.first_diff}, good to bad", explanation.diff, "both sides are in ir/")
 
 
-def _stacks(evidence: Evidence) -> Iterator[str]:
+def _stacks(facts: FailureFacts) -> Iterator[str]:
     def named(run: Run | None) -> str:
         return inline(f"{describe_stack(run.stack)}, on {run.started[:10]}") if run else "none recorded"
 
-    sides = [evidence.run, *([evidence.good] if evidence.good else [])]
+    sides = [facts.run, *([facts.good] if facts.good else [])]
     rows = [[title, *(inline(side.stack[name] or "unknown") for side in sides)] for name, title in _FIELDS.items()]
     rows.append(["Toggles", *(code(side.variant.describe()) for side in sides)])
     yield from ("## Stack", table(["", "Bad", "Good"][: 1 + len(sides)], rows))
-    yield f"- Last good with these toggles: {named(evidence.last_good)}\n- First bad: {named(evidence.first_bad)}"
+    yield f"- Last good with these toggles: {named(facts.last_good)}\n- First bad: {named(facts.first_bad)}"
 
 
-def _compilers(evidence: Evidence, kernel: Kernel) -> Iterator[str]:
+def _compilers(facts: FailureFacts, kernel: Kernel) -> Iterator[str]:
     """All of the stack that takes part in building a kernel."""
 
     def named(run: Run | None) -> str:
         return inline(f"{compiler_version(run.stack) or 'unknown'}, in {run.title}") if run else "none recorded"
 
-    triton, toggles = inline(kernel.build.triton or "unknown"), code(evidence.run.variant.describe())
+    triton, toggles = inline(kernel.build.triton or "unknown"), code(facts.run.variant.describe())
     yield (
-        f"- Last good: {named(evidence.last_good)}\n- First bad: {named(evidence.first_bad)}\n"
+        f"- Last good: {named(facts.last_good)}\n- First bad: {named(facts.first_bad)}\n"
         f"- Made by Triton: {triton}\n- Toggles: {toggles}"
     )
 
@@ -122,8 +122,8 @@ def _statistics(sides: Sequence[Kernel | None]) -> Iterator[str]:
         yield from ("## Statistics", table(["", *known], rows))
 
 
-def _failure(db: Db, evidence: Evidence, kind: str) -> Iterator[str]:
-    run, result = evidence.run, evidence.result
+def _failure(db: Db, facts: FailureFacts, kind: str) -> Iterator[str]:
+    run, result = facts.run, facts.result
     detail = interned.detail(db, result)
     yield from ("## Expected", "The compiled op agrees with eager." if result.inputs_id else _EXPECTED[kind])
     if given := interned.inputs(db, [result.inputs_id]).get(result.inputs_id):
@@ -135,20 +135,20 @@ def _failure(db: Db, evidence: Evidence, kind: str) -> Iterator[str]:
     if kind != "kernel":
         yield from machine_sections(run, interned.detail(db, result).crash, interned.log(db, result))
     yield "## How often"
-    yield f"{evidence.bad_attempts:,} of {evidence.attempts:,} recorded attempts on this stack failed."
+    yield f"{facts.bad_attempts:,} of {facts.attempts:,} recorded attempts on this stack failed."
     if result.order_dependent:
         yield "It passes alone, and fails after other cases in the same process."
 
 
-def _described(facts: Mapping[str, str]) -> str:
-    values = {title: facts.get(name) or "none found" for name, title in _MACHINE_FACTS.items()}
+def _described(machine: Mapping[str, str]) -> str:
+    values = {title: machine.get(name) or "none found" for name, title in _MACHINE_FACTS.items()}
     return "\n".join(f"{title:17}" + value.replace("\n", "\n" + " " * 17) for title, value in values.items())
 
 
 def _machines(run: Run) -> Iterator[str]:
     hosts = defaultdict[str, list[str]](list)
-    for host, facts in run.options.machines.items():
-        hosts[_described(facts)].append(host)
+    for host, machine in run.options.machines.items():
+        hosts[_described(machine)].append(host)
     if not hosts:
         yield inline(f"The PCI id, kernel driver, /dev/dri and boot parameters were not recorded in {run.title}.")
     if len(run.options.machines) > 1:
@@ -175,17 +175,17 @@ def machine_sections(run: Run, crash: Crash | None, log: str) -> Iterator[str]:
         yield from ("## What the machine said", fenced(log[-3 * _MOST_CHARACTERS :]))
 
 
-def _sections(db: Db, evidence: Evidence, kind: str, made: Reproducer, reduction: Reduction | None) -> Iterator[str]:
-    run, result, explanation = evidence.run, evidence.result, evidence.explanation
-    sides = [next(iter(kernels.of_result(db, each)), None) for each in (result, evidence.before)]
+def _sections(db: Db, facts: FailureFacts, kind: str, made: Reproducer, reduction: Reduction | None) -> Iterator[str]:
+    run, result, explanation = facts.run, facts.result, facts.explanation
+    sides = [next(iter(kernels.of_result(db, each)), None) for each in (result, facts.before)]
     kernel = sides[0] if kind == "kernel" else None
     # A kernel that builds can still be worse.
     builds = kernel and not result.bad
     place = kernel.build.arch if kernel else run.stack["device_name"]
     symptom = "other code" if builds else result.symptom
     yield f"# {code(result.case)}: {inline(symptom)} on {inline(place or 'an unknown device')}"
-    yield from _lead(evidence, made.sentence, reduction)
-    yield from _compilers(evidence, kernel) if kernel else _stacks(evidence)
+    yield from _lead(facts, made.sentence, reduction)
+    yield from _compilers(facts, kernel) if kernel else _stacks(facts)
     yield "## Steps"
     if kernel:
         retry = " The second line is Triton's retry with more registers." if kernel.first_try else ""
@@ -194,9 +194,9 @@ def _sections(db: Db, evidence: Evidence, kind: str, made: Reproducer, reduction
     in_suite = [native_command(run, result.case, result.sample)] if kind == "test" else []
     yield "In the test's own suite, or with optrack:" if in_suite else "With optrack:"
     yield fenced("\n".join([*in_suite, optrack_command(run, result.case)]), "sh")
-    yield from () if builds else _failure(db, evidence, kind)
+    yield from () if builds else _failure(db, facts, kind)
     yield from _statistics(sides) if kernel else ()
-    yield from _diffs(evidence)
+    yield from _diffs(facts)
     for name, word in explanation.validation.items() if explanation else ():
         yield f"spirv-val on {code(name)}: {inline(word)}"
     dumps = backend_of(run.stack["device"], run.stack["device_name"]).dumps
@@ -204,6 +204,6 @@ def _sections(db: Db, evidence: Evidence, kind: str, made: Reproducer, reduction
         yield f"{dumps.title} were asked for; dumps/ got: {', '.join(made.dumps) or 'none'}."
 
 
-def bug_report(db: Db, evidence: Evidence, kind: str, made: Reproducer, reduction: Reduction | None) -> str:
+def bug_report(db: Db, facts: FailureFacts, kind: str, made: Reproducer, reduction: Reduction | None) -> str:
     """`kind` is that of the case: a test, a kernel or a launch."""
-    return "\n\n".join(_sections(db, evidence, kind, made, reduction)) + "\n"
+    return "\n\n".join(_sections(db, facts, kind, made, reduction)) + "\n"

@@ -19,7 +19,7 @@ _KEPT_LINES = 2_000
 _MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.EIO)
 
 
-class Log(logging.Handler):
+class FaultLog(logging.Handler):
     """Keeps the last lines in memory, so that a fault can be reported without running the command again."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
@@ -66,8 +66,8 @@ class Log(logging.Handler):
 
 
 @contextmanager
-def logged(arguments: Sequence[str]) -> Iterator[Log]:
-    logger, log = logging.getLogger("optrack"), Log(arguments)
+def logged(arguments: Sequence[str]) -> Iterator[FaultLog]:
+    logger, log = logging.getLogger("optrack"), FaultLog(arguments)
     level = logger.level
     logger.addHandler(log)
     logger.setLevel(logging.DEBUG)

@@ -21,7 +21,7 @@ from optrack.runner.attempts import attempt_from, ending_from
 from optrack.runner.crashes import handler_library, kernel_clock, with_crash
 from optrack.runner.detect.imports import ImportJournal, Imports, imported_now
 from optrack.runner.detect.stack import Detected, detect
-from optrack.runner.names import Names
+from optrack.runner.names import SuiteNames
 from optrack.runner.process import START_SECONDS, Answer, Killed, Worker
 from optrack.runner.scratch import RESERVED, Scratch
 from optrack.runner.target import Target, environment, python_of
@@ -147,7 +147,7 @@ class LocalHost:
         self._imports = ImportJournal(self.found, self._scratch.root)
         self._workers: dict[int, _LiveWorker] = {}
         self._caches: dict[int, Cache] = {}
-        self._names: Names | None = None
+        self._names: SuiteNames | None = None
         self._naming = threading.Lock()
         self._numbers = itertools.count()
         self._lock = threading.Lock()
@@ -237,13 +237,13 @@ class LocalHost:
         for slot in range(min(slots, self.slots)):
             self._worker_in(slot, cache)
 
-    def _suite_names(self, slot: int, live: _LiveWorker) -> Names:
+    def _suite_names(self, slot: int, live: _LiveWorker) -> SuiteNames:
         """Asked for once, by whichever slot needs them first: a resumed run and a second host have no discovery."""
         with self._naming:
             if self._names is None:
                 answer = live.worker.ask({"do": "collect"}, START_SECONDS)
                 self._require(slot, answer)
-                self._names = Names(answer.fields, secrets_in(self._env, self._target.args))
+                self._names = SuiteNames(answer.fields, secrets_in(self._env, self._target.args))
             return self._names
 
     def ask(self, slot: int, cache: Cache, request: Mapping[str, Any]) -> Answer:

@@ -17,7 +17,7 @@ def _safe(text: str) -> str:
     return _UNSAFE.sub(lambda match: f"<U+{ord(match[0]):04X}>", text)
 
 
-class Names:
+class SuiteNames:
     def __init__(self, listed: Mapping[str, Any], known: frozenset[str]) -> None:
         """`listed` is a worker's answer to `collect`; `known` holds the secrets of its variables and arguments."""
         self._listed, self._known = {key: value for key, value in listed.items() if key != "parameters"}, known

@@ -54,7 +54,7 @@ class Tool(ABC):
         )
 
 
-class Triton(Tool):
+class TritonTool(Tool):
     def fill(self, folder: Path, progress: Progress) -> None:
         self._pip("--no-deps", "--target", folder)
         write_setup(folder, {"PYTHONPATH": ["."]})
@@ -125,7 +125,7 @@ class DebianIgc(Tool):
 _FOR_INTEL, _FOR_NVIDIA = "run --recompile KERNELS --arch pvc", "run --recompile KERNELS"
 _DEBIAN, _NVIDIA = "MIT, and the free licences of its libraries", "NVIDIA's CUDA licence (proprietary)"
 TOOLS = {
-    "triton-intel": Triton(
+    "triton-intel": TritonTool(
         "Intel's Triton 3.3", ("triton-xpu==3.3.0b1", "setuptools"), "MIT", 650, "bisect CASE --passes --recompile RUN"
     ),
     "igc-old": DebianIgc("IGC 1.0 and ocloc", ("intel-opencl-icd",), _DEBIAN, 310, _FOR_INTEL, "bookworm"),

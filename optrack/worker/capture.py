@@ -17,7 +17,7 @@ from torch._inductor import config
 
 from .channel import Message
 from .faults import recording
-from .fingerprints import dtype_name, storage_bytes
+from .fingerprints import dtype_name, storage_address, storage_bytes
 from .hooks import around
 from .kernels import KernelRecorder
 from .observer import Disagreement
@@ -32,11 +32,6 @@ def _geometry(tensor: Any) -> Message:
         "stride": list(tensor.stride()),
         "offset": tensor.storage_offset(),
     }
-
-
-def _address(value: Any) -> int | None:
-    dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
-    return value.untyped_storage().data_ptr() if dense else None
 
 
 class Capture:
@@ -62,11 +57,11 @@ class Capture:
                 encoded.append(value if isinstance(value, (bool, int, float, type(None))) else int(value))
                 continue
             dense = value.detach() if value.layout == torch.strided else value.detach().to_dense()
-            if value.layout != torch.strided or _address(dense) not in files:
-                files[_address(dense)], self._files = f"{self._files}.bin", self._files + 1
-                (self._folder / "inputs" / files[_address(dense)]).write_bytes(storage_bytes(dense))
+            if value.layout != torch.strided or storage_address(dense) not in files:
+                files[storage_address(dense)], self._files = f"{self._files}.bin", self._files + 1
+                (self._folder / "inputs" / files[storage_address(dense)]).write_bytes(storage_bytes(dense))
             facts = {"device": value.device.type, "layout": dtype_name(value.layout), "grad": value.requires_grad}
-            encoded.append({"file": files[_address(dense)], **_geometry(dense), **facts})
+            encoded.append({"file": files[storage_address(dense)], **_geometry(dense), **facts})
         return encoded
 
     def _on_graph(self, original: Callable[..., Any], output: Any, graph: Any, *args: Any, **kwargs: Any) -> Any:
@@ -108,9 +103,9 @@ class Capture:
         """Finds the wrong tensor among what the modules returned or wrote to."""
         wrong: Message = {"rtol": disagreement.rtol, "atol": disagreement.atol}
         for number, tensors in self._touched.items():
-            addresses = list(map(_address, tensors))
-            if _address(disagreement.actual) in addresses:
-                place = {"module": number, "position": addresses.index(_address(disagreement.actual))}
+            addresses = list(map(storage_address, tensors))
+            if storage_address(disagreement.actual) in addresses:
+                place = {"module": number, "position": addresses.index(storage_address(disagreement.actual))}
                 expected = self._encode([disagreement.expected])[0]
                 wrong.update(place, view=_geometry(disagreement.actual), expected=expected)
                 break

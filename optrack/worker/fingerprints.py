@@ -17,6 +17,11 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def storage_address(value: Any) -> int | None:
+    dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
+    return value.untyped_storage().data_ptr() if dense else None
+
+
 def storage_bytes(tensor: Any) -> bytes:
     storage = tensor.untyped_storage().cpu()
     return ctypes.string_at(storage.data_ptr(), storage.nbytes()) if storage.nbytes() else b""

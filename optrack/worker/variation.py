@@ -16,7 +16,7 @@ import torch
 from torch._inductor import config
 
 from .faults import recording
-from .fingerprints import fingerprint, tensors_in
+from .fingerprints import fingerprint, storage_address, tensors_in
 from .hooks import around
 from .samples import copy_of
 
@@ -49,11 +49,6 @@ def _deterministic_algorithms(strict: bool) -> Iterator[None]:
         torch._C._set_deterministic_algorithms(was, warn_only=warned)
 
 
-def _address(value: Any) -> int | None:
-    dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
-    return value.untyped_storage().data_ptr() if dense else None
-
-
 class _Call(NamedTuple):
     """One call of a module that leaves work to torch's own kernels."""
 
@@ -77,9 +72,11 @@ class _Call(NamedTuple):
                 return True
             again = self._again(strict=False)
         # What is only saved for the backward graph may hold uninitialised padding.
-        shown = set(map(_address, tensors_in(output))) - {None}
+        shown = set(map(storage_address, tensors_in(output))) - {None}
         pairs = zip(self.touched, again)
-        return any(_address(first) in shown and fingerprint(first) != fingerprint(second) for first, second in pairs)
+        return any(
+            storage_address(first) in shown and fingerprint(first) != fingerprint(second) for first, second in pairs
+        )
 
 
 class VariationWatch:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from real import outcomes_of, results_of, suite, write
 
-from optrack.runner.names import Names
+from optrack.runner.names import SuiteNames
 
 LOGINS = """
     @pytest.mark.parametrize("password", ["hunter-one", "hunter-two", "hunter-left-out"])
@@ -77,6 +77,6 @@ def test_masked_and_unsafe_ids_are_found_again_on_resuming(optrack):
 
 def test_ids_stay_distinct_and_mean_the_same_on_a_host_with_other_secrets():
     listed = {"cases": ["t[postgres]", "t[sqlite]", "t[\0]", "t[<U+0000>]"], "excluded": [], "scope": []}
-    here, there = Names(listed, frozenset(["postgres"])), Names(listed, frozenset())
+    here, there = SuiteNames(listed, frozenset(["postgres"])), SuiteNames(listed, frozenset())
     shown = here.listing([])["cases"]
     assert len(set(shown)) == 4 and list(map(there.real, shown)) == listed["cases"]

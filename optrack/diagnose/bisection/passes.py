@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from optrack.compare.evidence import Evidence
+from optrack.compare.failure_facts import FailureFacts
 from optrack.diagnose.bisection.ordered import first_new
 from optrack.diagnose.bisection.probe import PASS, UNTESTABLE, Step, failures_of
 from optrack.diagnose.bisection.search import EndsAlike, Search
@@ -90,7 +90,7 @@ def _subject(db: Db, search: Search, failing: Step) -> Subject:
     run = next(each for each in runs.listed(db, with_bisect_steps=True) if each.id == failing.run)
     # As it is stored, the path may have been masked.
     run = run.with_options(path=search.target.path)
-    return SUBJECTS[run.traits.subject](db, Evidence(run, result), run, lambda _: search.request)
+    return SUBJECTS[run.traits.subject](db, FailureFacts(run, result), run, lambda _: search.request)
 
 
 def _search(search: Search, pipeline: _Pipeline, failing: Step) -> Finding:

@@ -58,7 +58,7 @@ class _Reducing:
         return BuildSide(target, stage, run.options.timeout, scratch)
 
     def _good_build_side(self, bad: Target, kernel: Kernel, module: bytes, scratch: Scratch) -> BuildSide | None:
-        run, good, named = self._subject.run, self._subject.evidence.good, self._asked.good_tool
+        run, good, named = self._subject.run, self._subject.facts.good, self._asked.good_tool
         try:
             if named:
                 side = self._build_side(run, replace(bad, tool=named), kernel.stage, scratch)
@@ -124,7 +124,7 @@ class _Reducing:
 
     def _good_targets(self, target: Target, pair: LaunchPair, bad: LaunchSide) -> Generator[Target, None, None]:
         """`target` replays the good run's kernel on the bad run's stack."""
-        asked, good = self._asked, self._subject.evidence.good
+        asked, good = self._asked, self._subject.facts.good
         if asked.good_device or asked.good_tool:
             yield replace(target, device=check_device(asked.good_device or target.device), tool=asked.good_tool)
             return
@@ -174,7 +174,7 @@ def reduce_case(subject: Subject, folder: Path, asked: Asked, progress: Progress
     """`NoVerdict` means that the case is not of a kind that can be reduced, or no longer fails."""
     require_empty(folder)
     if not (result := subject.result).bad:
-        raise InputError(f"{result.case} did not fail in {subject.evidence.run.title}, so there is nothing to reduce.")
+        raise InputError(f"{result.case} did not fail in {subject.facts.run.title}, so there is nothing to reduce.")
     reducing = _Reducing(subject, folder, asked, progress)
     with reducing.resources:
         made = reducing.launch() if result.kind in WRONG_VALUES else reducing.kernel()

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from optrack.compare.evidence import Evidence
+from optrack.compare.failure_facts import FailureFacts
 from optrack.compare.history import case_history
 from optrack.config.settings import Settings
 from optrack.diagnose.subjects.base import Subject
@@ -20,10 +20,10 @@ SUBJECTS: dict[str, type[Subject]] = {
 }
 
 
-def subject_of(db: Db, evidence: Evidence, settings: Settings) -> Subject:
-    run, case, again = evidence.run, evidence.result.case, partial(request_of, settings=settings)
+def subject_of(db: Db, facts: FailureFacts, settings: Settings) -> Subject:
+    run, case, again = facts.run, facts.result.case, partial(request_of, settings=settings)
     if not (run.options.quick and case.startswith(LAUNCH_PREFIX)):
-        return SUBJECTS[run.traits.subject](db, evidence, run, again)
+        return SUBJECTS[run.traits.subject](db, facts, run, again)
     # A launch among a quick check's results was made in that check's replay, unless that has been pruned.
     replays = (other for other, result in case_history(db, case) if result.bad and other.traits.subject == "launch")
-    return LaunchSubject(db, evidence, next((other for other in replays if other.order > run.order), run), again)
+    return LaunchSubject(db, facts, next((other for other in replays if other.order > run.order), run), again)

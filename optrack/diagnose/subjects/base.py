@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from optrack.backends.tools import written_whole
-from optrack.compare.evidence import Evidence
+from optrack.compare.failure_facts import FailureFacts
 from optrack.diagnose.launch_pairs import LaunchPair
 from optrack.diagnose.llvm import Triton
 from optrack.diagnose.replayer import Replayer, WrongLaunch
@@ -53,7 +53,7 @@ class Subject(ABC):
     #: What it is, as an engine's traits name it.
     kind: ClassVar[str]
     db: Db
-    evidence: Evidence
+    facts: FailureFacts
     #: The run whose command makes the case.
     run: Run
     #: Gives the request that makes a stored run again.
@@ -61,7 +61,7 @@ class Subject(ABC):
 
     @property
     def result(self) -> Result:
-        return self.evidence.result
+        return self.facts.result
 
     # Attempting it
 

@@ -148,9 +148,7 @@ class LaunchSubject(Subject):
         return [(kernel_of(launch, contents, stage), contents[stage]) for stage in contents.keys() & COMPILERS.keys()]
 
     def _launch_pairs(self) -> list[LaunchPair]:
-        return [
-            launch_pairs.of_replay(self.db, self._stored, self.run.options.stage, self.evidence.before, self.result)
-        ]
+        return [launch_pairs.of_replay(self.db, self._stored, self.run.options.stage, self.facts.before, self.result)]
 
     def unoptimized(self, folder: Path, triton: Triton) -> list[Unoptimized]:
         name, contents = self._stored.launch.kernel, self._stored.read()

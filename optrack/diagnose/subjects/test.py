@@ -79,7 +79,7 @@ class TestSubject(Subject):
     kind = "test"
 
     def _launch_pairs(self) -> list[LaunchPair]:
-        return launch_pairs.of_test(self.db, self.evidence.good, self.run, self.evidence.before, self.result)
+        return launch_pairs.of_test(self.db, self.facts.good, self.run, self.facts.before, self.result)
 
     @staticmethod
     def watched(target: Target, folder: Path) -> Target:
@@ -105,13 +105,13 @@ class TestSubject(Subject):
 
     def _prefers_direct(self) -> bool:
         """A fault that is written into the generated code would be there for ever, whatever is fixed."""
-        stage, variant = self.evidence.explanation and self.evidence.explanation.first_diff, self.run.variant
+        stage, variant = self.facts.explanation and self.facts.explanation.first_diff, self.run.variant
         steers_inductor = variant.config or any(name.startswith("TORCHINDUCTOR_") for name in variant.env)
         return stage not in ("source", "inputs") and bool(stage or not steers_inductor)
 
     def _good_toggles(self) -> Variant:
         """Empty unless the two runs differ only in variables."""
-        run, good = self.run, self.evidence.good
+        run, good = self.run, self.facts.good
         if not good or stack_changes(good.stack, run.stack) or good.variant.config != run.variant.config:
             return Variant()
         return Variant({**dict.fromkeys(environment_of(run)), **environment_of(good)})

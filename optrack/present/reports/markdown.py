@@ -17,13 +17,13 @@ LIMIT = GITHUB_LIMIT - 2_000
 _CUT_SHORT = "**Cut short to fit GitHub's limit.** The HTML and CSV reports hold the rest."
 
 
-class Detail(NamedTuple):
+class Amount(NamedTuple):
     clusters: int
     cases: int
     message_length: int
 
 
-_LEVELS = (Detail(30, 20, 1_500), Detail(20, 5, 600), Detail(10, 3, 0), Detail(3, 1, 0), Detail(0, 0, 0))
+_LEVELS = (Amount(30, 20, 1_500), Amount(20, 5, 600), Amount(10, 3, 0), Amount(3, 1, 0), Amount(0, 0, 0))
 
 
 def _prose(text: str) -> str:
@@ -42,38 +42,38 @@ def _bullets(lines: Sequence[str], most: int) -> list[str]:
     return ["\n".join(f"- {line}" for line in [*lines[:most], *_more(most, len(lines), "line")])] if lines else []
 
 
-def _cluster(details: ClusterView, detail: Detail) -> Iterator[str]:
+def _cluster(details: ClusterView, amount: Amount) -> Iterator[str]:
     review, group = details.review, details.group
     traits = f" ({'; '.join(details.traits)})" if details.traits else ""
     yield f"**{_prose(group.title + traits)}**" + (f" {link(group.known.issue)}" if group.known else "")
-    shown = map(review.row, group.flips[: detail.cases])
+    shown = map(review.row, group.flips[: amount.cases])
     rows = [(_name(row.case), row.before, row.after, row.first_diff or "", _prose(row.summary)) for row in shown]
     yield table(("Case", "Before", "After", "First diff", "Detail"), rows)
-    yield from _more(detail.cases, len(group.flips), "case")
+    yield from _more(amount.cases, len(group.flips), "case")
     if details.attribution:
         yield _prose(details.attribution.sentence)
         if details.attribution.next_run:
             yield "This run would settle it:\n\n" + fenced(details.attribution.next_run, "sh")
-    yield from _bullets(list(map(_prose, details.finding_lines)), detail.cases)
+    yield from _bullets(list(map(_prose, details.finding_lines)), amount.cases)
     if details.reopening:
         yield _prose(details.reopening)
-    if group.blocking and details.message and detail.message_length:
-        yield fenced(clipped(details.message, detail.message_length), "text")
+    if group.blocking and details.message and amount.message_length:
+        yield fenced(clipped(details.message, amount.message_length), "text")
     if group.blocking and details.commands:
         yield fenced("\n".join(details.commands), "sh")
 
 
-def _gaps(view: GapsView, detail: Detail) -> Iterator[str]:
-    rows = [(_name(gap.subject), _prose(gap.reason)) for gap in view.gaps[: 3 * detail.cases]]
+def _gaps(view: GapsView, amount: Amount) -> Iterator[str]:
+    rows = [(_name(gap.subject), _prose(gap.reason)) for gap in view.gaps[: 3 * amount.cases]]
     if rows:
         yield table(("What", "Why"), rows)
     yield from _more(len(rows), len(view.gaps), "gap")
     yield _prose(view.advice)
 
 
-def _standing(review: Review, detail: Detail) -> Iterator[str]:
+def _standing(review: Review, amount: Amount) -> Iterator[str]:
     rows = []
-    for failure in review.standing[: 3 * detail.cases]:
+    for failure in review.standing[: 3 * amount.cases]:
         row = standing_row(failure, review.new, review.records.detail(failure.result))
         ticket = link(failure.known.issue) if failure.known else ""
         rows.append((_name(row.case), row.outcome, _prose(row.history), ticket, _prose(row.summary)))
@@ -82,12 +82,12 @@ def _standing(review: Review, detail: Detail) -> Iterator[str]:
     yield from _more(len(rows), len(review.standing), "case")
 
 
-def _tickets(tickets: Sequence[Ticket], detail: Detail) -> Iterator[str]:
-    for ticket in tickets[: detail.clusters]:
+def _tickets(tickets: Sequence[Ticket], amount: Amount) -> Iterator[str]:
+    for ticket in tickets[: amount.clusters]:
         yield f"**Known issue {ticket.id}** {link(ticket.issue)}"
-        facts = known.facts(ticket, detail.cases).items()
-        yield from _bullets([f"{name}: {_prose(line)}" for name, lines in facts for line in lines], 10 + detail.cases)
-    yield from _more(detail.clusters, len(tickets), "ticket")
+        facts = known.facts(ticket, amount.cases).items()
+        yield from _bullets([f"{name}: {_prose(line)}" for name, lines in facts for line in lines], 10 + amount.cases)
+    yield from _more(amount.clusters, len(tickets), "ticket")
 
 
 def _kernels(brief: statistics.Brief) -> Iterator[str]:
@@ -98,8 +98,8 @@ def _kernels(brief: statistics.Brief) -> Iterator[str]:
     yield from _bullets([_prose(line) for line in brief.lines], len(brief.lines))
 
 
-def _review(review: Review, clusters: dict[str, list[ClusterView]], detail: Detail, level: str) -> Iterator[str]:
-    most_lines = 10 + detail.clusters
+def _review(review: Review, clusters: dict[str, list[ClusterView]], amount: Amount, level: str) -> Iterator[str]:
+    most_lines = 10 + amount.clusters
     yield f"{_prose(runs_of(review))}: {_prose(subject_of(review))}. {review.coverage}."
     yield f"{level} What changed"
     yield from _bullets([_name(line) for line in review.changes] or ["Nothing that is recorded."], most_lines)
@@ -113,24 +113,24 @@ def _review(review: Review, clusters: dict[str, list[ClusterView]], detail: Deta
         extra = _bullets(fixed, most_lines) if title == "Fixes" else []
         if members or extra:
             yield f"{level} {title}"
-        for details in members[: detail.clusters]:
-            yield from _cluster(details, detail)
-        if hidden := members[detail.clusters :]:
+        for details in members[: amount.clusters]:
+            yield from _cluster(details, amount)
+        if hidden := members[amount.clusters :]:
             cases = sum(len(details.group.flips) for details in hidden)
             yield f"+{plural(len(hidden), 'more cluster')} with {plural(cases, 'case')}"
         yield from extra
         for gaps in gaps_views(review) if title == "Regressions" else ():
             yield f"{level} {gaps.section}"
-            yield from _gaps(gaps, detail)
+            yield from _gaps(gaps, amount)
     if review.kernels:
         yield f"{level} Kernel statistics"
-        yield from _kernels(statistics.brief(review.kernels, 2 * detail.cases))
+        yield from _kernels(statistics.brief(review.kernels, 2 * amount.cases))
     if review.standing:
         yield f"{level} Standing failures"
-        yield from _standing(review, detail)
+        yield from _standing(review, amount)
 
 
-def _blocks(report: Report, outlines: list[dict[str, list[ClusterView]]], detail: Detail) -> Iterator[str]:
+def _blocks(report: Report, outlines: list[dict[str, list[ClusterView]]], amount: Amount) -> Iterator[str]:
     yield f"## {_prose(report.verdict)}"
     several = len(report.reviews) + len(report.gaps) > 1
     if several:
@@ -139,16 +139,16 @@ def _blocks(report: Report, outlines: list[dict[str, list[ClusterView]]], detail
     for review, clusters in zip(report.worst_first, outlines, strict=True):
         if several:
             yield f"### {_prose(review.verdict)}"
-        yield from _review(review, clusters, detail, "####" if several else "###")
+        yield from _review(review, clusters, amount, "####" if several else "###")
     if report.tickets:
         yield "### Tickets"
-        yield from _tickets(report.tickets, detail)
+        yield from _tickets(report.tickets, amount)
 
 
 def render(report: Report) -> str:
     outlines = [sections(review) for review in report.worst_first]
-    for detail in _LEVELS:
-        blocks = list(_blocks(report, outlines, detail))
+    for amount in _LEVELS:
+        blocks = list(_blocks(report, outlines, amount))
         # Bytes are never fewer than characters, however GitHub counts those.
         ends = list(accumulate(len(block.encode()) + 2 for block in blocks))
         if ends[-1] <= LIMIT:

@@ -15,7 +15,7 @@ from optrack.store.database import Db
 
 
 @dataclass(frozen=True)
-class Evidence:
+class FailureFacts:
     run: Run
     result: Result
     good: Run | None = None
@@ -34,10 +34,6 @@ class Evidence:
         return self.explanation.before if self.explanation else None
 
 
-def _passes(result: Result) -> bool:
-    return result.outcome in PASSING and not result.flaky
-
-
 def _before(run: Run, history: Sequence[tuple[Run, Result]]) -> list[tuple[Run, Result]]:
     """The nearest first. Compilers are tried in any order, above all in a bisection, so recompiles go by version."""
     by_version = run.traits.subject == "kernel" and compiler_version(run.stack) is not None
@@ -53,7 +49,7 @@ def _before(run: Run, history: Sequence[tuple[Run, Result]]) -> list[tuple[Run, 
     )
 
 
-def gather(db: Db, run: Run, case: Case, good: Run | None) -> Evidence:
+def gather(db: Db, run: Run, case: Case, good: Run | None) -> FailureFacts:
     result = result_in(db, run, case)
     if result is None:
         raise InputError(f"{case} has no result in {run.title}; `optrack history` lists the runs that have it.")
@@ -64,7 +60,7 @@ def gather(db: Db, run: Run, case: Case, good: Run | None) -> Evidence:
     history = case_history(db, case, with_bisect_steps=True)
 
     def is_good(found: Result) -> bool:
-        return _passes(found) and not (about_code and found.kernels_id == result.kernels_id)
+        return found.clean_pass and not (about_code and found.kernels_id == result.kernels_id)
 
     same = [found for other, found in history if not run_changes(other, run)]
     last_good, first_bad = None, run
@@ -72,7 +68,7 @@ def gather(db: Db, run: Run, case: Case, good: Run | None) -> Evidence:
         if is_good(found):
             last_good = other
             break
-        first_bad = other if found.bad or (about_code and _passes(found)) else first_bad
+        first_bad = other if found.bad or (about_code and found.clean_pass) else first_bad
     # A run that passes under a workaround says less about what broke it.
     good = good or last_good
     if good is None:
@@ -82,4 +78,6 @@ def gather(db: Db, run: Run, case: Case, good: Run | None) -> Evidence:
         good = min(passing, key=lambda o: (o.stack["device_name"] != model, len(run_changes(o, run))), default=None)
     explanation = explain(db, good, run, case) if good else None
     counts = sum(found.bad_attempts for found in same), sum(found.attempts for found in same)
-    return Evidence(run, result, good, explanation, last_good, first_bad, *counts, findings_on(db, run, [result], good))
+    return FailureFacts(
+        run, result, good, explanation, last_good, first_bad, *counts, findings_on(db, run, [result], good)
+    )
