@@ -1,6 +1,8 @@
 """The sections of an ELF file: .so, cubin, hsaco and zebin all are one."""
 
 import io
+import re
+import struct
 from functools import lru_cache
 
 ELF_MAGIC = b"\x7fELF"
@@ -27,6 +29,21 @@ def elf_sections(content: bytes) -> tuple[tuple[str, bytes], ...]:
         else:
             return ()
     return tuple(sections)
+
+
+def undefined_symbols(content: bytes) -> list[str]:
+    """Those that the code or the data of a 64-bit file refers to."""
+    sections = dict(elf_sections(content))
+
+    def entries(section: str, layout: str) -> list[tuple[int, ...]]:
+        body = sections.get(section, b"")
+        return list(struct.iter_unpack(layout, body[: len(body) - len(body) % struct.calcsize(layout)]))
+
+    relocations = filter(None, (re.match(r"\.rel(a?)\.(?:text|data).*", name) for name in sections))
+    used = {symbol for found in relocations for (symbol,) in entries(found[0], "<12xI8x" if found[1] else "<12xI")}
+    symbols, names = entries(".symtab", "<I2xH16x"), sections.get(".strtab", b"")
+    starts = (start for number, (start, section) in enumerate(symbols) if start and not section and number in used)
+    return sorted({names[start:].partition(b"\0")[0].decode(errors="replace") for start in starts})
 
 
 def code_size(sections: dict[str, bytes]) -> int:

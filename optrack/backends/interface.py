@@ -75,6 +75,8 @@ class Compiler(NamedTuple):
     outputs: Callable[[str], tuple[str, ...]]
     #: From the kernel's name, its binary, its `Build` and the compiler's log, if there is one. None if it has no code.
     statistics: Callable[[str, bytes, Build, str | None], Stats | None]
+    #: The symbols that a binary needs and that nothing would supply, so that no driver would load it.
+    unresolved: Callable[[bytes], list[str]] = lambda binary: []
     #: Given the first result, which may be `NO_BINARY`: how Triton would build it again, or None.
     retry: Callable[[Build, Stats], Build | None] = lambda build, stats: None
     #: From the file that Triton names after `stage`: the module, and the binary if the file is one that embeds it.

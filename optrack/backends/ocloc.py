@@ -150,6 +150,7 @@ OCLOC = Compiler(
     arguments=_arguments,
     outputs=lambda file: (f"{_stem(file)}.bin", _stem(file), f"{_stem(file)}.ar"),
     statistics=zebin.statistics,
+    unresolved=zebin.unresolved,
     retry=_retry,
     unpack=_unpack,
     places_in_errors=r" ?\(in file: .*\)|(?<=%)[\w.]+|, !dbg !\d+",

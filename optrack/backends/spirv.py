@@ -9,6 +9,7 @@ MAGIC, HEADER_BYTES = 0x07230203, 20
 _DEBUG_OPCODES = {2, 3, 7, 8, 317, 330}
 _OP_EXT_INST_IMPORT, _OP_EXT_INST = 11, 12
 _OP_ENTRY_POINT, _OP_FUNCTION, _OP_FUNCTION_END, _OP_FUNCTION_CALL = 15, 54, 56, 57
+_OP_VARIABLE, _IN_FUNCTION = 59, 7
 
 
 def _is_spirv(content: bytes) -> bool:
@@ -53,6 +54,10 @@ def flaw(module: bytes) -> str | None:
     if in_function or not kernels | called <= defined:
         return "it is truncated: it ends before its functions do"
     return None if kernels else "it is truncated, or holds no kernel: it has no entry point"
+
+
+def has_private_memory(module: bytes) -> bool:
+    return any(opcode == _OP_VARIABLE and _IN_FUNCTION in words[3:4] for opcode, _, words in instructions(module))
 
 
 def without_debug(module: bytes) -> bytes:

@@ -16,6 +16,7 @@ EVENTS: tuple[Event, ...] = get_args(Event)
 Figure = Literal["spill_bytes", "spill_estimate", "code_bytes", "registers", "shared_bytes"]
 FIGURES: tuple[Figure, ...] = get_args(Figure)
 SPILL_FIGURES = ("spill_bytes", "spill_estimate")
+_OF_SPILLS = ("spills", *SPILL_FIGURES)
 
 
 class Measure(NamedTuple):
@@ -51,9 +52,24 @@ def spills(stats: Stats) -> bool | None:
     return any(known) if known else None
 
 
+def comparable(before: Kernel, after: Kernel, same_compiler: bool) -> tuple[Stats | None, Stats | None]:
+    """The two builds' statistics, without what differs only because the spills of one could not be told."""
+    old, new = before.stats, after.stats
+    if old is None or new is None:
+        return old, new
+    # Then it is not known either whether Triton would have built it again.
+    if spills(old) is None and not before.first_try and after.first_try and after.first_try.registers == old.registers:
+        new = after.first_try
+    same_code = before.hash == after.hash and (old.code_bytes, old.registers) == (new.code_bytes, new.registers)
+    if same_compiler and same_code and None in (spills(old), spills(new)):
+        known = new if spills(old) is None else old
+        old, new = (each._replace(**{name: getattr(known, name) for name in _OF_SPILLS}) for each in (old, new))
+    return old, new
+
+
 def difference(before: Kernel, after: Kernel, same_compiler: bool) -> Difference | None:
     """None when nothing is known of both."""
-    old, new = before.stats, after.stats
+    old, new = comparable(before, after, same_compiler)
     if old is None or new is None:
         return None
     modes = has_register_modes(after)

@@ -21,6 +21,7 @@ from optrack.model.repro import command_line
 from optrack.model.results import Artifact, Attempt, Outcome
 from optrack.model.secrets import secrets_in
 from optrack.model.stack import Stack
+from optrack.model.text import listing
 from optrack.runner import janitor
 from optrack.runner.commands import run_marked
 from optrack.runner.scratch import Scratch
@@ -101,6 +102,9 @@ class Toolchain:
             binary = binary or output.read_bytes()
             output.unlink()
         if code == 0 and binary and (stats := compiler.statistics(kernel.name, binary, build, log)):
+            if missing := compiler.unresolved(binary):
+                said = f"Unresolved symbol {listing(missing)}: no driver would load the binary."
+                return _Call(arguments, "fail", said, log)
             return _Call(arguments, "pass", "", log, binary, stats)
         return _Call(arguments, *_failure(compiler.program, code, log), log)
 

@@ -99,7 +99,7 @@ def test_a_kernel_that_spills_is_built_again(compiled, igc):
     first = compiled(igc, "scan")
     assert first.stats.spills and f"spilled around {first.stats.spill_estimate}\n" in first.log
     assert (first.stats.spill_bytes is None) == (igc == "igc-old")
-    assert OCLOC.statistics("scan", first.binary, first.build, None).spills is (None if igc == "igc-old" else True)
+    assert OCLOC.statistics("scan", first.binary, first.build, None).spills
     again = OCLOC.retry(first.build, first.stats)
     second = compiled(igc, "scan", flags=again.flags)
     assert (first.stats.registers, second.stats.registers) == (128, 256)

@@ -76,3 +76,12 @@ def test_growth_adds_up_until_an_excess_is_accepted():
     assert past(limits, *weeks[:2]) == past(limits, *weeks) == []
     assert past(limits, *weeks[:3]) == [("max_code_growth", "run 1")]
     assert past(limits, *weeks, forced=False) == [("max_code_growth", "run 2")]
+
+
+def test_spills_that_could_not_be_told_are_no_change_once_they_can():
+    unknown, first = kernel("k", spills=None), Stats(1_000, 128, simd=16, spills=True)
+    retried = kernel("k", 1_200, registers=256, first_try=first)
+    for same_compiler in (True, False):
+        assert difference(unknown, retried, same_compiler)[:2] == ("same", ())
+    assert difference(kernel("k"), retried, True)[:2] == ("hurt", ("register_mode",))
+    assert difference(unknown, retried._replace(first_try=first._replace(code_bytes=1_100)), True).change == "hurt"
