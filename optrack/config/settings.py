@@ -90,6 +90,10 @@ class Settings:
             hint += " `optrack tools list` shows those that are installed, or can be." if noun == "stack" else ""
             raise InputError(f"There is no {noun} named {name!r} {where}.{hint}")
 
+    def named_stack(self, name: str) -> NamedStack:
+        self.require("stack", name, self.stacks)
+        return self.stacks[name]
+
 
 def _read(path: Path) -> dict[str, Any]:
     import tomli

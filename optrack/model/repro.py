@@ -21,20 +21,8 @@ from optrack.model.variant import Variant, successors
 _FLAGS = {each.name: flag.names[-1].partition("/")[0] for each, flag in flags_of(Options)}
 #: What a reader looks for first. The other options follow.
 _ORDER = (
-    *(
-        "pytorch_dir",
-        "pytest",
-        "lit",
-        "script",
-        "recompile",
-        "replay",
-        "engine",
-        "tool",
-        "arch",
-        "device",
-        "from_stage",
-    ),
-    *("on", "python", "stack", "env", "config", "time", "timeout"),
+    *("pytorch_dir", "pytest", "lit", "script", "recompile", "replay", "engine"),
+    *("tool", "arch", "device", "from_stage", "on", "python", "stack", "env", "config", "time", "timeout"),
 )
 
 _UNPRINTABLE = re.compile(r"([\x01-\x08\x0b-\x1f\x7f-\x9f]+)")

@@ -40,10 +40,7 @@ def request_of(run: Run, settings: Settings) -> Request:
         raise InputError(
             f"{run.title} was imported, so it cannot be run again as it was; start one with `optrack run`."
         )
-    options, stack = run.options, NamedStack()
-    if name := options.stack_name:
-        settings.require("stack", name, settings.stacks)
-        stack = settings.stacks[name]
+    options = run.options
     target = replace(
         Target(**values_of(Aim, options)),
         engine=run.engine,
@@ -51,7 +48,7 @@ def request_of(run: Run, settings: Settings) -> Request:
         cwd=options.cwd if options.cwd and Path(options.cwd).is_dir() else str(Path.cwd()),
         device=options.device if options.device and ":" in options.device else run.stack["device"] or "auto",
         database=settings.db,
-        stack=stack,
+        stack=settings.named_stack(options.stack_name) if options.stack_name else NamedStack(),
         given=settings.secrets.put_back(
             Variant({**dict.fromkeys(run.traits.variables), **environment_of(run)}, run.variant.config)
         ),

@@ -16,8 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from . import bisector, faults, inductor, private_names
 from .capture import Capture
 from .channel import Channel, Message
-from .device import device_fault, synchronize
-from .engine import Engine
+from .engine import Engine, device_fault, synchronize
 from .fingerprints import describe_inputs, dtype_name, fingerprint, tensors_in
 from .samples import Samples
 from .variation import VariationWatch

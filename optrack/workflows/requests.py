@@ -136,11 +136,6 @@ def _program(given: str | os.PathLike[str] | None) -> str | None:
     return os.path.abspath(os.path.expanduser(flag)) if flag and (os.sep in flag or os.path.isdir(flag)) else flag
 
 
-def named_stack(name: str, settings: Settings) -> NamedStack:
-    settings.require("stack", name, settings.stacks)
-    return settings.stacks[name]
-
-
 def on_stack(target: Target, stack: NamedStack, options: Options, settings: Settings) -> Target:
     return replace(target, stack=stack, python=_program(options.python) or (None if stack.python else settings.python))
 
@@ -166,7 +161,7 @@ def requests_from(options: Options, settings: Settings, quick: bool = False) -> 
         settings.require("variant", name, settings.variants)
     named = [settings.variants[name] for name in variant_names] or [Variant()]
     variants = [cell for base in named for cell in _matrix(base.overlaid(given), options.matrix)]
-    stacks = [named_stack(name, settings) for name in options.on or settings.default_stacks] or [NamedStack()]
+    stacks = [settings.named_stack(name) for name in options.on or settings.default_stacks] or [NamedStack()]
     target = replace(
         Target(**values_of(AimFlags, options)),
         engine=engine.name,

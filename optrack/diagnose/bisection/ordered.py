@@ -12,7 +12,7 @@ from optrack.model.findings import Finding, Question
 from optrack.model.text import listing
 from optrack.model.variant import Variant, toggle
 from optrack.runner.target import Target
-from optrack.workflows.requests import named_stack, on_stack
+from optrack.workflows.requests import on_stack
 
 _MOST_SKIPS = 12
 
@@ -53,7 +53,7 @@ class Stacks:
             raise InputError("--stacks takes two or more different names, oldest first.")
         configured = settings.load()
         stacks = [
-            (name, on_stack(search.target, named_stack(name, configured), search.options, configured))
+            (name, on_stack(search.target, configured.named_stack(name), search.options, configured))
             for name in self.names
         ]
         ends, left = _along(search, 0, len(stacks) - 1, stacks.__getitem__)

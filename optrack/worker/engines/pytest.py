@@ -13,8 +13,7 @@ import pytest
 
 from .. import faults
 from ..channel import Channel, Message, Refusal
-from ..device import synchronize
-from ..engine import Engine, worst
+from ..engine import Engine, synchronize, worst
 
 #: The supervisor masks a parameter before it shortens it, so it needs the whole of any secret.
 _PARAMETER_CHARACTERS = 8192

@@ -26,8 +26,7 @@ from typing import Any, NoReturn
 
 from .. import faults, launch
 from ..channel import Channel, Message, Refusal
-from ..device import synchronize
-from ..engine import Engine
+from ..engine import Engine, synchronize
 from ..hooks import wrap
 from ..imports import after_each_import
 
