@@ -21,16 +21,21 @@ _EMPTY_MODULE = struct.pack("<12I", spirv.MAGIC, 0x10000, 0, 1, 0, 0x20011, 4, 0
 _PROBED_DEVICES = ("pvc", "bmg", "dg2", "tgllp")
 _LOADED = re.compile(r"(?m)calling init: (.*/(libigc|libocloc)\.so[^/\n]*)$")
 
-_LARGE_REGISTERS = "-cl-intel-256-GRF-per-thread"
 _REGISTER_FLAG = re.compile(r"-cl-intel-\d+-GRF-per-thread|-cl-intel-enable-auto-large-GRF-mode")
 #: Tritons up to this version put up with this many spilled bytes.
 _LAST_TOLERANT, _TOLERATED_BYTES = (3, 8), 1000
+#: Later ones put up with this many dwords a lane, except on an LTS driver.
+_TOLERATED_DWORDS = 16
+#: With more registers, a work-group can have no more warps than this.
+_MOST_WARPS = 32
 #: Where Triton calls ocloc itself, the versions before this one put up with none.
 _FIRST_TOLERANT_OF_NATIVE_CODE = (3, 6)
 #: From this version on, a build that fails is tried again too, since more registers need less scratch memory.
 _FIRST_TO_RETRY_FAILURES = (3, 7, 1)
 #: ocloc takes any device by its IP version, but people know these by name.
 _DEVICE_NAMES = {"12.60.7": "pvc"}
+#: Where Triton calls ocloc itself, it gives Meteor Lake-H a name that ocloc takes for another IP version.
+_NATIVE_DEVICE_NAMES = {**_DEVICE_NAMES, "12.71.4": "mtl"}
 
 
 def _loaded_libraries(program: str, env: Mapping[str, str]) -> dict[str, Path]:
@@ -79,7 +84,7 @@ def build_on_path(env: Mapping[str, str]) -> str | None:
     return program and (_identify(program, env).get("ocloc_build") or content_hash([Path(program)]))
 
 
-def _arch(metadata: Mapping[str, Any]) -> str | None:
+def _arch(metadata: Mapping[str, Any], native: bool) -> str | None:
     named = field(metadata, str, "target", "arch", "arch") or field(metadata, str, "arch")
     if named and named != "unknown":
         return named
@@ -88,7 +93,7 @@ def _arch(metadata: Mapping[str, Any]) -> str | None:
     if not 1 << 30 <= number < 1 << 40:
         return None
     version = f"{number >> 30}.{number >> 22 & 0xFF}.{number >> 8 & 0x3F}"
-    return _DEVICE_NAMES.get(version, version)
+    return (_NATIVE_DEVICE_NAMES if native else _DEVICE_NAMES).get(version, version)
 
 
 def _build_of(metadata: Mapping[str, Any], module: bytes) -> Build:
@@ -96,8 +101,9 @@ def _build_of(metadata: Mapping[str, Any], module: bytes) -> Build:
     # Left alone, the option is "default", or in older Tritons the list of all its values.
     if metadata.get("grf_mode") == "default" or field(metadata, list, "grf_mode"):
         flags = _REGISTER_FLAG.sub("", flags)
-    build = build_with(metadata, " ".join(flags.split()), _arch(metadata))
-    return build._replace(native=metadata.get("generate_native_code") is True)
+    native = metadata.get("generate_native_code") is True
+    build = build_with(metadata, " ".join(flags.split()), _arch(metadata, native))
+    return build._replace(native=native, warps=field(metadata, int, "num_warps"), lts=field(metadata, bool, "is_lts"))
 
 
 def _arguments(file: str, build: Build) -> list[str]:
@@ -114,20 +120,26 @@ def _stem(file: str) -> str:
 
 def _spills_too_much(build: Build, stats: Stats) -> bool:
     version = version_key(build.triton or "")[:2]
-    if not version or version > _LAST_TOLERANT or (build.native and version < _FIRST_TOLERANT_OF_NATIVE_CODE):
-        return bool(stats.spills)
+    if build.native and version and version < _FIRST_TOLERANT_OF_NATIVE_CODE:
+        return bool(stats.spill_bytes or stats.spill_estimate)
     if stats.spill_bytes is None:
         # An old IGC states no bytes. Triton then finds none in native code, and otherwise asks the driver.
         return bool(stats.spills) and not build.native
-    return stats.spill_bytes > _TOLERATED_BYTES
+    if version and version <= _LAST_TOLERANT:
+        return stats.spill_bytes > _TOLERATED_BYTES
+    if build.lts is False and stats.simd:
+        return stats.spill_bytes // (4 * stats.simd) > _TOLERATED_DWORDS
+    return stats.spill_bytes > 0
 
 
 def _retry(build: Build, stats: Stats) -> Build | None:
-    if _REGISTER_FLAG.search(build.flags):
+    version = version_key(build.triton or "")
+    recent = version[:2] > _LAST_TOLERANT
+    if _REGISTER_FLAG.search(build.flags) or (recent and build.native and (build.warps or 0) > _MOST_WARPS):
         return None
-    failed = stats == NO_BINARY
-    again = version_key(build.triton or "") >= _FIRST_TO_RETRY_FAILURES if failed else _spills_too_much(build, stats)
-    return build._replace(flags=f"{build.flags} {_LARGE_REGISTERS}".strip()) if again else None
+    again = version >= _FIRST_TO_RETRY_FAILURES if stats == NO_BINARY else _spills_too_much(build, stats)
+    registers = 512 if recent and build.arch == "cri" else 256
+    return build._replace(flags=f"{build.flags} -cl-intel-{registers}-GRF-per-thread".strip()) if again else None
 
 
 def _unpack(content: bytes) -> tuple[bytes, bytes | None]:

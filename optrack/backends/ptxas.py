@@ -10,7 +10,7 @@ from optrack.backends import cubin
 from optrack.backends.interface import Compiler, build_with, field
 from optrack.backends.tools import content_hash, output_of
 from optrack.model.kernels import Build
-from optrack.model.stack import Stack
+from optrack.model.stack import Stack, version_key
 
 #: An unclosed comment takes the rest, or the search for its end would begin again at each opening within it.
 _COMMENTS_AND_STRINGS = re.compile(rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
@@ -74,13 +74,19 @@ def _output(file: str) -> str:
     return f"{Path(file).stem}.cubin"
 
 
+def _arguments(file: str, build: Build) -> list[str]:
+    # Not among the flags, which are part of a kernel's id.
+    always = ["--regAllocOptLevel=2"] if version_key(build.triton or "") >= (3, 7) else []
+    return [*always, *build.flags.split(), "-v", f"--gpu-name={build.arch}", file, "-o", _output(file)]
+
+
 PTXAS = Compiler(
     program="ptxas",
     stage="ptx",
     identify=_identify,
     flaw=_flaw,
     build_of=_build_of,
-    arguments=lambda file, build: [*build.flags.split(), "-v", f"--gpu-name={build.arch}", file, "-o", _output(file)],
+    arguments=_arguments,
     outputs=lambda file: (_output(file),),
     statistics=cubin.statistics,
     # A copy that has been through Windows is the same kernel.

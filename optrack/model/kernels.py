@@ -39,6 +39,9 @@ class Build(NamedTuple):
     shared_bytes: int | None = None
     #: Whether Triton called Intel's compiler itself. It then retries by other rules than when the driver builds.
     native: bool = False
+    #: Intel's newest Tritons also go by these in a retry: the number of warps, and whether the driver is an LTS one.
+    warps: int | None = None
+    lts: bool | None = None
 
 
 class Kernel(NamedTuple):

@@ -112,11 +112,13 @@ class Toolchain:
         """The first result, and then that of the retry with more registers, where Triton would make one."""
         first = call(kernel.build)
         again = self.compiler.retry(kernel.build, first.stats or NO_BINARY)
-        if again is None or first.outcome in ("crash", "timeout"):
+        # Where the driver builds, a crash takes Triton with it.
+        if again is None or first.outcome == "timeout" or (first.outcome == "crash" and not kernel.build.native):
             return [first]
         second = call(again)
-        # If neither builds, Triton reports the first error.
-        return [first] if first.outcome == second.outcome == "fail" else [first, second]
+        # If neither builds, Triton reports the first error. If only the first does, the driver goes on with that.
+        survived = second.outcome == "fail" or (second.outcome == "crash" and kernel.build.native)
+        return [first] if survived and not (first.outcome == "pass" and kernel.build.native) else [first, second]
 
     def build(self, kernel: Kernel, module: bytes, timeout: float, watch: Watch) -> Attempt:
         """Its kernel has today's statistics, and its last artifact is the binary. Raises OSError if it cannot start."""

@@ -59,6 +59,9 @@ def _gpus(vendor: Vendor) -> Message:
 
     backend = getattr(torch, vendor.device)
     try:
+        # Until a first question has started the runtime, torch also counts XPUs that ONEAPI_DEVICE_SELECTOR hides.
+        if backend.device_count():
+            backend.get_device_properties(0)
         gpus = [_gpu(backend.get_device_properties(index), vendor) for index in range(backend.device_count())]
     except RuntimeError as error:
         return {"gpus": [], "gpu_error": str(error)}

@@ -124,6 +124,31 @@ def test_each_triton_has_its_own_threshold(triton, native, spilled, again):
     assert bool(OCLOC.retry(build, Stats(spill_bytes=spilled, spills=True))) is again
 
 
+@pytest.mark.parametrize(
+    ("metadata", "spilled", "registers"),
+    [
+        ({"is_lts": False}, 2175, None),
+        ({"is_lts": False}, 2176, 256),
+        ({"is_lts": True}, 64, 256),
+        ({"arch": "cri"}, 64, 512),
+        ({"arch": "cri", "triton_version": "3.8.0"}, 2000, 256),
+        ({"num_warps": 64, "generate_native_code": True}, 64, None),
+        ({"num_warps": 32, "generate_native_code": True}, 64, 256),
+        ({"generate_native_code": True}, None, None),
+    ],
+)
+def test_the_newest_triton_goes_by_the_driver_the_device_and_the_warps(metadata, spilled, registers):
+    build = OCLOC.build_of({"triton_version": "3.9.0", **metadata}, b"")
+    again = OCLOC.retry(build, Stats(spill_bytes=spilled, simd=32, spills=True))
+    assert (again and again.flags) == (registers and f"-cl-intel-{registers}-GRF-per-thread")
+
+
+@pytest.mark.parametrize(("native", "arch"), [(False, "12.71.4"), (True, "mtl")])
+def test_meteor_lake_is_built_for_under_the_name_that_its_builder_uses(native, arch):
+    metadata = {"target": {"arch": {"architecture": 0x311C00400}}, "generate_native_code": native}
+    assert OCLOC.build_of(metadata, b"").arch == arch
+
+
 @pytest.mark.tools
 def test_a_family_of_devices_gives_the_statistics_of_its_first(compiled):
     made = compiled("igc-new", "add", arch="pvc,dg2")

@@ -57,3 +57,10 @@ def test_spills_are_found_without_a_log(built, nvidia_kernels, ptxas):
 def test_tritons_options_become_flags_that_ptxas_takes(built, nvidia_kernels, metadata, flags):
     assert PTXAS.build_of(metadata, b"")[:2] == (flags, None)
     assert built(PTXAS, "ptxas-old", nvidia_kernels, "add", flags=flags).stats.code_bytes
+
+
+@pytest.mark.tools
+def test_the_flag_that_newer_tritons_always_pass_is_passed_too(built, nvidia_kernels):
+    made = built(PTXAS, "ptxas-old", nvidia_kernels, "add", triton="3.7.0")
+    assert made.stats and "--regAllocOptLevel=2" in PTXAS.arguments("add.ptx", made.build)
+    assert "--regAllocOptLevel=2" not in PTXAS.arguments("add.ptx", made.build._replace(triton="3.6.0"))

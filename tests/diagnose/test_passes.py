@@ -1,6 +1,8 @@
 """`bisect --passes` with both stock Tritons, the real compilers and Intel's OpenCL runtime."""
 
+import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,10 @@ from launches import BAD_DRIVER, launch_folder
 from real import fetched, suite, write
 
 from optrack import Database, Options, Passes
+from optrack.backends.ocloc import OCLOC
+from optrack.diagnose.llvm import Triton
+from optrack.runner.scratch import Scratch
+from optrack.runner.target import Target
 
 pytestmark = pytest.mark.tools
 
@@ -32,6 +38,26 @@ def test_what_is_said_when_no_pass_is_to_blame(optrack, intel_triton, intel_kern
     assert (loose.code, "needs the .ttgir or .ttir of chunk_f64" in loose.err) == (2, True)
 
 
+def test_intels_stages_get_the_target_as_newer_releases_read_it(optrack, intel_triton, intel_kernels):
+    copied(intel_kernels, "add")
+    write(
+        "sitecustomize.py",
+        """
+        from triton.backends import backends
+        backend = backends["intel"].compiler
+        def make_spv(module, metadata, options, own=backend.make_spv):
+            assert metadata["target"].arch["__intel_already_queried_extensions__"]
+            return own(module, metadata, options)
+        backend.make_spv = staticmethod(make_spv)
+        """,
+    )
+    with closing(Scratch()) as scratch, closing(Triton(Target(), scratch)) as triton:
+        module = triton.translate(
+            Path("kernels/add.llir").read_bytes(), json.loads(Path("kernels/add.json").read_text())
+        )
+    assert OCLOC.flaw(module) is None
+
+
 def test_a_module_that_fails_for_another_reason_is_skipped(optrack, intel_triton, intel_kernels):
     copied(intel_kernels, "chunk_f64")
     picky = write(
@@ -49,7 +75,8 @@ def test_a_module_that_fails_for_another_reason_is_skipped(optrack, intel_triton
     assert {step["name"]: step["state"] for step in found["steps"]}["with no pass"] == "untestable"
 
 
-def test_nvidias_triton_and_ptxas_without_metadata(optrack, nvidia_kernels):
+@pytest.mark.parametrize("release", ["triton-nvidia", "triton-nvidia-new"])
+def test_nvidias_triton_and_ptxas_without_metadata(optrack, nvidia_kernels, release):
     copied(nvidia_kernels, "chunk_f64").joinpath("chunk_f64.json").unlink()
     # The kernel has 16-bit integers only once LLVM has seen that a remainder is small.
     ptxas = write(
@@ -60,7 +87,9 @@ def test_nvidias_triton_and_ptxas_without_metadata(optrack, nvidia_kernels):
         exec {fetched("ptxas-new/ptxas")} "$@"
         """,
     )
-    triton = ("--env", f"PYTHONPATH={fetched('triton-nvidia')}")
+    triton = ("--env", f"PYTHONPATH={fetched(release)}")
+    # Triton writes the version of PTX that its own ptxas reads.
+    triton += ("--env", f"TRITON_PTXAS_BLACKWELL_PATH={fetched('ptxas-new/ptxas')}")
     found = optrack("bisect", "chunk_f64", *ONCE, "--recompile", "kernels", "--tool", ptxas, *triton).json
     assert (found["culprit"], "srem i16" in found["diff"]) == ("CorrelatedValuePropagationPass", True)
 

@@ -184,6 +184,15 @@ def test_a_compiler_that_goes_wrong_never_passes(optrack, intel_kernels, fault, 
     assert (result["outcome"], words in result["message"]) == (outcome, True)
 
 
+@pytest.mark.parametrize(("native", "outcome"), [(False, "pass"), (True, "fail")])
+def test_only_the_driver_falls_back_when_its_retry_fails(optrack, intel_kernels, native, outcome):
+    folder, metadata = folder_of(intel_kernels, "scan"), Path("kernels/scan/scan.json")
+    metadata.write_text(json.dumps({**json.loads(metadata.read_text()), "generate_native_code": native}))
+    optrack("run", "--recompile", folder, *wrapper('case "$*" in *256-GRF*) exit 1;; esac; exec $ocloc "$@"'))
+    result = results(optrack)["scan"]
+    assert (result["outcome"], "This was the retry" in (result["message"] or "")) == (outcome, native)
+
+
 def test_a_build_that_fails_is_tried_with_more_registers_where_its_triton_would(optrack, intel_kernels):
     folder, metadata = folder_of(intel_kernels, "add"), Path("kernels/add/add.json")
     short_of_scratch = 'case "$*" in *256-GRF*) {};; esac; echo "error: no scratch space"; exit 1'

@@ -20,6 +20,8 @@ _HEADER = re.compile(r"(?:; )?\*\*\* IR Dump After (.+?) on .*\*\*\*")
 _CHATTER = re.compile(r"\s*(Running|Invalidating|Skipping|Clearing all) \w+")
 #: They say how the vendor's compiler was called, which is not done here.
 _BUILD = ("build_flags", "generate_native_code")
+#: Where a target lacks these, Intel's Triton asks a GPU for them.
+_ASKED_OF_AN_XPU = {"__intel_already_queried_extensions__": True, "core_clock_rate": 0}
 
 
 def _target(given: dict[str, Any]) -> Any:
@@ -27,10 +29,14 @@ def _target(given: dict[str, Any]) -> Any:
     from triton.backends.compiler import GPUTarget
 
     if "target" in given:
-        return GPUTarget(**given.pop("target"))
-    if given["stage"] == "spv":
-        return GPUTarget("xpu", {}, 32)
-    return GPUTarget("cuda", int(re.sub(r"\D", "", given.pop("arch"))), 32)
+        target = given.pop("target")
+    elif given["stage"] == "spv":
+        target = {"backend": "xpu", "arch": {}, "warp_size": 32}
+    else:
+        target = {"backend": "cuda", "arch": int(re.sub(r"\D", "", given.pop("arch"))), "warp_size": 32}
+    if target["backend"] == "xpu":
+        target["arch"] = {**_ASKED_OF_AN_XPU, **target["arch"]}
+    return GPUTarget(**target)
 
 
 def _pipeline(given: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
@@ -42,7 +48,7 @@ def _pipeline(given: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any
     target = _target(given)
     if "intel" in backends:
         # Intel's backend builds a helper against SYCL only to name the architecture.
-        helper = SimpleNamespace(parse_device_arch=lambda _: given.get("arch") or "")
+        helper = SimpleNamespace(parse_device_arch=lambda _: target.arch.get("arch") or given.get("arch") or "")
         backends["intel"].compiler.__init__.__globals__["compile_module_from_src"] = lambda *_, **__: helper
     backend = make_backend(target)
     chosen = {name: value for name, value in given.items() if isinstance(value, (int, str))}
@@ -56,7 +62,7 @@ def _pipeline(given: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any
         backend.add_stages(stages, options, Language.TRITON)
     else:
         backend.add_stages(stages, options)
-    metadata = {**vars(options), "target": vars(target), "triton_version": triton.__version__}
+    metadata = {**vars(options), "target": target, "triton_version": triton.__version__}
     return backend, stages, {**metadata, **{name: given[name] for name in _BUILD if name in given}}
 
 
@@ -87,7 +93,7 @@ def _modules(kernel: Path, given: dict[str, Any], folder: Path) -> None:
             last = text.strip()
 
     def watched(optimize: Callable[..., None]) -> Callable[..., None]:
-        def optimize_module(module: Any, *arguments: Any) -> None:
+        def optimize_module(module: Any, *arguments: Any, **options: Any) -> None:
             keep("", str(module))
             os.environ["LLVM_IR_ENABLE_DUMP"] = "1"
             disabled = os.environ.get("DISABLE_LLVM_OPT", "").lower()
@@ -97,7 +103,7 @@ def _modules(kernel: Path, given: dict[str, Any], folder: Path) -> None:
             with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as dump:
                 standard_error = os.dup(2)
                 os.dup2(dump.fileno(), 2)
-                optimize(module, *arguments)
+                optimize(module, *arguments, **options)
                 os.dup2(standard_error, 2)
                 dump.seek(0)
                 for name, text in _dumped(dump):
