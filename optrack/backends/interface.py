@@ -81,6 +81,9 @@ class Compiler(NamedTuple):
     retry: Callable[[Build, Stats], Build | None] = lambda build, stats: None
     #: From the file that Triton names after `stage`: the module, and the binary if the file is one that embeds it.
     unpack: Callable[[bytes], tuple[bytes, bytes | None]] = lambda content: (content, None)
+    #: For a module without Triton's metadata: what other tools' files say in its place. It is given the stem of the
+    #: module's file, the module, and what reads a file beside it if there is one.
+    described_beside: Callable[[str, bytes, Callable[[str], bytes | None]], Mapping[str, Any]] = lambda *_: {}
     #: A pattern for the parts of its errors that say where in the module they arose, if not as `line N`.
     places_in_errors: str = "(?!)"
 

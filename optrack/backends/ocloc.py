@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optrack.backends import spirv, zebin
+from optrack.backends import intel_reports, spirv, zebin
 from optrack.backends.interface import Compiler, Disassembler, build_with, field
 from optrack.backends.tools import content_hash, remembered, run_tool
 from optrack.model.kernels import NO_BINARY, Build, Stats
@@ -165,5 +165,6 @@ OCLOC = Compiler(
     unresolved=zebin.unresolved,
     retry=_retry,
     unpack=_unpack,
+    described_beside=intel_reports.described_beside,
     places_in_errors=r" ?\(in file: .*\)|(?<=%)[\w.]+|, !dbg !\d+",
 )

@@ -56,6 +56,12 @@ def flaw(module: bytes) -> str | None:
     return None if kernels else "it is truncated, or holds no kernel: it has no entry point"
 
 
+def entry_point(module: bytes) -> str | None:
+    """The name of its first kernel."""
+    names = (bytes(words[3:]) for opcode, _, words in instructions(module) if opcode == _OP_ENTRY_POINT)
+    return next((name.partition(b"\0")[0].decode(errors="replace") for name in names), None)
+
+
 def has_private_memory(module: bytes) -> bool:
     return any(opcode == _OP_VARIABLE and _IN_FUNCTION in words[3:4] for opcode, _, words in instructions(module))
 

@@ -76,7 +76,7 @@ def _by_case_and_name(base: RunKernels, new: RunKernels) -> Iterator[tuple[Case,
         staying = {*map(_hash, gone)} & {*map(_hash, keys)}
         # Autotuning gives one name to several kernels. Taken in order of size, they show the least difference.
         for old, key in zip(*([k for k in side if _hash(k) not in staying] for side in (gone, keys)), strict=False):
-            yield slot[0], old, key
+            yield slot[0] or key, old, key
 
 
 def _slots(run: RunKernels) -> dict[tuple[Case, str, str], list[Case]]:
@@ -89,5 +89,6 @@ def _slots(run: RunKernels) -> dict[tuple[Case, str, str], list[Case]]:
         kernel, cases = run.uses[key]
         for case in cases:
             # Another stage is another vendor, whose figures mean something else.
-            slots[case, kernel.name, kernel.stage].append(key)
+            # In a recompile each kernel is its own case, whose name moves with its hash.
+            slots[Case("") if case == key else case, kernel.name, kernel.stage].append(key)
     return slots

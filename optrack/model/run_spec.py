@@ -51,6 +51,7 @@ class AimFlags(Generic[Place]):
     python: Place | None = flag("--python PATH", "The Python under test. Default: optrack's own.")
     tool: Place | None = flag("--tool PATH", "The ocloc or ptxas for --recompile or --replay.")
     arch: str | None = flag("--arch ARCH", "What to build for, as pvc or pvc,dg2. Default: each kernel's own.")
+    tool_options: str | None = flag("--options FLAGS", "More flags for the compiler of --recompile.")
 
 
 @dataclass(frozen=True, kw_only=True)

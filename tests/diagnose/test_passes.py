@@ -12,7 +12,7 @@ from real import fetched, suite, write
 
 from optrack import Database, Options, Passes
 from optrack.backends.ocloc import OCLOC
-from optrack.diagnose.llvm import Triton
+from optrack.runner.llvm import Triton
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target
 

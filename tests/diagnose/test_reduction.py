@@ -16,8 +16,8 @@ from launches import add_launch, subtracting
 from real import fetched, results_of, start, suite, tool, wait_until, write
 
 from optrack import Database
-from optrack.diagnose.llvm import Triton, Untranslatable
 from optrack.diagnose.reduction.llvm_reduce import portable
+from optrack.runner.llvm import Triton, Untranslatable
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target
 from optrack.worker.engines.regrid import inferred

@@ -27,7 +27,13 @@ LEFT_OUT = {
 ENGINES = ("pytorch", "pytest", "lit", "script", "recompile", "replay", "another")
 STORED = RunOptions(
     **{"path": "/suite", "args": ("-q",), "python": "/python", "tool": "/ocloc", "arch": "pvc", "stage": "ttir"},
-    **{"timed": True, "stack_name": "lts", "overrides": {"driver": "1"}, "timeout": 1234.5678},
+    **{
+        "timed": True,
+        "stack_name": "lts",
+        "overrides": {"driver": "1"},
+        "timeout": 1234.5678,
+        "tool_options": "-g -O1",
+    },
 )
 
 
@@ -66,7 +72,7 @@ def test_a_resumed_run_gets_back_every_field_that_was_stored():
 
 
 def test_a_flag_of_the_run_spec_is_stored_as_it_was_given():
-    given = {"tool": "/ocloc", "arch": "pvc", "device": "xpu", "python": "/python"}
+    given = {"tool": "/ocloc", "tool_options": "-g", "arch": "pvc", "device": "xpu", "python": "/python"}
     given |= {"shard": "2/3", "jobs": 5, "scheduler": "lab", "keep": "bad"}
     (request,) = requests_from(parsed(arguments_in(Options(recompile="/kernels", **given))), Settings())
     assert values_of(AimFlags, request.options()) | values_of(PaceFlags, request.options()) == given

@@ -9,7 +9,6 @@ from optrack.compare.failure_facts import FailureFacts
 from optrack.diagnose.bisection.ordered import first_new
 from optrack.diagnose.bisection.probe import PASS, UNTESTABLE, Step, failures_of
 from optrack.diagnose.bisection.search import EndsAlike, Search
-from optrack.diagnose.llvm import Triton, Untranslatable
 from optrack.diagnose.subjects import SUBJECTS
 from optrack.diagnose.subjects.base import Subject, Swap, Unoptimized
 from optrack.kernels import ir
@@ -18,6 +17,7 @@ from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.selection import Selection
 from optrack.model.text import listing, plural
+from optrack.runner.llvm import Triton, Untranslatable
 from optrack.runner.scratch import Scratch
 from optrack.store import runs
 from optrack.store.database import Db, open_for_reading

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from optrack.backends.tools import written_whole
 from optrack.backends.vendors import COMPILERS
-from optrack.diagnose.llvm import Triton, Untranslatable
 from optrack.diagnose.origins import Earlier
 from optrack.diagnose.reduction.llvm_reduce import choose_reducer, portable, run_reducer
 from optrack.diagnose.subjects.kernel import SCRIPT, write_kernel
@@ -22,6 +21,7 @@ from optrack.model.reduction import Clock, OutOfTime, Reduction, Stop
 from optrack.model.results import Attempt
 from optrack.model.stack import compiler_version
 from optrack.model.text import plural
+from optrack.runner.llvm import Triton, Untranslatable
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment, variant_of
 from optrack.runner.toolchain import choose_toolchain, file_name

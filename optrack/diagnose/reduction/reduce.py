@@ -7,7 +7,6 @@ from pathlib import Path
 
 from optrack.backends.vendors import COMPILERS, backend_building
 from optrack.diagnose.launch_pairs import LaunchPair
-from optrack.diagnose.llvm import Triton
 from optrack.diagnose.origins import Earlier, earlier_stages
 from optrack.diagnose.reduction.grid import GridSearch, LaunchSide
 from optrack.diagnose.reduction.ir import BuildSide, IrSearch, error_of
@@ -23,6 +22,7 @@ from optrack.model.text import first_line
 from optrack.runner.detect.devices import check_device
 from optrack.runner.folders import require_empty
 from optrack.runner.host import LocalHost
+from optrack.runner.llvm import Triton
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment
 from optrack.store import interned

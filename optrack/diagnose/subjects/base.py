@@ -10,7 +10,6 @@ from typing import Any, ClassVar, NamedTuple
 from optrack.backends.tools import written_whole
 from optrack.compare.failure_facts import FailureFacts
 from optrack.diagnose.launch_pairs import LaunchPair
-from optrack.diagnose.llvm import Triton
 from optrack.diagnose.replayer import Replayer, WrongLaunch
 from optrack.model.errors import OptrackError
 from optrack.model.kernels import Kernel
@@ -18,6 +17,7 @@ from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.selection import Selection, Selector
 from optrack.present.bug_report import Reproducer
+from optrack.runner.llvm import Triton
 from optrack.runner.request import Request
 from optrack.runner.target import Target
 from optrack.store import interned, kernels

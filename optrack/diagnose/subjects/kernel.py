@@ -11,7 +11,6 @@ from pathlib import Path
 from optrack.backends.tools import written_whole
 from optrack.backends.vendors import COMPILERS
 from optrack.diagnose.launch_pairs import LaunchPair
-from optrack.diagnose.llvm import Triton, Untranslatable
 from optrack.diagnose.origins import earlier_stages
 from optrack.diagnose.subjects.base import Subject, Swap, Unoptimized, write_script
 from optrack.kernels.hashing import stage_hash
@@ -22,6 +21,7 @@ from optrack.model.repro import with_environment
 from optrack.model.results import Attempt
 from optrack.model.text import printable
 from optrack.present.bug_report import Reproducer, other_stack
+from optrack.runner.llvm import Triton, Untranslatable
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment
 from optrack.runner.toolchain import calls_of, choose_toolchain, file_name

@@ -14,7 +14,6 @@ from optrack.backends.vendors import COMPILERS
 from optrack.compare import stages
 from optrack.diagnose import launch_pairs
 from optrack.diagnose.launch_pairs import LaunchPair
-from optrack.diagnose.llvm import Triton
 from optrack.diagnose.replayer import Replayer
 from optrack.diagnose.subjects.base import Subject, Swap, Unoptimized, write_script
 from optrack.kernels import launch_folder
@@ -26,6 +25,7 @@ from optrack.model.results import BAD, Attempt
 from optrack.present.bug_report import Reproducer
 from optrack.runner.commands import run_supervised
 from optrack.runner.host import Cache
+from optrack.runner.llvm import Triton
 from optrack.runner.replay import sources
 from optrack.runner.replay.host import ReplayHost
 from optrack.runner.replay.sources import LaunchToReplay, kernel_of

@@ -12,7 +12,6 @@ from optrack.backends.failure_kinds import classify
 from optrack.backends.vendors import backend_of
 from optrack.diagnose import launch_pairs
 from optrack.diagnose.launch_pairs import LaunchPair
-from optrack.diagnose.llvm import Triton
 from optrack.diagnose.subjects.base import Subject, Swap, Unoptimized
 from optrack.diagnose.subjects.launch import write_wrong_launch
 from optrack.model.errors import OptrackError
@@ -24,6 +23,7 @@ from optrack.present.bug_report import Reproducer, other_stack
 from optrack.runner.commands import run_supervised
 from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache
+from optrack.runner.llvm import Triton
 from optrack.runner.planning import open_hosts
 from optrack.runner.request import Request
 from optrack.runner.target import Target, environment, python_of

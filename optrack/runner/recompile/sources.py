@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from optrack.backends.interface import Compiler
+from optrack.backends.interface import Compiler, field
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.hashing import stage_hash
 from optrack.model.cases import Case
@@ -16,6 +16,7 @@ from optrack.model.kernels import Kernel
 from optrack.model.runs import Run
 from optrack.model.text import digest, printable
 from optrack.runner.folders import files_under
+from optrack.runner.recompile.texts import TEXT_SUFFIXES, Translator
 
 MOST_FILE_BYTES = 64 << 20
 
@@ -63,6 +64,21 @@ def aimed(found: Sequence[KernelToBuild], arch: str | None, only_arch: str | Non
     ]
 
 
+def with_options(sources: KernelsToBuild, options: str) -> KernelsToBuild:
+    """Other flags make other kernels, which have a baseline of their own."""
+    options = " ".join(options.split())
+
+    def changed(source: KernelToBuild) -> KernelToBuild:
+        build = source.kernel.build
+        if not source.buildable or build.flags.endswith(options):
+            return source
+        kernel = source.kernel._replace(build=build._replace(flags=f"{build.flags} {options}".strip()))
+        return source._replace(case=kernel.case, kernel=kernel)
+
+    suffix = f" with {printable(options)}" * bool(options)
+    return KernelsToBuild(tuple(n.removesuffix(suffix) + suffix for n in sources.scope), [*map(changed, sources.found)])
+
+
 def _contents(file: Path) -> bytes:
     if not file.is_file():
         raise ValueError(f"{file.name} is not a plain file")
@@ -88,6 +104,10 @@ def _metadata(file: Path) -> Mapping[str, Any]:
     return metadata
 
 
+def _beside(file: Path, name: str) -> bytes | None:
+    return _contents(other) if os.path.lexists(other := file.with_name(name)) else None
+
+
 def _source(file: Path, origin: str) -> KernelToBuild:
     stage, name, module = file.suffix[1:], printable(file.stem), b""
     compiler = COMPILERS[stage]
@@ -95,7 +115,10 @@ def _source(file: Path, origin: str) -> KernelToBuild:
         module = _module(file, compiler)
         if flaw := compiler.flaw(module):
             raise ValueError(flaw)
-        build = compiler.build_of(_metadata(file.with_suffix(".json")), module)
+        if not (metadata := _metadata(file.with_suffix(".json"))):
+            metadata = compiler.described_beside(file.stem, module, partial(_beside, file))
+            name = printable(field(metadata, str, "name") or name)
+        build = compiler.build_of(metadata, module)
     except (OSError, ValueError) as error:
         # By its place too, so that every such file is named and counted.
         kernel = Kernel(name, stage, digest(os.fsencode(origin) + module))
@@ -104,10 +127,28 @@ def _source(file: Path, origin: str) -> KernelToBuild:
     return KernelToBuild(kernel.case, kernel, origin, partial(_module, file, compiler))
 
 
-def in_folder(path: Path) -> KernelsToBuild:
-    """`path` may also be one file."""
-    root, files = (path, files_under(path, "kernels")) if path.is_dir() else (path.parent, iter([path]))
+def _translated(file: Path, origin: str, translator: Translator) -> KernelToBuild:
+    """A text that never reaches the vendor's compiler says nothing of it, and so is an error and no failure."""
+    try:
+        stage, module, metadata = translator.translate(
+            file.suffix, _contents(file), _metadata(file.with_suffix(".json"))
+        )
+        if flaw := COMPILERS[stage].flaw(module):
+            raise ValueError(flaw)
+    except (OSError, ValueError, InputError) as error:
+        raise InputError(f"{file} cannot be translated. {error}") from error
+    kernel = Kernel(printable(file.stem), stage, stage_hash(stage, module), COMPILERS[stage].build_of(metadata, module))
+    return KernelToBuild(kernel.case, kernel, origin, lambda: module)
+
+
+def in_folder(path: Path, translator: Translator | None = None) -> KernelsToBuild:
+    """`path` may also be one file. Texts count only where there is no module, since caches and dumps hold both."""
+    root, files = (path, list(files_under(path, "kernels"))) if path.is_dir() else (path.parent, [path])
     found = [_source(file, str(file.relative_to(root))) for file in files if file.suffix[1:] in COMPILERS]
+    if translator and not found:
+        texts = {f.with_suffix(""): f for suffix in reversed(TEXT_SUFFIXES) for f in files if f.suffix == suffix}
+        found = [_translated(file, str(file.relative_to(root)), translator) for file in texts.values()]
     if not found:
-        raise InputError(f"{path} holds no kernel: there is no {' or '.join(f'.{s}' for s in COMPILERS)} file in it.")
+        modules, others = " or ".join(f".{stage}" for stage in COMPILERS), ", ".join(TEXT_SUFFIXES)
+        raise InputError(f"{path} holds no kernel: there is no {modules} file in it, and no IR as text ({others}).")
     return KernelsToBuild((f"from {printable(path.name)}",), found)

@@ -12,7 +12,8 @@ from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.selection import Selection
 from optrack.model.text import listing, plural
 from optrack.runner.recompile import stored
-from optrack.runner.recompile.sources import KernelsToBuild, KernelToBuild, aimed, in_folder
+from optrack.runner.recompile.sources import KernelsToBuild, KernelToBuild, aimed, in_folder, with_options
+from optrack.runner.recompile.texts import Translator
 from optrack.runner.target import Target, environment
 from optrack.runner.toolchain import choose_toolchain
 from optrack.store.database import open_for_reading
@@ -29,8 +30,11 @@ class Stock(NamedTuple):
 
 def sources_of(target: Target, resources: ExitStack) -> KernelsToBuild:
     if os.path.isabs(path := str(target.path)):
-        return in_folder(Path(path))
-    return stored.of_run(resources.enter_context(open_for_reading(Path(str(target.database)))), path)
+        with ExitStack() as translating:
+            sources = in_folder(Path(path), Translator(target, translating))
+    else:
+        sources = stored.of_run(resources.enter_context(open_for_reading(Path(str(target.database)))), path)
+    return with_options(sources, target.tool_options) if target.tool_options else sources
 
 
 def stages_of(found: Sequence[KernelToBuild]) -> set[str]:

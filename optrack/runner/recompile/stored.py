@@ -11,7 +11,7 @@ from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel
 from optrack.model.runs import Run
-from optrack.runner.recompile.sources import KernelsToBuild, KernelToBuild, aimed, in_folder, scope_of
+from optrack.runner.recompile.sources import KernelsToBuild, KernelToBuild, aimed, in_folder, scope_of, with_options
 from optrack.store import interned, kernels, runs
 from optrack.store.database import Db
 
@@ -32,7 +32,7 @@ def _built(db: Db, run: Run) -> list[KernelToBuild]:
 def _folder_of(run: Run) -> KernelsToBuild | None:
     if run.traits.subject == "kernel" and (path := Path(str(run.options.path))).is_absolute():
         with suppress(InputError):
-            return in_folder(path)
+            return with_options(in_folder(path), run.options.tool_options or "")
     return None
 
 

@@ -31,7 +31,7 @@ def _target(given: dict[str, Any]) -> Any:
     if "target" in given:
         target = given.pop("target")
     elif given["stage"] == "spv":
-        target = {"backend": "xpu", "arch": {}, "warp_size": 32}
+        target = {"backend": "xpu", "arch": {"sub_group_sizes": [16, 32]}, "warp_size": 32}
     else:
         target = {"backend": "cuda", "arch": int(re.sub(r"\D", "", given.pop("arch"))), "warp_size": 32}
     if target["backend"] == "xpu":
