@@ -77,6 +77,7 @@ def own_home(tmp_path, tmp_path_factory, monkeypatch):
     """Each test has its own folder and database, and none of the developer's toggles."""
     for name in filter(is_inherited_toggle, list(os.environ)):
         monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     monkeypatch.setenv("OPTRACK_DB", str(tmp_path / "results.db"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "user-cache"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "user-state"))

@@ -19,16 +19,6 @@ from optrack.store import acceptances, runs
 from optrack.store.log import Histories, Log
 
 
-def _binding(acts: list[Acceptance], run: Run) -> list[Acceptance]:
-    """A run that names no stack may be on any, so what was tightened for one of those holds for it too."""
-    own = in_lane(acts, lambda act: act.logged.run, run)
-    if run.options.stack_name or not own:
-        return own
-    later = (act for act in acts if act.at > own[0].at and act not in own and not act.logged.run.lane)
-    named = [Acceptance(a.logged, id=a.id, at=a.at) for a in later if lane_of(a.logged.run)[1:] == lane_of(run)[1:]]
-    return sorted((*own, *named), key=lambda act: act.at)
-
-
 class Accepted:
     def __init__(self, log: Log, run: Run, until: int | None = None) -> None:
         """`until` leaves out the acts from that time on."""
@@ -43,9 +33,10 @@ class Accepted:
         self.acts: list[Acceptance] = []
         #: A bit for each case that has an expectation.
         self.cases = 0
-        for act in _binding([act for act in alike if not act.revoked], run):
+        for act in in_lane([act for act in alike if not act.revoked], lambda act: act.logged.run, run):
             # Once a first baseline is revoked, the next one takes its place.
-            self.acts.append(act if act.first or self.cases & act.logged.cases else replace(act, first=True))
+            is_first = not self.cases & act.logged.cases & log.tests
+            self.acts.append(replace(act, first=True) if is_first and not act.first else act)
             self.cases = (self.cases | act.logged.cases) & ~(log.bits(act.retired) if act.retired else 0)
 
     @classmethod
@@ -83,20 +74,19 @@ class Accepted:
         return all(other != shard and other.partition("/")[2] == shard.partition("/")[2] for other in others)
 
     def _is_of_the_set(self, other: LoggedRun) -> bool:
-        same_name = other.run.selection.key == self.today.run.selection.key
-        return same_name or bool(other.cases & self.today.cases or other.cases & self._found)
+        return self.log.same_set(other, self.today) or bool(other.cases & self._found & self.log.tests)
 
     def baseline(self, of_any_set: bool = True) -> Run | None:
         """The accepted run to show today's beside. One that has been pruned serves only if there is no other."""
-        run, newest_first = self.today.run, [act.logged for act in reversed(self.acts)]
-
+        run = self.today.run
+        newest_first = [act.logged for act in reversed(self.acts) if self._is_of_the_set(act.logged)]
         if self._is_first_of_its_shard():
             return None
 
         def fitting(logged: list[LoggedRun]) -> Iterable[LoggedRun]:
             yield from (each for each in logged if each.run.can_be_baseline_of(run))
             yield from (each for each in logged if each.run.selection.key == run.selection.key)
-            yield from (each for each in logged if of_any_set and self._is_of_the_set(each))
+            yield from logged if of_any_set else ()
 
         if stored := next(iter(fitting([each for each in newest_first if each.run.id in self.log.stored])), None):
             return runs.get(self.log.db, stored.run.id)
@@ -107,12 +97,10 @@ class Accepted:
         run, missing = self.today.run, self.cases & ~self.today.cases
 
         def is_related(other: LoggedRun) -> bool:
-            if run.source not in ((), other.run.source):
-                return False
             if with_the_same_filters and filters_of(other.run) != filters_of(run):
                 return False
             # Nothing says which job an import is of, or whether another folder holds the same project.
-            surely = not run.traits.imported and lane_of(other.run).folder == lane_of(run).folder
+            surely = not run.traits.imported and other.run.options.root == run.options.root
             return surely or self._is_of_the_set(other)
 
         related = (act.logged.cases for act in self.acts if act.logged.cases & missing and is_related(act.logged))
@@ -136,11 +124,12 @@ class Accepted:
 
     @cached_property
     def _undone_by(self) -> dict[Acceptance, list[Acceptance]]:
-        """Forcing a run again restores its cases' expectations, whatever was accepted between."""
+        """Accepting a run again undoes what was loosened between, and forcing it what was tightened too."""
         undone, last = defaultdict(list), dict[LoggedRun, int]()
         for n, act in enumerate(self.acts):
-            for between in self.acts[last.get(act.logged, n) + 1 : n] if act.forced else ():
-                undone[between].append(act)
+            for between in self.acts[last.get(act.logged, n) + 1 : n]:
+                if act.forced or between.forced:
+                    undone[between].append(act)
             last[act.logged] = n
         return dict(undone)
 
@@ -148,7 +137,8 @@ class Accepted:
         # Every set has workers that exit.
         if case == EXIT_CASE and not self._is_of_the_set(act.logged):
             return False
-        restoring = (each for each in self._undone_by.get(act, ()) if case not in each.waived)
+        loosened = case in act.loosened or case in act.raised
+        restoring = (e for e in self._undone_by.get(act, ()) if (e.forced or loosened) and case not in e.waived)
         return not any(not case.is_test or histories.ran(case, each.logged) for each in restoring)
 
     def expectations(self, cases: Collection[Case]) -> dict[Case, Expectation | None]:
@@ -173,13 +163,14 @@ class Accepted:
         by_act = acceptances.builds_of(self.log.db, [act.id for act in every])
         histories = Histories(self.log, set().union(*by_act.values()) if self._undone_by or self._revoked else ())
         found: acceptances.AcceptedBuilds = defaultdict(list)
-        left: dict[Case, list[Kernel]] = {}
+        left: dict[Case, tuple[Acceptance, list[Kernel]]] = {}
         for act in every:
             if act.revoked:
-                left |= by_act[act.id]
+                left |= {case: (act, kernels) for case, kernels in by_act[act.id].items()}
                 continue
             # An act stores only the builds that had changed, so it may rest on one that has been revoked since.
-            same = {case: left.pop(case) for case in list(left) if histories.ran(case, act.logged)}
+            rested_on = {case: left.pop(case) for case in list(left) if histories.ran(case, act.logged)}
+            same = {case: kernels for case, (earlier, kernels) in rested_on.items() if act.at < earlier.revoked}
             for case, kernels in (same | by_act[act.id]).items():
                 if self._holds_for(act, case, histories):
                     found[case].append((act, kernels))

@@ -120,7 +120,7 @@ class Judge:
         wrong = self._log.gone_wrong(earlier)
         cases = {seen.result.case for seen in wrong}.union(cut_short)
         histories, found = log.Histories(self._log, cases), {}
-        forced = [act for act in self._log.acceptances if act.loosened and self._today.follows(act.logged)]
+        forced = [act for act in self._log.acceptances if act.loosened and act.logged in earlier]
         for case in cases:
             failing = _MUST_PASS
             given_up = max((act.logged.order for act in forced if case in act.loosened), default=("", 0))

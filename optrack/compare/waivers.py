@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from optrack.model.cases import Case
+from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.known import KnownIndex, KnownIssue, Opening
 from optrack.model.observations import Line, LoggedRun, Observation, Sighting
 from optrack.model.results import Result
 from optrack.model.runs import SIDE_PURPOSES, Run
-from optrack.model.waivers import Waiver, waiver_of, written_for
+from optrack.model.waivers import Waiver, is_same_case, waiver_of, written_for
 from optrack.store import known, observing, results, runs
 from optrack.store.database import Db
 from optrack.store.log import Histories, Log
@@ -76,9 +76,28 @@ def waivers_for(log: Log, today: LoggedRun, subjects: Iterable[Result]) -> dict[
                 by_test, examples, spent = written(issue, number)
                 name = _test_name(case)
                 failures = [*by_test.get(name, ()), *(s for s in examples if _test_name(s.seen.result.case) != name)]
-                if waiver := waiver_of(issue, opening, where, today, failures, history, spent):
+                own, past = _told_from_namesakes(log, today, case, failures, history)
+                if (own or not failures) and (waiver := waiver_of(issue, opening, where, today, own, past, spent)):
                     found[case].append(waiver)
     return found
+
+
+def _told_from_namesakes(
+    log: Log, today: LoggedRun, case: Case, failures: list[Sighting], history: list[Sighting]
+) -> tuple[list[Sighting], list[Sighting]]:
+    """The failures that bear on the case, and its history under any of its names."""
+    if case == EXIT_CASE:
+        # Every set has workers that exit.
+        return [each for each in failures if log.same_set(each.logged, today)], history
+    alike = {each.seen.result.case for each in failures if "::" in case and is_same_case(each.seen, case)} - {case}
+    if not alike:
+        return failures, history
+    # What one run has side by side are two tests, not two spellings of one.
+    histories = Histories(log, alike)
+    others = {name for name in alike if histories.ran(name, today)}
+    respelt = (each for name in alike - others for each in histories.of(name, log.before(today)))
+    whole = sorted((*history, *respelt), key=lambda each: each.logged.order)
+    return [each for each in failures if each.seen.result.case not in others], whole
 
 
 def _spent_in(
@@ -136,11 +155,11 @@ class Record:
             fits = issue.names(result.where) and all(issue.covers_symptom(way.symptom) for way in each.seen.ways[:1])
             return result.clean_pass or (needs_ticket and fits)
 
-        by_line: dict[tuple[Case, Line], list[Sighting]] = defaultdict(list)
+        by_line: dict[tuple[Case, Line, str], list[Sighting]] = defaultdict(list)
         for case in sorted(self._named[issue]):
             history = [*self._histories.of(case, self._log.runs), *self._unlogged.get(case, ())]
             for each in sorted(filter(counts, history), key=lambda each: each.logged.order):
-                by_line[case, each.logged.line].append(each)
+                by_line[case, each.logged.line, each.logged.run.selection.key if case == EXIT_CASE else ""].append(each)
         within = (
             [each for each in history if each.seen.result.clean_pass or issue.holds_on(each.logged.run.stack)]
             for history in by_line.values()

@@ -145,7 +145,8 @@ def _fails_more_often(then: Result, now: Result) -> bool:
 def _beyond(bounds: Sequence[Observation], now: Failure, to_the_word: bool) -> Worsening | None:
     before = [failure for bound in bounds for failure in bound.failures]
     alike = [failure for failure in before if failure.symptom == now.symptom]
-    if before and not alike:
+    # A suite that retries does not say how the first try failed, but its process lived.
+    if (before or now.symptom in ("crash", "timeout")) and not alike:
         return Worsening("fails in a new way", f"one of its attempts ended in {now.symptom}")
     told = [failure for failure in alike if failure.cause]
     if told and not any(map(now.has_same_words if to_the_word else now.is_same_error, told)):
@@ -198,9 +199,9 @@ class Acceptance:
     #: It is from an older format, which did not say whether it let a kernel past a limit.
     carried_over: bool = False
     id: int = 0
-    #: In microseconds.
+    #: When it was made and, if so, revoked, in microseconds.
     at: int = 0
-    revoked: bool = False
+    revoked: int = 0
 
     def details(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in _FLAGS} | {name: sorted(getattr(self, name)) for name in _CASES}

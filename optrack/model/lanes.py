@@ -9,14 +9,17 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import NamedTuple, TypeVar
 
-from optrack.model.runs import Run
+from optrack.model.runs import Run, folder_name
 
 T = TypeVar("T")
 #: The options of pytest and lit that leave tests out, and those that change only how they are run and reported.
-_FILTER = re.compile(r"-[km]|--(deselect|lf|last-failed|sw|stepwise|filter|max-tests|run-shard|skip-from-file)")
+_FILTER = re.compile(
+    r"-[km]|--(deselect|lf|last-failed|sw|stepwise|filter(-out)?|max-tests|run-shard|skip-from-file)([ =]|$)"
+)
 _HARMLESS = re.compile(
-    r"-[qvxsalrnj]|--(quiet|verbose|exitfirst|maxfail|tb|durations|colou?r|capture|show|no-header|no-summary|junit|xunit"
-    r"|log-|full-trace|disable-warnings|numprocesses|dist|basetemp|succinct|time-tests|no-progress-bar|output|workers)"
+    r"-[qvxsalrnj]|--(quiet|verbose|exitfirst|maxfail|tb|durations(-min)?|colou?r|capture|showlocals|no-header|no-summary"
+    r"|(show|junit|xunit|log)-[\w-]+|junitxml|full-trace|disable-warnings|numprocesses|dist|basetemp|succinct|time-tests"
+    r"|no-progress-bar|output|workers)([ =]|$)"
 )
 
 
@@ -37,20 +40,15 @@ def filters_of(run: Run) -> tuple[str, ...]:
 
 class Lane(NamedTuple):
     stack: str | None
-    #: Only its name, since each host has the checkout somewhere else.
     folder: str
     #: Those that may change what a test does.
     arguments: tuple[str, ...]
 
 
 def lane_of(run: Run) -> Lane:
-    options, folder = run.options, PurePath(run.options.root or "")
-    if run.traits.args_make_suite:
-        folder, arguments = PurePath(options.path or "").parent, options.args
-    else:
-        arguments = tuple(each for each in _options(options.args) if not (_FILTER.match(each) or _HARMLESS.match(each)))
-    # Jenkins numbers the workspaces of jobs that overlap.
-    return Lane(options.stack_name, re.sub(r"@\d+$", "", folder.name), arguments)
+    args = () if run.traits.args_make_suite else _options(run.options.args)
+    arguments = tuple(each for each in args if not (_FILTER.match(each) or _HARMLESS.match(each)))
+    return Lane(run.options.stack_name, folder_name(PurePath(run.options.root or "")), arguments)
 
 
 def in_lane(acts: Sequence[T], run_of: Callable[[T], Run], today: Run) -> list[T]:

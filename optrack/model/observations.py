@@ -108,7 +108,7 @@ class Line(NamedTuple):
     variant: str
     #: The stack's name, where several are checked side by side.
     lane: str | None
-    #: Those that may change what a test does.
+    #: Which program it is, and the arguments that may change what a test does.
     arguments: tuple[str, ...]
 
 
@@ -124,12 +124,12 @@ class LoggedRun:
     logged: int = 0
     #: A bit for each case that it ran, by the case's id in this database.
     ran: bytes = b""
-    #: A hash has no order of its own, so this says when the log first saw each.
+    #: A hash has no order of its own, so this says when the log first saw each, and each stack's name.
     first_seen: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
     @cached_property
     def line(self) -> Line:
-        return Line(*self.run.setting, self.run.lane, lane_of(self.run).arguments)
+        return Line(*self.run.setting, self.run.lane, (*self.run.suite[1:], *lane_of(self.run).arguments))
 
     @property
     def order(self) -> tuple[str, int]:
@@ -152,11 +152,14 @@ class LoggedRun:
         return left_none_out or (other.cases != 0 and not other.cases & ~self.cases)
 
     def follows(self, other: "LoggedRun") -> bool:
-        """Whether what the other showed bears on it. Another named stack does unless this one is older."""
+        """Whether what the other showed bears on it. A named stack starts from those before it that are no newer."""
         if (self.line[:3], self.line.arguments) != (other.line[:3], other.line.arguments):
             return False
-        if self.run.options.stack_name == other.run.options.stack_name:
+        mine, theirs = self.run.options.stack_name, other.run.options.stack_name
+        if mine == theirs:
             return True
+        if mine and theirs and other.order > self.first_seen.get(mine, self.order):
+            return False
         return not (self.run.lane and other.run.lane) and not self.rolled_back_from(other)
 
     def rolled_back_from(self, other: "LoggedRun") -> dict[str, str | None]:

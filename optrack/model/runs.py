@@ -1,9 +1,11 @@
 """A run: one stack, one variant, a planned set of cases."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any, Literal
 
 from optrack.model.results import BAD, OUTCOMES
@@ -25,6 +27,11 @@ def days_ago(days: float) -> str:
 
 def now() -> str:
     return days_ago(0)
+
+
+def folder_name(folder: PurePath) -> str:
+    """Each host has a checkout somewhere else, and Jenkins numbers the workspaces of jobs that overlap."""
+    return re.sub(r"@\d+$", "", folder.name)
 
 
 @dataclass(frozen=True)
@@ -104,15 +111,14 @@ class Run:
 
     @property
     def suite(self) -> tuple[str, ...]:
-        """Runs of one suite share their cases' expectations. A script with other arguments is another suite."""
-        if self.traits.args_make_suite:
-            return self.engine, *self.options.args
-        return ("opinfo",) if self.traits.opinfo else (self.engine,)
+        """Runs of one suite share their cases' expectations.
 
-    @property
-    def source(self) -> tuple[str, ...]:
-        """Where the kernels of a recompile, or the launches of a replay, came from."""
-        return tuple(name for name in self.selection.patterns if name.startswith("from "))
+        A script, a kernel and a launch have plain names, so their namesakes from another folder are other suites.
+        """
+        if self.traits.args_make_suite:
+            return self.engine, folder_name(PurePath(self.options.path or "").parent), *self.options.args
+        sources = (name for name in self.selection.patterns if name.startswith("from "))
+        return ("opinfo",) if self.traits.opinfo else (self.engine, *sources)
 
     @property
     def key(self) -> str:

@@ -102,7 +102,9 @@ class Waiver(NamedTuple):
 
 
 def _says_more(seen: Observation, bounds: Sequence[Observation]) -> bool:
-    """A log's summary may have lacked the message or the figures."""
+    """One attempt cannot show that a failure comes and goes, and a log's summary may lack its message or figures."""
+    if (seen.result.flaky or seen.result.order_dependent) and all(bound.result.attempts == 1 for bound in bounds):
+        return True
     ways = [way for bound in bounds for way in bound.failures]
     return any(
         any(getattr(way, part) for way in seen.failures) and not any(getattr(way, part) for way in ways)
@@ -125,7 +127,7 @@ def waiver_of(
     the issue was written for had been fixed, after which it takes up no other.
     """
     wide, line = opening.wide, today.line
-    # A script with other arguments is another program.
+    # A namesake, or a script with other arguments, is another program.
     written_for = [each for each in written_for if each.logged.run.suite[1:] == today.run.suite[1:] or "cases" in wide]
     own = [each for each in written_for if is_same_case(each.seen, case)]
     on_device = [each for each in own if each.logged.line[:2] == line[:2]]

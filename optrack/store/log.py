@@ -50,7 +50,18 @@ class Log:
         self.runs = [each for each in self.by_key.values() if each.key not in joined]
         self.stored = stored.keys()
         for each in reversed(self.runs):
-            self._first_seen |= {value: each.order for name in HASH_FIELDS if (value := each.run.stack[name])}
+            values = (each.run.options.stack_name, *(each.run.stack[name] for name in HASH_FIELDS))
+            self._first_seen |= dict.fromkeys(filter(None, values), each.order)
+
+    @cached_property
+    def tests(self) -> int:
+        """A mask that leaves out the workers' exit, which every set has."""
+        return ~self.bits([EXIT_CASE])
+
+    def same_set(self, one: LoggedRun, other: LoggedRun) -> bool:
+        """Whether they share a case, or else a selection. Two projects may each have a folder `tests`."""
+        mine, theirs = ((each.run.selection.key, each.run.options.root) for each in (one, other))
+        return mine == theirs or bool(one.cases & other.cases & self.tests)
 
     def entry_for(self, run: Run) -> LoggedRun:
         """Also for a run that is not in the log."""
@@ -70,7 +81,7 @@ class Log:
         made: list[Acceptance] = []
         for act in acts.listed(self.db, "accept", "revoke"):
             if act.kind == "revoke":
-                made = [replace(each, revoked=True) if each.logged.key == act.subject else each for each in made]
+                made = [replace(e, revoked=e.revoked or act.at) if e.logged.key == act.subject else e for e in made]
             elif act.subject in self.by_key:
                 made.append(Acceptance.of(act, self.by_key[act.subject]))
         return made

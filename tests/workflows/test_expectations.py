@@ -8,6 +8,7 @@ from stored import accept, attempt, store_run
 
 from optrack.model.results import Inputs
 from optrack.model.run_options import RunOptions
+from optrack.model.selection import Selection, Selector
 
 CASES = A, B, *_ = [f"exp:float32:{n}" for n in range(6)]
 SLIGHT, FLAKY = Health("mismatch", 1), Health("mismatch", 1, flaky=True)
@@ -349,3 +350,61 @@ def test_an_import_that_spells_its_paths_more_fully_keeps_its_expectations(optra
         optrack("import", write(f"{number}.xml", junit(outcomes)))
         assert optrack("baseline", "accept", "latest").code == code
     assert blocking(optrack("flips", "--json")) == {"test/unit/a.py::test_1"}
+
+
+def test_a_ticket_tells_a_namesake_from_another_spelling(optrack):
+    def week(number, outcomes):
+        optrack("import", write(f"{number}.xml", junit(outcomes)))
+        return optrack("baseline", "accept", "latest").code
+
+    def both(top, below, name="a.py"):
+        return {f"{name}::test_1": top, "sub/a.py::test_1": below, "sub/a.py::test_2": "pass"}
+
+    assert [week(1, both("pass", "pass")), week(2, both("fail", "pass"))] == [0, 1]
+    optrack("known", "add", "a.py::test_1", "--issue", "T")
+    assert [week(3, both("fail", "fail")), week(4, both("fail", "pass")), week(5, both("pass", "pass"))] == [1, 0, 0]
+    assert week(6, both("fail", "pass", "test/a.py")) == 1
+
+
+@pytest.mark.parametrize("ticketed", [False, True])
+def test_one_sets_bad_exit_forgives_no_other_sets(optrack, db, ticketed):
+    def check(op, crashes):
+        outcomes = {f"{op}:float32:0": "pass", **({"@exit": "crash"} if crashes else {})}
+        return store_run(db, outcomes, purpose="check", selection=Selection((Selector(op),)))
+
+    accept(db, check("exp", False)), accept(db, check("cos", not ticketed))
+    if ticketed:
+        check("cos", True), optrack("known", "add", "@exit", "--issue", "T")
+    assert [optrack("flips", "baseline", check(op, True).id).code for op in ("cos", "exp")] == [0, 1]
+
+
+def test_a_named_stack_with_a_past_of_its_own_takes_no_fix_from_another(optrack, db):
+    unnamed, lts, newer = ({"options": RunOptions(stack_name=name)} for name in (None, "lts", "next"))
+    accepted(db, {A: "pass", B: "mismatch"}, **unnamed), accepted(db, {A: "pass", B: "mismatch"}, **lts)
+    verdict(optrack, db, {A: "mismatch", B: "mismatch"}, **lts), optrack("known", "add", A, "--issue", "T")
+    accepted(db, {A: "pass", B: "pass"}, {"driver": "2"}, **newer)
+    assert verdict(optrack, db, {A: "mismatch", B: "mismatch"}, {"driver": "3"}, **lts) == 0
+    assert verdict(optrack, db, {A: "pass", B: "mismatch"}, **unnamed) == 0
+
+
+def test_accepting_an_earlier_run_again_undoes_a_force_without_one(lab):
+    lab.week({A: FLAKY}, "--accept", "--force")
+    assert lab("baseline", "accept", 1).code == 0
+    assert blocking(lab.week({A: FLAKY})) == {A}
+
+
+def test_a_revoked_build_binds_no_run_that_was_accepted_afterwards(lab):
+    small = lab.week({A: Health(size=500)}, "--accept").json["new"]["id"]
+    lab("baseline", "revoke", small)
+    assert [lab.week({}, "--accept").code for _ in range(2)] == [0, 0]
+
+
+def test_a_ticket_from_one_attempt_learns_that_its_case_is_flaky(optrack, db):
+    accepted(db, {A: "pass"}), verdict(optrack, db, {A: "mismatch"}), optrack("known", "add", A, "--issue", "T")
+    weeks = enumerate([["mismatch", "pass"], "pass", ["mismatch", "pass"]], 2)
+    assert [verdict(optrack, db, {A: week}, {"driver": str(n)}) for n, week in weeks] == [0, 0, 0]
+
+
+def test_a_case_that_passed_on_a_retry_may_not_crash(optrack, db):
+    accepted(db, {A: attempt("", "pass", flaky=True)})
+    assert verdict(optrack, db, {A: ["crash", "pass"]}) == 1

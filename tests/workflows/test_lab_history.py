@@ -16,7 +16,6 @@ from fake_lab import PASSES, Health, Lab, blocking
 from reports import junit
 
 from optrack.compare import accepted
-from optrack.model import waivers
 from optrack.store import acceptances
 from optrack.tui.workspace import Workspace
 
@@ -260,17 +259,8 @@ def holding_only_to_the_last_acceptance(monkeypatch):
     monkeypatch.setattr(accepted, "in_lane", lambda acts, *_: acts[-1:])
 
 
-def taking_a_rollback_for_a_fix(monkeypatch):
-    monkeypatch.setattr(waivers, "after_pass", lambda failing, sighting: failing.after_pass(sighting))
-
-
 @pytest.mark.parametrize(
-    ("put_back", "seed"),
-    [
-        (f, s)
-        for f in (writing_waivers_into_expectations, holding_only_to_the_last_acceptance, taking_a_rollback_for_a_fix)
-        for s in range(int(os.environ.get("FAULTS", 0)))
-    ],
+    ("put_back", "seed"), [(writing_waivers_into_expectations, 3), (holding_only_to_the_last_acceptance, 4)]
 )
 def test_the_histories_find_a_fault_that_is_put_back(optrack, monkeypatch, put_back, seed):
     put_back(monkeypatch)
