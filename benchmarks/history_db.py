@@ -1,4 +1,4 @@
-"""Builds a database of made-up weekly runs, for the benchmarks that read one.
+"""Builds a database of made-up weekly runs, each accepted but the last, for the benchmarks that read one.
 
 python -m benchmarks.history_db PATH [--runs 52] [--cases 75000]
 """
@@ -12,11 +12,12 @@ from pathlib import Path
 
 from benchmarks.made_up import record_many
 from optrack.model.cases import DEFAULT_DTYPES
+from optrack.model.expectations import Acceptance
 from optrack.model.results import Artifact, Attempt, Inputs, Kind, Mismatch
 from optrack.model.runs import Run
 from optrack.model.selection import Selection, Selector
 from optrack.model.text import digest
-from optrack.store import results, runs
+from optrack.store import acceptances, log, results, runs
 from optrack.store.database import Db, open_for_writing
 
 RUNS, CASES = 52, 75_000
@@ -67,7 +68,7 @@ def _run(week: int, label: str | None) -> Run:
         "igc": f"2.{20 + week // 13}.1",
     }
     started = f"{date(2020, 1, 6) + timedelta(weeks=week)}T03:00:00Z"
-    return Run(stack, "builtin", selection=Selection((Selector("*"),)), label=label, complete=True, started=started)
+    return Run(stack, "builtin", selection=Selection((Selector("*"),)), label=label, started=started)
 
 
 def _faults(names: list[str], week: int) -> Iterator[tuple[str, str]]:
@@ -89,6 +90,12 @@ def _copy_with(db: Db, source: int, run_id: int, symptoms: dict[str, str]) -> No
     )
 
 
+def _accept(db: Db, run: Run) -> None:
+    """As `--force` would, without the comparison that takes most of its time."""
+    failing = frozenset(result.case for result in results.troubled(db, run.id))
+    acceptances.accept(db, Acceptance(log.read(db).entry_for(run), forced=True, loosened=failing), {})
+
+
 def build(path: Path, run_count: int = RUNS, cases: int = CASES) -> Path:
     """A file that is already there is taken as built."""
     if path.exists():
@@ -106,6 +113,11 @@ def build(path: Path, run_count: int = RUNS, cases: int = CASES) -> Path:
                     record_many(db, run.id, (_attempt(case, ("pass", "mismatch")[week]) for case in names))
                 else:
                     _copy_with(db, 1, run.id, dict.fromkeys(names[::97], "skip") | dict(_faults(names, week)))
+                run = runs.update(db, run.id, complete=True)
+                if 2 <= week < run_count - 1:
+                    _accept(db, run)
+        with db.transaction():
+            acceptances.settle(db)
         db.execute("PRAGMA journal_mode = WAL")
     return unfinished.rename(path)
 
