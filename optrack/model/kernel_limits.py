@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from optrack.model.kernel_changes import SPILL_FIGURES, Event, difference, spills
+from optrack.model.kernel_changes import SPILL_FIGURES, Event, comparable, difference, spills
 from optrack.model.kernels import Kernel, Stats
 from optrack.model.runs import Run
 
@@ -67,14 +67,16 @@ def excesses(accepted: Sequence[Built], now: Built, limits: Limits) -> list[Exce
 
 def why_unchecked(then: Built, now: Built, limits: Limits) -> str | None:
     """Why one of the limits cannot be applied to these two builds of a kernel."""
-    old, new = then.kernel.stats or Stats(), now.kernel.stats or Stats()
+    old, new = (each or Stats() for each in comparable(then.kernel, now.kernel, now.same_compiler(then)))
+    retry_unknown = spills(old) is None and new == now.kernel.first_try
     wanted = {
         "max_code_growth": limits.max_code_growth is not None and None in (old.code_bytes, new.code_bytes),
         "max_spill_growth": limits.max_spill_growth is not None and None in (spills(old), spills(new)),
         "first_spill": "first_spill" in limits.fail_on and None in (spills(old), spills(new)),
         # Not every vendor has these two.
         "simd": "simd" in limits.fail_on and (old.simd is None) != (new.simd is None),
-        "register_mode": "register_mode" in limits.fail_on and (old.registers is None) != (new.registers is None),
+        "register_mode": "register_mode" in limits.fail_on
+        and (retry_unknown or (old.registers is None) != (new.registers is None)),
     }
     if lacking := [limit for limit, unknown in wanted.items() if unknown]:
         return f"{lacking[0]} needs a figure that {then.run} or {now.run} does not have"

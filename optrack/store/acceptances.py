@@ -35,7 +35,7 @@ def kernels_by_case(db: Db, run: Run) -> dict[Case, list[Kernel]]:
     found = defaultdict(list)
     for _, (kernel, cases) in sorted(kernels.with_cases(db, run).uses.items()):
         for case in cases:
-            found[case].append(Kernel(*kernel[:4], stats=kernel.stats))
+            found[case].append(kernel._replace(binary_hash=None))
     return found
 
 

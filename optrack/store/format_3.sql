@@ -78,3 +78,14 @@ CREATE TABLE known_issues (
 CREATE VIEW v_known_issues AS
 SELECT id, pattern, issue, ways AS kinds, device, stack_field, low, high, note, created, owner
 FROM known_issues WHERE stands;
+
+-- Earlier releases took an IGC 1.0 that printed no warning for one that did not spill. Those figures become unknown.
+-- The hash changes too, so that a later run which does know them gets a row of its own.
+UPDATE kernel_sets SET hash = ~hash, kernels = (
+    SELECT json_group_array(json(
+        CASE json_extract(value, '$[5][6]') WHEN 0 THEN json_set(value, '$[5][2]', NULL, '$[5][6]', NULL) ELSE value END
+    )) FROM json_each(kernel_sets.kernels)
+) WHERE id IN (
+    SELECT kernels_id FROM runs CROSS JOIN results ON run_id = runs.id
+    WHERE engine IN ('recompile', 'replay') AND json_extract(stack, '$.igc') LIKE '1.%'
+);

@@ -9,6 +9,7 @@ import pytest
 from kernel_runs import kernel, using
 from stored import store_run
 
+from optrack.model.kernels import Stats
 from optrack.model.run_options import RunOptions
 from optrack.store import migrations
 from optrack.store.database import APPLICATION_ID, FORMAT, open_for_writing
@@ -131,3 +132,12 @@ def test_a_skip_that_a_ticket_let_in_is_only_waived(optrack, old_lab):
     assert next_check(optrack, {A: "skip", B: "pass"}) == 0
     optrack("known", "remove", "T")
     assert optrack("flips").code == 1
+
+
+@pytest.mark.parametrize(("then", "now", "code"), [("1.0.1", "1.0.1", 0), ("1.0.1", "2.40", 3), ("2.40", "2.40", 1)])
+def test_an_old_igcs_silence_is_not_held_against_the_spills_that_it_hid(optrack, old_lab, then, now, code):
+    silent = kernel("k", spill_bytes=0)
+    old_lab([{silent.case: using(silent)}], stack={"igc": then}, engine="recompile")
+    Path("optrack.toml").write_text('kernels = {max_code_growth = 1, fail_on = ["first_spill", "register_mode"]}')
+    retried = kernel("k", 1_200, registers=256, first_try=Stats(1_000, 128, simd=16, spills=True))
+    assert next_check(optrack, {silent.case: using(retried)}, {"igc": now}, engine="recompile") == code
