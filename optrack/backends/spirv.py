@@ -9,7 +9,8 @@ MAGIC, HEADER_BYTES = 0x07230203, 20
 _DEBUG_OPCODES = {2, 3, 7, 8, 317, 330}
 _OP_EXT_INST_IMPORT, _OP_EXT_INST = 11, 12
 _OP_ENTRY_POINT, _OP_FUNCTION, _OP_FUNCTION_END, _OP_FUNCTION_CALL = 15, 54, 56, 57
-_OP_VARIABLE, _IN_FUNCTION = 59, 7
+_OP_TYPE_POINTER, _OP_FUNCTION_PARAMETER, _OP_VARIABLE = 32, 55, 59
+_IN_WORKGROUP, _IN_FUNCTION = 4, 7
 
 
 def _is_spirv(content: bytes) -> bool:
@@ -60,6 +61,21 @@ def entry_point(module: bytes) -> str | None:
     """The name of its first kernel."""
     names = (bytes(words[3:]) for opcode, _, words in instructions(module) if opcode == _OP_ENTRY_POINT)
     return next((name.partition(b"\0")[0].decode(errors="replace") for name in names), None)
+
+
+def count_arguments(module: bytes) -> int:
+    """Of its first kernel, other than pointers to shared memory."""
+    kernel, function, shared, count = b"", b"", set[bytes](), 0
+    for opcode, _, words in instructions(module):
+        if opcode == _OP_ENTRY_POINT:
+            kernel = kernel or bytes(words[2:3])
+        elif opcode == _OP_TYPE_POINTER and _IN_WORKGROUP in words[2:3]:
+            shared.add(bytes(words[1:2]))
+        elif opcode == _OP_FUNCTION:
+            function = bytes(words[2:3])
+        elif opcode == _OP_FUNCTION_PARAMETER:
+            count += function == kernel and bytes(words[1:2]) not in shared
+    return count
 
 
 def has_private_memory(module: bytes) -> bool:

@@ -25,12 +25,13 @@ _UNEXPECTED_PASS = re.compile(r"\[XPASS\(strict\)\]|(?:Failed: )?Unexpected succ
 _OF_AN_ERROR = re.compile(
     rf"{EXCEPTION}|Traceback \(most|E  |(?:Tensor-likes|Scalars|Booleans|Arrays) (?:are not|mismatch)|Not equal to tol"
     r"|Expected \S+ but got |The (?:failure occurred for item|values for attribute) |\(shapes |assert "
-    r"|(?:\S{1,500}:\d+: |fatal )?error: |LLVM ERROR: "
+    r"|(?:\S{1,500}:\d+: |fatal )?error: |LLVM ERROR: |`\w+` stderr:"
 )
 #: These belong to the error even below a sentence, since a test may word its message as it likes.
 _FIGURES = re.compile(
     r"Mismatched elements: |(?:Greatest a|Max a|A)bsolute difference|(?:Greatest r|Max r|R)elative difference"
     r"|Caused by sample input at index |To execute this test, run| .*PYTORCH_OPINFO_SAMPLE_INPUT_INDEX="
+    r"|IGC: Internal Compiler Error: "
 )
 #: One fault fails hundreds of tests in the same words.
 _classified = lru_cache(maxsize=32)(classify)

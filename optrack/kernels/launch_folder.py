@@ -4,12 +4,14 @@ import json
 import math
 import re
 import reprlib
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from optrack.backends.interface import field
 from optrack.backends.vendors import BACKENDS, COMPILERS, backend_building
+from optrack.kernels import spirv_runner
 from optrack.kernels.hashing import stage_hash
 from optrack.model.launches import METADATA, SOURCE, Launch, memory_hash
 
@@ -92,6 +94,7 @@ def _pointer(argument: Mapping[str, Any], size: int, which: str) -> dict[str, An
     item = ITEM_BYTES[dtype]
     _require(offset % item == size % item == 0, f"the offset or the buffer of {which} ends inside a {dtype}")
     pointer = {"buffer": argument["buffer"], "offset": offset, "dtype": dtype}
+    pointer |= {"compared": False} if argument.get("compared") is False else {}
     if (shape := argument.get("shape")) is None:
         return pointer
     _require(_are_counts(shape) and len(shape) <= 32, f"the shape of {which} is not a list of sizes")
@@ -121,8 +124,28 @@ def _kernel_files(folder: Path, name: str) -> dict[str, bytes]:
     return files
 
 
+def _within(folder: Path, name: str) -> Path:
+    _require(re.fullmatch(r"\w[\w.$-]{0,200}", name), f"{_shown(name)} is not the name of a file in it")
+    return folder / name
+
+
+def _of_spirv_runner(folder: Path) -> tuple[Launch, dict[str, bytes]]:
+    try:
+        files = spirv_runner.launch_files(lambda name: _bytes_of(_within(folder, name), MOST_BYTES), MOST_BYTES)
+    except ValueError as error:
+        raise Flaw(str(error)) from error
+    with tempfile.TemporaryDirectory() as copy:
+        for name, content in files.items():
+            _within(Path(copy), name).write_bytes(
+                content if isinstance(content, bytes) else json.dumps(content).encode()
+            )
+        return read(Path(copy))
+
+
 def read(folder: Path) -> tuple[Launch, dict[str, bytes]]:
     """The launch, and its contents under the same keys."""
+    if (folder / spirv_runner.EXPECTED).exists() and not (folder / DESCRIPTION).exists():
+        return _of_spirv_runner(folder)
     described = _object_in(_bytes_of(folder / DESCRIPTION, _MOST_JSON_BYTES), DESCRIPTION)
     name, grid, given = described.get("kernel"), _whole(described.get("grid")), described.get("args")
     _require(
@@ -136,6 +159,8 @@ def read(folder: Path) -> tuple[Launch, dict[str, bytes]]:
     given = [{key: value if key == "value" else _whole(value) for key, value in each.items()} for each in given or ()]
     numbers = [argument["buffer"] for argument in given if "buffer" in argument]
     _require(numbers, "no argument is a buffer, so there is nothing to compare")
+    left_out = [each["buffer"] for each in given if "buffer" in each and each.get("compared") is False]
+    _require(any(number not in left_out for number in numbers), "none of its buffers is compared")
     _require(_are_counts(numbers, len(numbers)), "its buffers are not numbered from 0")
     memory: dict[str, bytes] = {}
     for number in range(max(numbers) + 1):

@@ -11,7 +11,7 @@ _MAX_REL = re.compile(rf"(?:Greatest r|Max r|R)elative difference(?: among viola
 _FIGURES = re.compile(rf"(elements|difference): {_NUMBER}(?: / \d+ \([\d.]+%\)| at index \([\d, ]*\))?")
 _SAMPLE = re.compile(r"(?:Caused by sample input at index |PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=)(\d{1,9})")
 
-_DIAGNOSTIC = re.compile(r"\b(?:error|fatal error|LLVM ERROR): .*")
+_DIAGNOSTIC = re.compile(r"\b(?:error|fatal error|LLVM ERROR|IGC: Internal Compiler Error): .*")
 # Short hex numbers are driver error codes, which tell causes apart; only pointer-sized ones are masked.
 _MASKS = [
     (re.compile(r"(?<![\w.])(?:[A-Za-z]:)?(?:[/\\][\w.+~@%=-]+){2,}(?::\d+){0,2}"), "<path>"),

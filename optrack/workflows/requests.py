@@ -118,6 +118,8 @@ def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
         raise InputError("Arguments after -- are for --pytest, --lit or --script.")
     if options.arch is not None and engine.traits.subject == "launch":
         raise InputError("--arch cannot go with --replay, which builds for the device that it runs on.")
+    if options.tool_options is not None and engine.traits.subject != "kernel":
+        raise InputError("--options goes with --recompile.")
     if engine.traits.from_stored:
         return engine, _run_or_folder(engine.name, str(path), options, settings)
     if options.tool is not None or options.arch is not None:

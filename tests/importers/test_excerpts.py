@@ -163,3 +163,12 @@ def test_figures_below_a_sentence_of_the_message_are_kept(optrack):
 def test_a_message_whose_end_is_marked_is_taken_whole(optrack, form):
     text = form.format(f"{SUMMARY}\n\nThe device ran out of memory.")
     assert read(optrack, text) == {"t.py::test_a": ("oom", None, None)}
+
+
+def test_igcs_own_line_tells_two_of_its_crashes_apart(optrack):
+    failed = "FAILED test_a.py::{} - RuntimeError: `ocloc` failed with error code 245\n`ocloc` stderr:\nA remark\n{}\n"
+    crashes = {name: f"IGC: Internal Compiler Error: {name}" for name in ("Abort", "Fault")}
+    optrack("import", write("before.log", "".join(f"test_a.py::{name} PASSED\n" for name in crashes)))
+    optrack("import", write("after.log", "".join(failed.format(*each) for each in crashes.items())))
+    headings = [line for line in optrack("flips").out.split("\n") if line.startswith("1 case regressed")]
+    assert sorted(line.partition("245: ")[2] for line in headings) == list(crashes.values())

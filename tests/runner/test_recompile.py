@@ -264,6 +264,7 @@ def test_mistakes_are_refused_before_anything_is_written(optrack, intel_kernels,
         (("--recompile", folder, "--arch", "pvc", "--env", "PATH=/nowhere"), "There is no ocloc on PATH"),
         (("--recompile", folder, "--tool", fetched("ptxas-new/ptxas"), "--arch", "pvc"), "is ptxas"),
         (("ad", "--recompile", folder, *igc("new")), "There is no kernel 'kernel/ad'"),
+        (("--options=-g",), "goes with --recompile"),
         (("--arch", "pvc"), "go with --recompile"),
     ]:
         reply = optrack("run", *arguments)

@@ -86,6 +86,30 @@ def test_from_ttir_the_recorded_module_is_not_used(optrack, opencl, intel_kernel
     assert {"llir", "spv"} <= {kernel["stage"] for kernel in kernels}
 
 
+@pytest.mark.torch
+def test_a_folder_for_spirvrunner_is_held_to_its_expected_output(optrack, opencl, intel_kernels):
+    import torch
+
+    folder, x, y = Path("launches"), torch.arange(9.0)[1:], torch.ones(8)
+    module = next(intel_kernels.glob("*/add.spv"))
+    folder.mkdir(), (folder / "add.spv").write_bytes(module.read_bytes())
+    for name, tensor in {"tensor_0": x, "tensor_1": y, "tensor_2": torch.zeros(8), "expected_output": x + y}.items():
+        torch.save(tensor, folder / f"{name}.pt")
+    arguments = [{"name": f"tensor_{number}", "type": "tensor"} for number in range(3)]
+    described = {"gridX": 1, "gridY": 1, "gridZ": 1, "num_warps": 4, "threads_per_warp": 32, "shared_memory": 0}
+    described |= {"kernel_name": "add", "spv_name": "add.spv", "build_flags": ""}
+    described["argument_list"] = [*arguments, {"type": "scalar", "value": 8, "ctype": "i32"}]
+    (folder / "args_data.json").write_text(json.dumps(described))
+    assert optrack(*REPLAY).code == 0
+    assert [each.get("compared") for each in read(folder)[0].args] == [False, False, None, None]
+    torch.save(x - y, folder / "expected_output.pt")
+    assert (optrack(*REPLAY).code, by_kernel(optrack)["add"]["kind"]) == (1, "mismatch")
+    for saved, words in ((x[:4], "another dtype or shape"), (print, "it names __builtin__.print")):
+        torch.save(saved, folder / "expected_output.pt")
+        refused = optrack(*REPLAY)
+        assert (refused.code, words in refused.err) == (2, True)
+
+
 def test_folders_that_differ_only_in_their_warps_are_two_launches(optrack, opencl, intel_kernels):
     alone = read(add_launch("launches/b", intel_kernels))[0].case
     described = add_launch("launches/a", intel_kernels) / "add.json"
@@ -105,6 +129,9 @@ from optrack.worker.engines.replay import _compiled
 source = next(Path(sys.argv[1]).glob("*/softmax.source"))
 given = "softmax", source.read_bytes(), json.loads(source.with_suffix(".json").read_bytes())
 print(_compiled(*given, unoptimized=True)[0][:4])
+chosen = {"enable_reflect_ftz": False, "build_flags": "-cl-fp32-correctly-rounded-divide-sqrt"}
+_, made = _compiled("softmax", source.with_suffix(".ttir").read_bytes(), {**given[2], **chosen}, unoptimized=False)
+assert {key: made[key] for key in chosen} == chosen
 CUDABackend.make_ttir = staticmethod(lambda *_: sys.exit("a broken pass"))
 _compiled(*given, unoptimized=True)
 """

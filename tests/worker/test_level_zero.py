@@ -428,6 +428,8 @@ def test_a_zebin_is_loaded_as_it_is(drive, intel_kernels, tmp_path):
         ("3.8.0", {"SPILL": "1000"}, {"generate_native_code": True}, ""),
         ("3.9.0", {"SPILL": "64"}, {}, LARGE),
         ("3.9.0", {"SPILL": "64", "FAIL": "large"}, {}, ""),
+        ("3.9.0", {"SPILL": "2175"}, {"is_lts": False, "threads_per_warp": 32}, ""),
+        ("3.9.0", {"SPILL": "2176"}, {"is_lts": False, "threads_per_warp": 32}, LARGE),
         ("3.7.1", {"FAIL": "small"}, {}, LARGE),
         ("3.8.0", {}, {"grf_mode": "default", "build_flags": f" {LARGE}"}, ""),
         ("3.8.0", {"SPILL": "5000"}, {"grf_mode": "256", "build_flags": f" {LARGE}"}, LARGE),

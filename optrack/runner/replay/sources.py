@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optrack.backends.vendors import COMPILERS
-from optrack.kernels import launch_folder
+from optrack.kernels import launch_folder, spirv_runner
 from optrack.kernels.launch_folder import Flaw
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
@@ -85,7 +85,7 @@ def in_folder(path: Path) -> LaunchesToReplay:
         raise InputError(f"{path} is not a folder. --replay takes the folder that holds {launch_folder.DESCRIPTION}.")
     found, tags, flaws = {}, {}, []
     # Memory without a description is a launch too, and must not go unnoticed.
-    marks = (launch_folder.DESCRIPTION, "0.before", "0.after")
+    marks = (launch_folder.DESCRIPTION, "0.before", "0.after", spirv_runner.EXPECTED)
     for folder in dict.fromkeys(file.parent for file in files_under(path, "launches") if file.name in marks):
         try:
             launch, contents = launch_folder.read(folder)
@@ -98,7 +98,10 @@ def in_folder(path: Path) -> LaunchesToReplay:
         others = [f"The same goes for {plural(len(flaws) - _MOST_NAMED, 'other')}."] if flaws[_MOST_NAMED:] else []
         raise InputError("\n".join([*flaws[:_MOST_NAMED], *others]))
     if not found:
-        raise InputError(f"{path} holds no launch: there is no {launch_folder.DESCRIPTION} in it.")
+        raise InputError(
+            f"{path} holds no launch: there is no {launch_folder.DESCRIPTION} in it, and no"
+            f" {spirv_runner.EXPECTED} beside SPIRVRunner's files."
+        )
     apart = told_apart(list(found.values()), lambda launch: tags[id(launch)])
     by_case = {
         launch.case: LaunchToReplay(launch, f"the launch in {folder}", partial(_read_again, folder, as_read))

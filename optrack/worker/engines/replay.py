@@ -7,11 +7,12 @@ import importlib
 import json
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from .. import private_names
 from ..blanking import Blanking
@@ -23,11 +24,27 @@ from ..replay.timing import Timer, measure
 from ..replay.verdict import arguments_in, replay
 
 #: What the kernel's author chose. Triton's other options follow today's toggles.
-_OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "threads_per_warp", "grf_mode", "debug")
+_OPTIONS = (
+    "num_warps",
+    "num_stages",
+    "maxnreg",
+    "enable_fp_fusion",
+    "threads_per_warp",
+    "grf_mode",
+    "debug",
+    "warp_size",
+    "generate_native_code",
+    "enable_reflect_ftz",
+)
+#: Intel's Triton asks for this as it makes TTIR, which is left out when it starts from a file.
+_ROUNDED_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 
 
-def _optimize(path: str, target: Any, options: Message) -> None:
-    """Triton compiles a file from the stage after the file's own, and so would leave out the passes that make TTIR."""
+def _optimize(path: str, target: Any, options: Message) -> str:
+    """Triton compiles a file from the stage after the file's own, and so would leave out the passes that make TTIR.
+
+    Returns the flags that they ask of the vendor's compiler.
+    """
     import triton
     from triton.compiler.compiler import IRSource
 
@@ -35,13 +52,35 @@ def _optimize(path: str, target: Any, options: Message) -> None:
     source = IRSource(path, context := triton._C.libtriton.ir.context(), backend)
     source.module.context = context
     backend.add_stages(stages, backend.parse_options(dict(options)), source.language)
-    Path(path).write_text(str(stages["ttir"](source.module, {"target": target, **options})), encoding="utf-8")
+    metadata = {"target": target, **options}
+    Path(path).write_text(str(stages["ttir"](source.module, metadata)), encoding="utf-8")
+    return str(metadata.get("build_flags", ""))
+
+
+def _backend_with(flags: str, make_backend: Callable[[Any], Any], target: Any) -> Any:
+    """Its stages start from these flags, for which Triton has no option."""
+    backend = make_backend(target)
+    add_stages = backend.add_stages
+
+    def add_with_flags(stages: dict[str, Any], *others: Any) -> None:
+        add_stages(stages, *others)
+        make_ttgir = stages["ttgir"]
+
+        def stage(module: Any, metadata: Message) -> Any:
+            metadata.update({"build_flags": flags} if flags else {})
+            return make_ttgir(module, metadata)
+
+        stages["ttgir"] = stage
+
+    backend.add_stages = add_with_flags
+    return backend
 
 
 def _compiled(name: str, ttir: bytes, metadata: Message, unoptimized: bool) -> tuple[bytes, Message]:
     """What Triton would hand to the driver, and its metadata."""
     import triton
     from triton.backends.compiler import GPUTarget
+    from triton.compiler import compiler
 
     options = {key: metadata[key] for key in _OPTIONS if isinstance(metadata.get(key), (int, str))}
     with tempfile.TemporaryDirectory() as folder:
@@ -50,9 +89,10 @@ def _compiled(name: str, ttir: bytes, metadata: Message, unoptimized: bool) -> t
             file.write(ttir)
         try:
             target = GPUTarget(**metadata["target"])
-            if unoptimized:
-                _optimize(path, target, options)
-            kernel = triton.compile(path, target=target, options=options)
+            flags = _ROUNDED_DIVISION * (_ROUNDED_DIVISION in str(metadata.get("build_flags")))
+            flags = _optimize(path, target, options) if unoptimized else flags
+            with mock.patch.object(compiler, "make_backend", partial(_backend_with, flags, compiler.make_backend)):
+                kernel = triton.compile(path, target=target, options=options)
         except Exception as error:
             raise BuildError(f"{type(error).__name__}: {error}") from error
     return kernel.kernel, {**kernel.metadata._asdict(), "target": metadata["target"]}
@@ -67,6 +107,7 @@ class ReplayEngine(Engine):
         # torch has no say here, even if Triton imports it.
         super().__init__(channel, {**setup, "device": "cpu"})
         kind, self._stage = setup["device"], setup["stage"]
+        self._loads_native_code = kind != "opencl"
         module = importlib.import_module(f"..replay.{kind}", __package__)
         try:
             self._target: Device = module.DEVICE(*setup["device_index"])
@@ -84,6 +125,7 @@ class ReplayEngine(Engine):
         if self._last[0] != key:
             content, described = base64.b64decode(code), json.loads(base64.b64decode(metadata))
             if self._stage == "ttir":
+                described |= {} if self._loads_native_code else {"generate_native_code": False}
                 content, described = _compiled(name, content, described, launch.get("unoptimized", False))
             self._last = key, self._target.load(name, content, described), described
         return self._last[1:]

@@ -48,6 +48,7 @@ def replay(
 ) -> dict[str, Any]:
     layout = Layout(before)
     arguments = arguments_in(layout, args)
+    left_out = {each["buffer"] for each in args if each.get("compared") is False}
 
     def launch() -> bytes:
         return layout.memory if 0 in grid else device.launch(kernel, grid, layout.memory, arguments)
@@ -56,7 +57,8 @@ def replay(
         if stray := layout.stray_write(memory):
             return {"outcome": "fail", "message": f"The kernel wrote outside its buffers.\n{stray}"}
         got = layout.buffers(memory)
-        differing = [compare(n, *pair, args) for n, pair in enumerate(zip(got, after)) if pair[0] != pair[1]]
+        pairs = ((n, pair) for n, pair in enumerate(zip(got, after)) if n not in left_out)
+        differing = [compare(n, *pair, args) for n, pair in pairs if pair[0] != pair[1]]
         ratio = max((each["error_ratio"] for each in differing), default=0.0)
         message = "The bits differ from the recording, within the tolerance." if differing else ""
         passing = {"outcome": "pass", "message": message, "error_ratio": ratio}

@@ -123,9 +123,18 @@ def _selected(count: int) -> int:
     raise DeviceError(f"{_SELECTOR}={selector} leaves no GPU of Level Zero" if count else "Level Zero shows no GPU")
 
 
+def _most_registers(metadata: Mapping[str, Any]) -> int:
+    device = metadata.get("target", {}).get("arch")
+    is_cri = isinstance(device, dict) and device.get("arch") == "cri"
+    return 512 if is_cri and triton_version(metadata)[:2] > (3, 8) else 256
+
+
 def _tolerated_spill(metadata: Mapping[str, Any]) -> float:
     """How many spilled bytes this Triton accepts before it turns to a build with more registers."""
     release = triton_version(metadata)[:2] or (3, 9)
+    if release > (3, 8) and metadata.get("is_lts") is False:
+        # Sixteen dwords a lane, rounded down.
+        return 17 * 4 * int(metadata.get("threads_per_warp") or 32) - 1
     if release > (3, 8) or (release < (3, 6) and metadata.get("generate_native_code")):
         return 0
     # 3.3 makes the second build as it loads, and then launches the first.
@@ -219,7 +228,7 @@ class LevelZero:
         if isinstance(first, _Kernel) and (chosen or first.properties.spillMemSize <= _tolerated_spill(metadata)):
             return first
         try:
-            second = build("-cl-intel-256-GRF-per-thread")
+            second = build(f"-cl-intel-{_most_registers(metadata)}-GRF-per-thread")
         except BuildError:
             if isinstance(first, BuildError):
                 raise first from None
