@@ -90,10 +90,11 @@ def _copy_with(db: Db, source: int, run_id: int, symptoms: dict[str, str]) -> No
     )
 
 
-def _accept(db: Db, run: Run) -> None:
+def _accept(db: Db, run: Run, names: list[str], week: int) -> None:
     """As `--force` would, without the comparison that takes most of its time."""
-    failing = frozenset(result.case for result in results.troubled(db, run.id))
-    acceptances.accept(db, Acceptance(log.read(db).entry_for(run), forced=True, loosened=failing), {})
+    new = dict(_faults(names, week)).items() - dict(_faults(names, week - 1)).items()
+    act = Acceptance(log.read(db).entry_for(run), forced=True, loosened=frozenset(case for case, _ in new))
+    acceptances.accept(db, act, {})
 
 
 def build(path: Path, run_count: int = RUNS, cases: int = CASES) -> Path:
@@ -112,10 +113,10 @@ def build(path: Path, run_count: int = RUNS, cases: int = CASES) -> Path:
                 if week < 2:
                     record_many(db, run.id, (_attempt(case, ("pass", "mismatch")[week]) for case in names))
                 else:
-                    _copy_with(db, 1, run.id, dict.fromkeys(names[::97], "skip") | dict(_faults(names, week)))
+                    _copy_with(db, 1, run.id, dict(_faults(names, week)) | dict.fromkeys(names[::97], "skip"))
                 run = runs.update(db, run.id, complete=True)
                 if 2 <= week < run_count - 1:
-                    _accept(db, run)
+                    _accept(db, run, names, week)
         with db.transaction():
             acceptances.settle(db)
         db.execute("PRAGMA journal_mode = WAL")

@@ -10,7 +10,7 @@ from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.expectations import Acceptance, Expectation, expectation_of
 from optrack.model.kernels import Kernel
 from optrack.model.lanes import filters_of, in_lane, lane_of
-from optrack.model.observations import LoggedRun
+from optrack.model.observations import LoggedRun, Sighting
 from optrack.model.runs import Run, run_changes
 from optrack.model.spellings import same_tests
 from optrack.model.stack import stack_identity
@@ -137,25 +137,47 @@ class Accepted:
         # Every set has workers that exit.
         if case == EXIT_CASE and not self._is_of_the_set(act.logged):
             return False
+        if act not in self._undone_by:
+            return True
         loosened = case in act.loosened or case in act.raised
-        restoring = (e for e in self._undone_by.get(act, ()) if (e.forced or loosened) and case not in e.waived)
+        restoring = (e for e in self._undone_by[act] if (e.forced or loosened) and case not in e.waived)
         return not any(not case.is_test or histories.ran(case, each.logged) for each in restoring)
 
     def expectations(self, cases: Collection[Case]) -> dict[Case, Expectation | None]:
         histories, logged = Histories(self.log, cases), [act.logged for act in self.acts]
-        retired = frozenset().union(*(act.retired for act in self.acts))
+        places, retiring = defaultdict[int, list[int]](list), defaultdict[str, list[int]](list)
+        for n, act in enumerate(self.acts):
+            places[act.logged.id].append(n)
+            for name in act.retired:
+                retiring[name].append(n)
         passing = {each: Expectation((), each.passed) for each in logged}
         found: dict[Case, Expectation | None] = {}
         for case in cases:
             # A bad driver flips 75,000 cases at once, and few of those have a past to go through.
-            if histories.always_passed(case) and case not in retired and case.is_test:
+            if not histories.telling(case) and case not in retiring and case.is_test:
                 found[case] = next((passing[each] for each in reversed(logged) if histories.ran(case, each)), None)
                 continue
-            steps = list(zip(self.acts, histories.in_each(case, logged), strict=True))
-            if self._undone_by or not case.is_test:
-                steps = [step for step in steps if self._holds_for(step[0], case, histories)]
-            found[case] = expectation_of(case, steps)
+            telling = {n for key in histories.telling(case) for n in places[key]}.union(retiring.get(case, ()))
+            found[case] = self._expectation(case, histories, sorted(telling) if case.is_test else range(len(logged)))
         return found
+
+    def _expectation(self, case: Case, histories: Histories, telling: Iterable[int]) -> Expectation | None:
+        """Between the `telling` acts it passed or did not run, so once no failure is left, the last pass decides."""
+
+        def step(n: int) -> list[tuple[Acceptance, Sighting | None]]:
+            act = self.acts[n]
+            return [(act, histories.in_each(case, [act.logged])[0])] if self._holds_for(act, case, histories) else []
+
+        expected, n = None, 0
+        for stop in (*telling, len(self.acts)):
+            while n < stop and expected and expected.failures:
+                expected, n = expectation_of(case, step(n), expected), n + 1
+            passes = (steps for steps in map(step, reversed(range(n, stop))) if steps and steps[0][1])
+            expected = expectation_of(
+                case, [*next(passes, ()), *(step(stop) if stop < len(self.acts) else ())], expected
+            )
+            n = stop + 1
+        return expected
 
     @cached_property
     def builds(self) -> acceptances.AcceptedBuilds:

@@ -135,8 +135,9 @@ class Histories:
         for name, text, logged in log.db.rows(query, [json.dumps(list(self._ids.values()))]):
             self._seen[name] |= dict.fromkeys(json.loads(logged), Observation.from_text(name, text))
 
-    def always_passed(self, case: Case) -> bool:
-        return case not in self._seen
+    def telling(self, case: Case) -> Collection[int]:
+        """The ids of the logged runs that showed more of it than a plain pass."""
+        return self._seen.get(case, ())
 
     def ran(self, case: Case, logged: LoggedRun) -> bool:
         key = self._ids.get(case, 0)

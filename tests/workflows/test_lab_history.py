@@ -16,7 +16,7 @@ from fake_lab import PASSES, Health, Lab, blocking
 from reports import junit
 
 from optrack.compare import accepted
-from optrack.store import acceptances
+from optrack.store import acceptances, log
 from optrack.tui.workspace import Workspace
 
 #: With three shards or two, none is empty.
@@ -259,8 +259,18 @@ def holding_only_to_the_last_acceptance(monkeypatch):
     monkeypatch.setattr(accepted, "in_lane", lambda acts, *_: acts[-1:])
 
 
+def forgetting_what_was_pruned(monkeypatch):
+    every = log.Log.every_acceptance.func
+
+    def still_stored(written):
+        return [act for act in every(written) if act.logged.run.id in written.stored]
+
+    monkeypatch.setattr(log.Log, "every_acceptance", property(still_stored))
+
+
 @pytest.mark.parametrize(
-    ("put_back", "seed"), [(writing_waivers_into_expectations, 3), (holding_only_to_the_last_acceptance, 4)]
+    ("put_back", "seed"),
+    [(writing_waivers_into_expectations, 3), (holding_only_to_the_last_acceptance, 4), (forgetting_what_was_pruned, 5)],
 )
 def test_the_histories_find_a_fault_that_is_put_back(optrack, monkeypatch, put_back, seed):
     put_back(monkeypatch)
