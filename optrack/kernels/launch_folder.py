@@ -5,13 +5,12 @@ import math
 import re
 import reprlib
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from optrack.backends.interface import field
 from optrack.backends.vendors import BACKENDS, COMPILERS, backend_building
-from optrack.kernels import spirv_runner
 from optrack.kernels.hashing import stage_hash
 from optrack.model.launches import METADATA, SOURCE, Launch, memory_hash
 
@@ -129,9 +128,10 @@ def _within(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def _of_spirv_runner(folder: Path) -> tuple[Launch, dict[str, bytes]]:
+def read_converted(folder: Path, convert: Callable[..., Mapping[str, Any]]) -> tuple[Launch, dict[str, bytes]]:
+    """Another tool's folder. `convert` reads its files by name, and gives those of a launch folder."""
     try:
-        files = spirv_runner.launch_files(lambda name: _bytes_of(_within(folder, name), MOST_BYTES), MOST_BYTES)
+        files = convert(lambda name: _bytes_of(_within(folder, name), MOST_BYTES), MOST_BYTES)
     except ValueError as error:
         raise Flaw(str(error)) from error
     with tempfile.TemporaryDirectory() as copy:
@@ -144,8 +144,6 @@ def _of_spirv_runner(folder: Path) -> tuple[Launch, dict[str, bytes]]:
 
 def read(folder: Path) -> tuple[Launch, dict[str, bytes]]:
     """The launch, and its contents under the same keys."""
-    if (folder / spirv_runner.EXPECTED).exists() and not (folder / DESCRIPTION).exists():
-        return _of_spirv_runner(folder)
     described = _object_in(_bytes_of(folder / DESCRIPTION, _MOST_JSON_BYTES), DESCRIPTION)
     name, grid, given = described.get("kernel"), _whole(described.get("grid")), described.get("args")
     _require(

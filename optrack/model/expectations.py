@@ -146,7 +146,8 @@ def _beyond(bounds: Sequence[Observation], now: Failure, to_the_word: bool) -> W
     before = [failure for bound in bounds for failure in bound.failures]
     alike = [failure for failure in before if failure.symptom == now.symptom]
     # A suite that retries does not say how the first try failed, but its process lived.
-    if (before or now.symptom in ("crash", "timeout")) and not alike:
+    died = now.symptom in ("crash", "timeout") and bounds[-1].result.outcome in PASSING
+    if (before or died) and not alike:
         return Worsening("fails in a new way", f"one of its attempts ended in {now.symptom}")
     told = [failure for failure in alike if failure.cause]
     if told and not any(map(now.has_same_words if to_the_word else now.is_same_error, told)):

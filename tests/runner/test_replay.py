@@ -11,7 +11,8 @@ import pytest
 from launches import add_launch, launch_folder, subtracting
 from real import fetched, results_of
 
-from optrack.kernels.launch_folder import read
+from optrack.backends.spirv_runner import launch_files
+from optrack.kernels.launch_folder import read, read_converted
 
 pytestmark = pytest.mark.tools
 
@@ -101,7 +102,7 @@ def test_a_folder_for_spirvrunner_is_held_to_its_expected_output(optrack, opencl
     described["argument_list"] = [*arguments, {"type": "scalar", "value": 8, "ctype": "i32"}]
     (folder / "args_data.json").write_text(json.dumps(described))
     assert optrack(*REPLAY).code == 0
-    assert [each.get("compared") for each in read(folder)[0].args] == [False, False, None, None]
+    assert [each.get("compared") for each in read_converted(folder, launch_files)[0].args] == [False, False, None, None]
     torch.save(x - y, folder / "expected_output.pt")
     assert (optrack(*REPLAY).code, by_kernel(optrack)["add"]["kind"]) == (1, "mismatch")
     for saved, words in ((x[:4], "another dtype or shape"), (print, "it names __builtin__.print")):

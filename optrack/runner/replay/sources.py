@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from optrack.backends import spirv_runner
 from optrack.backends.vendors import COMPILERS
-from optrack.kernels import launch_folder, spirv_runner
+from optrack.kernels import launch_folder
 from optrack.kernels.launch_folder import Flaw
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
@@ -74,10 +75,16 @@ def of_run(db: Db, uid: str) -> LaunchesToReplay:
 
 
 def _read_again(folder: Path, launch: Launch, *keys: str) -> Mapping[str, bytes]:
-    again, contents = launch_folder.read(folder)
+    again, contents = _read(folder)
     if again != launch:
         raise Flaw("its folder has changed since the run began")
     return contents
+
+
+def _read(folder: Path) -> tuple[Launch, dict[str, bytes]]:
+    if (folder / spirv_runner.EXPECTED).exists() and not (folder / launch_folder.DESCRIPTION).exists():
+        return launch_folder.read_converted(folder, spirv_runner.launch_files)
+    return launch_folder.read(folder)
 
 
 def in_folder(path: Path) -> LaunchesToReplay:
@@ -88,7 +95,7 @@ def in_folder(path: Path) -> LaunchesToReplay:
     marks = (launch_folder.DESCRIPTION, "0.before", "0.after", spirv_runner.EXPECTED)
     for folder in dict.fromkeys(file.parent for file in files_under(path, "launches") if file.name in marks):
         try:
-            launch, contents = launch_folder.read(folder)
+            launch, contents = _read(folder)
         except (Flaw, OSError) as error:
             flaws.append(f"The launch in {folder} cannot be replayed: {error}.")
         else:
