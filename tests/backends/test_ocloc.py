@@ -42,7 +42,7 @@ def test_each_ocloc_names_its_igc_and_another_program_none(tmp_path):
 @pytest.mark.tools
 def test_an_igc_that_is_swapped_in_is_another_build(tmp_path):
     real = fetched("igc-old/ocloc")
-    script = real.read_text().replace("${0%/*}", str(real.parent)).replace("libraries=", "libraries=$SWAPPED:")
+    script = real.read_text().replace("${0%/*}", str(real.parent)).replace("-path ", "-path $SWAPPED:")
     wrapper = write(tmp_path / "ocloc", script)
     copy = shutil.copy(next(real.parent.rglob("libigc.so.1")), tmp_path)
     with open(copy, "ab") as file:
