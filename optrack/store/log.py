@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.expectations import Acceptance
@@ -122,7 +122,8 @@ class Histories:
 
     def __init__(self, log: Log, cases: Collection[Case], with_relatives: bool = False) -> None:
         """With relatives, a whole test speaks for its samples, and they for it, in a run that has only the other."""
-        self._log, wanted = log, set(cases)
+        wanted = set(cases)
+        self._tests_in = cache(lambda file: log.bits(results.case_names(log.db, f"{file}::")))
         whole = {case for case in cases if case.is_whole_test} if with_relatives else set()
         self._samples = {test: results.case_names(log.db, f"{test}:") for test in whole}
         wanted.update(*self._samples.values(), (case.test for case in cases if with_relatives))
@@ -155,7 +156,7 @@ class Histories:
         ]
         if not case.is_test:
             # A worker's exit and the loading of a test file have a result only when they go wrong.
-            tests = 0 if case == EXIT_CASE else self._log.bits(results.case_names(self._log.db, f"{case}::"))
+            tests = 0 if case == EXIT_CASE else self._tests_in(case)
             implied = (each.cases & tests if tests else case == EXIT_CASE for each in among)
             return [
                 own or (each.passed if went_well else None)

@@ -45,7 +45,7 @@ class KernelsToBuild(NamedTuple):
 
 def scope_of(run: Run) -> tuple[str, ...]:
     """Empty unless it is a recompile of all that its source held."""
-    return tuple(name for name in run.selection.patterns if run.traits.subject == "kernel" and name.startswith("from "))
+    return run.suite[1:] if run.traits.subject == "kernel" else ()
 
 
 def aimed(found: Sequence[KernelToBuild], arch: str | None, only_arch: str | None = None) -> list[KernelToBuild]:
