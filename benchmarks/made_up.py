@@ -10,7 +10,9 @@ from optrack.store import interned
 from optrack.store.database import Db
 from optrack.store.recording import Alike, record_alike
 
-_ALL_BUT_CASE_AND_TIME = attrgetter(*(f.name for f in fields(Attempt) if f.name not in ("case", "seconds", "params")))
+_ALL_BUT_CASE_AND_TIME = attrgetter(
+    *(f.name for f in fields(Attempt) if f.name not in ("case", "seconds", "params", "measures"))
+)
 
 
 def record_many(db: Db, run_id: int, attempts: Iterable[Attempt]) -> None:
@@ -18,7 +20,8 @@ def record_many(db: Db, run_id: int, attempts: Iterable[Attempt]) -> None:
     groups: dict[object, list[Attempt]] = defaultdict(list)
     params = {}
     for attempt in attempts:
-        groups[_ALL_BUT_CASE_AND_TIME(attempt) if attempt.elements is None else attempt.case].append(attempt)
+        alone = attempt.elements is not None or attempt.measures
+        groups[attempt.case if alone else _ALL_BUT_CASE_AND_TIME(attempt)].append(attempt)
         params[attempt.case] = attempt.params
     with db.transaction():
         ids = interned.case_ids(db, params)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from optrack.model.cases import Case
 from optrack.model.kernels import Kernel
 from optrack.model.launches import Recording
+from optrack.model.measures import as_text, from_text, medians
 from optrack.model.timings import Timing
 
 Outcome = Literal["pass", "fail", "crash", "timeout", "skip", "xfail", "xpass"]
@@ -109,6 +110,8 @@ class Attempt:
     #: None unless it is a launch that was timed.
     timing: Timing | None = None
     crash: Crash | None = None
+    #: By their names in `MEASURES`.
+    measures: Mapping[str, float] = field(default_factory=dict)
 
 
 class Result(NamedTuple):
@@ -133,6 +136,13 @@ class Result(NamedTuple):
     cause_id: int | None = None
     detail_id: int | None = None
     output_varies: bool = False
+    #: Its measures as they are stored.
+    measured: str | None = None
+
+    @property
+    def measures(self) -> dict[str, float]:
+        """Of several attempts, the median of those that ended as the worst did."""
+        return from_text(self.measured)
 
     @property
     def bad(self) -> bool:
@@ -181,4 +191,5 @@ def derive(attempts: Sequence[tuple[Role, Result]]) -> Result:
         bad_attempts=sum(result.bad for result in results),
         order_dependent=order_dependent,
         output_varies=len(passing_outputs) > 1 or any(result.output_varies for result in results),
+        measured=as_text(medians([result.measures for result in results if result.outcome == worst.outcome])),
     )

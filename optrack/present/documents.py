@@ -78,6 +78,7 @@ def result_documents(
             "bad_attempts": result.bad_attempts,
             "order_dependent": bool(result.order_dependent),
             "error_ratio": result.error_ratio,
+            "measures": result.measures,
             "inputs": given and given.description,
             "inputs_hash": hex_digest(given.hash if given else None),
             "output_hash": hex_digest(result.output_hash),

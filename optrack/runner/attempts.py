@@ -79,5 +79,6 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
         kernels=sent.kernels,
         recording=recording_of(answer.launches, sent, fields["left_out"]) if "left_out" in fields else None,
         params=fields.get("params", {}),
+        measures=fields.get("measures", {}),
         timing=_timing(fields["timing"]) if "timing" in fields else None,
     )

@@ -49,6 +49,13 @@ CREATE TABLE accepted_builds (
     PRIMARY KEY (act_id, case_id)
 ) WITHOUT ROWID;
 
+-- JSON: the result's measures, by name.
+ALTER TABLE results ADD COLUMN measured TEXT;
+ALTER TABLE attempts ADD COLUMN measured TEXT;
+CREATE VIEW v_measures AS
+SELECT run_id AS run, name AS "case", key AS measure, value
+FROM results JOIN cases ON cases.id = case_id, json_each(measured);
+
 -- JSON: each text that the run's note has had, with its time and whether it was replaced.
 ALTER TABLE runs ADD COLUMN notes TEXT NOT NULL DEFAULT '[]';
 UPDATE runs SET notes = json_array(json_array(relabelled, note, 0)) WHERE note != '';
