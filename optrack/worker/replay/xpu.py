@@ -1,7 +1,7 @@
 """Intel's GPUs, through Level Zero and ctypes alone.
 
 This has not run on an Intel GPU. It follows the source of Intel's Triton, and its tests hold it to ze_api.h and drive
-it through a stand-in for the loader.
+it on Intel's real driver, in a mode that builds kernels and executes nothing.
 """
 
 from __future__ import annotations
