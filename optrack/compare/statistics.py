@@ -17,6 +17,7 @@ from optrack.model.kernel_changes import (
     Event,
     Measure,
     difference,
+    has_other_code,
     with_speed,
 )
 from optrack.model.kernel_limits import Excess, compiler_of
@@ -81,6 +82,8 @@ class KernelComparison:
     #: The launches that both runs timed, and how many others they have.
     times: Sequence[TimeChange] = ()
     launches_not_compared: int = 0
+    #: The kernels of both runs whose code differs, whatever their statistics say.
+    code_changed: int = 0
 
     @cached_property
     def speeds(self) -> dict[Speed, int]:
@@ -188,6 +191,7 @@ def compare_kernels(db: Db, base: Run, new: Run) -> KernelComparison:
         same=len(pairs) - len(differing),
         not_compared=len(paired) - len(pairs),
         totals=_totals(pairs),
+        code_changed=sum(has_other_code(pair.before, pair.after) for pair in pairs if pair.before and pair.after),
         spills_not_compared=sum(pair.difference.spills_not_compared for pair in pairs),
         times=times,
         launches_not_compared=count_left_out(db, base, new, times),

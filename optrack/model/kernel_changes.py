@@ -47,6 +47,13 @@ def has_register_modes(kernel: Kernel) -> bool:
     return kernel.stage == "spv"
 
 
+def has_other_code(before: Kernel, after: Kernel) -> bool:
+    """By the native binary. Where that is unknown, other input to the compiler has to stand for it."""
+    if before.binary_hash is None or after.binary_hash is None:
+        return bool(before.stats and after.stats) and before.hash != after.hash
+    return before.binary_hash != after.binary_hash
+
+
 def spills(stats: Stats) -> bool | None:
     known = [bool(sign) for sign in (stats.spills, stats.spill_bytes, stats.spill_estimate) if sign is not None]
     return any(known) if known else None

@@ -207,6 +207,7 @@ def kernel_listing_document(listing: KernelListing) -> Document:
 def kernel_comparison_document(comparison: KernelComparison) -> Document:
     return {
         "same": comparison.same,
+        "code_changed": comparison.code_changed,
         "not_compared": comparison.not_compared,
         "spills_not_compared": comparison.spills_not_compared,
         "timed_launches": comparison.speeds,

@@ -191,7 +191,8 @@ def headline(comparison: KernelComparison) -> str:
     counts = [f"{n:,} {change}" for change, n in comparison.counts.items() if n]
     counts += [f"{comparison.not_compared:,} not compared"] if comparison.not_compared else []
     events = [f"{n:,} {_EVENTS[event]}" for event, n in comparison.events.items() if n]
-    return "Kernels: " + "; ".join(filter(None, [", ".join(counts), ", ".join(events)]))
+    code = f"the code of {comparison.code_changed:,} changed" if comparison.code_changed else ""
+    return "Kernels: " + "; ".join(filter(None, [", ".join(counts), ", ".join(events), code]))
 
 
 def _describe_total(total: Total) -> str:

@@ -22,6 +22,14 @@ def changes(optrack):
     return [(k["name"], k["change"], k["cases"]) for k in found["kernels"]], found["same"], found["not_compared"]
 
 
+def test_other_code_with_the_same_statistics_is_counted(db, optrack):
+    for binaries in ((1, 2, 3), (1, 5, 6)):
+        recompiled(db, [kernel(name)._replace(binary_hash=each) for name, each in zip("abc", binaries, strict=True)])
+    assert "Kernels: 3 same; the code of 2 changed\n" in optrack("kernels", 1, 2).out
+    assert optrack("kernels", 1, 2, "--json").json["code_changed"] == 2
+    assert "Kernels: 3 same\n" in optrack("kernels", 1, 1).out
+
+
 def test_an_upgrade_as_text(db, optrack):
     an_upgrade(db)
     reply = optrack("kernels", 1, 2)
