@@ -143,3 +143,12 @@ def intel_triton(monkeypatch, tmp_path):
     root = Path(__file__).parent.parent
     for folder in (fetched("triton-intel"), root / "scripts", root / "tests", tmp_path):
         monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+
+
+@pytest.fixture
+def xpu_sim(monkeypatch):
+    """The options that choose the simulated XPU. `--on igc-old` then swaps its IGC."""
+    for name in ("triton-intel", "opencl-cpu", "igc-new"):
+        fetched(name)
+    monkeypatch.setenv("OPTRACK_TOOLS", str(fetched("xpu-sim").parent))
+    return "--device", "xpu-sim"

@@ -103,6 +103,8 @@ class Backend(NamedTuple):
     #: torch's name for the device. Two vendors may share one.
     device: str
     binary_suffix: str
+    #: For a simulation, torch's name for the device that it stands in for. `device` is then optrack's own name.
+    simulates: str | None = None
     #: Finds this vendor in a device's model name.
     model_names: str | None = None
     #: The probe's field that tells this vendor from another of the same `device`.

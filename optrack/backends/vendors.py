@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from optrack.backends import amd, cpu, intel, nvidia
+from optrack.backends import amd, cpu, intel, intel_sim, nvidia
 from optrack.backends.interface import Backend, Installation
 from optrack.model.stack import Stack
 
 #: Add at the end: stages, disassemblers and cache folders are taken in this order.
-BACKENDS = (cpu.BACKEND, intel.BACKEND, nvidia.BACKEND, amd.BACKEND)
+BACKENDS = (cpu.BACKEND, intel.BACKEND, nvidia.BACKEND, amd.BACKEND, intel_sim.BACKEND)
 GPU_DEVICES = tuple(sorted({backend.device for backend in BACKENDS if backend.is_gpu}))
 #: By the stage that each reads.
 COMPILERS = {backend.compiler.stage: backend.compiler for backend in BACKENDS if backend.compiler}
@@ -27,6 +27,11 @@ def backend_of(device: str | None, device_name: str | None = None, probe: Mappin
     return next((b for b in others if (probe or {}).get(b.probe_flag or "") or _makes(b, device_name)), first)
 
 
+def torch_device(device: str | None) -> str:
+    """The name that a test has for a run's device."""
+    return backend_of(device).simulates or device or "cpu"
+
+
 def backend_building(stage: str) -> Backend:
     return next(backend for backend in BACKENDS if backend.compiler and backend.compiler.stage == stage)
 
@@ -38,5 +43,5 @@ def device_of(device_name: str) -> str | None:
 
 def versions(backend: Backend, installation: Installation) -> Stack:
     # A lit suite on the CPU may well be IGC's own; an NVIDIA or AMD GPU never meets IGC.
-    gpu = backend if backend.is_gpu else intel.BACKEND
+    gpu = backend if backend.is_gpu or backend.simulates else intel.BACKEND
     return {**gpu.versions(installation), **cpu.BACKEND.versions(installation)}

@@ -62,7 +62,7 @@ def install_tools(wanted: tuple[str, ...], name: str | None) -> None:
         if each not in TOOLS:
             hint = did_you_mean(each, TOOLS) or f" There are {', '.join(TOOLS)}."
             raise InputError(f"There is no tool named {each!r}.{hint}")
-    for each in wanted:
+    for each in dict.fromkeys(part for tool in wanted for part in (tool, *TOOLS[tool].needs)):
         if (tools_folder() / each).is_dir():
             say(f"{each} is in {tools_folder()} already.")
             continue
@@ -71,4 +71,7 @@ def install_tools(wanted: tuple[str, ...], name: str | None) -> None:
             say(f"Fetching {tool.title} {tool.origin}: {' '.join(tool.packages)}", err=True)
             say(f"It takes about {tool.megabytes} MB. Its licence: {tool.licence}.", err=True)
             tool.fill(folder, Messages())
-        _say_how_to_use(each, tool.use)
+        if each in wanted and not tool.needs:
+            _say_how_to_use(each, tool.use)
+    for each in (each for each in wanted if TOOLS[each].needs):
+        say(f"Installed {each}. To use it:\n  optrack {TOOLS[each].use}")

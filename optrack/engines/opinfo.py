@@ -34,12 +34,14 @@ class Builtin(Engine):
         return find_samples(host, cache, selection)
 
     def native_command(self, run: Run, case: str, failed_sample: int | None) -> str:
+        from optrack.backends.vendors import torch_device
+
         env = environment_of(run)
         if (parsed := parse_case(case)) is None:
             return with_environment(env, ["python", PYTORCH_TEST_FILE])
         if (sample := failed_sample if parsed.sample is None else parsed.sample) is not None:
             env["PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"] = str(sample)
-        test = pytorch_test_name(parsed, run.stack["device"] or "cpu")
+        test = pytorch_test_name(parsed, torch_device(run.stack["device"]))
         command = with_environment(env, ["python", PYTORCH_TEST_FILE, test])
         config = ", ".join(f"{name}={value}" for name, value in run.variant.config.items())
         return command + (f"  # with torch._inductor.config {' '.join(config.split())}" if config else "")

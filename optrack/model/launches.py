@@ -13,6 +13,8 @@ LAUNCH_PREFIX = "launch/"
 ReplayStage = Literal["binary", "spv", "ptx", "ttir"]
 #: The device that replays SPIR-V through any OpenCL driver.
 OPENCL = "opencl"
+#: The simulated Intel GPU, and how the message of a case that it had to skip begins.
+XPU_SIM, NOT_SIMULATED = "xpu-sim", "Not simulated, because "
 #: The key of Triton's JSON file among a launch's contents.
 METADATA = "metadata"
 #: That of its module as Triton's front end made it, before any pass. Triton keeps it from 3.4 on.

@@ -47,10 +47,12 @@ def values_of(part: type, record: object) -> dict[str, Any]:
 
 @dataclass(frozen=True, kw_only=True)
 class AimFlags(Generic[Place]):
-    device: str | None = flag("--device auto|cpu|cuda[:N]|xpu[:N]", "Default: auto. A replay also takes opencl.")
+    device: str | None = flag(
+        "--device auto|cpu|cuda[:N]|xpu[:N]|xpu-sim", "Default: auto. A replay also takes opencl."
+    )
     python: Place | None = flag("--python PATH", "The Python under test. Default: optrack's own.")
-    tool: Place | None = flag("--tool PATH", "The ocloc or ptxas for --recompile or --replay.")
-    arch: str | None = flag("--arch ARCH", "What to build for, as pvc or pvc,dg2. Default: each kernel's own.")
+    tool: Place | None = flag("--tool PATH", "The ocloc or ptxas for --recompile, --replay or xpu-sim.")
+    arch: str | None = flag("--arch ARCH", "What to build for, as pvc or pvc,dg2. Default: each kernel's own, or pvc.")
     tool_options: str | None = flag("--options FLAGS", "More flags for the compiler of --recompile.")
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import psutil
 
 from optrack.backends.interface import Backend
-from optrack.backends.vendors import BACKENDS
+from optrack.backends.vendors import BACKENDS, torch_device
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.results import Attempt
 from optrack.model.secrets import secrets_in
@@ -24,6 +24,7 @@ from optrack.runner.detect.stack import Detected, detect
 from optrack.runner.names import SuiteNames
 from optrack.runner.process import START_SECONDS, Answer, Killed, Worker
 from optrack.runner.scratch import RESERVED, Scratch
+from optrack.runner.simulation import Simulation
 from optrack.runner.target import Target, environment, python_of
 
 #: The name of the cache that a run's first attempts share.
@@ -133,6 +134,7 @@ class LocalHost:
         memory = psutil.virtual_memory().available
         surely_fitting = jobs or min(_fitting_jobs(backend, 1, memory) for backend in BACKENDS)
         try:
+            self._simulation = Simulation(target, self._env, self._scratch) if target.is_simulated else None
             # An import may open the device, and with no mask that would be another GPU than the one that was named.
             for _ in range(0 if ":" in target.device else min(cases, surely_fitting)):
                 self._early.append(self._launch(self._worker_env(FIRST_CACHE, {})))
@@ -171,6 +173,7 @@ class LocalHost:
             **{"engine": target.engine, "path": target.path, "args": target.args, "config": dict(target.given.config)},
             **{"probes": str(self._scratch.probes), "backtrace": handler_library(), "continued": True, **self._setup},
         }
+        env = {**env, **self._simulation.new_notes()} if self._simulation else env
         return Worker(self._python, env, target.cwd, setup, self._scratch, self._warnings.setdefault)
 
     def _drop_early(self) -> None:
@@ -185,14 +188,14 @@ class LocalHost:
             reuse.link(self._reuse_folder, env["TORCHINDUCTOR_CACHE_DIR"])
             self._reused = True
         # A driver reads its mask once, so it is too late to give one to a process that has started.
-        if self._early and self._early[-1].env != env:
+        if self._early and not env.items() <= self._early[-1].env.items():
             self._drop_early()
         worker = self._early.pop() if self._early else self._launch(env)
         forward = {*self.found.variant.env, *target.given.env, *target.stack.env, *RESERVED, *mask}
         # A suite puts its own tools on these paths.
         forward = (forward | {*successors(self._env)}) - {"PATH", "LD_LIBRARY_PATH"}
-        setup = {"device": device.kind, "device_name": device.name, "forward": sorted(forward)}
-        worker.send({**setup, "reuse": cache.reuse, "brief": cache.brief, "record": cache.record})
+        setup = {"device": torch_device(device.kind), "device_name": device.name, "forward": sorted(forward)}
+        worker.send({**setup, "reuse": cache.reuse, "brief": cache.brief, "record": cache.record, **self._setup})
         return worker
 
     def _worker_in(self, slot: int, cache: Cache) -> _LiveWorker:
@@ -277,7 +280,11 @@ class LocalHost:
         live.first_memory = live.first_memory or memory
         if answer.end != "reply" or answer.fields.get("poisoned"):
             self._kill_worker(slot)
+        if self._simulation:
+            self._simulation.read_notes(live.worker.env, answer)
         attempt = with_crash(attempt_from(request["case"], answer, *self._places(live)), answer, began, self._env)
+        if self._simulation:
+            attempt = self._simulation.with_igc(attempt, cache.name, timeout)
         return Executed(attempt, live.number, memory - live.first_memory > _MOST_GROWTH, self._imports.read())
 
     @property

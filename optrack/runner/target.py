@@ -12,6 +12,7 @@ from pathlib import Path
 from optrack.backends.variables import is_place, toggles_in
 from optrack.config.settings import NamedStack
 from optrack.model.errors import InputError
+from optrack.model.launches import XPU_SIM
 from optrack.model.run_options import RunOptions
 from optrack.model.run_spec import Aim, values_of
 from optrack.model.secrets import (
@@ -27,6 +28,7 @@ from optrack.model.secrets import (
 )
 from optrack.model.traits import Traits, engine_named
 from optrack.model.variant import Variant, successors
+from optrack.runner.sim_environment import simulation_variables
 
 SAMPLE_INDEX = "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX"
 #: These would cut down or reshape what PyTorch's test helpers run, behind the plan's back.
@@ -57,6 +59,11 @@ class Target(Aim):
     @property
     def traits(self) -> Traits:
         return engine_named(self.engine).traits
+
+    @property
+    def is_simulated(self) -> bool:
+        """A recompile runs nothing, whichever device is set."""
+        return self.device == XPU_SIM and self.traits.subject != "kernel"
 
     @property
     def masked_args(self) -> tuple[str, ...]:
@@ -120,7 +127,7 @@ def environment(target: Target) -> dict[str, str]:
             raise InputError(f"The library path {folder} of the stack {target.stack.name} is not a folder.")
     if target.stack.library_path:
         env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [*target.stack.library_path, env.get("LD_LIBRARY_PATH")]))
-    return env
+    return env | simulation_variables(target.arch, env) if target.is_simulated else env
 
 
 def variant_of(target: Target, env: Mapping[str, str]) -> Variant:

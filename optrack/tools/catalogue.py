@@ -6,10 +6,11 @@ import subprocess
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from optrack.model.errors import InputError
+from optrack.model.launches import XPU_SIM
 from optrack.model.progress import Progress
 from optrack.tools.stacks import fill_from_debs, write_setup
 
@@ -35,6 +36,8 @@ class Tool(ABC):
     megabytes: int
     #: A command that uses it, without the --on that names it.
     use: str
+    #: The other tools that it needs, which are fetched with it. It is then no stack of its own.
+    needs: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def origin(self) -> str:
@@ -77,6 +80,12 @@ class OpenclRuntime(Tool):
         next(folder.rglob("libintelocl.so")).parent.rename(folder / "lib")
         shutil.rmtree(folder / "wheels")
         write_setup(folder, {"LD_LIBRARY_PATH": ["lib"]}, [folder / "lib/libintelocl.so"])
+
+
+class Simulation(Tool):
+    def fill(self, folder: Path, progress: Progress) -> None:
+        # Without NumPy, which has to be that of the Python under test.
+        self._pip("--no-deps", "--target", folder)
 
 
 def download_debs(release: str, packages: Sequence[str], folder: Path) -> list[Path]:
@@ -140,5 +149,13 @@ TOOLS = {
         "Intel's End User License Agreement for Developer Tools (proprietary)",
         810,
         "run --replay LAUNCHES --device opencl",
+    ),
+    XPU_SIM: Simulation(
+        "PyOpenCL, for the simulated XPU",
+        ("pyopencl", "pytools", "platformdirs", "siphash24", "typing-extensions"),
+        "MIT, and the free licences of its libraries",
+        10,
+        f"run --device {XPU_SIM}",
+        needs=("triton-intel", "opencl-cpu", "igc-new"),
     ),
 }

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import modules
+from . import modules, sim
 from .caches import Caches
 from .hooks import wrap
 
@@ -21,14 +21,14 @@ _held = False
 
 class _Environment:
     def __init__(self, rules: str, caches: Caches) -> None:
-        self._rules, self._caches = rules, caches
-        self._names = (*caches.given, "PYTHONPATH", _RULES)
+        self._kept = {_RULES: rules, **{name: os.environ[name] for name in sim.VARIABLES if name in os.environ}}
+        self._caches, self._names = caches, (*caches.given, "PYTHONPATH", *self._kept)
 
     def _value_for(self, name: str, wanted: str | None) -> str:
         if name == "PYTHONPATH":
             others = [entry for entry in wanted.split(os.pathsep) if entry != _SITE] if wanted else []
             return os.pathsep.join([_SITE, *others])
-        return wanted or self._rules if name == _RULES else self._caches.value_for(name, wanted)
+        return wanted or self._kept[name] if name in self._kept else self._caches.value_for(name, wanted)
 
     def _of_child(self, env: Mapping[Any, Any]) -> dict[str, str]:
         given = {os.fsdecode(name): os.fsdecode(value) for name, value in env.items()}

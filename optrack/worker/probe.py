@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from . import sim
 from .channel import Message
 from .hooks import wrap
 from .vendors import all_vendors
@@ -42,6 +43,8 @@ def _triton() -> Message | None:
         return None
     names = [name for vendor in all_vendors() for name in vendor.triton_distributions]
     installed = [found for name in names for found in importlib.metadata.distributions(name=name)]
+    beside = [found for found in installed if os.path.realpath(str(found.locate_file("triton"))) == folder]
+    installed = beside or installed
     # They all install one package, so after one has overwritten another, the newest record is the true one.
     installed.sort(key=lambda found: -os.stat(getattr(found, "_path", folder)).st_mtime)
     return {"folder": folder, "version": installed[0].version if installed else None}
@@ -78,6 +81,17 @@ def _opencl() -> Message:
     except Exception as error:
         return {"gpus": [], "gpu_error": f"no OpenCL driver answers ({error})"}
     return {"gpus": [{"name": each.name.strip(), "driver": each.driver_version, "gpu": is_gpu(each)} for each in found]}
+
+
+def _simulated(has_torch: bool) -> Message:
+    """A torch that the simulation does not fit is refused here, and not in the middle of a case."""
+    runtime, properties = _opencl(), sim.settings()["properties"]
+    if has_torch:
+        import torch  # noqa: F401
+    if _folder_of("triton"):
+        import triton  # noqa: F401
+    shown = {"name": properties["name"], "capabilities": {name: str(value) for name, value in properties.items()}}
+    return {**runtime, "gpus": [{**shown, "driver": f"OpenCL CPU {each['driver']}"} for each in runtime["gpus"]]}
 
 
 def _lit_sources(path: str, args: list[str]) -> Message | None:
@@ -121,5 +135,6 @@ def probe(setup: Message) -> Message:
         "missing": [name for name in setup["needs"] if not importlib.util.find_spec(name)],
         **(_gpus(vendor) if vendor and setup["device"] in ("auto", vendor.device) else {"gpus": []}),
         **(_opencl() if setup["device"] == "opencl" else {}),
+        **(_simulated(torch is not None) if sim.settings() else {}),
         "lit": _lit_sources(*setup["lit"]) if "lit" in setup else None,
     }

@@ -1,4 +1,4 @@
-"""Makes a recompile into one run for each architecture, since what is expected of a kernel depends on it."""
+"""Makes one run for each architecture, since what is expected of a kernel depends on it."""
 
 import itertools
 import os
@@ -116,12 +116,11 @@ def _with_lost_texts(request: Request) -> Request:
 def by_architecture(requests: Sequence[Request]) -> list[Request]:
     """`requests` differ only in their variants."""
     first = requests[0]
-    if first.target.traits.subject != "kernel":
-        return list(requests)
+    of_kernels = first.target.traits.subject == "kernel"
     if first.target.arch:
         given = list(dict.fromkeys(map(str.strip, first.target.arch.split(","))))
         pairs = itertools.product(requests, given)
         requests = [r.aimed_at(_named(replace(r.target, arch=arch), arch, len(given) > 1)) for r, arch in pairs]
-    elif stock := _stock(first):
+    elif stock := of_kernels and _stock(first):
         requests = list(_as_stated(requests, stock))
-    return list(map(_with_lost_texts, requests))
+    return list(map(_with_lost_texts, requests) if of_kernels else requests)

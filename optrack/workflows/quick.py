@@ -213,7 +213,7 @@ def _replay_and_run(
 
 
 def _replay_host(asked: Request, here: Detected) -> ReplayHost:
-    return ReplayHost(asked.target, asked.jobs, here if here.device.backend.is_gpu else None)
+    return ReplayHost(asked.target, asked.jobs, here if here.device.backend.compiler else None)
 
 
 def _checked_request(db: Db, base: Run, today: Run, request: Request, here: Detected) -> Request:

@@ -10,7 +10,7 @@ from pathlib import Path
 from optrack.config.settings import NamedStack, Settings
 from optrack.engines import BUILTIN, CHECKOUT, ENGINES, Engine
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.launches import OPENCL
+from optrack.model.launches import OPENCL, XPU_SIM
 from optrack.model.options import Options, parse_duration
 from optrack.model.pasted import parse_pasted, parse_pasted_words
 from optrack.model.run_spec import DEFAULT_TIMEOUT, AimFlags, PaceFlags, values_of
@@ -116,14 +116,21 @@ def _engine(options: Options, settings: Settings) -> tuple[Engine, str | None]:
     engine, path = given[0] if given else (BUILTIN if settings.pytorch_dir is None else CHECKOUT, settings.pytorch_dir)
     if options.args and not engine.traits.takes_args:
         raise InputError("Arguments after -- are for --pytest, --lit or --script.")
-    if options.arch is not None and engine.traits.subject == "launch":
+    simulated = (options.device or settings.device) == XPU_SIM
+    if simulated and not (engine.traits.launches_kernels or engine.traits.from_stored):
+        raise InputError(
+            f"--device {XPU_SIM} cannot go with --{engine.name}, whose cases do not run Triton in a worker."
+        )
+    if options.arch is not None and engine.traits.subject == "launch" and not simulated:
         raise InputError("--arch cannot go with --replay, which builds for the device that it runs on.")
     if options.tool_options is not None and engine.traits.subject != "kernel":
         raise InputError("--options goes with --recompile.")
     if engine.traits.from_stored:
         return engine, _run_or_folder(engine.name, str(path), options, settings)
-    if options.tool is not None or options.arch is not None:
-        raise InputError("--tool and --arch go with --recompile. --tool also goes with --replay.")
+    if (options.tool is not None or options.arch is not None) and not simulated:
+        raise InputError(
+            f"--tool and --arch go with --recompile or --device {XPU_SIM}. --tool also goes with --replay."
+        )
     if path is None:
         return engine, None
     path = os.path.abspath(os.path.expanduser(path))
@@ -147,6 +154,8 @@ def _refuse_replay_flags(target: Target, options: Options, quick: bool) -> None:
         raise InputError("--from goes with --replay, or with `check --quick`.")
     if options.time and target.traits.subject != "launch":
         raise InputError("--time goes with --replay. Save the launches with --record, and then replay that run.")
+    if options.time and target.is_simulated:
+        raise InputError(f"--time cannot go with --device {XPU_SIM}, whose times say nothing of a GPU.")
     if target.device.startswith(OPENCL) and target.traits.subject != "launch":
         raise InputError(f"--device {OPENCL} goes with --replay.")
     if options.record and not target.traits.launches_kernels:

@@ -19,7 +19,7 @@ from optrack.diagnose.subjects.base import Subject, Swap, Unoptimized, write_scr
 from optrack.kernels import launch_folder
 from optrack.model.errors import InputError, NoVerdict, OptrackError
 from optrack.model.kernels import Kernel
-from optrack.model.launches import METADATA
+from optrack.model.launches import METADATA, OPENCL
 from optrack.model.repro import command_line, environment_of, with_environment
 from optrack.model.results import BAD, Attempt
 from optrack.present.bug_report import Reproducer
@@ -86,7 +86,7 @@ def write_launch(folder: Path, replayer: Replayer, source: LaunchToReplay, stage
         launch_folder.write(folder / "launch", source.launch, contents)
         lines = _building(host, contents, attempt, folder)
     _copy_replayer(folder / "replayer")
-    name = device.kind if device.backend.is_gpu else f"{device.kind}:{device.index}"
+    name = device.kind if device.backend.is_gpu else f"{OPENCL}:{device.index}"
     replaying = f'"${{PYTHON:-python3}}" -B -m replayer.replay {name} launch "$code"'
     write_script(folder / SCRIPT, ["set -e", *lines, replaying])
     env = environment(request.target)

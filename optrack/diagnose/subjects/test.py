@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optrack.backends.failure_kinds import classify
-from optrack.backends.vendors import backend_of
+from optrack.backends.vendors import backend_of, torch_device
 from optrack.diagnose import launch_pairs
 from optrack.diagnose.launch_pairs import LaunchPair
 from optrack.diagnose.subjects.base import Subject, Swap, Unoptimized
@@ -133,7 +133,7 @@ class TestSubject(Subject):
             return Reproducer(sentence + where, fresh=fresh)
         shutil.copyfile(_WORKER / "repro.py", folder / "repro.py")
         record, mask = json.loads(record_file.read_text(encoding="utf-8")), found.device.masks[0]
-        record.update(modes=modes, device=found.stack["device"], kind=attempt.kind)
+        record.update(modes=modes, device=torch_device(found.device.kind), kind=attempt.kind)
         for mode in modes if self._prefers_direct() else reversed(modes):
             record_file.write_text(json.dumps({**record, "mode": mode}, indent=1), encoding="utf-8")
             trial = _try(folder, mode, request.target, request.timeout, mask)

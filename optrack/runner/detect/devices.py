@@ -10,7 +10,7 @@ from optrack.backends.interface import Backend
 from optrack.backends.tools import first_match
 from optrack.backends.vendors import GPU_DEVICES, backend_of
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.launches import OPENCL
+from optrack.model.launches import OPENCL, XPU_SIM
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Device:
 
 
 def check_device(text: str) -> str:
-    if not re.fullmatch(rf"auto|cpu|({'|'.join(GPU_DEVICES)}|{OPENCL})(:[0-9]{{1,3}})?", text):
-        *choices, last = "auto", "cpu", *(f"{device}[:N]" for device in (*GPU_DEVICES, OPENCL))
+    if not re.fullmatch(rf"auto|cpu|{XPU_SIM}|({'|'.join(GPU_DEVICES)}|{OPENCL})(:[0-9]{{1,3}})?", text):
+        *choices, last = "auto", "cpu", XPU_SIM, *(f"{device}[:N]" for device in (*GPU_DEVICES, OPENCL))
         raise InputError(f"Unknown device {text!r}. Choose {', '.join(choices)} or {last}.")
     return text
 
@@ -64,6 +64,10 @@ def choose_device(wanted: str, probe: Mapping[str, Any], env: Mapping[str, str])
         return Device("cpu", cpu.model_name())
     if kind == OPENCL and not gpus:
         raise InputError(f"There is no OpenCL device{reason}.")
+    if kind == XPU_SIM:
+        if "gpu_error" in probe:
+            raise InputError(f"The simulated XPU does not work{reason}.")
+        return Device(kind, gpus[0]["name"], gpus[0]["driver"], gpus[0]["capabilities"])
     if not gpus:
         why = (
             f"torch finds none{reason}" if built_for == kind else f"the Python under test has no torch built for {kind}"

@@ -21,6 +21,7 @@ from optrack.runner.detect.hardware import hardware
 from optrack.runner.detect.suite import Suite, suite_hash
 from optrack.runner.process import START_SECONDS, Worker
 from optrack.runner.scratch import RESERVED, Scratch
+from optrack.runner.simulation import igc_of
 from optrack.runner.target import Target, variant_of
 
 
@@ -48,6 +49,8 @@ def _probe(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
         answer = worker.answer(START_SECONDS)
     finally:
         worker.close()
+    if answer.end == "refused":
+        raise InputError(answer.fields["message"])
     if answer.end != "reply":
         raise InputError(f"The Python under test, {python}, does not work here. {answer.trouble}")
     return answer.fields
@@ -87,6 +90,7 @@ def detect(python: str, target: Target, env: Mapping[str, str], scratch: Scratch
             **versions(
                 backend_of(device.kind, probe=probe), Installation(probe, env, device.index, target.traits.opinfo)
             ),
+            **(igc_of(target, env).versions if device.backend.simulates else {}),
             **{"device": device.kind, "device_name": device.name, "driver": device.driver, "python": probe["python"]},
             **machine(),
             "suite": suite_hash(suite),

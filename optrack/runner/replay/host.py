@@ -52,6 +52,8 @@ def details_of(launch: Launch, contents: Mapping[str, bytes], code: bytes) -> di
 
 
 def setup_for(device: Device, stage: str) -> dict[str, object]:
+    if device.backend.simulates:
+        return {"stage": stage, "device": "simulated", "device_index": []}
     # A GPU is chosen by its mask.
     return {"stage": stage, "device_index": [] if device.backend.is_gpu else [device.index]}
 
@@ -127,6 +129,9 @@ class ReplayHost(LocalHost):
             with self._turns[slot % len(self._turns)]:
                 done = super().attempt(slot, cache, {**request, "step": "time"}, timeout)
         attempt = replace(done.attempt, artifacts=made.artifacts, kernels=made.kernels)
+        if self._simulation and not attempt.kernels:
+            attempt = replace(attempt, kernels=(self._kernel_of(launch, contents),))
+            attempt = self._simulation.with_igc(attempt, cache.name, timeout)
         return done._replace(attempt=self._timed(attempt, launch, contents) if self._target.timed else attempt)
 
     def blanked(self, source: LaunchToReplay, timeout: float) -> LaunchToReplay:

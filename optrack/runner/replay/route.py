@@ -30,6 +30,8 @@ class Route(NamedTuple):
 
 def as_replay(target: Target, on_gpu: bool) -> Target:
     """One that replays launches on the stack of a test."""
+    if target.is_simulated:
+        return replace(target, engine="replay", args=())
     # A stack's `tool` is not the compiler that its tests use.
     target = replace(target, engine="replay", args=(), stack=replace(target.stack, tool=None))
     # A suite that launches SPIR-V with no GPU does so through OpenCL.
@@ -67,7 +69,10 @@ def _stage(target: Target, found: Detected, sources: Collection[LaunchToReplay])
 
 def route_for(target: Target, found: Detected, env: Mapping[str, str], sources: Collection[LaunchToReplay]) -> Route:
     stage, backend = _stage(target, found, sources), found.device.backend
-    named = target.tool or (target.stack.tool if stage in COMPILERS and backend.is_gpu else None)
+    # A simulation calls its compiler itself, and launches what that was given.
+    named = (None if backend.simulates else target.tool) or (
+        target.stack.tool if stage in COMPILERS and backend.is_gpu else None
+    )
     if named and not (stage in COMPILERS and backend.is_gpu):
         raise InputError(f"--tool builds a GPU's native code, so it cannot go with --from {stage} on this device.")
     program = named or backend.compiler_in_use(found.probe, found.device.index)

@@ -107,7 +107,7 @@ class ReplayEngine(Engine):
         # torch has no say here, even if Triton imports it.
         super().__init__(channel, {**setup, "device": "cpu"})
         kind, self._stage = setup["device"], setup["stage"]
-        self._loads_native_code = kind != "opencl"
+        self._loads_native_code = kind not in ("opencl", "simulated")
         module = importlib.import_module(f"..replay.{kind}", __package__)
         try:
             self._target: Device = module.DEVICE(*setup["device_index"])

@@ -1,4 +1,4 @@
-"""Holds a Python that the code under test has started to the run's rules, and then stands aside."""
+"""Holds a Python that the code under test has started to the run's rules and device, and then stands aside."""
 
 import importlib
 import os
@@ -11,6 +11,7 @@ def _hold(worker: str) -> None:
     spec = importlib.util.spec_from_file_location("optrack_worker", os.path.join(worker, "__init__.py"))
     assert spec is not None
     sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))
+    importlib.import_module("optrack_worker.sim").install()
     importlib.import_module("optrack_worker.environment").hold_to_the_run()
     # A program that a launcher starts is no module.
     if (program := getattr(sys, "argv", [""])[0]).endswith(".py"):
