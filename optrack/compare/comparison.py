@@ -14,12 +14,13 @@ from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict
 from optrack.model.flips import CHANGES, Flip, drifted
 from optrack.model.kernel_limits import NO_LIMITS, Limits
 from optrack.model.known import KnownIssue
+from optrack.model.launches import NOT_SIMULATED, XPU_SIM
 from optrack.model.results import Result
 from optrack.model.runs import Run, run_changes
 from optrack.model.stack import Changes
 from optrack.model.text import plural
 from optrack.model.verdict import Gap
-from optrack.store import log, observing, results, runs
+from optrack.store import interned, log, observing, results, runs
 from optrack.store.database import Db
 
 
@@ -94,6 +95,14 @@ def _binding(db: Db, base: Run, new: Run) -> Accepted | None:
     return Accepted(written, new, accepted.today.logged) if was_its_baseline else None
 
 
+def _not_simulated(db: Db, run: Run, cases: Collection[Case]) -> list[Gap]:
+    """Those that the simulation had to skip. They are still there, and nothing is known of them."""
+    skips = results.of_cases(db, run.id, cases) if run.stack["device"] == XPU_SIM else []
+    said = interned.details(db, (result.detail_id for result in skips))
+    gaps = (Gap(result.case, said[result.detail_id].message) for result in skips)
+    return [gap for gap in gaps if gap.reason.startswith(NOT_SIMULATED)]
+
+
 def kernels_within_limits(db: Db, base: Run, new: Run, limits: Limits) -> KernelComparison:
     limited = _limited(db, base, new, _binding(db, base, new), limits)
     return limited.kernels if limited else compare_kernels(db, base, new)
@@ -127,7 +136,9 @@ def compare(
         rest.not_compared = max(0, rest.not_compared - quick.same)
 
     judge, limited = Judge(db, base, new, accepted), _limited(db, base, new, accepted, limits)
+    due = skipped if accepted else {after.case for before, after in differing if _ran(before) and not _ran(after)}
     gaps = [*set_gaps(new), *rest.gaps.values(), *(limited.gaps.values() if limited else ())]
+    gaps += _not_simulated(db, new, due)
     standing_gaps = accepted.standing(gaps) if accepted and gaps else set()
     open_gaps = {Case(gap.subject): gap for gap in gaps if gap.kind != "set" and gap not in standing_gaps}
     # A result that is the same as in the base may still break what is expected.

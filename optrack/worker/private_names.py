@@ -109,6 +109,12 @@ TABLE: dict[str, dict[str, str]] = {
         **_each(OPTIONAL, "triton", "__version__ _C.libtriton backends.compiler.Language"),
         "triton.compiler.compiler.IRSource": OPTIONAL,
     },
+    # Set or replaced as their modules are imported, where a torch that does not fit is refused.
+    "simulation": {
+        **_each(OPTIONAL, "torch._C", "_xpu_getCurrentRawStream _dynamo.guards._empty_strided_xpu"),
+        **_each(OPTIONAL, "triton", "__file__ runtime.driver.set_active compiler.CompiledKernel._init_handles"),
+        f"{_INDUCTOR}.runtime.benchmarking.benchmarker": OPTIONAL,
+    },
     "swap": {"triton.compiler.compiler.make_backend": "`bisect --passes` cannot work on a test"},
     # Asked for by the probe, where what cannot be found out stays unknown.
     "nvidia": {
