@@ -108,7 +108,7 @@ class ReplayEngine(Engine):
         super().__init__(channel, {**setup, "device": "cpu"})
         kind, self._stage = setup["device"], setup["stage"]
         self._loads_native_code = kind not in ("opencl", "simulated")
-        module = importlib.import_module(f"..replay.{kind}", __package__)
+        module = importlib.import_module("..sim.device" if kind == "simulated" else f"..replay.{kind}", __package__)
         try:
             self._target: Device = module.DEVICE(*setup["device_index"])
         except (DeviceError, OSError) as error:

@@ -25,7 +25,7 @@ MILLISECONDS = 1.0
 
 @functools.cache
 def _device() -> Any:
-    from ..replay.simulated import Simulated
+    from .device import Simulated
 
     return Simulated()
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import pyopencl as cl
 
-from ..sim import notes, settings
-from .device import Argument, BuildError, Unsupported, appended_arguments, group_size
-from .opencl import OpenCl
+from ..replay.device import Argument, BuildError, Unsupported, appended_arguments, group_size
+from ..replay.opencl import OpenCl
+from . import notes, settings
 
 
 class Simulated(OpenCl):
