@@ -57,7 +57,7 @@ def import_command(
     db: Database,
     as_json: bool,
 ) -> None:
-    """Store JUnit files and logs as one run. A PATH is a file, a folder, a zip, gzip or tar file, or - for stdin."""
+    """Store JUnit files, CSV files and logs as one run. A PATH is a file, a folder, an archive, or - for stdin."""
     env, stack = dict(parse_assignment(toggle, "--env") for toggle in toggles), parse_overrides(fields)
     imported = db.import_results(
         paths, label=label, stack=stack, env=env, date=date, covers=covers, skip_bad=skip_bad, progress=Messages()

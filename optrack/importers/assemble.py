@@ -11,9 +11,9 @@ from datetime import datetime, timezone
 from optrack.backends.vendors import device_of
 from optrack.importers import limits
 from optrack.importers.gather import Gathered
-from optrack.importers.identities import StoredCases, mask_ids, name_opinfo_tests, unify_spellings
+from optrack.importers.identities import StoredCases, mask_ids, name_opinfo_tests, name_rows, unify_spellings
 from optrack.importers.messages import attempt_of
-from optrack.importers.parsed import ParsedFile, Reported
+from optrack.importers.parsed import ParsedFile, Reported, Samples
 from optrack.importers.texts import Text, Texts
 from optrack.model.cases import DEFAULT_DTYPES, DTYPES, EXIT_CASE, OPINFO_SUITE, OpCase, is_glob, parse_case
 from optrack.model.errors import InputError
@@ -57,8 +57,9 @@ def uid_of(gathered: Gathered, given: Given) -> str:
 
 def _stack(gathered: Gathered, given: Given) -> dict[str, str]:
     found: dict[str, tuple[str, str]] = {}
-    for file, environment in gathered.environments.items():
-        for name, value in environment.stack.items():
+    stacks = {file: environment.stack for file, environment in gathered.environments.items()}
+    for file, stack in (stacks | {report.name: report.stack for report in gathered.reports}).items():
+        for name, value in stack.items():
             first_value, first_file = found.setdefault(name, (value, file))
             if value != first_value and name not in given.stack:
                 raise InputError(
@@ -85,6 +86,7 @@ def _started(date: datetime | None) -> tuple[str, list[str]]:
 
 def _warnings(gathered: Gathered) -> list[str]:
     warnings = [f"Skipped {problem}" for problem in (*gathered.broken, *gathered.empty, *gathered.harmless)]
+    warnings += [warning for report in gathered.reports for warning in report.warnings]
     more = [f"+{len(warnings) - _MOST_WARNINGS:,} more warnings"] if len(warnings) > _MOST_WARNINGS else []
     return [*warnings[:_MOST_WARNINGS], *more]
 
@@ -138,6 +140,7 @@ def selection_of(reports: list[ParsedFile], places: list[set[str]], covers: Cove
 def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tuple[Run, ParsedFile]:
     # A retry is told from a first attempt by its time, and without one by the order of the files.
     reports = sorted(gathered.reports, key=lambda report: (not report.is_log, report.started or _UNDATED))
+    name_rows(reports)
     mask_ids(reports)
     stack = _stack(gathered, given)
     of_model = device_of(stack.get("device_name", ""))
@@ -185,17 +188,17 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
 
 def _alike(db: Db, report: ParsedFile, texts: Texts) -> Iterator[recording.Alike]:
     """Most tests differ only in name and time, so what they have in common is worked out once."""
-    groups: dict[tuple[Outcome, str, bool, int, bool], dict[int, float]] = defaultdict(dict)
+    groups: dict[tuple[Outcome, str, bool, int, Samples, str, bool], dict[int, float]] = defaultdict(dict)
     # In order, the names are looked up in their index, and added to it, from one end.
     ids = interned.case_ids(db, dict.fromkeys(sorted(report.results), _NO_PARAMETERS))
-    for case, (outcome, seconds, suite, flaky, text) in report.results.items():
+    for case, (outcome, seconds, suite, flaky, text, samples, inputs) in report.results.items():
         case_id = ids[case]
         if "." not in case and parse_case(case):
-            groups[outcome, OPINFO_SUITE, flaky, text, True][case_id] = seconds
+            groups[outcome, OPINFO_SUITE, flaky, text, samples, inputs, True][case_id] = seconds
         else:
-            groups[outcome, suite or place_of(case), flaky, text, False][case_id] = seconds
-    for (outcome, suite, flaky, text, is_whole_test), times in groups.items():
-        seen = Reported(outcome, flaky=flaky)
+            groups[outcome, suite or place_of(case), flaky, text, samples, inputs, False][case_id] = seconds
+    for (outcome, suite, flaky, text, samples, inputs, is_whole_test), times in groups.items():
+        seen = Reported(outcome, flaky=flaky, samples=samples, inputs=inputs)
         yield recording.Alike(attempt_of("", seen, texts.get(text), suite, is_whole_test), times)
 
 

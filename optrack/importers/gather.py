@@ -2,18 +2,22 @@
 
 from dataclasses import dataclass, field
 
-from optrack.importers import limits
+from optrack.importers import benchmark_reports, limits, model_results
 from optrack.importers.junit import read_junit
 from optrack.importers.lines import clean_lines
 from optrack.importers.origin import Environment, read_env
 from optrack.importers.parsed import BrokenFile, ParsedFile
 from optrack.importers.sources import Source, Walker
+from optrack.importers.tables import read_rows, separator_of
 from optrack.importers.texts import Texts
 from optrack.model.errors import InputError
 from optrack.model.secrets import mask, shell_secrets
 from optrack.model.text import listing
 
 _LISTED_PROBLEMS = 20
+_HEADERS = (*model_results.HEADERS, *benchmark_reports.HEADERS)
+#: The harness writes further files beside its results, such as its compilers' timings.
+_BESIDE_RESULTS = (("dev", "name", "batch_size"), ("model", "reason", "user_stack"))
 
 
 @dataclass
@@ -43,6 +47,16 @@ def _why_empty(source: Source, report: ParsedFile) -> str:
     return f"no test results in it{hint}"
 
 
+def _read_table(source: Source, texts: Texts) -> ParsedFile | None:
+    if (rows := read_rows(source.name, iter(lambda: source.text.readline(limits.TEXT), ""), _HEADERS)) is None:
+        return None
+    report = ParsedFile(source.name, is_table=True)
+    benchmark_reports.add_benchmarks(report, texts, [row for row in rows if "dev" not in row.cells])
+    setup = model_results.Setup.of_file(source.name)
+    model_results.add_models(report, texts, [row for row in rows if "dev" in row.cells], setup)
+    return report
+
+
 def _read(gathered: Gathered, source: Source) -> bool:
     """Whether the file is part of the run."""
     if 4 * source.head.count("\0") > len(source.head):
@@ -50,7 +64,16 @@ def _read(gathered: Gathered, source: Source) -> bool:
     if source.name.lower().endswith(".env"):
         gathered.environments[source.name] = read_env(clean_lines(source.text))
         return True
-    if source.head.lstrip().startswith(("<?xml", "<testsuite", "<!DOCTYPE test")) or source.name.endswith(".xml"):
+    top = source.head.lstrip().splitlines()[:1]
+    if source.name.lower().endswith((".csv", ".tsv")) or any(separator_of(line, _HEADERS) for line in top):
+        if (table := _read_table(source, gathered.texts)) is None:
+            if source.is_named and not any(separator_of(line, _BESIDE_RESULTS) for line in top):
+                gathered.empty.append(f"{source.name}: it has no header of model results or of a benchmark report")
+            else:
+                gathered.passed_over.append(source.name)
+            return False
+        report = table
+    elif source.head.lstrip().startswith(("<?xml", "<testsuite", "<!DOCTYPE test")) or source.name.endswith(".xml"):
         report = (
             read_junit(source.name, source.text, gathered.texts) if source.head.strip() else ParsedFile(source.name)
         )
@@ -71,7 +94,7 @@ def _read(gathered: Gathered, source: Source) -> bool:
         gathered.broken.append(f"{source.name}: {_why_empty(source, report)}")
     elif source.is_named and (report.is_log or "<testsuite" not in source.head):
         gathered.empty.append(f"{source.name}: {_why_empty(source, report)}")
-    elif source.is_named or source.name.lower().endswith((".xml", ".log")):
+    elif source.is_named or source.name.lower().endswith((".xml", ".log", ".csv")):
         gathered.harmless.append(f"{source.name}: {_why_empty(source, report)}")
         gathered.cut_short += not (report.is_log or source.head.strip())
     else:
@@ -85,14 +108,14 @@ def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:
     for path in dict.fromkeys(paths):
         before = _files_read(gathered)
         walker.walk(path)
-        if _files_read(gathered) == before:
-            gathered.empty.append(f"{path}: no JUnit file or log with test results in it")
+        if _files_read(gathered) == before and path not in gathered.passed_over[-1:]:
+            gathered.empty.append(f"{path}: no JUnit file, CSV file or log with test results in it")
     usable = any(report.results or report.unfinished for report in gathered.reports)
     problems = gathered.broken + gathered.empty + ([] if usable else gathered.harmless)
     if not usable and not problems:
         reasons = {report.name: report.failing_exit or report.stops[0] for report in gathered.reports}
         stops = [f"{name}: no test results in it; {reason}" for name, reason in reasons.items()]
-        problems = stops or [f"{listing(paths)}: no JUnit file or log with test results"]
+        problems = stops or [f"{listing(paths)}: no JUnit file, CSV file or log with test results"]
     if problems and not (skip_bad and usable):
         more = [f"+{len(problems) - _LISTED_PROBLEMS:,} more"] if len(problems) > _LISTED_PROBLEMS else []
         advice = " Pass --skip-bad to import the rest." if usable else ""

@@ -1,6 +1,8 @@
 """Gives each test of an import the one name that it has in every run."""
 
+import re
 from collections.abc import Callable, Iterable
+from pathlib import PurePath
 from typing import NamedTuple
 
 from optrack.importers.parsed import ParsedFile
@@ -26,6 +28,25 @@ def mask_ids(reports: list[ParsedFile]) -> None:
         suspects = may_hold_secrets([*report.results, *report.unfinished], known)
         if masked := {test: name for test in suspects if (name := mask_id(test, known)) != test}:
             report.rename(masked)
+
+
+def name_rows(reports: list[ParsedFile]) -> None:
+    """Files whose names differ only in a number are repeats. Any others that share a case measured different things."""
+    tables = [report for report in reports if report.is_table]
+    first: dict[str, tuple[ParsedFile, str]] = {}
+    for table in tables:
+        own = re.sub(r"[\W\d_]", "", PurePath(table.name).name)
+        for case, seen in table.results.items():
+            other, its = first.setdefault(case, (table, own))
+            if its != own or len({seen.inputs, other.results[case].inputs} - {""}) > 1:
+                raise InputError(
+                    f"{other.name} and {table.name} would both have the case {case}, though they seem to measure"
+                    " different things. Import them apart, each with an --env that says how it differs."
+                )
+    if tables and (logs := [report for report in reports if report.is_log]):
+        from optrack.importers.model_log import join_logs
+
+        join_logs(logs, tables)
 
 
 def _opinfo(test: str) -> tuple[str, str] | None:

@@ -7,6 +7,7 @@ from optrack.importers.endings import Endings
 from optrack.importers.excerpts import Excerpts
 from optrack.importers.lines import STAMP, clean_lines
 from optrack.importers.lit_log import LitLog
+from optrack.importers.model_log import ModelLog
 from optrack.importers.origin import parse_date
 from optrack.importers.parsed import ParsedFile
 from optrack.importers.run_test_log import RunTestLog
@@ -14,7 +15,7 @@ from optrack.importers.runners import Runner
 from optrack.importers.texts import Texts
 from optrack.importers.unittest_log import UnittestLog
 
-_RUNNERS = (RunTestLog, UnittestLog, LitLog)
+_RUNNERS = (RunTestLog, UnittestLog, LitLog, ModelLog)
 _OPENING = re.compile("|".join(runner.OPENING for runner in _RUNNERS))
 #: Markdown's bullets, numbers and check boxes.
 _LIST_ITEM = re.compile(r"(?:[-*]|\d{1,4}[.)]) (?:\[[ xX]\] )?|(?=`)")
@@ -32,7 +33,7 @@ def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> Parsed
     for line in map(str.rstrip, clean_lines(stream)):
         text = line.lstrip()
         endings.add_output(text, active)
-        if "::" in text or "] node down: " in text or _OPENING.match(text):
+        if "::" in text or "] node down: " in text or ".py -" in text or _OPENING.match(text):
             if "::" in text and (item := _LIST_ITEM.match(text)):
                 text = _CODE_SPAN.sub(r"\1", text[item.end() :], count=1).strip("`")
             claimant: Runner | None = active

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from dataclasses import replace
 from functools import lru_cache
 
 from optrack.backends.failure_kinds import classify
@@ -9,7 +10,9 @@ from optrack.importers.deaths import death_reported
 from optrack.importers.parsed import Reported
 from optrack.importers.texts import Text
 from optrack.model.failures import parse_mismatch, parse_sample_index, without_figures
-from optrack.model.results import BAD, Attempt
+from optrack.model.measures import medians
+from optrack.model.results import BAD, Attempt, Inputs
+from optrack.model.text import digest
 
 #: How an exception's line starts. Triton's and Dynamo's have other endings, but come with their module.
 EXCEPTION = r"(?:[\w.]{0,200}(?:Error|Exception|Failed|Failure)(?::|$)|(?:\w{1,50}\.){2,9}[A-Z]\w{1,80}:)"
@@ -101,6 +104,14 @@ def _message(text: Text, summary: str) -> str:
 
 
 def attempt_of(case: str, seen: Reported, text: Text, suite: str, is_whole_test: bool) -> Attempt:
+    attempt = _unmeasured(case, seen, text, suite, is_whole_test)
+    if not (seen.samples or seen.inputs):
+        return attempt
+    inputs = Inputs(digest(seen.inputs), seen.inputs) if seen.inputs else None
+    return replace(attempt, inputs=inputs, measures=medians([dict([sample]) for sample in seen.samples]))
+
+
+def _unmeasured(case: str, seen: Reported, text: Text, suite: str, is_whole_test: bool) -> Attempt:
     outcome = seen.outcome
     if not (outcome in BAD or seen.flaky):
         expected = outcome in ("xfail", "xpass")

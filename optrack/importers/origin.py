@@ -1,7 +1,7 @@
 """When and on what an import's tests ran: dates as CI writes them, and the `.env` file of an artifact."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from typing import NamedTuple
 
@@ -45,16 +45,19 @@ def parse_date(text: str) -> datetime | None:
         return None
 
 
-def read_env(lines: Iterable[str]) -> Environment:
+def stack_of(values: Mapping[str, str]) -> dict[str, str]:
     """Only the known keys are kept: the rest may be secrets, and none of it is known to be a toggle."""
-    stack, started = {}, None
+    return {_FIELDS[key]: value for key, value in values.items() if key in _FIELDS and value.lower() not in _UNKNOWN}
+
+
+def read_env(lines: Iterable[str]) -> Environment:
+    stack, started = dict[str, str](), None
     for line in lines:
         match = _LINE.match(line)
         # Not parsed as shell: values hold spaces and brackets unquoted, and sometimes one stray quote.
         if not match or (value := printable(match[2].strip().strip("\"'"))).lower() in _UNKNOWN:
             continue
-        if match[1] in _FIELDS:
-            stack[_FIELDS[match[1]]] = value
-        elif match[1] == "TIMESTAMP" and not (started := parse_date(value)):
+        stack |= stack_of({match[1]: value})
+        if match[1] == "TIMESTAMP" and not (started := parse_date(value)):
             raise BrokenFile(f"TIMESTAMP={value[:40]} is not a date such as 20260131235900 or 2026-01-31T23:59:00Z")
     return Environment(stack, started)

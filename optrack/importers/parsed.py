@@ -11,6 +11,9 @@ from optrack.model.results import BAD, PASSING, Outcome
 #: JUnit writes an unexpected pass, and lit's an expected failure, as a pass; a log of the same run knows better.
 _MOST_TELLING = ("xfail", "xpass", "pass")
 _MOST_STOPS = 100
+_MOST_SAMPLES = 600
+#: Each is a measure's name and one value of it. A case that was measured again has the name again.
+Samples = tuple[tuple[str, float], ...]
 
 
 class BrokenFile(Exception):
@@ -24,9 +27,19 @@ class Reported(NamedTuple):
     flaky: bool = False
     #: Its number in `Texts`.
     text: int = 0
+    samples: Samples = ()
+    #: What its numbers depend on besides the stack, such as a model's batch size.
+    inputs: str = ""
 
 
 def merged(old: Reported, new: Reported, ran_again: bool) -> Reported:
+    seen = _merged_outcomes(old, new, ran_again)
+    if not (old.samples or new.samples or old.inputs or new.inputs):
+        return seen
+    return seen._replace(samples=(old.samples + new.samples)[-_MOST_SAMPLES:], inputs=new.inputs or old.inputs)
+
+
+def _merged_outcomes(old: Reported, new: Reported, ran_again: bool) -> Reported:
     """The later word stands, and a skip never does. Within one execution, a pass and then an error is its teardown."""
     if old.outcome == "skip":
         return new._replace(text=new.text or old.text) if new.outcome == "skip" else new
@@ -63,6 +76,10 @@ class ParsedFile:
     started: datetime | None = None
     #: A log's paths start where its runner was started; JUnit's start at pytest's rootdir.
     is_log: bool = False
+    is_table: bool = False
+    #: The fields of the stack that its results were made on.
+    stack: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     most_tests: int = field(default_factory=lambda: limits.TESTS_IN_A_FILE)
     name_bytes: int = 0
 
@@ -75,6 +92,10 @@ class ParsedFile:
     def note_stop(self, why: str) -> None:
         if len(self.stops) < _MOST_STOPS and why not in self.stops:
             self.stops.append(why)
+
+    def note_device(self, device: str) -> None:
+        if device and self.stack.setdefault("device", device) != device:
+            raise BrokenFile(f"it has results for {self.stack['device']} and {device}; split it into a file for each")
 
     def add(self, test: str, seen: Reported, ran_again: bool = False) -> None:
         old = self.results.get(test)

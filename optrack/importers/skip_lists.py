@@ -1,17 +1,19 @@
-"""Reads skip lists into entries, telling the three formats apart by their content."""
+"""Reads skip lists into entries, telling the formats apart by their content."""
 
+import io
 import json
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import NamedTuple
 
+from optrack.importers import model_lists, skip_dicts
+from optrack.importers.entries import Entry, ticket_and_note, urls_in
 from optrack.importers.names import clean_path, node_id
-from optrack.model.cases import parse_test_name
+from optrack.importers.parsed import BrokenFile
+from optrack.importers.tables import read_rows
 from optrack.model.errors import InputError
-from optrack.model.known import KnownIssue
-from optrack.model.node_patterns import Node, exact_pattern, parse_node_pattern
+from optrack.model.node_patterns import parse_node_pattern
 from optrack.model.text import first_line, printable
 
 SIZE_LIMIT = 16 << 20
@@ -26,33 +28,15 @@ _XPU_OPS_MODULE = re.compile(_XPU_OPS_LINE.format("", r"[\w-]+(?:[./][\w-]+)+"))
 _XPU_OPS_OTHER = re.compile(_XPU_OPS_LINE.format(r"[\w.-]*", r"\w+"))
 _MISTYPED_CASE = re.compile(r"[\w-]+[,;\t] ?[\w.-]*[,;\t] ?test")
 _FENCE = re.compile(r"^```\w* *$", re.M)
+_JSON = re.compile(r"\s*(?:\{|\[\s*[{\]])")
 _CASES_HEADING = re.compile(r"\W{0,8}Cases:\W{0,8}")
 _PYTORCH_NAME = re.compile(r"(?P<name>test[^\s(]*) +\((?P<owner>[\w.]+)\)")
 _PYTORCH_TITLE = re.compile(rf"\bDISABLED +{_PYTORCH_NAME.pattern}")
 #: A test that is off only on macOS or under a sanitizer must not excuse a failure on a GPU.
 _DEVICES = {"linux": None, "inductor": None, "xpu": "xpu", "rocm": "AMD"}
-_URL = re.compile(r"https?://[^\s<>\"'`|)\]]+")
-#: With its device and dtype left off, PyTorch's name for a test means all of them.
-_OPINFO_TEMPLATE = re.compile(r"test_comprehensive_(\w+)")
-
-
-class Entry(NamedTuple):
-    """One line of a skip list, whatever its format."""
-
-    #: A node id, or as much of one as the list gives.
-    test: str
-    #: The list's own words for it, and where they stand.
-    text: str
-    line: int | None = None
-    ticket: str | None = None
-    note: str | None = None
-    device: str | None = None
-    #: Why it does not count: it is struck out, or for other platforms.
-    void: str | None = None
-
-
-def _urls_in(text: str) -> list[str]:
-    return [url.rstrip(".,;:") for url in _URL.findall(text)]
+#: The script that writes a dump names neither the repository nor the links.
+_DUMPED_ISSUE = re.compile(r"Issue #(\d{1,9}): (.*)")
+_ISSUES = "https://github.com/intel/torch-xpu-ops/issues/"
 
 
 def _check_regex(entry: Entry) -> Entry:
@@ -64,16 +48,6 @@ def _check_regex(entry: Entry) -> Entry:
     except (re.error, RecursionError, OverflowError) as error:
         raise InputError(f"line {entry.line}: not a regular expression ({error})") from error
     return entry
-
-
-def as_issue(entry: Entry, default_ticket: str) -> KnownIssue:
-    node, pattern, device = Node.parse(entry.test), exact_pattern(entry.test), entry.device
-    if not node.parameters and (named := parse_test_name(entry.test)):
-        pattern, device = named[0].test, device or named[1]
-    elif "".join(node.classes).startswith("TestInductorOpInfo") and (op := _OPINFO_TEMPLATE.fullmatch(node.template)):
-        pattern = op[1]
-        device = device or node.classes[-1].removeprefix("TestInductorOpInfo").lower() or None
-    return KnownIssue(pattern, entry.ticket or default_ticket, device=device, note=entry.note)
 
 
 def _triton(lines: list[str]) -> Iterator[Entry]:
@@ -89,30 +63,36 @@ def _triton(lines: list[str]) -> Iterator[Entry]:
             text = line[: trailing.start()] if trailing else line
             if not (match := _NODE_ID.fullmatch(text)):
                 raise InputError(f"line {number}: {first_line(line, 80)!r} is not a test's node id")
-            comment, used = " ".join([trailing[0].lstrip("# \t")] if trailing else comments), True
-            ticket = next(iter(_urls_in(comment) or _urls_in(" ".join(comments))), None)
-            note = comment.replace(ticket or "", "").strip(" :,")[:500] or None
+            (ticket, note), used = ticket_and_note([trailing[0].lstrip("# \t")] if trailing else comments), True
+            ticket = ticket or ticket_and_note(comments)[0]
             test = match["bare"] or clean_path(match["file"]) + match["rest"]
             yield _check_regex(Entry(test, text, number, ticket, note))
 
 
 def _xpu_ops(lines: list[str]) -> Iterator[Entry]:
-    """An issue's text, of which only the list under `Cases:` counts: its logs name tests in the same way."""
+    """One issue, or a dump of many. Only a list under `Cases:` counts: logs name tests in the same way."""
     in_list = not any(map(_CASES_HEADING.fullmatch, lines))
-    ticket = None
+    ticket = title = None
     for number, line in enumerate(lines, start=1):
-        if _CASES_HEADING.fullmatch(line):
+        if dumped := _DUMPED_ISSUE.fullmatch(line):
+            in_list, ticket, title = False, _ISSUES + dumped[1], dumped[2][:500]
+        elif _CASES_HEADING.fullmatch(line):
             in_list = True
+        elif "|" in line and (model := model_lists.failing_model(line.split("|"), number)):
+            yield model._replace(ticket=ticket, note=title or model.note)
         elif line.startswith("##"):
             in_list = False
-        elif line.startswith("# "):
-            ticket = next(iter(_urls_in(line)), None)
+        elif line.startswith("# ") and title is None:
+            ticket = next(iter(urls_in(line)), None)
         elif in_list and (match := _XPU_OPS_MODULE.match(line)):
             file = match["name"].removesuffix(".py").replace(".", "/") + ".py"
-            yield Entry(file, line, number, ticket, void="struck out" if match["struck"] else None)
+            yield Entry(file, line, number, ticket, title, void="struck out" if match["struck"] else None)
         elif in_list and (match := _XPU_OPS.match(line)):
             void = "struck out" if match["struck"] else None
-            yield Entry(node_id(match["owner"], match["name"]), line, number, ticket, void=void)
+            yield Entry(node_id(match["owner"], match["name"]), line, number, ticket, title, void=void)
+        elif in_list and _MISTYPED_CASE.match(line) and title is not None:
+            # Somebody else wrote that issue, and the others in the dump are still good.
+            yield Entry(first_line(line, 80), line, number, ticket, void="not of the form op_ut,dotted.Class,test_name")
         elif in_list and _MISTYPED_CASE.match(line):
             raise InputError(f"line {number}: {first_line(line, 80)!r} is not of the form op_ut,dotted.Class,test_name")
         elif in_list and (match := _XPU_OPS_OTHER.match(line)):
@@ -136,15 +116,29 @@ def _pytorch_titles(lines: list[str]) -> Iterator[Entry]:
         body = lines[index + 1 : end]
         listed = next((line.lower() for line in body if line.lower().startswith("platforms:")), "")
         # Other links in an issue's text lead to CI jobs.
-        links = _urls_in(lines[index]) or [line for line in body if _urls_in(line) == [line]]
+        links = urls_in(lines[index]) or [line for line in body if urls_in(line) == [line]]
         yield from _disabled(title, index + 1, next(iter(links), None), re.findall(r"\w+", listed)[1:])
 
 
-def _pytorch_json(text: str) -> Iterator[Entry]:
+def _dumped_tables(issues: list[object]) -> Iterator[Entry]:
+    for issue in issues:
+        match issue:
+            case {"issue_number": int(number), "issue_title": str(title), "table_rows": list(rows)}:
+                models = (model_lists.failing_model(list(map(str, row))) for row in rows if isinstance(row, list))
+                yield from (model._replace(ticket=f"{_ISSUES}{number}", note=title[:500]) for model in models if model)
+            case _:
+                raise InputError("a JSON list should hold issues with an issue_number, issue_title and table_rows")
+
+
+def _json(text: str) -> Iterator[Entry]:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"broken JSON ({error})") from error
+    return _dumped_tables(document) if isinstance(document, list) else _pytorch_json(document)
+
+
+def _pytorch_json(document: dict[str, object]) -> Iterator[Entry]:
     for key, value in document.items():
         name = _PYTORCH_NAME.fullmatch(key.strip().removeprefix("DISABLED "))
         match value:
@@ -156,13 +150,22 @@ def _pytorch_json(text: str) -> Iterator[Entry]:
                 )
 
 
-def parse_skip_list(text: str) -> list[Entry]:
+def _is_of_xpu_ops(line: str) -> bool:
+    named = _CASES_HEADING.fullmatch(line) or _XPU_OPS.match(line) or _XPU_OPS_MODULE.match(line)
+    return bool(named or _DUMPED_ISSUE.fullmatch(line) or ("|" in line and model_lists.failing_model(line.split("|"))))
+
+
+def parse_skip_list(text: str, path: str = "") -> list[Entry]:
     text = _FENCE.sub("", text)
-    if text.lstrip().startswith("{"):
-        return list(_pytorch_json(text))
+    if _JSON.match(text):
+        return list(_json(text))
     lines = [line.strip() for line in printable(text).split("\n")]
-    if any(_CASES_HEADING.fullmatch(line) or _XPU_OPS.match(line) or _XPU_OPS_MODULE.match(line) for line in lines):
+    if any(map(_is_of_xpu_ops, lines)):
         return list(_xpu_ops(lines))
+    if skip_dicts.OPENING.search(text):
+        return list(skip_dicts.skip_dict_entries(text))
+    if (rows := read_rows(path, io.StringIO(text), model_lists.HEADERS)) is not None:
+        return list(model_lists.expected_failures(path, rows))
     # A Triton list may quote one of PyTorch's titles in a comment.
     if any(map(_PYTORCH_TITLE.search, lines)) and not any(map(_NODE_ID.fullmatch, lines)):
         return list(_pytorch_titles(lines))
@@ -178,6 +181,6 @@ def read_skip_list(path: str) -> list[Entry]:
             raise InputError(f"a skip list may have at most {SIZE_LIMIT:,} bytes")
         if b"\0" in data:
             raise InputError("it is binary or UTF-16; save it as UTF-8")
-        return parse_skip_list(re.sub("\r\n?", "\n", data.decode("utf-8-sig", "replace")))
-    except InputError as error:
+        return parse_skip_list(re.sub("\r\n?", "\n", data.decode("utf-8-sig", "replace")), path)
+    except (InputError, BrokenFile) as error:
         raise InputError(f"{'standard input' if path == '-' else path}: {error}.") from error

@@ -22,7 +22,7 @@ from optrack.importers import limits
 from optrack.importers.parsed import BrokenFile
 
 #: In a folder or archive only these are opened.
-_READ = re.compile(r"\.(xml|log|txt|out|md|env|zip|tar|tgz|gz)$", re.IGNORECASE)
+_READ = re.compile(r"\.(xml|log|txt|out|md|csv|tsv|env|zip|tar|tgz|gz)$", re.IGNORECASE)
 _DAMAGE = (
     *(OSError, EOFError, UnicodeDecodeError, NotImplementedError),
     *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError),
@@ -115,6 +115,8 @@ class Walker:
 
     def _file(self, name: str, named: bool) -> None:
         with self._guard(name), open(name, "rb") as stream:
+            if name.lower().endswith((".xlsx", ".xls", ".ods")):
+                raise BrokenFile("it is a workbook; save each sheet as CSV")
             size = os.fstat(stream.fileno()).st_size
             self._allow(size)
             limits.check(size, self._allowance, name, "bytes")

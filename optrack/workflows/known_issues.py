@@ -8,7 +8,8 @@ from pathlib import Path
 from optrack.compare.comparison import compare, default_base
 from optrack.compare.history import did_you_mean_case
 from optrack.compare.waivers import Record
-from optrack.importers.skip_lists import as_issue, read_skip_list
+from optrack.importers.entries import as_issue
+from optrack.importers.skip_lists import read_skip_list
 from optrack.model.cases import OpCase, parse_test_name
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.known import OF_A_SKIP_LIST, REGEX_PREFIX, KnownIssue, Opening, Reach

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from optrack.compare.skips import Skip, now_passing, tests_to_skip
-from optrack.importers.skip_lists import as_issue, read_skip_list
+from optrack.importers.entries import as_issue
+from optrack.importers.skip_lists import read_skip_list
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.runs import Run
 from optrack.present.skip_lists import FORMATS, write_skip_list

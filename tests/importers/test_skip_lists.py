@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from reports import write
 
 from optrack.compare.skips import Skip
-from optrack.importers.skip_lists import SIZE_LIMIT, as_issue, parse_skip_list
+from optrack.importers.entries import as_issue
+from optrack.importers.skip_lists import SIZE_LIMIT, parse_skip_list
+from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.known import KnownIndex
 from optrack.present.skip_lists import FORMATS, write_skip_list
@@ -165,3 +167,52 @@ def test_a_whole_file_is_known_when_a_log_gives_it_a_shorter_path(optrack):
     assert optrack("flips").code == 1
     optrack("known", "import", write("issue.md", "Cases:\nop_ut,,ops-x.test.test_view_xpu\n"))
     assert optrack("flips").code == 0 and "still failing" in optrack("known", "list").out
+
+
+def test_each_issue_of_a_dump_is_the_ticket_of_its_own_cases():
+    dump = (
+        "Issue #7: First\nCases:\nop_ut,a.TestA,test_a\n# not a link\nop_ut;a.TestA;test_typo\nop_ut,a.TestA,test_b\n"
+    )
+    dump += "Issue #8: Second\nop_ut,a.TestA,test_mentioned\nCases:\nop_ut,a.TestA,test_c\n"
+    entries = [entry for entry in parse_skip_list(dump) if not entry.void]
+    assert [(entry.test[-6:], entry.ticket.rpartition("/")[2], entry.note) for entry in entries] == [
+        *(("test_a", "7", "First"), ("test_b", "7", "First"), ("test_c", "8", "Second"))
+    ]
+
+
+SKIP_DICT = """import pathlib
+pathlib.Path("ran").touch()
+UP = "../../test"
+skip_dict = {
+    "test_a.py": None,
+    f"{UP}/nn/test_b.py": (
+        # Wrong values
+        # https://example.org/1
+        "test_take",
+        "_complex64",  # https://example.org/2
+    ),
+    "test_c.py": ["test_c.py::"],
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("case", "ticket"),
+    [
+        ("x/test/nn/test_b.py::TestB::test_take_xpu_int8", "https://example.org/1"),
+        ("test/nn/test_b.py::TestB::test_add_xpu_complex64", "https://example.org/2"),
+        ("x/test_c.py::TestC::test_any", "none"),
+        ("x/test_a.py::TestA::test_take", None),
+        ("test/nn/test_b.py::TestB::test_put", None),
+    ],
+)
+def test_a_python_skip_list_means_what_it_does_to_pytest(case, ticket, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    index = KnownIndex(as_issue(entry, "none") for entry in parse_skip_list(SKIP_DICT))
+    assert [issue.issue for issue in index.naming(Case(case))] == ([ticket] if ticket else [])
+    assert not Path("ran").exists()
+
+
+def test_a_python_skip_list_that_needs_running_is_refused():
+    with pytest.raises(InputError, match="line 2: only plain strings"):
+        parse_skip_list('skip_dict = {\n"test_a.py": tuple(more()),\n}')

@@ -71,7 +71,7 @@ BAD_FILES = {
     "build.log": ("gcc: done\n", "no test results", "complete"),
     "list.log": ("t.py::test_c\nt.py::test_d\n", "no test results", "complete"),
     "wide.log": ("t.py::test_c PASSED".encode("utf-16"), "UTF-16", "incomplete"),
-    "nothing.zip": (zipped({"a.png": "x"}), "no JUnit file or log", "complete"),
+    "nothing.zip": (zipped({"a.png": "x"}), "no JUnit file, CSV file or log", "complete"),
 }
 
 
