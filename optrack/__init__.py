@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from optrack.diagnose.bisection.inductor import Inductor
     from optrack.diagnose.bisection.ordered import Range, Stacks
     from optrack.diagnose.bisection.passes import Passes
-    from optrack.diagnose.bisection.probe import Step
     from optrack.diagnose.bisection.search import Axis, Bisection, Search
+    from optrack.diagnose.bisection.step import Step
     from optrack.diagnose.bisection.toggles import Toggles
     from optrack.diagnose.bundle import Bundle
     from optrack.model.cases import Case, OpCase

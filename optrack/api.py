@@ -33,8 +33,8 @@ from optrack.store.database import Db, check_writable, open_for_reading, open_fo
 if TYPE_CHECKING:
     from optrack.compare.explain import Explanation
     from optrack.compare.tickets import Ticket
-    from optrack.diagnose.bisection.probe import Step
     from optrack.diagnose.bisection.search import Axis, Bisection
+    from optrack.diagnose.bisection.step import Step
     from optrack.diagnose.bundle import Bundle
     from optrack.model.findings import Diagnosis
     from optrack.model.selection import Covers
@@ -353,10 +353,11 @@ class Database:
         axis: Axis,
         options: Options,
         *,
+        measure: str | None = None,
         progress: Progress = _SILENT,
         on_step: Callable[[Step], None] = lambda step: None,
     ) -> Bisection:
-        """Searches along the axis for what flips the case in `options`. The same call again resumes."""
+        """Searches along the axis for what flips the case in `options`, or moves its `measure`. It resumes itself."""
         from optrack.diagnose.bisection.probe import RunProbe
         from optrack.diagnose.bisection.search import Search
 
@@ -367,7 +368,8 @@ class Database:
                 + " A kernel of several architectures also needs one --arch." * (options.recompile is not None)
             )
         check_writable(self.path)
-        return Search(self.path, request, options, RunProbe(self.path, progress), axis, progress, on_step).conclude()
+        probe = RunProbe(self.path, progress)
+        return Search(self.path, request, options, probe, axis, progress, on_step, measure).conclude()
 
     def bundle(
         self, run: RunName, case: str, folder: FilePath, *, good: RunName | None = None, progress: Progress = _SILENT

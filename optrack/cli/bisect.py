@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -6,7 +7,9 @@ import click
 from optrack import Axis, Commits, Database, Inductor, Passes, Range, Stacks, Step, Toggles
 from optrack.cli.out import Messages, db_option, emit_json, json_option, print_diff, say
 from optrack.cli.run_options import SuiteCommand, options_from, pace_options, target_options
+from optrack.compare.readings import figure
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError
+from optrack.model.measures import median
 from optrack.model.text import plural
 from optrack.model.variant import parse_assignment
 
@@ -34,10 +37,11 @@ def _axis(given: dict[str, Any]) -> Axis:
     return Toggles(given["toggles"]) if given["toggles"] else Passes() if given["passes"] else Inductor()
 
 
-def _print_step(step: Step) -> None:
+def _print_step(measure: str | None, step: Step) -> None:
     rate = f"{step.bad_attempts} of {step.attempts}" if step.bad_attempts else plural(step.attempts, "attempt")
     facts = [rate, f"run {step.run}"] if step.run else []
-    say(f"{step.name}: {step.state} ({', '.join(filter(None, [*facts, step.note]))})", err=True)
+    fate = figure(measure, median(step.values)) if measure and step.values else step.bits or step.state
+    say(f"{step.name}: {fate} ({', '.join(filter(None, [*facts, step.note]))})", err=True)
 
 
 @click.command(cls=SuiteCommand)
@@ -58,18 +62,22 @@ def _print_step(step: Step) -> None:
 @click.option("--range", "span", type=(str, int, int), metavar="K=TEMPLATE LOW HIGH", help="An integer, at {n}.")
 @click.option("--inductor", is_flag=True, help="PyTorch's backends, subsystems and lowerings.")
 @click.option("--passes", is_flag=True, help="The LLVM passes of the Triton under test.")
+@click.option("--measure", metavar="NAME", help="Follow a number, such as latency_ms or code_bytes, or bits.")
 @target_options
 @pace_options
 @db_option
 @json_option
-def bisect_command(case: str, db: Database, as_json: bool, **flags: Any) -> int:
-    """Find the toggle, commit, stack or pass that breaks or fixes CASE. The same command again resumes."""
+def bisect_command(case: str, measure: str | None, db: Database, as_json: bool, **flags: Any) -> int:
+    """Find the toggle, commit, stack or pass that breaks, slows or fixes CASE. The same command again resumes."""
     axis = _axis({name: flags.pop(name) for name in (*_AXES, *_GIT_OPTIONS)})
     options = options_from({**flags, "cases": [case]})
-    finding = db.bisect(axis, options, progress=Messages(quiet=True), on_step=_print_step)
+    on_step = partial(_print_step, measure)
+    finding = db.bisect(axis, options, measure=measure, progress=Messages(quiet=True), on_step=on_step)
     if as_json:
         steps = [vars(step) for step in finding.steps]
-        said = {name: getattr(finding, name) for name in ("culprit", "sentence", "workaround", "diff")}
+        said = {
+            name: getattr(finding, name) for name in ("culprit", "sentence", "workaround", "diff", "measure", "also")
+        }
         emit_json({**said, "steps": steps})
     else:
         say(finding.sentence, "yellow" if finding.culprit is None else None, bold=True)

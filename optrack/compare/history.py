@@ -149,8 +149,8 @@ def findings_among(
     # A whole test's are under the sample that it stopped at.
     names = {name for saved in stored for name in (saved.case, saved.case.test)}
     by_case = {result.where: result for result in failures if result.case in names}
-    answers: dict[tuple[str, Question], SavedFinding] = {}
+    answers: dict[tuple[str, Question, str | None], SavedFinding] = {}
     for saved in stored:
         if saved.case in by_case and _is_about(saved, run, by_case[saved.case], base):
-            answers[saved.case, saved.question] = saved
+            answers[saved.case, saved.question, saved.finding.measure] = saved
     return sorted(answers.values(), key=lambda saved: get_args(Question).index(saved.question))

@@ -17,8 +17,9 @@ from optrack.compare.failure_facts import gather
 from optrack.compare.history import findings_on, result_in
 from optrack.config.settings import GivenSecrets, Settings
 from optrack.diagnose.bisection.passes import Passes
-from optrack.diagnose.bisection.probe import RunProbe, Step
+from optrack.diagnose.bisection.probe import RunProbe
 from optrack.diagnose.bisection.search import Axis, Search
+from optrack.diagnose.bisection.step import Step
 from optrack.diagnose.bisection.toggles import Toggles
 from optrack.diagnose.bundle import REPORT, write_bundle
 from optrack.diagnose.crossing import cross, require_stack_of, wrong_launch_of

@@ -27,6 +27,10 @@ class Finding:
     workaround: str | None = field(default=None, kw_only=True)
     #: The uid of the good run, for an answer that holds only against that run.
     base: str | None = field(default=None, kw_only=True)
+    #: The number that was followed, or `bits`. None for the outcome.
+    measure: str | None = field(default=None, kw_only=True)
+    #: Where there was more than one step, the culprits of the others.
+    also: Sequence[str | int | list[str]] = field(default_factory=list, kw_only=True)
 
 
 @dataclass(frozen=True)

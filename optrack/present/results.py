@@ -59,7 +59,7 @@ def finding_lines(found: Iterable[SavedFinding], with_case: bool = False) -> lis
 
 
 def finding_documents(found: Iterable[SavedFinding]) -> list[dict[str, object]]:
-    fields = ("culprit", "sentence", "workaround", "diff")
+    fields = ("culprit", "sentence", "workaround", "diff", "measure", "also")
     return [
         {"question": each.question, **{name: getattr(each.finding, name) for name in fields}, "date": each.created}
         for each in found

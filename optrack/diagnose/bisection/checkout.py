@@ -47,6 +47,10 @@ class Checkout:
             raise GitError(f"`git {arguments[0]}` failed in {self.folder}: {(done.stderr or done.stdout).strip()}")
         return done.stdout.strip()
 
+    def files(self, command: str, *arguments: str) -> list[str]:
+        """From the top of the checkout."""
+        return self.git("-C", self.top, command, "--name-only", "-z", *arguments).split("\0")[:-1]
+
     def commit_of(self, revision: str) -> str:
         done = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         if done.returncode:
@@ -69,6 +73,8 @@ class Checkout:
         branch = self.attempt("symbolic-ref", "--quiet", "--short", "HEAD").stdout.strip()
         self._found.update(head=branch or self.commit_of("HEAD"), stash=self._stash("your uncommitted work"))
         self._save()
+        # It chooses nothing, and only tells git's other users, and another search, that the checkout is taken.
+        self.git("bisect", "start", "--no-checkout")
         self.accept_edits()
 
     def accept_edits(self) -> None:
@@ -80,16 +86,39 @@ class Checkout:
             self._stash("edits made during the search")
         self.git("reset", "--hard", "--quiet")
 
-    def visit(self, commit: str, patches: Sequence[Path]) -> None:
+    def _merge(self, commit: str) -> list[str]:
+        """Returns the files with conflicts. Their conflicting lines stay as they were, and most are in tests."""
+        quietly = ["-c", "core.hooksPath=/dev/null", "-c", "rerere.enabled=false", "-c", "commit.gpgSign=false"]
+        merge = [*quietly, "merge", "--no-ff", "--no-commit", "--no-overwrite-ignore", "--no-verify-signatures"]
+        tried = self.attempt(*merge, commit)
+        if conflicts := self.files("diff", "--diff-filter=U"):
+            self.git("reset", "--hard", "--quiet")
+            self.attempt(*merge, "--strategy-option=ours", commit)
+            # One side has deleted or moved these.
+            if left := self.files("diff", "--diff-filter=U"):
+                self.git("-C", self.top, "--literal-pathspecs", "reset", "--quiet", "HEAD", "--", *left)
+                new = self.git("-C", self.top, "--literal-pathspecs", "ls-files", "-z", "--others", "--", *left)
+                for file in new.split("\0")[:-1]:
+                    Path(self.top, file).unlink()
+        elif tried.returncode:
+            raise GitError(f"`git merge` failed in {self.folder}: {(tried.stderr or tried.stdout).strip()}")
+        self.git(*quietly, "commit", "--quiet", "--allow-empty", "--message", f"{_STASH_TITLE}: merge {commit}")
+        self.git("reset", "--hard", "--quiet")
+        return conflicts
+
+    def visit(self, commits: Sequence[str], patches: Sequence[Path]) -> list[str]:
+        """Checks out the first commit, and merges the others onto it. Returns the files in which those conflict."""
         self._clean()
-        self.git("checkout", "--quiet", "--detach", "--no-overwrite-ignore", commit)
+        self.git("checkout", "--quiet", "--detach", "--no-overwrite-ignore", commits[0])
         try:
+            conflicts = [file for commit in commits[1:] for file in self._merge(commit)]
             for patch in patches:
                 # A later commit may hold the patch already.
                 if self.attempt("-C", self.top, "apply", "--reverse", "--check", str(patch)).returncode:
                     self.git("-C", self.top, "apply", "--index", str(patch))
         finally:
             self.accept_edits()
+        return list(dict.fromkeys(conflicts))
 
     def restore(self) -> None:
         self._clean()

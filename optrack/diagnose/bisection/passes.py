@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 from optrack.compare.failure_facts import FailureFacts
-from optrack.diagnose.bisection.ordered import first_new
-from optrack.diagnose.bisection.probe import PASS, UNTESTABLE, Step, failures_of
+from optrack.diagnose.bisection.gauges import failures_of
+from optrack.diagnose.bisection.line import Change, changes, conclusion
 from optrack.diagnose.bisection.search import EndsAlike, Search
+from optrack.diagnose.bisection.step import PASS, UNTESTABLE, Step
 from optrack.diagnose.subjects import SUBJECTS
 from optrack.diagnose.subjects.base import Subject, Swap, Unoptimized
 from optrack.kernels import ir
@@ -17,7 +19,7 @@ from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.selection import Selection
 from optrack.model.text import listing, plural
-from optrack.runner.llvm import Triton, Untranslatable
+from optrack.runner.llvm import Triton
 from optrack.runner.scratch import Scratch
 from optrack.store import runs
 from optrack.store.database import Db, open_for_reading
@@ -56,14 +58,9 @@ class _Pipeline:
     def step(self, point: int, is_end: bool = False) -> Step:
         search, swaps = self._search, self._swaps(point)
         name = f"after {self.pass_at(point)} on {self.kernel_at(point)} ({point})" if point else "with no pass"
-        if step := search.steps.get(name):
-            return step
-        try:
-            target = self._subject.with_modules(swaps, self._triton)
-        except Untranslatable as error:
-            return search.record(Step(name, UNTESTABLE, note=str(error)))
         # A kernel or a launch with another module has another id.
-        selection = None if target.path == search.target.path else Selection()
+        selection = Selection() if search.target.traits.from_stored else None
+        target = partial(self._subject.with_modules, swaps, self._triton)
         return search.measure(name, target, is_end, selection, lambda step: self._checked(step, swaps))
 
     def _checked(self, step: Step, swaps: Sequence[Swap]) -> Step:
@@ -84,42 +81,50 @@ class _Pipeline:
 
 
 def _subject(db: Db, search: Search, failing: Step) -> Subject:
-    result, *others = failures_of(db, failing.run)
+    result, *others = search.gauge.chased(db, failing)
     if others and search.target.traits.from_stored:
-        raise InputError(f"{plural(1 + len(others), 'failing case')} have that name. Name one, as {result.case}.")
+        raise InputError(f"{plural(1 + len(others), 'case')} of that name can be searched. Name one, as {result.case}.")
     run = next(each for each in runs.listed(db, with_bisect_steps=True) if each.id == failing.run)
     # As it is stored, the path may have been masked.
     run = run.with_options(path=search.target.path)
     return SUBJECTS[run.traits.subject](db, FailureFacts(run, result), run, lambda _: search.request)
 
 
+def _blame(search: Search, pipeline: _Pipeline, change: Change) -> Finding:
+    (*earlier, point), ends = change
+    exposes = f"{ends.verb} the case ({ends.change})" if search.gauge.measure else "exposes the failure"
+    if earlier:
+        names = listing([pipeline.pass_at(n) for n in change.among], 12)
+        return Finding(None, f"One of {names} {exposes}. The modules between them cannot be tested.")
+    sentence = f"{pipeline.pass_at(point)} {exposes} in {pipeline.kernel_at(point)}" + (
+        "."
+        if search.gauge.measure
+        else f": the case passes with the module before that pass, and fails ({ends.new.state}) with the module after"
+        " it. The pass need not contain the bug, since its output may be valid IR that a later compiler gets wrong."
+    )
+    return Finding(pipeline.pass_at(point), sentence, diff=pipeline.diff_at(point))
+
+
 def _search(search: Search, pipeline: _Pipeline, failing: Step) -> Finding:
     if not (last := len(pipeline.points) - 1):
-        return Finding(None, "It fails although no LLVM pass changes its kernels, so no pass is to blame.")
-    if (new := pipeline.step(last, is_end=True)).state != failing.state:
-        fate = ": ".join(filter(None, [new.state, new.note]))
+        return Finding(None, "No LLVM pass changes its kernels, so no pass is to blame.")
+    if (new := pipeline.step(last, is_end=True)).state != failing.state or search.differ(failing, new):
+        fate = ": ".join(filter(None, [search.gauge.describe(new), new.note]))
         raise EndsAlike(
-            f"Compiled again by the Triton here, with every pass, the case does not fail as it did ({fate})."
+            f"Compiled again by the Triton here, with every pass, the case does not"
+            f" {'do' if search.gauge.measure else 'fail'} as it did ({fate})."
             " Use the Triton and the toggles that made the kernel."
         )
     raw = (n for n in range(min(last, _MOST_RAW)) if pipeline.step(n, is_end=True).state in (PASS, new.state))
     if (low := next(raw, None)) is None:
         raise EndsAlike("None of the first modules passes or fails as the case does, so there is no good end.")
-    if (old := pipeline.step(low)).state != PASS:
+    if not search.differ(old := pipeline.step(low), new):
         when = f"{old.name}, the first module that can be tested" if low else "with no LLVM pass run"
-        return Finding(None, f"It already fails ({old.state}) {when}, so no {'later ' * bool(low)}pass is to blame.")
-    ends = search.differing(old, new)
-    *earlier, point = first_new(low, last, lambda n: ends.side_of(pipeline.step(n)))
-    if earlier:
-        names = listing([pipeline.pass_at(n) for n in (*earlier, point)], 12)
-        return Finding(None, f"One of {names} exposes the failure. The modules between them cannot be tested.")
-    return Finding(
-        pipeline.pass_at(point),
-        f"{pipeline.pass_at(point)} exposes the failure in {pipeline.kernel_at(point)}: the case passes with the module"
-        f" before that pass, and fails ({new.state}) with the module after it. The pass need not contain the bug, since"
-        " its output may be valid IR that a later compiler gets wrong.",
-        diff=pipeline.diff_at(point),
-    )
+        does = f"{'does the same' if search.gauge.measure else 'fails'} ({search.gauge.describe(old)})"
+        return Finding(None, f"It already {does} {when}, so no {'later ' * bool(low)}pass is to blame.")
+    whole = search.differing(old, new)
+    found = changes(whole, low, last, pipeline.step)
+    return conclusion(whole, [(change.ends, _blame(search, pipeline, change)) for change in found])
 
 
 @dataclass(frozen=True)
@@ -141,8 +146,9 @@ class Passes:
             # A search that is resumed needs its kernels again.
             search.state["steps"].pop(AS_IT_IS, None)
             failing = search.measure(AS_IT_IS, SUBJECTS[target.traits.subject].watched(target, folder), is_end=True)
-            if failing.state in (PASS, UNTESTABLE):
-                raise EndsAlike("The case does not fail, so no pass is to blame.")
+            if not search.gauge.shows(failing):
+                why = f"cannot be tested ({failing.note})" if failing.state == UNTESTABLE else "does not fail"
+                raise EndsAlike(f"The case {why}, so no pass is to blame.")
             subject = _subject(resources.enter_context(open_for_reading(search.db_path)), search, failing)
             if not (kernels := subject.unoptimized(folder, triton)):
                 raise EndsAlike("No Triton kernel reached LLVM in the process of the case, so no pass can be tried.")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from optrack.model.cases import EXIT_CASE
+from optrack.diagnose.bisection.gauges import Gauge, failures_of
+from optrack.diagnose.bisection.step import PASS, UNTESTABLE, Step
 from optrack.model.errors import NoVerdict
 from optrack.model.progress import Progress
-from optrack.model.results import PASSING, Result
 from optrack.model.runs import Run
 from optrack.model.stack import stack_changes
 from optrack.runner.detect.stack import Detected
@@ -17,42 +17,23 @@ from optrack.runner.replay.host import ReplayHost
 from optrack.runner.request import Request
 from optrack.runner.session import session_on
 from optrack.store import interned, results, runs
-from optrack.store.database import Db, open_for_reading
+from optrack.store.database import open_for_reading
 from optrack.workflows.run import perform, run_plan
 
-PASS, UNTESTABLE = "pass", "untestable"
-
-
-@dataclass(frozen=True)
-class Step:
-    """How the case fared at one point of a bisection."""
-
-    name: str
-    #: `pass`, the symptom of its failure, or `untestable`.
-    state: str
-    run: int | None = None
-    attempts: int = 0
-    bad_attempts: int = 0
-    note: str = ""
+__all__ = ["PASS", "UNTESTABLE", "Probe", "RunProbe", "Step", "failures_of"]
 
 
 class Probe(Protocol):
     #: An axis sets it once it knows that no further point changes the stack.
     one_stack: bool
 
-    def measure(self, name: str, request: Request) -> Step:
+    def measure(self, name: str, request: Request, gauge: Gauge) -> Step:
         """Makes `request.repeat` attempts. Raises InputError where the point cannot be tried."""
 
     def still_holds(self, step: Step, request: Request) -> bool:
         """Whether a step that an interrupted search measured would be the same point today."""
 
     def log_of(self, step: Step) -> str: ...
-
-
-def failures_of(db: Db, run_id: int | None) -> list[Result]:
-    """The search is for its case, and a worker that ends badly at every step would hide the answer."""
-    found = results.of_run(db, run_id or 0)
-    return [result for result in found if result.case != EXIT_CASE and result.outcome not in (*PASSING, "skip")]
 
 
 @dataclass
@@ -76,20 +57,14 @@ class RunProbe:
             run_plan(session)
             return session.run
 
-    def measure(self, name: str, request: Request) -> Step:
+    def measure(self, name: str, request: Request, gauge: Gauge) -> Step:
         run = self._perform(replace(request, purpose="bisect", reuse=False))
         if run.stopped == "interrupted":
             raise KeyboardInterrupt
         if not run.complete:
             raise NoVerdict(f"The search stopped at {name}: {run.stopped}")
         with open_for_reading(self.db_path) as db:
-            failing = failures_of(db, run.id)
-            passed = any(each.outcome in PASSING and each.case != EXIT_CASE for each in results.of_run(db, run.id))
-        if not failing:
-            state = PASS if passed else UNTESTABLE
-            return Step(name, state, run.id, request.repeat, note="" if state == PASS else "skipped")
-        worst = max(failing, key=lambda result: result.bad_attempts)
-        return Step(name, worst.symptom, run.id, worst.attempts, worst.bad_attempts or worst.attempts)
+            return gauge.read(db, Step(name, PASS, run.id, request.repeat))
 
     def still_holds(self, step: Step, request: Request) -> bool:
         with open_for_reading(self.db_path) as db, open_hosts(request) as hosts:

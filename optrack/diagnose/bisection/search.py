@@ -1,15 +1,17 @@
 """What every search shares: checking its ends, choosing how often to try, and resuming."""
 
 import json
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
-from optrack.diagnose.bisection.probe import PASS, UNTESTABLE, Probe, Step, failures_of
+from optrack.diagnose.bisection.gauges import MOST_ATTEMPTS, gauge_for
+from optrack.diagnose.bisection.probe import Probe
+from optrack.diagnose.bisection.step import UNTESTABLE, Step
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.findings import Finding, Question, SavedFinding, seen_on
+from optrack.model.measures import SPEEDS
 from optrack.model.options import Options
 from optrack.model.progress import Progress
 from optrack.model.run_options import RunOptions
@@ -22,10 +24,9 @@ from optrack.runner.target import Target, environment, variant_of
 from optrack.store import findings, runs
 from optrack.store.database import open_for_reading, open_for_writing
 
-END_ATTEMPTS, STEP_ATTEMPTS, MOST_ATTEMPTS = 3, 2, 20
-#: The chance that is accepted of a flaky failure hiding through all of a step's attempts.
-_MISS_CHANCE = 0.02
-Side = Literal["old", "new", "skip"]
+END_ATTEMPTS, STEP_ATTEMPTS = 3, 2
+#: `between` differs from both ends, as a number does that has made only a part of its change.
+Side = Literal["old", "new", "between", "skip"]
 
 
 @dataclass(frozen=True)
@@ -45,22 +46,59 @@ class Axis(Protocol):
         """Has the search measure points along this axis until it can name the culprit."""
 
 
-@dataclass(frozen=True)
 class Ends:
-    old: Step
-    new: Step
+    """Two steps between which the case changes. Asking about a noisy number may measure a step again."""
+
+    def __init__(self, search: "Search", old: Step, new: Step) -> None:
+        self._search, self._gauge, self._names = search, search.gauge, (old.name, new.name)
+
+    @property
+    def old(self) -> Step:
+        return self._search.steps[self._names[0]]
+
+    @property
+    def new(self) -> Step:
+        return self._search.steps[self._names[1]]
+
+    def judges(self, step: Step) -> bool:
+        return self._gauge.judges(step, self.old, self.new)
+
+    def differ(self, a: Step, b: Step) -> bool:
+        """By enough to be a part of this change."""
+        return self._search.differ(a, b, self)
 
     def side_of(self, step: Step) -> Side:
-        """A third way of failing is evidence for neither end."""
-        return "old" if step.state == self.old.state else "new" if step.state == self.new.state else "skip"
+        if not self.judges(step):
+            return "skip"
+        return "new" if not self.differ(self.new, step) else "between" if self.differ(self.old, step) else "old"
+
+    def confirmed(self, a: Step, b: Step) -> "Ends | None":
+        """The change between two steps that differ. A noisy one has to show again, since a machine's speed wanders."""
+        found = Ends(self._search, a, b)
+        if not self._gauge.is_noisy:
+            return found
+        later, earlier = (self._search.measure_afresh(step) for step in (b, a))
+        again = Ends(self._search, earlier, later)
+        # It is held to the same bar as the ends were, and has to be a part of their change.
+        holds = self.judges(earlier) and self.judges(later) and self._search.differ(earlier, later)
+        return again if holds and self.differ(earlier, later) and again.worsening * found.worsening > 0 else None
+
+    @property
+    def worsening(self) -> float:
+        """Positive if the new end is the worse, and zero if neither is."""
+        return self._gauge.worsening(self.old, self.new)
+
+    def share_of(self, part: "Ends") -> float:
+        """Negative for a part that goes the other way."""
+        return part.worsening / self.worsening if self.worsening else 1.0
 
     @property
     def verb(self) -> str:
-        return "breaks" if self.old.state == PASS else "fixes" if self.new.state == PASS else "changes"
+        return self._gauge.verb(self.old, self.new)
 
     @property
     def change(self) -> str:
-        return f"{self.old.state} → {self.new.state}"
+        return self._gauge.change(self.old, self.new)
 
 
 class Search:
@@ -75,20 +113,27 @@ class Search:
         axis: Axis,
         progress: Progress,
         on_step: Callable[[Step], None],
+        measure: str | None = None,
     ) -> None:
+        self.steps: dict[str, Step] = {}
+        self.gauge = gauge_for(measure, self.steps.values())
+        if measure in (*SPEEDS, "eager_latency_ms", "compile_s"):
+            # Attempts that run side by side slow each other down.
+            timed = replace(request.target, timed=request.target.traits.subject == "launch")
+            request = replace(request, target=timed, jobs=1)
         self.db_path, self.target, self.options, self.progress = db_path, request.target, options, progress
         self.probe, self._axis, self._on_step = probe, axis, on_step
         target, repeat = request.target, options.repeat
         aim = target.options(RunOptions()).to_json(), target.given.key, target.inherited
-        self._key = str(
-            hex_digest(digest(json.dumps([repr(axis), request.selection.key, aim, repeat], sort_keys=True)))
-        )
+        named = [repr(axis), request.selection.key, aim, repeat, *filter(None, [measure])]
+        self._key = str(hex_digest(digest(json.dumps(named, sort_keys=True))))
         self.request = replace(request, stored=RunOptions(bisection=self._key))
         self._end_attempts, self._attempts = repeat or END_ATTEMPTS, repeat or STEP_ATTEMPTS
         with open_for_reading(db_path) as db:
             #: What an interrupted search left: its steps, and whatever its axis has to undo.
             self.state: dict[str, Any] = {"steps": {}, **findings.load_search(db, self._key)}
-        self.steps: dict[str, Step] = {}
+        #: By a step's name, what makes further attempts there.
+        self._points: dict[str, Callable[[str, int], Step]] = {}
         #: Whether the axis came to an answer, even one without a culprit, and what cut it short if anything did.
         self.answered = False
         self.stopped_by: BaseException | None = None
@@ -108,73 +153,99 @@ class Search:
         self._on_step(step)
         return step
 
-    def remembered(self, name: str, request: Request | None = None) -> Step | None:
-        """Given its request, only if the step would run the same thing on the same stack today."""
+    def remembered(self, name: str, still_holds: Callable[[Step], bool] = lambda step: True) -> Step | None:
+        """A step of this search, or of the interrupted one that it resumes."""
         if name in self.steps or name not in self.state["steps"]:
             return self.steps.get(name)
         step = Step(**self.state["steps"][name])
-        if request and not self.probe.still_holds(step, request):
+        if not still_holds(step):
             return None
-        return self.record(replace(step, note=step.note or "from the interrupted search"))
+        return self.record(replace(step, values=tuple(step.values), note=step.note or "from the interrupted search"))
 
     def measure(
         self,
         name: str,
-        target: Target,
+        target: Target | Callable[[], Target],
         is_end: bool = False,
         selection: Selection | None = None,
         checked: Callable[[Step], Step] = lambda step: step,
+        named_whole: bool = False,
     ) -> Step:
-        """An end has to run; any other point that cannot is untestable. `checked` may overrule the probe."""
-        try:
-            repeat = self._end_attempts if is_end else self._attempts
-            selection = self.request.selection if selection is None else selection
-            request = replace(self.request, target=target, selection=selection, repeat=repeat)
-            if step := self.remembered(name, request):
-                return step
-            step = checked(self.probe.measure(name, request))
-        except (InputError, Killed) as error:
-            if is_end:
-                raise
-            step = Step(name, UNTESTABLE, note=str(error))
-        return self.record(step)
+        """An end has to run; any other point that cannot is untestable. `checked` may overrule the probe.
+
+        A point that has to be put in place gives a function that does so, which is called before every visit.
+        `named_whole` says that its name tells all about it, so that a resumed search need not look at it again.
+        """
+
+        def at_point(name: str, work: Callable[[Request], Step]) -> Step:
+            placed = None
+            try:
+                placed = target() if callable(target) else target
+                chosen = self.request.selection if selection is None else selection
+                return work(replace(self.request, target=placed, selection=chosen))
+            except (InputError, Killed) as error:
+                if is_end and placed:
+                    raise
+                return Step(name, UNTESTABLE, note=str(error))
+
+        def attempt(name: str, repeat: int) -> Step:
+            return at_point(name, lambda at: checked(self.probe.measure(name, replace(at, repeat=repeat), self.gauge)))
+
+        def still_holds(step: Step) -> bool:
+            gone = Step(name, UNTESTABLE)
+            return named_whole or at_point(name, lambda at: step if self.probe.still_holds(step, at) else gone) is step
+
+        self._points[name] = attempt
+        repeat = self._end_attempts if is_end else self._attempts
+        return self.remembered(name, still_holds) or self.record(attempt(name, repeat))
+
+    def measure_afresh(self, step: Step) -> Step:
+        name = f"{step.name}, again"
+        self._points[name] = self._points[step.name]
+        return self.remembered(name) or self.record(self._points[name](name, self._attempts))
+
+    def differ(self, a: Step, b: Step, whole: Ends | None = None) -> bool:
+        """Makes as many further attempts as it takes to tell. Neither step may be untestable."""
+        while True:
+            a, b = self.steps[a.name], self.steps[b.name]
+            if (answer := self.gauge.differ(a, b, (whole.old, whole.new) if whole else None)) is not None:
+                return answer
+            step = min(b, a, key=lambda each: each.attempts)
+            count = max(2, step.attempts // 2)
+            more = self._points[step.name](step.name, count)
+            self.record(replace(step, attempts=step.attempts + count, values=step.values + more.values))
 
     def differing(self, old: Step, new: Step) -> Ends:
         """Refuses ends that do not differ, and sets how often the steps between them are tried."""
         for end in (old, new):
             if end.state == UNTESTABLE:
                 raise EndsAlike(f"{end.name} cannot be tested: {end.note}")
-        if old.state == new.state:
-            how = "passes" if old.state == PASS else f"fails ({old.state})"
-            hint = " If it is flaky, raise --repeat." if old.state == PASS else ""
-            raise EndsAlike(f"The case {how} at both ends, {old.name} and {new.name}.{hint}")
-        for end in (old, new):
-            if 0 < end.bad_attempts < end.attempts:
-                # A few attempts can overstate the rate, so it is taken as half at most.
-                rate = min(0.5, end.bad_attempts / end.attempts)
-                needed = math.ceil(math.log(_MISS_CHANCE) / math.log(1 - rate))
-                self._attempts = max(self._attempts, min(needed, MOST_ATTEMPTS))
-        return Ends(old, new)
+        ends = Ends(self, old, new)
+        if not self.differ(old, new):
+            raise EndsAlike(self.gauge.why_alike(ends.old, ends.new))
+        self._attempts = max(self._attempts, min(self.gauge.attempts_needed(ends.old, ends.new), MOST_ATTEMPTS))
+        return ends
 
     def _keep(self, finding: Finding) -> None:
-        """With each case that failed at the last failing step, which is the one nearest to the culprit."""
+        """With each case that is chased at the last step that shows it, which is the one nearest to the culprit."""
         with open_for_writing(self.db_path) as db:
             by_id = {run.id: run for run in runs.listed(db, with_bisect_steps=True)}
-            failed = [step for step in self.steps.values() if step.state not in (PASS, UNTESTABLE)]
-            bad = [by_id[step.run] for step in failed if step.state == failed[0].state and step.run in by_id]
+            shown = [step for step in self.steps.values() if self.gauge.shows(step) and step.run in by_id]
+            steps = [step for step in shown if step.state == shown[0].state]
             # A step with another module in a kernel's place is about another case.
-            bad = [run for run in bad if run.options.path == bad[0].options.path]
+            bad = [(step, by_id[step.run or 0]) for step in steps]
+            bad = [(step, run) for step, run in bad if run.options.path == bad[0][1].options.path]
             # These searches steer their steps with toggles of their own, which the user's runs do not have.
             steered = self._axis.question in ("pass", "number", "inductor")
             given = variant_of(self.target, environment(self.target)) if steered else None
-            seen = (seen_on(run.stack, given or run.variant) for run in bad)
+            seen = (seen_on(run.stack, given or run.variant) for _, run in bad)
             stacks = tuple({(stack_identity(each), each["toggles"]): each for each in seen}.values())
-            for result in failures_of(db, bad[-1].id) if bad else ():
+            for result in self.gauge.chased(db, bad[-1][0]) if bad else ():
                 findings.save(db, SavedFinding(result.where, self._axis.question, finding, result.symptom, stacks))
 
     def conclude(self, keep: bool = True) -> Bisection:
         try:
-            finding = self._axis.find(self)
+            finding = replace(self._axis.find(self), measure=self.gauge.measure)
             self.answered = True
             if keep:
                 self._keep(finding)

@@ -1,4 +1,4 @@
-"""Finds the smallest set of toggles that changes a case's outcome."""
+"""Finds the smallest set of toggles that changes a case."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import ClassVar
 
+from optrack.diagnose.bisection.line import conclusion
 from optrack.diagnose.bisection.search import Search
+from optrack.diagnose.bisection.step import Step
 from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.options import as_words
@@ -75,14 +77,20 @@ class Toggles:
             return " ".join(ordered) or "no toggle", _with(base, (toggles[name] for name in ordered))
 
         ends = search.differing(*(search.measure(*point(chosen), is_end=True) for chosen in ([], list(toggles))))
-        found = smallest_set(list(toggles), lambda chosen: ends.side_of(search.measure(*point(chosen))) == "new")
-        subject = (
-            f"{found[0]} alone {ends.verb}"
-            if len(found) == 1
-            else f"It takes {' and '.join(found)} together: that {ends.verb}"
-        )
+
+        def step_with(chosen: Sequence[str]) -> Step:
+            return search.measure(*point(chosen))
+
+        found = smallest_set(list(toggles), lambda chosen: ends.side_of(step_with(chosen)) == "new")
+        if (seen := ends.confirmed(ends.old, step_with(found))) is None:
+            return conclusion(ends, [])
+        subject = f"{found[0]} alone" if len(found) == 1 else f"It takes {' and '.join(found)} together: that"
+        sentence = f"{subject} {seen.verb} the case ({seen.change})."
+        if parts := [name for name in found if found[1:] and ends.side_of(step_with([name])) == "between"]:
+            alone = (f"{name} ({search.gauge.change(ends.old, step_with([name]))})" for name in parts)
+            sentence += f" There is more than one step, since each of these changes it alone: {'; '.join(alone)}."
         present = Variant(base.inherited).overlaid(base.given)
         # Of the suspects that break it, only taking all away was seen to pass.
-        workarounds = {"fixes": found, "breaks": [f"{name}={present.value_of(name)}" for name, _ in assignments]}
-        workaround = " ".join(workarounds.get(ends.verb, ())) or None
-        return Finding(found, f"{subject} the case ({ends.change}).", workaround=workaround)
+        undone = [f"{name}={present.value_of(name)}" for name, _ in assignments]
+        workaround = " ".join(undone if ends.worsening > 0 else found) if ends.worsening else None
+        return Finding(found, sentence, workaround=workaround)
