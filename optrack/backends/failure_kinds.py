@@ -13,7 +13,7 @@ def _with_vendors(kind: Kind, pattern: str) -> tuple[Kind, str]:
 #: The first that matches decides. Inductor wraps a driver's error in its own, so its own come after the driver's.
 _KIND_PATTERNS: tuple[tuple[Kind, str], ...] = (
     _with_vendors("oom", r"out of memory|OutOfMemoryError|\bMemoryError|bad_alloc|can't allocate memory"),
-    _with_vendors("compile_error", "CompilationError|PassManager::run failed"),
+    _with_vendors("compile_error", r"CompilationError|PassManager::run failed|Internal Triton \w+ codegen error"),
     _with_vendors("driver_error", r"Triton Error \[\w+\]|\bAcceleratorError"),
     (
         "compile_error",

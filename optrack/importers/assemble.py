@@ -69,6 +69,17 @@ def _stack(gathered: Gathered, given: Given) -> dict[str, str]:
     return {name: value for name, (value, _) in found.items()} | dict(given.stack)
 
 
+def _described(gathered: Gathered, known: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The fields that only collect_env's output gives, with its warnings."""
+    values: dict[str, set[str]] = defaultdict(set)
+    for report in (*gathered.reports, *gathered.descriptions):
+        for name in report.described.keys() - known.keys():
+            values[name] |= report.described[name]
+    found = {name: min(each) for name, each in values.items() if len(each) == 1}
+    several = sorted(values.keys() - found.keys())
+    return found, [f"collect_env gives more than one {listing(several)}; settle it with --stack."] if several else []
+
+
 def date_of(gathered: Gathered, given: Given) -> datetime | None:
     of_artifacts = [environment.started for environment in gathered.environments.values() if environment.started]
     of_reports = [report.started for report in gathered.reports if report.started]
@@ -143,9 +154,14 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
     name_rows(reports)
     mask_ids(reports)
     stack = _stack(gathered, given)
-    of_model = device_of(stack.get("device_name", ""))
+    described, stack_warnings = _described(gathered, stack)
+    of_model = device_of((described | stack).get("device_name", ""))
     devices = name_opinfo_tests(reports, stack.get("device") or of_model)
     stack["device"] = stack.get("device") or devices.chosen or of_model or ""
+    if stack["device"] != of_model:
+        # The machine has that GPU, but these tests did not run on it.
+        described = {name: value for name, value in described.items() if name not in ("device_name", "driver")}
+    stack = described | stack
     places = unify_spellings(reports, stored_cases)
 
     unfinished = {test for report in reports for test in report.unfinished}
@@ -179,7 +195,7 @@ def assemble(gathered: Gathered, given: Given, stored_cases: StoredCases) -> tup
         complete=not stops,
         started=started,
         options=RunOptions(coverage=coverage, covers=given.covers),
-        warnings=tuple(map(printable, date_warnings + _warnings(gathered) + devices.warnings)),
+        warnings=tuple(map(printable, date_warnings + stack_warnings + _warnings(gathered) + devices.warnings)),
         stopped="; ".join(stops[:3]) + (f"; +{len(stops) - 3:,} more" if len(stops) > 3 else "") or None,
         planned=len(everything.results) + len(unfinished),
     )

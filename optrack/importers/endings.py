@@ -41,6 +41,8 @@ class _Ending:
     #: A crash or a timeout while no test was running, or a status that no failed test leads to.
     death: tuple[Outcome, str] | None = None
     died_in_test: bool = False
+    #: Its last words were those of such a death.
+    is_explained: bool = False
     retrying: bool = False
     recovered: bool = False
     #: run_test.py's last word, whatever became of the retries.
@@ -52,7 +54,7 @@ class _Ending:
             return self.death
         if not self.words or test_failed:
             return None
-        if self.failed or not self.recovered:
+        if self.failed or not (self.recovered or (self.is_explained and test_flaked)):
             return "fail", self.words
         return None if test_flaked and not self.death else ("pass", self.words)
 
@@ -124,11 +126,12 @@ class Endings:
 
     def _note_failure(self, line: str, runner: Runner) -> None:
         ending = self._endings[self._current]
-        ending.words, ending.retrying, ending.recovered = short_line(line), ", retrying" in line, False
+        ending.words, ending.retrying = short_line(line), ", retrying" in line
+        ending.recovered = ending.is_explained = False
         is_odd = (code := _EXIT.match(line)) and code["status"] not in (None, str(TESTS_FAILED))
         if death := death_in(line) or (("fail", ending.words) if is_odd else None):
-            if runner.started:
-                ending.died_in_test = True
+            if runner.take_blame(ending.words):
+                ending.died_in_test = ending.is_explained = True
             else:
                 ending.death = ending.death or death
 

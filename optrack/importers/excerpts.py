@@ -1,13 +1,14 @@
 """The lines of a log that stand in no test's output and in no runner's account of a failure.
 
-They may be the rest of the message on the summary line above them, or an error that only PyTorch's repro command names.
+They may be the rest of the message on the summary line above them, an error that only a command beside it names,
+or the rows of a table of failures.
 """
 
 import re
 import textwrap
 
-from optrack.importers.messages import exception_in, last_traceback, split_off_prose, without_prose
-from optrack.importers.names import clean_path
+from optrack.importers.messages import FIGURES, exception_in, last_traceback, split_off_prose, without_prose
+from optrack.importers.names import clean_path, node_id, split_node_id
 from optrack.importers.parsed import ParsedFile, Reported
 from optrack.importers.texts import Clip, Text, Texts
 from optrack.model.node_patterns import Node
@@ -15,6 +16,17 @@ from optrack.model.results import BAD
 from optrack.model.spellings import known_names
 
 _REPRO = re.compile(r"\bpython[\d.]* (?P<file>\S{1,500}\.py) (?:-k )?(?:(?P<class>\w+)\.)?(?P<name>test\w*)\s*$")
+#: A command behind one of these was run, whereas a bare one may be advice.
+_PROMPT = re.compile(r" *(?:(?:\(\S+\) )?(?:\S*@\S*[$#]|\$)|Command:) (?=.*\bpy(?:thon|test))")
+_FILE_AND_TEST = re.compile(
+    r"(?<!\S)(?P<file>\S{1,500}\.py)(?: -\S+)* ['\"]?(?:(?P<class>\w+)\.)?(?P<name>test\w*)['\"]?(?: -\S+)*$"
+)
+#: torch-xpu-ops' CI prints a category, these, and where it found the failure.
+_ROW = re.compile(
+    r"(?:^|\|) *(?P<class>[\w./-]{0,500}) *\| *(?P<name>test\w*(?:\[[^|]{0,500}\])?|(?:[\w-]+\.)+test\w*) *"
+    r"\| *(?:failed|error) *\|(?P<message>.*?)(?:\| *(?:XML|Log))?[ |]*$",
+    re.I,
+)
 _REPRO_NOTE = "To execute this test, run"
 #: Markdown, and the lines of the tools around pytest.
 _NOT_A_MESSAGE = re.compile(
@@ -28,18 +40,35 @@ def _rules_out_error(seen: Reported) -> bool:
     return seen.outcome in ("pass", "skip") and not seen.flaky
 
 
+def _test_of(command: re.Match[str]) -> str:
+    return "::".join(filter(None, [clean_path(command["file"]), command["class"], command["name"]]))
+
+
+def _test_run_by(line: str) -> str | None:
+    """If the command runs one test."""
+    words = line.split()
+    if ids := [named[0] for word in words if "::test" in word and (named := split_node_id(word.strip("'\"")))]:
+        return ids[0] if len(ids) == 1 else None
+    command = _FILE_AND_TEST.search(" ".join(words[-12:]))
+    return command and _test_of(command)
+
+
 class Excerpts:
     def __init__(self, report: ParsedFile, texts: Texts) -> None:
         self._report, self._texts = report, texts
         self._lines: Clip | None = None
         #: The test on the summary line above, and the start of its message.
         self._above: tuple[str, str] | None = None
+        #: The test that a command above ran, and that command.
+        self._command: tuple[str, str] | None = None
         self._continued: dict[str, int] = {}
         self._reproduced: dict[str, int] = {}
 
     def restart(self, summary: tuple[str, str] | None, is_verbatim: bool) -> None:
         """A runner has claimed a line. If it is a summary line, these are its test and the start of its message."""
         self.end_message(is_verbatim)
+        # The runner itself says what became of the test.
+        self._command = None
         # pytest prints either all of a message, or what fits of its first line and three dots.
         self._above, self._lines = None if summary and summary[1].endswith("...") else summary, None
 
@@ -58,9 +87,43 @@ class Excerpts:
                 self._continued.setdefault(test, self._texts.put(text))
         self._above = self._lines = None
 
+    def note_fence(self, closes: bool) -> None:
+        self.end_message(closes)
+        # A command may have a fence to itself, and its output the next.
+        if closes and self._lines:
+            self.end_command(is_verbatim=True)
+
+    def end_command(self, is_verbatim: bool = False) -> None:
+        """The output of the last command has ended."""
+        if self._command is None:
+            return
+        (test, command), output, self._command = self._command, str(self._lines or ""), None
+        if exception_in(error := last_traceback(output)):
+            text = Text(traceback=f"{command}\n{error}")
+            self._note_error(test, text if is_verbatim else without_prose(text))
+        elif figures := [line for line in map(str.strip, output.split("\n")) if FIGURES.match(line)]:
+            self._note_error(test, Text("\n".join(figures), command, output))
+
+    def _note_error(self, test: str, text: Text) -> None:
+        self._report.count_name(test)
+        self._reproduced.setdefault(test, self._texts.put(text))
+        self._above = self._lines = self._command = None
+
     def add(self, line: str) -> None:
         if self._above and _NOT_A_MESSAGE.match(line.lstrip()):
             self.end_message()
+        if line.count("|") > 2 and (row := _ROW.search(line)):
+            self.end_message()
+            # A module that could not be collected has no class.
+            test = node_id(row["class"], row["name"]) if "." not in row["name"].partition("[")[0] else None
+            self._note_error(test or row["name"].replace(".", "/") + ".py", Text(row["message"].strip()))
+            return
+        if line.startswith("$ ") or ("py" in line and _PROMPT.match(line)):
+            self.end_message()
+            self.end_command()
+            test = _test_run_by(line)
+            self._command, self._lines = (test, line.strip()) if test else None, None
+            return
         self._lines = self._lines or Clip()
         self._lines.add(line + "\n")
         if "python" in line and (command := _REPRO.search(line)):
@@ -74,14 +137,12 @@ class Excerpts:
             self.end_message()
         # By itself, the command may be someone's advice on how to run the test.
         elif _REPRO_NOTE in error:
-            test = "::".join(filter(None, [clean_path(command["file"]), command["class"], command["name"]]))
-            self._report.count_name(test)
-            self._reproduced.setdefault(test, self._texts.put(Text(traceback=error)))
-            self._above = self._lines = None
+            self._note_error(_test_of(command), Text(traceback=error))
 
     def close(self) -> None:
         """Call it once the runners have given their results, which these only add to."""
         self.end_message()
+        self.end_command()
         report, texts = self._report, self._texts
         # The command has the file that defines the test, which need not be the file that ran it.
         suspects = (

@@ -25,6 +25,8 @@ class Gathered:
     texts: Texts
     reports: list[ParsedFile] = field(default_factory=list)
     environments: dict[str, Environment] = field(default_factory=dict)
+    #: Files with no results that describe a stack.
+    descriptions: list[ParsedFile] = field(default_factory=list)
     #: Each of these two is a file's name and what is wrong with it.
     empty: list[str] = field(default_factory=list)
     broken: list[str] = field(default_factory=list)
@@ -90,6 +92,9 @@ def _read(gathered: Gathered, source: Source) -> bool:
         gathered.name_bytes += report.name_bytes
         limits.check(gathered.name_bytes, limits.NAME_BYTES, "The import", "bytes of names")
         return True
+    if report.described and not report.stops:
+        gathered.descriptions.append(report)
+        return True
     if report.stops:
         gathered.broken.append(f"{source.name}: {_why_empty(source, report)}")
     elif source.is_named and (report.is_log or "<testsuite" not in source.head):
@@ -125,4 +130,5 @@ def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:
 
 
 def _files_read(gathered: Gathered) -> int:
-    return sum(map(len, (gathered.reports, gathered.environments, gathered.empty, gathered.harmless, gathered.broken)))
+    used = gathered.reports, gathered.environments, gathered.descriptions
+    return sum(map(len, (*used, gathered.empty, gathered.harmless, gathered.broken)))

@@ -3,6 +3,7 @@
 import re
 from typing import IO
 
+from optrack.importers import collect_env
 from optrack.importers.endings import Endings
 from optrack.importers.excerpts import Excerpts
 from optrack.importers.lines import STAMP, clean_lines
@@ -29,10 +30,12 @@ def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> Parsed
     excerpts = Excerpts(report, texts)
     runners: list[Runner] = [runner(report, texts) for runner in _RUNNERS]
     active, endings = runners[0], Endings(report, texts)
-    in_fence = False
+    in_fence, versions = False, collect_env.CollectEnv(report)
     for line in map(str.rstrip, clean_lines(stream)):
         text = line.lstrip()
         endings.add_output(text, active)
+        if versions.lines_left or (text.startswith(collect_env.OPENING) and not active.quoting):
+            versions.add(text)
         if "::" in text or "] node down: " in text or ".py -" in text or _OPENING.match(text):
             if "::" in text and (item := _LIST_ITEM.match(text)):
                 text = _CODE_SPAN.sub(r"\1", text[item.end() :], count=1).strip("`")
@@ -49,7 +52,7 @@ def read_log(name: str, stream: IO[str], texts: Texts, head: str = "") -> Parsed
                 active.summary = None
                 continue
         elif text.startswith("```"):
-            excerpts.end_message(in_fence)
+            excerpts.note_fence(in_fence)
             active.note_pasted()
             in_fence ^= text.count("```") % 2 == 1
             continue

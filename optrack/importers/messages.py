@@ -31,7 +31,7 @@ _OF_AN_ERROR = re.compile(
     r"|(?:\S{1,500}:\d+: |fatal )?error: |LLVM ERROR: |`\w+` stderr:"
 )
 #: These belong to the error even below a sentence, since a test may word its message as it likes.
-_FIGURES = re.compile(
+FIGURES = re.compile(
     r"Mismatched elements: |(?:Greatest a|Max a|A)bsolute difference|(?:Greatest r|Max r|R)elative difference"
     r"|Caused by sample input at index |To execute this test, run| .*PYTORCH_OPINFO_SAMPLE_INPUT_INDEX="
     r"|IGC: Internal Compiler Error: "
@@ -76,7 +76,7 @@ def split_off_prose(pasted: str) -> tuple[str, str]:
     for line in lines:
         is_announced = error[-1].rstrip().endswith(":")
         goes_on = " " not in line or line.startswith((" ", "\t")) or is_announced or _OF_AN_ERROR.match(line)
-        is_figure = _FIGURES.match(line)
+        is_figure = FIGURES.match(line)
         in_error = bool(_CHAIN.match(line) or (in_error and (goes_on or is_figure)))
         (error if in_error or is_figure else prose).append(line)
     return "\n".join(error).rstrip(), "\n".join(prose).strip()

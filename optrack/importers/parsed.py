@@ -79,6 +79,8 @@ class ParsedFile:
     is_table: bool = False
     #: The fields of the stack that its results were made on.
     stack: dict[str, str] = field(default_factory=dict)
+    #: What it says of some machine's stack, which counts where nothing else says. A ticket may describe two stacks.
+    described: dict[str, set[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     most_tests: int = field(default_factory=lambda: limits.TESTS_IN_A_FILE)
     name_bytes: int = 0

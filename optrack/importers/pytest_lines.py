@@ -24,7 +24,7 @@ _ENDING = re.compile(rf"(?<![A-Z_]){_STATUS}{_AFTER}$")
 _LEADING = re.compile(_STATUS)
 _ANY_WORD = re.compile(WORD)
 _REPORTED = re.compile(
-    rf"(?:\[(?P<worker>gw\d+)\] (?:\[[ \d/%]+\] |[\d.]+[mu]?s )?)?"
+    r"(?:\[?(?P<worker>gw\d+)\] +(?:[\d.]+[mu]?s +)?)?(?P<progress>\[[ \d/%]{2,20}\] +)?"
     rf"(?:{_STATUS}|(?:[(\[].{{0,200}}?[)\]] )?SUBFAIL(?:ED)?(?:[(\[].{{0,200}}?[)\]])?) +"
 )
 #: Before a message. Editors turn it into a longer one.
@@ -97,7 +97,9 @@ def parse_reported(line: str) -> tuple[str, Status, str | None] | None:
     if "::" not in test and (match["word"] != "ERROR" or (rest and not dash)):
         return None
     reason = rest[dash.end() :].strip() if dash else ""
-    return test, Status(OUTCOMES[match["word"] or "SUBFAIL"], float(match["seconds"] or 0), reason), match["worker"]
+    # Only xdist puts its progress first, so the line is a worker's even where its name was not copied.
+    worker = match["worker"] or (match["progress"] and "gw")
+    return test, Status(OUTCOMES[match["word"] or "SUBFAIL"], float(match["seconds"] or 0), reason), worker
 
 
 def parse_unworded(line: str) -> tuple[str, Status] | None:

@@ -46,6 +46,8 @@ class PytestLog(Runner):
         self.sessions = 0
         #: Why each session stopped short, by its number.
         self.stops: dict[int, str] = {}
+        #: The test that was running when the last session was interrupted.
+        self.interrupted: str | None = None
         self._begin("loose")
 
     def _begin(self, phase: Phase) -> None:
@@ -76,6 +78,8 @@ class PytestLog(Runner):
         elif (banner := _BANNER.fullmatch(line)) and banner[1] in _PHASES:
             self._enter(_PHASES[banner[1]])
         elif stop := _STOP.fullmatch(line):
+            if self.started and not self.started.status and "KeyboardInterrupt" in line:
+                self.interrupted = self.started.test
             self.settle(went_on=False)
             self.stops.setdefault(self.sessions, f"pytest stopped: {short_line(stop[1] or stop[2])}")
         elif self._phase in ("failures", "reruns", "loose") and (title := TITLE.fullmatch(line)):
@@ -157,7 +161,9 @@ class PytestLog(Runner):
     def _enter(self, phase: Phase) -> None:
         if phase == "running":
             self._finish(None)
+            self.close_tally("pytest")
             self._begin(phase)
+            self.interrupted = None
         self.settle(went_on=True)
         self._close_section()
         self._phase = phase
@@ -203,12 +209,12 @@ class PytestLog(Runner):
             self.stops.setdefault(self.sessions, "a pytest session ends without its totals")
         if totals is None and len(self._workers_down) > len(self._crashes):
             self.report.note_stop(f"the log does not name the test behind {min(self._workers_down.values())}")
-        if counted > named and not (named_all and named):
-            self.report.note_stop(f"pytest counts {counted:,} failed, and the log names {named:,}")
+        self.tally(min(counted, named) if named_all and named else counted, named)
         self.end_session(named_all)
         self.sessions += self._open or totals is not None
         self._begin("loose")
 
     def close(self) -> None:
         self._finish(None)
+        self.close_tally("pytest")
         self.report.stops += self.stops.values()

@@ -37,6 +37,13 @@ class RunTestLog(PytestLog):
             return super().claim(line)
         return True
 
+    def take_blame(self, words: str) -> bool:
+        """When time is up, run_test.py interrupts pytest, which then prints its totals without the test that hangs."""
+        if self.interrupted and self.interrupted not in self.report.results:
+            message = f"It was interrupted for taking too long: {words}"
+            self.report.add(self.interrupted, Reported("timeout", text=self.texts.put(Text(message))))
+        return bool(self.interrupted) or super().take_blame(words)
+
     def _take_resumption(self, is_retry: bool) -> None:
         before = self.sessions - 1
         self._chain = [*(self._chain if before in self._chain else [before]), self.sessions]

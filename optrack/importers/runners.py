@@ -92,6 +92,8 @@ class Runner(ABC):
         self.section: Section | None = None
         #: The test and the message on the line just claimed, if the message may go on below it.
         self.summary: tuple[str, str] | None = None
+        #: The failures that totals have counted and that the log has named, while it has named too few.
+        self._tally = 0, 0
 
     @abstractmethod
     def claim(self, line: str) -> bool:
@@ -115,6 +117,20 @@ class Runner(ABC):
     def summarizing(self) -> bool:
         """It is listing its failures below a heading of its own."""
         return False
+
+    def take_blame(self, words: str) -> bool:
+        """Whether a test accounts for the bad end of the process, of which the tool around it tells in these words."""
+        return self.started is not None
+
+    def tally(self, counted: int, named: int) -> None:
+        """In a ticket, the totals may stand above the list of failures."""
+        counted, named = self._tally[0] + counted, self._tally[1] + named
+        self._tally = (counted, named) if counted > named else (0, 0)
+
+    def close_tally(self, runner: str) -> None:
+        (counted, named), self._tally = self._tally, (0, 0)
+        if counted:
+            self.report.note_stop(f"{runner} counts {counted:,} failed, and the log names {named:,}")
 
     def note_pasted(self) -> None:
         """A code fence, or the end of the file, shows that the open section is no part of a whole log."""

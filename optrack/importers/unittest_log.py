@@ -49,8 +49,7 @@ class UnittestLog(Runner):
         if ran := _RAN.fullmatch(line):
             self._finish(int(ran[1]))
         elif failed := _FAILED.fullmatch(line):
-            if (counted := sum(map(int, failed.groups("0")))) > self._named:
-                self.report.note_stop(f"unittest counts {counted:,} failed, and the log names {self._named:,}")
+            self.tally(sum(map(int, failed.groups("0"))), self._named)
         elif failure := _FAILURE.fullmatch(line):
             self.settle(went_on=True)
             self._close_section()
@@ -110,3 +109,5 @@ class UnittestLog(Runner):
 
     def close(self) -> None:
         self._finish(None)
+        self.tally(0, self._named)
+        self.close_tally("unittest")

@@ -172,3 +172,19 @@ def test_a_log_that_names_no_test_is_explained_only_by_another_file(optrack, of_
     assert optrack("import", "artifact").code == 2
     write("artifact/report.xml", junit({TEST: of_test}))
     assert Imported(optrack, "artifact").outcomes == {TEST: of_test, **of_job}
+
+
+INTERRUPTED = f"{START}{TEST} \n\n!!! KeyboardInterrupt !!!\nt.py:3: KeyboardInterrupt\n=== no tests ran in 1800s ===\n"
+TIME_IS_UP = "Command took >30min, returning 124\nGot exit code 124\n"
+
+
+@pytest.mark.parametrize("top", ["", RUNNING])
+@pytest.mark.parametrize(
+    "hang", [INTERRUPTED + TIME_IS_UP, INTERRUPTED + "Got exit code 2\n", f"{START}{TEST} {TIME_IS_UP}"]
+)
+@pytest.mark.parametrize(
+    ("retry", "outcome"),
+    [("", "timeout"), (RETRY + PASSES, "pass flaky"), (f"{RETRY}{START}{TEST} PASSED", "pass flaky")],
+)
+def test_the_test_that_ran_out_of_time_is_charged_with_it(optrack, top, hang, retry, outcome):
+    assert imported(optrack, top + hang + retry).outcomes == {TEST: outcome}

@@ -172,3 +172,107 @@ def test_igcs_own_line_tells_two_of_its_crashes_apart(optrack):
     optrack("import", write("after.log", "".join(failed.format(*each) for each in crashes.items())))
     headings = [line for line in optrack("flips").out.split("\n") if line.startswith("1 case regressed")]
     assert sorted(line.partition("245: ")[2] for line in headings) == list(crashes.values())
+
+
+@pytest.mark.parametrize("start", ["[  7%] ", "gw3] [  7%] ", "[gw3]  [7/100]  ", "[gw3] "])
+def test_a_line_of_xdist_is_no_part_of_the_message_above_it(optrack, start):
+    text = f"FAILED t.py::test_a - ValueError: no\n{start}FAILED t.py::test_b[1]\n{start}PASSED t.py::test_c\n"
+    imported = Imported(optrack, write("pasted.md", text))
+    assert imported.outcomes == {"t.py::test_a": "fail", "t.py::test_b[1]": "fail", "t.py::test_c": "pass"}
+    assert imported.results["t.py::test_a"]["message"] == "ValueError: no"
+
+
+def test_a_failure_of_ocloc_in_tritons_words(optrack):
+    text = "FAILED t.py::test_a - triton.runtime.errors.IntelGPUError: Internal Triton ZEBIN codegen error"
+    assert read(optrack, text) == {"t.py::test_a": ("compile_error", None, None)}
+
+
+INDEX, FILE, NAME = "PYTORCH_OPINFO_SAMPLE_INPUT_INDEX=4", "test_torchinductor_opinfo.py", EXP.rpartition("::")[2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"```\n$ {INDEX} python /ci/{FILE} TestInductorOpInfoXPU.{NAME}\n[...]\n{FIGURES}```\nRuntimeError: UR error",
+        f"(env) me@box:~/t$ {INDEX} pytest -v {EXP}\n{TRACEBACK}{HEADLINE}\n{FIGURES}\nIt is not out of memory.",
+        f"```\nCommand: cd t && {INDEX} pytest -v {FILE} -k {NAME}\n```\ngives\n```\n{HEADLINE}\n{FIGURES}```",
+        f"$ {INDEX} python {FILE} -k {NAME} -v\n{FIGURES}$ python t.py TestX.test_fine\nOK\n$ ls\nValueError: no",
+    ],
+)
+def test_a_command_above_its_error(optrack, text):
+    assert read(optrack, text) == {"exp:float32": ("mismatch", 4, 6)}
+
+
+def test_a_command_whose_runner_says_that_it_passed(optrack):
+    text = f"$ pytest -v t.py::test_a\n{TRACEBACK}OSError: a warning\nt.py::test_a PASSED\n"
+    assert Imported(optrack, write("pasted.md", text)).outcomes == {"t.py::test_a": "pass"}
+
+
+def test_a_table_of_failures(optrack):
+    text = (
+        "FAILED test_a.py::TestA::test_a - Asser...\n=== 1 failed in 2s ===\n"
+        "| Category | Class name | Test name | Status | Message | Source |\n| --- | --- | --- | --- | --- | --- |\n"
+        "| op_ut | ops.test.test_a.TestA | test_a | failed | AssertionError: Tensor-likes are not equal! | XML |\n"
+        "op_ut | ops.test.test_b.TestB | test_b[x] | error | RuntimeError: a | b: UR error | XML\n"
+        "| op_ut |  | ops.test.test_c | error | ImportError: no | XML |\n"
+        "| op_ut | ops.test.test_b.TestB | test_fine | passed | | XML |\n"
+    )
+    kinds = {case: kind for case, (kind, *_) in read(optrack, text).items()}
+    assert kinds == {
+        **{"test_a.py::TestA::test_a": "mismatch", "ops/test/test_b.py::TestB::test_b[x]": "driver_error"},
+        "ops/test/test_c.py": "exception",
+    }
+
+
+@pytest.mark.parametrize(
+    ("totals", "failure"),
+    [("2 failed, 30 passed in 9.1s", "- [ ] FAILED t.py::test_{}"), ("FAILED (failures=2)", "FAIL: test_{} (t.TestA)")],
+)
+@pytest.mark.parametrize("names", ["ab", "a"])
+def test_totals_above_the_list(optrack, totals, failure, names):
+    run = Imported(optrack, write("pasted.md", "\n".join([totals, *map(failure.format, names)]))).run
+    assert (
+        (run["stopped"] or "").endswith("counts 2 failed, and the log names 1") if names == "a" else not run["stopped"]
+    )
+
+
+VERSIONS = """PyTorch version: 2.14.0a0+git75432f2
+OS: Ubuntu 24.04.3 LTS (x86_64)
+Python version: 3.12.9 (main) [GCC 13.3.0] (64-bit runtime)
+Python platform: Linux-6.8.0-51-generic-x86_64-with-glibc2.39
+GPU models and configuration: No CUDA
+Nvidia driver version: No CUDA
+* libze1:\t1.26.2-1201~24.04
+* intel-opencl-icd:\t25.44.36015.8-1201~24.04
+* [0] _XpuDeviceProperties(name='Intel(R) Arc(TM) B570 Graphics', type='gpu', driver_version='1.13.36015+8')
+[pip3] tritonparse==0.1
+[pip3] triton-xpu==3.7.1
+"""
+
+
+def stack_of(optrack, *arguments):
+    return {name: value for name, value in Imported(optrack, *arguments).run["stack"].items() if value}
+
+
+def test_collect_env_gives_the_stack(optrack):
+    expected = {
+        **{"torch": "2.14.0a0+git75432f2", "torch_commit": "75432f2", "triton": "3.7.1", "python": "3.12.9"},
+        **{"os": "Ubuntu 24.04.3 LTS", "kernel": "6.8.0-51-generic", "level_zero": "1.26.2-1201~24.04"},
+        **{"runtime": "25.44.36015.8-1201~24.04", "agama": "1201", "driver": "1.13.36015+8"},
+        **{"device": "xpu", "device_name": "Intel(R) Arc(TM) B570 Graphics"},
+    }
+    assert stack_of(optrack, write("ticket.md", f"```\nFAILED t.py::test_a\n```\n{VERSIONS}")) == expected
+    files = write("a.log", "FAILED t.py::test_b"), write("versions.txt", VERSIONS), write(".env", "TORCH_VERSION=2.14")
+    assert stack_of(optrack, *files) == expected | {"torch": "2.14"}
+
+
+def test_collect_env_says_nothing_where_it_is_in_doubt(optrack):
+    text = f"FAILED {opinfo('exp', device='cpu')}\n{VERSIONS}{VERSIONS.replace('3.7.1', '3.6.0')}"
+    run = Imported(optrack, write("ticket.md", text)).run
+    assert [run["stack"][name] for name in ("python", "triton", "device", "device_name")] == [
+        "3.12.9",
+        None,
+        "cpu",
+        None,
+    ]
+    assert "more than one triton" in run["warnings"][0]
