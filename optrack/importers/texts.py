@@ -51,7 +51,7 @@ class Text(NamedTuple):
 
     def filled_from(self, other: "Text") -> "Text":
         """Two accounts of one failure. The other's summary wins only where it is this one's, and goes on."""
-        summary = other.summary if other.summary.startswith(self.summary) else self.summary
+        summary = other.summary if other.summary.startswith(self.summary.removesuffix("...")) else self.summary
         return Text(summary, self.traceback or other.traceback, self.output or other.output)
 
 
