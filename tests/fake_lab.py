@@ -32,6 +32,9 @@ class Health(NamedTuple):
     error: str = ""
     #: It goes wrong in a library, where no replay sees it.
     hidden: bool = False
+    #: By name, what each attempt measures. The last value goes on.
+    measures: dict = {}
+    bits: int = 1
 
     @property
     def passes(self):
@@ -84,7 +87,8 @@ class Machine:
             self.launches[launch.case] = case, self._bits(case)
             more["recording"] = Recording([launch], {UNSEEN: 0}, {memory_hash(b"{}"): b"{}"})
         if health.passes or (health.flaky and self.tries[case] % 2 == 0):
-            return Attempt(case, "pass", **more)
+            measures = {name: values[: self.tries[case]][-1] for name, values in health.measures.items()}
+            return Attempt(case, "pass", measures=measures, output_hash=health.bits, **more)
         if health.symptom in ("crash", "skip"):
             return Attempt(case, health.symptom)
         figures = Mismatch(health.wrong, 5000, 0.1, 0.1) if health.wrong else None

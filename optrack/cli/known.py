@@ -3,6 +3,7 @@ import click
 from optrack import Database, KnownIssue, Ticket
 from optrack.cli.out import Messages, db_option, emit_json, json_option, say, table
 from optrack.model.results import SYMPTOMS
+from optrack.model.shifts import SHIFT_KINDS
 from optrack.model.text import listing, plural
 from optrack.present import known
 from optrack.present.documents import known_document, ticket_document
@@ -20,7 +21,7 @@ def known_command() -> None:
     "--kind",
     "kinds",
     multiple=True,
-    type=click.Choice([*SYMPTOMS, "any"]),
+    type=click.Choice([*SYMPTOMS, *SHIFT_KINDS, "any"]),
     help="Cover any failure of this kind. Default: only the failures that these cases have now.",
 )
 @click.option("--device", help="Cover this device type, or models with this in their name. Default: where it fails.")

@@ -15,8 +15,8 @@ from optrack.present.progress import Notes
 
 COLOURS = {
     **dict.fromkeys(("fail", "crash", "timeout", "regressed", "changed", "vanished", "incomplete"), "red"),
-    **dict.fromkeys(("pass", "fixed"), "green"),
-    **dict.fromkeys(("flaky", "xpass", "xfail", "drift"), "yellow"),
+    **dict.fromkeys(("pass", "fixed", "faster"), "green"),
+    **dict.fromkeys(("flaky", "xpass", "xfail", "slower", "drift"), "yellow"),
 }
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from optrack.model.cases import Case
 from optrack.model.flips import Change, Flip
 from optrack.model.known import KnownIssue
+from optrack.model.measures import MEASURES
 from optrack.model.results import PASSING
 from optrack.model.text import plural
 from optrack.store import interned, results
@@ -49,6 +50,9 @@ class Cluster:
 
 
 def _symptom(flip: Flip) -> str:
+    if (shift := flip.shift) and not shift.kernel:
+        doubt = ", not confirmed" if shift.speed.startswith("maybe") else ""
+        return MEASURES[shift.measure].title + doubt + ", as in eager" * shift.like_eager
     if flip.change == "vanished":
         return "now skipped" if flip.after else "no longer there"
     if flip.change == "flaky" and not flip.alarming:

@@ -7,6 +7,7 @@ from functools import cached_property
 from optrack.compare.accepted import Accepted
 from optrack.compare.judging import Judge
 from optrack.compare.limits import Limited, hold_to_limits
+from optrack.compare.numbers import Numbers, compare_numbers
 from optrack.compare.statistics import KernelComparison, compare_kernels
 from optrack.compare.unmatched import Pair, Unmatched, implied_pass, match_the_rest
 from optrack.model.cases import EXIT_CASE, Case, sort_key
@@ -17,6 +18,7 @@ from optrack.model.known import KnownIssue
 from optrack.model.launches import NOT_SIMULATED, XPU_SIM
 from optrack.model.results import Result
 from optrack.model.runs import Run, run_changes
+from optrack.model.shifts import Shift
 from optrack.model.stack import Changes
 from optrack.model.text import plural
 from optrack.model.verdict import Gap
@@ -52,8 +54,9 @@ class Comparison:
     newly_waived: Sequence[Case] = ()
     #: For each case that was flaky: this many attempts that agree would show that it no longer is.
     attempts_wanted: Mapping[Case, int] = field(default_factory=dict)
-    #: The cases that have a kernel past a limit.
-    past_limits: Collection[Case] = ()
+    #: By case, the statistics of its kernels that are past a limit.
+    past_limits: Mapping[Case, Sequence[Shift]] = field(default_factory=dict)
+    numbers: Numbers = field(default_factory=Numbers)
 
     @property
     def changed(self) -> Changes:
@@ -103,15 +106,22 @@ def _not_simulated(db: Db, run: Run, cases: Collection[Case]) -> list[Gap]:
     return [gap for gap in gaps if gap.reason.startswith(NOT_SIMULATED)]
 
 
+def numbers_of(db: Db, base: Run, new: Run, limits: Limits) -> Numbers:
+    return compare_numbers(db, base, new, _binding(db, base, new), limits)
+
+
 def kernels_within_limits(db: Db, base: Run, new: Run, limits: Limits) -> KernelComparison:
-    limited = _limited(db, base, new, _binding(db, base, new), limits)
+    accepted = _binding(db, base, new)
+    limited = _limited(db, base, new, accepted, limits, compare_numbers(db, base, new, accepted, limits))
     return limited.kernels if limited else compare_kernels(db, base, new)
 
 
-def _limited(db: Db, base: Run, new: Run, accepted: Accepted | None, limits: Limits) -> Limited | None:
+def _limited(
+    db: Db, base: Run, new: Run, accepted: Accepted | None, limits: Limits, numbers: Numbers
+) -> Limited | None:
     if not limits:
         return None
-    return hold_to_limits(db, compare_kernels(db, base, new), accepted.builds if accepted else {}, limits)
+    return hold_to_limits(db, compare_kernels(db, base, new), accepted.builds if accepted else {}, limits, numbers)
 
 
 def compare(
@@ -135,9 +145,13 @@ def compare(
         compared, held = compared + quick.same, held + quick.same
         rest.not_compared = max(0, rest.not_compared - quick.same)
 
-    judge, limited = Judge(db, base, new, accepted), _limited(db, base, new, accepted, limits)
+    judge, numbers = Judge(db, base, new, accepted), compare_numbers(db, base, new, accepted, limits)
+    limited = _limited(db, base, new, accepted, limits, numbers)
+    excesses = limited.excesses if limited else {}
+    telling = ((case, [*numbers.telling(case), *excesses.get(case, ())]) for case in {*numbers.shifts, *excesses})
+    shifts = {case: listed for case, listed in telling if listed}
+    gaps = [*set_gaps(new), *rest.gaps.values(), *{**numbers.gaps, **(limited.gaps if limited else {})}.values()]
     due = skipped if accepted else {after.case for before, after in differing if _ran(before) and not _ran(after)}
-    gaps = [*set_gaps(new), *rest.gaps.values(), *(limited.gaps.values() if limited else ())]
     gaps += _not_simulated(db, new, due)
     standing_gaps = accepted.standing(gaps) if accepted and gaps else set()
     open_gaps = {Case(gap.subject): gap for gap in gaps if gap.kind != "set" and gap not in standing_gaps}
@@ -148,21 +162,22 @@ def compare(
         db,
         base,
         new,
-        {*wrong, *skipped, *judge.standing, *open_gaps, *(limited.excesses if limited else ())} - pairs.keys(),
+        {*wrong, *skipped, *judge.standing, *open_gaps, *shifts} - pairs.keys(),
     )
 
     flips, unproven = [], [gap for gap in gaps if gap.kind == "set" and gap not in standing_gaps]
     waived, newly_waived, wanted = dict[Case, KnownIssue](), [], dict[Case, int]()
-    for case, judgement in judge.judgements(pairs, rest.renamed, limited, open_gaps):
+    for case, judgement in judge.judgements(pairs, rest.renamed, shifts, open_gaps):
         before, after = pairs[case]
-        if judgement.flip:
-            flips.append(judgement.flip)
+        if flip := judgement.flip:
+            since = flip.shift.since if flip.shift and not flip.shift.kernel else None
+            flips.append(flip._replace(since=since) if since and since.uid != base.uid else flip)
         elif with_drift and before and after and drifted(before, after):
             flips.append(Flip(case, "drift", before, after, False))
         if judgement.state == "unproven":
             unproven.append(open_gaps[case])
-        if judgement.waiver:
-            waived[case] = judgement.waiver.issue
+        if judgement.waived_by:
+            waived[case] = judgement.waived_by
         if judgement.newly_waived:
             newly_waived.append(case)
         if judgement.attempts_wanted:
@@ -185,7 +200,8 @@ def compare(
         waived,
         sorted(newly_waived, key=sort_key),
         wanted,
-        limited.excesses.keys() if limited else (),
+        excesses,
+        numbers,
     )
 
 
@@ -229,7 +245,7 @@ def _in_order(flips: list[Flip]) -> list[Flip]:
 
 
 def _worst_first(flip: Flip) -> tuple[bool, int, float]:
-    nearness = 0.0
+    nearness = abs(flip.shift.percent) if flip.shift and not flip.shift.kernel else 0.0
     if flip.change == "drift" and flip.before and flip.after:
         now, then = flip.after.error_ratio or 0.0, flip.before.error_ratio or 0.0
         # Those that moved towards their tolerance come before those that moved away from it.
@@ -258,7 +274,7 @@ def unsettled_cases(db: Db, base: Run, today: Run, limits: Limits) -> set[Case]:
     # One that fails only after other cases is shown gone as a bad exit is, by running them all.
     if any(each.result.order_dependent and each.result.case in cases for each in (*in_base, *last_seen)):
         cases.add(Case(EXIT_CASE))
-    if limited := _limited(db, base, base, accepted, limits):
+    if limited := _limited(db, base, base, accepted, limits, Numbers()):
         cases.update(limited.excesses)
     return cases.union(accepted.skipped_or_gone(base, judge.earlier) if accepted else ())
 

@@ -1,12 +1,12 @@
 """Gathers each case's evidence from the store, for the verdict."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from optrack.compare.accepted import Accepted
-from optrack.compare.limits import Limited
+from optrack.compare.shift_tickets import covers_for
 from optrack.compare.unmatched import Pair
 from optrack.compare.waivers import in_incomplete_runs, waivers_for
 from optrack.model.cases import EXIT_CASE, Case
@@ -15,6 +15,7 @@ from optrack.model.launches import LAUNCH_PREFIX
 from optrack.model.observations import PASSED, LoggedRun, Observation, Sighting
 from optrack.model.results import Result
 from optrack.model.runs import SIDE_PURPOSES, Run, run_changes
+from optrack.model.shifts import Shift
 from optrack.model.verdict import Evidence, Gap, Judgement, judge
 from optrack.store import log, observing, results, runs
 from optrack.store.database import Db
@@ -71,7 +72,7 @@ class Judge:
         self,
         pairs: Mapping[Case, Pair],
         renamed: Mapping[Case, Case] = {},
-        limited: Limited | None = None,
+        shifts: Mapping[Case, Sequence[Shift]] = {},
         gaps: Mapping[Case, Gap] = {},
     ) -> Iterator[tuple[Case, Judgement]]:
         expected = self._expectations(pairs, renamed)
@@ -82,6 +83,7 @@ class Judge:
             if after and (case in waivers or ((each := expected[case]) and each.failures))
         )
         seen = observing.observe(self._db, self._new.id, detailed)
+        covered = covers_for(self._log, self._today, shifts)
         for case, (before, after) in pairs.items():
             now = after and (seen.get(case) or Observation(after))
             file = pairs.get(Case(case.suite), (None, None))[1] if after is None and case.is_test else None
@@ -91,7 +93,7 @@ class Judge:
                 now,
                 before,
                 waivers.get(case, ()),
-                limited.excesses.get(case, ()) if limited else (),
+                covered.get(case, ()),
                 self.standing.get(case),
                 replayed=after is None and case in self.standing and (case == EXIT_CASE or case in self._vouched_for),
                 unloaded=bool(file and file.bad),

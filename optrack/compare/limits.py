@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
-from optrack.compare.speed import why_not_timed
+from optrack.compare.numbers import Numbers
 from optrack.compare.statistics import KernelComparison, KernelPair, worst_first
 from optrack.model.cases import Case
-from optrack.model.kernel_limits import Built, Excess, Limits, compiler_of, excesses, why_unchecked
+from optrack.model.kernel_limits import Built, Limits, excesses, why_unchecked
 from optrack.model.kernel_pairs import counterparts
 from optrack.model.results import PASSING
+from optrack.model.shifts import Shift
 from optrack.model.verdict import Gap
 from optrack.store import acceptances, results
 from optrack.store.database import Db
@@ -19,15 +21,17 @@ class Limited(NamedTuple):
     #: With each pair's excesses.
     kernels: KernelComparison
     #: By case: its kernels that are past a limit, and why a limit could not be applied.
-    excesses: dict[Case, list[tuple[Case, Excess]]]
+    excesses: dict[Case, list[Shift]]
     gaps: dict[Case, Gap]
 
 
-def hold_to_limits(db: Db, found: KernelComparison, accepted: acceptances.AcceptedBuilds, limits: Limits) -> Limited:
+def hold_to_limits(
+    db: Db, found: KernelComparison, accepted: acceptances.AcceptedBuilds, limits: Limits, numbers: Numbers
+) -> Limited:
     """Each kernel is held to the base's build of it, and to those that were accepted."""
     base, new = found.base, found.new
     in_base, today = (acceptances.kernels_by_case(db, run) for run in (base, new))
-    past: dict[Case, list[tuple[Case, Excess]]] = defaultdict(list)
+    past: dict[Case, list[Shift]] = defaultdict(list)
     reasons: dict[Case, str] = {}
     pairs = {(case, pair.kernel): pair for pair in found.kernels for case in pair.cases}
     for case, kernels in today.items():
@@ -38,27 +42,27 @@ def hold_to_limits(db: Db, found: KernelComparison, accepted: acceptances.Accept
         olds = [counterparts(then, kernels) for _, then, _ in earlier]
         for number, kernel in enumerate(kernels):
             bounds = [
-                Built(old, compiler_of(run), run.title, forced)
+                Built(old, run, forced)
                 for (run, _, forced), paired in zip(earlier, olds, strict=True)
                 if (old := paired[number])
             ]
             # A launch's id changes with its kernel's code, so only the comparison knows what it was.
             if not bounds and (pair := pairs.get((case, kernel.case))) and pair.before:
-                bounds = [Built(pair.before, compiler_of(base), base.title)]
-            now = Built(kernel, compiler_of(new), new.title)
-            past[case] += [(kernel.case, excess) for excess in excesses(bounds, now, limits)]
+                bounds = [Built(pair.before, base)]
+            now = Built(kernel, new)
+            past[case] += excesses(bounds, now, limits)
             if bounds and all(unchecked := [why_unchecked(bound, now, limits) for bound in bounds]):
                 reasons[case] = unchecked[-1] or ""
-    if limits._replace(max_slowdown=None):
+    if limits.on_statistics:
         reasons |= _without_statistics(db, found, set(today), set(in_base) | set(accepted))
-    if limits.max_slowdown is not None:
-        reasons |= _hold_times(db, found, limits.max_slowdown, past)
     # A case that fails has its own verdict, and may not have come to build its kernels.
     passing = [result.case for result in results.of_cases(db, new.id, reasons) if result.outcome in PASSING]
     gaps = {case: Gap(case, reasons[case], "limit") for case in passing}
     if new.options.quick and not new.options.quick.held_to_limits and (in_base or accepted):
         gaps[Case("the limits")] = Gap("the limits", "they were not set when this quick check ran", "set")
-    return Limited(_marked(found, past), {case: listed for case, listed in past.items() if listed}, gaps)
+    timed = (shift for shifts in numbers.shifts.values() for shift in shifts if shift.limit and shift.kernel)
+    marked = _marked(found, [*chain(*past.values()), *timed])
+    return Limited(marked, {case: listed for case, listed in past.items() if listed}, gaps)
 
 
 def _without_statistics(db: Db, found: KernelComparison, today: set[Case], earlier: set[Case]) -> dict[Case, str]:
@@ -73,29 +77,10 @@ def _without_statistics(db: Db, found: KernelComparison, today: set[Case], earli
     return reasons
 
 
-def _hold_times(
-    db: Db, found: KernelComparison, allowed: float, past: dict[Case, list[tuple[Case, Excess]]]
-) -> dict[Case, str]:
-    """Adds the launches that are too slow, and gives the reason for each that may be."""
-    base, new, reasons = found.base, found.new, {}
-    if (base.options.timed or new.options.timed) and (why := why_not_timed(base, new)):
-        return {result.case: f"max_slowdown cannot be applied, as {why}" for result in results.of_run(db, new.id)}
-    kernels = {pair.kernel: pair.before for pair in found.kernels}
-    for time in (time for time in found.times if time.percent > allowed):
-        kernel = Case(time.after.kernel)
-        if time.speed == "slower" and (before := kernels.get(kernel)):
-            past[time.case].append(
-                (kernel, Excess("max_slowdown", Built(before, None, base.title), time.percent, allowed))
-            )
-        elif time.speed in ("slower", "maybe_slower", "too_noisy"):
-            reasons[time.case] = "it may be past max_slowdown, which no second measurement has settled"
-    return reasons
-
-
-def _marked(found: KernelComparison, past: dict[Case, list[tuple[Case, Excess]]]) -> KernelComparison:
-    by_kernel: dict[Case, dict[str, Excess]] = defaultdict(dict)
-    for kernel, excess in (each for listed in past.values() for each in listed):
-        by_kernel[kernel].setdefault(excess.limit, excess)
+def _marked(found: KernelComparison, past: list[Shift]) -> KernelComparison:
+    by_kernel: dict[Case | None, dict[str | None, Shift]] = defaultdict(dict)
+    for shift in past:
+        by_kernel[shift.kernel].setdefault(shift.limit, shift)
 
     def marked(pair: KernelPair) -> KernelPair:
         return pair._replace(excesses=list(by_kernel[pair.kernel].values())) if pair.after else pair

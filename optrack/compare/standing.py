@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from optrack.compare.tickets import course_of
+from optrack.compare.tickets import course_of, course_of_shift
 from optrack.compare.waivers import waivers_for
 from optrack.model.cases import Case
 from optrack.model.known import KnownIndex, KnownIssue
@@ -75,12 +75,20 @@ def fixed_issues(db: Db, run: Run) -> list[FixedIssue]:
     )
     passing = observing.observe(db, run.id, (r for r in results.of_cases(db, run.id, named) if r.clean_pass))
     earlier, histories = written.before(today), log.Histories(written, passing, with_relatives=True)
+    outcomes = {
+        case: course_of([*histories.of(case, earlier), Sighting(today, seen)], lambda _: True)
+        for case, seen in passing.items()
+    }
+    courses = [(index.covering(c.last_failure.seen.result), case, c) for case, c in outcomes.items() if c]
+    for issue, each in ((one, each) for one in on_device for each in one.shifts):
+        course = course_of_shift(written, issue, each, [*earlier, today])
+        courses += [(issue, Case(each.case), course)] if course and course.last_run.key == run.key else []
     fixed: dict[tuple[str, str], FixedIssue] = {}
-    for case, seen in passing.items():
-        course = course_of([*histories.of(case, earlier), Sighting(today, seen)], lambda _: True)
-        if course and course.now.state == "fixed" and (issue := index.covering(course.last_failure.seen.result)):
+    for covering, case, course in courses:
+        if covering and course.now.state == "fixed":
             since = describe_since(course.last_failure.logged.run, course.now.run)
-            fixed.setdefault((issue.issue, since), FixedIssue(issue, [], since)).cases.append(case)
+            cases = fixed.setdefault((covering.issue, since), FixedIssue(covering, [], since)).cases
+            cases += [case] * (case not in cases)
     return list(fixed.values())
 
 

@@ -15,15 +15,15 @@ from optrack.model.kernel_changes import (
     KERNEL_CHANGES,
     Difference,
     Event,
-    Measure,
     difference,
     has_other_code,
     with_speed,
 )
-from optrack.model.kernel_limits import Excess, compiler_of
+from optrack.model.kernel_limits import same_compiler
 from optrack.model.kernel_pairs import IdPair, KernelUse, RunKernels, pair_up
 from optrack.model.kernels import Kernel, Stats
 from optrack.model.runs import Run
+from optrack.model.shifts import Shift
 from optrack.model.timings import Speed, TimeChange, Timing
 from optrack.store import kernels, launches
 from optrack.store.database import Db
@@ -36,7 +36,7 @@ class KernelPair(NamedTuple):
     after: Kernel | None
     cases: Sequence[Case]
     difference: Difference
-    excesses: Sequence[Excess] = ()
+    excesses: Sequence[Shift] = ()
     #: The tests that a recompiled kernel came from.
     origins: Sequence[Case] = ()
     #: Of its launches that both runs timed, the one that fared worst.
@@ -59,7 +59,7 @@ class KernelPair(NamedTuple):
 
 class Total(NamedTuple):
     #: Summed over the kernels for which both runs know it.
-    measure: Measure
+    shift: Shift
     kernels: int
 
 
@@ -166,7 +166,6 @@ def compare_kernels(db: Db, base: Run, new: Run) -> KernelComparison:
     old, now = _renamed(_kernels_of(db, base), times), _kernels_of(db, new)
     if lacking := [run for run, found in ((base, old), (new, now)) if not found.has_statistics]:
         return KernelComparison(base, new, lacking=lacking)
-    same_compiler = compiler_of(base) is not None and compiler_of(base) == compiler_of(new)
     paired, pairs, worst = pair_up(old, now), [], _worst_times(times)
     # Launches pair their kernels even where each of those has another counterpart too.
     for ids, change in worst.items():
@@ -174,7 +173,7 @@ def compare_kernels(db: Db, base: Run, new: Run) -> KernelComparison:
             paired.setdefault(ids, [change.case])
     for (old_id, new_id), cases in paired.items():
         before, after = old.uses[old_id] if old_id else None, now.uses[new_id] if new_id else None
-        found, key = _judge(old, before, now, after, same_compiler), new_id or old_id
+        found, key = _judge(old, before, now, after, same_compiler(base, new)), new_id or old_id
         assert key is not None
         if before and after and (time := worst.get((old_id, new_id))):
             sides = _taking(before.kernel, time.before), _taking(after.kernel, time.after)
@@ -223,18 +222,18 @@ def _missing(use: KernelUse, other: RunKernels, counterpart: KernelUse | None) -
 def _totals(pairs: Sequence[KernelPair]) -> list[Total]:
     by_figure = defaultdict(list)
     for pair in pairs:
-        for measure in pair.difference.measures:
-            by_figure[measure.figure].append(measure)
+        for shift in pair.difference.shifts:
+            by_figure[shift.measure].append(shift)
     return [
-        Total(Measure(figure, sum(m.before for m in measures), sum(m.after for m in measures)), len(measures))
+        Total(Shift(figure, sum(s.before for s in shifts), sum(s.after for s in shifts)), len(shifts))
         for figure in FIGURES
-        if (measures := by_figure[figure])
+        if (shifts := by_figure[figure])
     ]
 
 
 def worst_first(pair: KernelPair) -> tuple[int, bool, float, int, float, Case]:
     found = pair.difference
     event = min(map(EVENTS.index, found.events), default=len(EVENTS))
-    growth = max((measure.percent for measure in found.measures if measure.percent), default=0.0)
+    growth = max((shift.percent for shift in found.shifts if shift.percent), default=0.0)
     slowdown = pair.time.percent if pair.time and pair.time.speed in ("slower", "maybe_slower") else 0.0
     return KERNEL_CHANGES.index(found.change), not pair.excesses, -slowdown, event, -growth, pair.kernel

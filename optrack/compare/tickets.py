@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
+from optrack.compare.shift_tickets import history_of
 from optrack.model.cases import Case, sort_key
 from optrack.model.expectations import Expectation
 from optrack.model.findings import Question, SavedFinding
-from optrack.model.known import KnownIndex, KnownIssue, joined, joined_owners
+from optrack.model.known import KnownIndex, KnownIssue, KnownShift, joined, joined_owners
 from optrack.model.observations import Line, LoggedRun, Sighting
 from optrack.model.runs import Run
 from optrack.model.waivers import after_pass
@@ -127,6 +128,12 @@ def course_of(
     return Course(first, now, failure, previous, list(filter(None, evidence)))
 
 
+def course_of_shift(
+    written: log.Log, issue: KnownIssue, known: KnownShift, among: Sequence[LoggedRun]
+) -> Course | None:
+    return course_of(history_of(written, known, among), lambda _: True, lambda run: issue.holds_on(run.stack))
+
+
 def _device_state(courses: dict[Case, Course]) -> DeviceState:
     state = min((course.now.state for course in courses.values()), key=STATES.index)
     turns = sorted((c.now for c in courses.values() if c.now.state == state), key=lambda turn: turn.run.order)
@@ -202,6 +209,12 @@ def _follow(db: Db, issues: Sequence[KnownIssue]) -> dict[str, _Followed]:
                 courses[line][case] = found
         failed = set().union(*courses.values())
         followed[ticket] = _Followed(courses, [history for (_, case), history in by_place.items() if case in failed])
+    for issue, known in ((one, each) for one in issues for each in one.shifts):
+        line, case = written.by_key[known.run].line, Case(known.case)
+        courses = followed.setdefault(issue.issue, _Followed(defaultdict(dict), [])).courses
+        found = course_of_shift(written, issue, known, lines[line])
+        if both := [each for each in (found, courses.get(line, {}).get(case)) if each]:
+            courses[line][case] = min(both, key=lambda each: STATES.index(each.now.state))
     return followed
 
 

@@ -159,6 +159,7 @@ def _limits(table: Table) -> Limits:
         table.number("max_spill_growth", "percent"),
         table.choices("fail_on", FAILING_EVENTS),
         table.number("max_slowdown", "percent"),
+        table.number("max_compile_growth", "percent"),
     )
     table.refuse_other_keys()
     return limits

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any, Literal, NamedTuple
 
-from optrack.model.known import KnownIssue, Opening, joined, joined_owners
+from optrack.model.known import KnownIssue, KnownShift, Opening, joined, joined_owners
 
 Kind = Literal["accept", "revoke", "add", "reopen", "remove", "move", "owner", "note"]
 #: What tells one pattern from another.
@@ -30,12 +30,14 @@ def as_time(microseconds: int) -> str:
 
 def opening_details(opening: Opening, replaces: Sequence[Opening] | None) -> dict[str, Any]:
     seen = None if replaces is None else [each.at for each in replaces]
-    return {"failures": opening.failures, "wide": sorted(opening.wide), "runs": opening.runs, "replaces": seen}
+    details = {"failures": opening.failures, "wide": sorted(opening.wide), "runs": opening.runs, "replaces": seen}
+    return details | ({"shifts": opening.shifts} if opening.shifts else {})
 
 
 def _opening(act: Act) -> Opening:
     failures, runs = (tuple(map(tuple, act.details[name])) for name in ("failures", "runs"))
-    return Opening(act.at, failures, frozenset(act.details["wide"]), runs)
+    shifts = tuple(KnownShift(*each) for each in act.details.get("shifts", ()))
+    return Opening(act.at, failures, frozenset(act.details["wide"]), runs, shifts)
 
 
 @dataclass

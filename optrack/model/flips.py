@@ -6,9 +6,10 @@ from optrack.model.cases import Case
 from optrack.model.known import KnownIssue
 from optrack.model.results import PASSING, Result
 from optrack.model.runs import Run
+from optrack.model.shifts import Shift
 
 #: Worst first.
-Change = Literal["regressed", "changed", "vanished", "flaky", "appeared", "fixed", "drift"]
+Change = Literal["regressed", "changed", "vanished", "flaky", "slower", "appeared", "fixed", "faster", "drift"]
 CHANGES: tuple[Change, ...] = get_args(Change)
 
 
@@ -39,6 +40,8 @@ class Flip(NamedTuple):
     #: The runs that `before` and `after` come from, where those are not the two that are compared.
     since: Run | None = None
     found_in: Run | None = None
+    #: The number that has moved, where that is what the flip is.
+    shift: Shift | None = None
 
     @property
     def blocking(self) -> bool:

@@ -1,9 +1,9 @@
 """How one kernel's statistics changed between two runs. Unknown figures, and figures in other units, are left out."""
 
-import math
 from typing import Literal, NamedTuple, get_args
 
 from optrack.model.kernels import Kernel, Stats
+from optrack.model.shifts import Shift
 from optrack.model.timings import Speed
 
 #: Worst first.
@@ -19,25 +19,11 @@ SPILL_FIGURES = ("spill_bytes", "spill_estimate")
 _OF_SPILLS = ("spills", *SPILL_FIGURES)
 
 
-class Measure(NamedTuple):
-    """A figure that is known on both sides, in one unit."""
-
-    figure: Figure
-    before: int
-    after: int
-
-    @property
-    def percent(self) -> float:
-        if self.before == self.after:
-            return 0.0
-        return 100 * (self.after - self.before) / self.before if self.before else math.inf
-
-
 class Difference(NamedTuple):
     change: KernelChange
     events: tuple[Event, ...] = ()
-    #: Also those that stayed the same.
-    measures: tuple[Measure, ...] = ()
+    #: The figures that are known on both sides in one unit, also those that stayed the same.
+    shifts: tuple[Shift, ...] = ()
     #: Both sides spill, and there is no telling which spills more.
     spills_not_compared: bool = False
 
@@ -83,7 +69,7 @@ def difference(before: Kernel, after: Kernel, same_compiler: bool) -> Difference
     in_bytes = old.spill_bytes is not None and new.spill_bytes is not None
     left_out = {"registers": modes, "spill_estimate": in_bytes or not same_compiler}
     both = [(figure, getattr(old, figure), getattr(new, figure)) for figure in FIGURES if not left_out.get(figure)]
-    measures = tuple(Measure(*each) for each in both if None not in each)
+    shifts = tuple(Shift(*each) for each in both if None not in each)
     spilling = spills(old), spills(new)
     happened = (
         spilling == (False, True),
@@ -92,10 +78,10 @@ def difference(before: Kernel, after: Kernel, same_compiler: bool) -> Difference
         spilling == (True, False),
     )
     events = tuple(event for event, true in zip(EVENTS, happened, strict=True) if true)
-    if not measures and not events:
+    if not shifts and not events:
         return None
-    blind = spilling == (True, True) and not any(measure.figure in SPILL_FIGURES for measure in measures)
-    return Difference(_change(old, new, events, measures), events, measures, blind)
+    blind = spilling == (True, True) and not any(shift.measure in SPILL_FIGURES for shift in shifts)
+    return Difference(_change(old, new, events, shifts), events, shifts, blind)
 
 
 def with_speed(found: Difference, speed: Speed) -> Difference:
@@ -112,9 +98,9 @@ def _differ(old: int | None, new: int | None) -> bool:
     return old is not None and new is not None and old != new
 
 
-def _change(old: Stats, new: Stats, events: tuple[Event, ...], measures: tuple[Measure, ...]) -> KernelChange:
-    grew = {measure.figure for measure in measures if measure.after > measure.before}
-    shrank = {measure.figure for measure in measures if measure.after < measure.before}
+def _change(old: Stats, new: Stats, events: tuple[Event, ...], shifts: tuple[Shift, ...]) -> KernelChange:
+    grew = {shift.measure for shift in shifts if shift.after > shift.before}
+    shrank = {shift.measure for shift in shifts if shift.after < shift.before}
     # A spill or a narrower SIMD costs more than any saving in size makes up for.
     if "first_spill" in events or grew.intersection(SPILL_FIGURES):
         return "hurt"

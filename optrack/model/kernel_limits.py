@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from optrack.model.kernel_changes import SPILL_FIGURES, Event, comparable, difference, spills
 from optrack.model.kernels import Kernel, Stats
+from optrack.model.measures import LAUNCH
 from optrack.model.runs import Run
+from optrack.model.shifts import Shift
 
 FAILING_EVENTS: tuple[Event, ...] = ("first_spill", "register_mode", "simd")
+_LIMIT_ON = {"code_bytes": "max_code_growth", **dict.fromkeys(SPILL_FIGURES, "max_spill_growth")}
 
 
 class Limits(NamedTuple):
@@ -17,9 +20,20 @@ class Limits(NamedTuple):
     max_spill_growth: float | None = None
     fail_on: tuple[Event, ...] = ()
     max_slowdown: float | None = None
+    max_compile_growth: float | None = None
+
+    @property
+    def on_statistics(self) -> bool:
+        return self._replace(max_slowdown=None, max_compile_growth=None) != NO_LIMITS
 
     def __bool__(self) -> bool:
-        return self != NO_LIMITS
+        """Whether kernels have any."""
+        return self.on_statistics or self.max_slowdown is not None
+
+    def on(self, measure: str) -> tuple[str | None, float | None]:
+        """The name of the limit on a noisy measure, and its percent if it is set."""
+        name = {LAUNCH: "max_slowdown", "compile_s": "max_compile_growth"}.get(measure)
+        return name, getattr(self, name) if name else None
 
 
 NO_LIMITS = Limits()
@@ -29,30 +43,23 @@ class Built(NamedTuple):
     """A kernel in one run."""
 
     kernel: Kernel
-    #: The version of the vendor's compiler, if it is known.
-    compiler: str | None
-    run: str
+    run: Run
     #: It was accepted with --force, though its case had a kernel past a limit.
     forced: bool = False
 
     def same_compiler(self, other: "Built") -> bool:
-        return self.compiler is not None and self.compiler == other.compiler
+        return same_compiler(self.run, other.run)
 
 
 def compiler_of(run: Run) -> str | None:
     return run.stack.get("igc") or run.stack.get("ptxas")
 
 
-class Excess(NamedTuple):
-    #: A limit on growth, or an entry of `fail_on`.
-    limit: str
-    #: The accepted kernel that it was measured against.
-    since: Built
-    percent: float | None = None
-    allowed: float | None = None
+def same_compiler(one: Run, other: Run) -> bool:
+    return compiler_of(one) is not None and compiler_of(one) == compiler_of(other)
 
 
-def excesses(accepted: Sequence[Built], now: Built, limits: Limits) -> list[Excess]:
+def excesses(accepted: Sequence[Built], now: Built, limits: Limits) -> list[Shift]:
     """`accepted` is oldest first, and ends with the baseline's.
 
     Held only to the newest, a kernel could grow by just under its limit each week. So every accepted build binds,
@@ -79,33 +86,29 @@ def why_unchecked(then: Built, now: Built, limits: Limits) -> str | None:
         and (retry_unknown or (old.registers is None) != (new.registers is None)),
     }
     if lacking := [limit for limit, unknown in wanted.items() if unknown]:
-        return f"{lacking[0]} needs a figure that {then.run} or {now.run} does not have"
+        return f"{lacking[0]} needs a figure that {then.run.title} or {now.run.title} does not have"
     found = difference(then.kernel, now.kernel, now.same_compiler(then))
     if found and found.spills_not_compared and limits.max_spill_growth is not None:
-        return f"max_spill_growth cannot be applied, as {then.run} and {now.run} give spills in different units"
+        runs = f"{then.run.title} and {now.run.title}"
+        return f"max_spill_growth cannot be applied, as {runs} give spills in different units"
     return None
 
 
-def _past(then: Built, now: Built, limits: Limits) -> list[Excess]:
+def _past(then: Built, now: Built, limits: Limits) -> list[Shift]:
     found = difference(then.kernel, now.kernel, now.same_compiler(then))
     if found is None:
         return []
-    past = [Excess(event, then) for event in found.events if event in limits.fail_on]
-    growths = {"max_code_growth": 0.0, "max_spill_growth": float("inf") if "first_spill" in found.events else 0.0}
-    for measure in found.measures:
-        if measure.figure == "code_bytes":
-            growths["max_code_growth"] = measure.percent
-        elif measure.figure in SPILL_FIGURES:
-            growths["max_spill_growth"] = measure.percent
-    for limit, percent in growths.items():
-        if (allowed := getattr(limits, limit)) is not None and percent > allowed:
-            past.append(Excess(limit, then, percent, allowed))
-    return past
-
-
-def describe_excess(excess: Excess) -> str:
-    if excess.percent is None:
-        return f"{excess.limit} is in fail_on"
-    growth = "from nothing" if excess.percent == float("inf") else f"+{excess.percent:,.1f}%"
-    what = {"max_code_growth": "code", "max_spill_growth": "spills", "max_slowdown": "time"}[excess.limit]
-    return f"{what} {growth} since {excess.since.run}, and {excess.limit} is {excess.allowed:g}"
+    old, new = comparable(then.kernel, now.kernel, now.same_compiler(then))
+    assert old and new
+    events = {
+        "first_spill": Shift("spills", 0, 1),
+        "register_mode": Shift("registers", old.registers or 0, new.registers or 0),
+        "simd": Shift("simd", old.simd or 0, new.simd or 0),
+    }
+    past = [events[event]._replace(limit=event) for event in found.events if event in limits.fail_on]
+    growths = {"max_spill_growth": events["first_spill"]} if "first_spill" in found.events else {}
+    growths |= {_LIMIT_ON[each.measure]: each for each in found.shifts if each.measure in _LIMIT_ON}
+    for limit, shift in sorted(growths.items()):
+        if (allowed := getattr(limits, limit)) is not None and shift.percent > allowed:
+            past.append(shift._replace(limit=limit, allowed=allowed))
+    return [shift._replace(since=then.run, kernel=now.kernel.case) for shift in past]

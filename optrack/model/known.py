@@ -20,6 +20,17 @@ Reach = Literal["cases", "devices", "failures", "kinds"]
 OF_A_SKIP_LIST: frozenset[Reach] = frozenset({"cases", "devices", "failures"})
 
 
+class KnownShift(NamedTuple):
+    """A number that a pattern was written for, as it was and as it became."""
+
+    case: str
+    #: The key of the run that showed it.
+    run: str
+    measure: str
+    before: float
+    after: float
+
+
 class Opening(NamedTuple):
     """What a pattern was written for, when it was added or last reopened."""
 
@@ -31,6 +42,7 @@ class Opening(NamedTuple):
     wide: frozenset[Reach] = frozenset()
     #: By key, the description of each of those runs that is not in the log, being incomplete.
     runs: tuple[tuple[str, str], ...] = ()
+    shifts: tuple[KnownShift, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,8 +85,12 @@ class KnownIssue:
         return frozenset(Case(case) for opening in self.openings for case, *_ in opening.failures)
 
     @property
+    def shifts(self) -> list[KnownShift]:
+        return [each for opening in self.openings for each in opening.shifts]
+
+    @property
     def covers_nothing(self) -> bool:
-        return not any(opening.failures or "failures" in opening.wide for opening in self.openings)
+        return not any(opening.failures or opening.shifts or "failures" in opening.wide for opening in self.openings)
 
     @property
     def shorter_paths(self) -> list[str]:

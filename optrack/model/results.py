@@ -34,6 +34,8 @@ class Mismatch(NamedTuple):
     max_rel: float | None
 
     def describe(self) -> str:
+        if not self.total and self.max_abs is not None:
+            return f"an error of {self.max_abs:g}"
         largest = "" if self.max_abs is None else f", by up to {self.max_abs:g}"
         return f"{self.wrong:,} of {self.total:,} wrong{largest}"
 

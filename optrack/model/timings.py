@@ -7,21 +7,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from optrack.model.cases import Case
+from optrack.model.measures import LAUNCH, MEASURES, median
 
-#: Below this many microseconds, most of what is measured is the launch and not the kernel.
-SHORTEST = 10.0
+SHORTEST = MEASURES[LAUNCH].least
 #: The medians have to differ by this many percent, and the rank test has to leave chance no more than this.
 LEAST_PERCENT, MOST_CHANCE = 5.0, 0.001
 
 #: Worst first. `maybe` is what two runs show until a fresh measurement has been made.
 Speed = Literal["slower", "maybe_slower", "too_noisy", "faster", "maybe_faster", "same", "too_short"]
-
-
-def _median(samples: Sequence[float]) -> float:
-    # Every command loads this module, and few of them meet a timing.
-    from statistics import median
-
-    return median(samples)
 
 
 class Timing(NamedTuple):
@@ -38,7 +31,7 @@ class Timing(NamedTuple):
 
     @property
     def median(self) -> float:
-        return round(_median(self.samples), 3)
+        return round(median(self.samples), 3)
 
     @property
     def too_short(self) -> bool:
@@ -55,7 +48,7 @@ def chance(before: Sequence[float], after: Sequence[float]) -> float:
 
 
 def _has_grown(before: Sequence[float], after: Sequence[float]) -> bool:
-    return _median(after) >= _median(before) * (1 + LEAST_PERCENT / 100)
+    return median(after) >= median(before) * (1 + LEAST_PERCENT / 100)
 
 
 def _is_slower(before: Sequence[float], after: Sequence[float]) -> bool:
@@ -79,7 +72,7 @@ class TimeChange(NamedTuple):
     @property
     def percent(self) -> float:
         """By the fresh measurement, where there is one."""
-        before, after = map(_median, self._deciding)
+        before, after = map(median, self._deciding)
         return 100 * (after - before) / before if before else math.inf if after else 0.0
 
     @property

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 
 from optrack.model.cases import Case
 from optrack.model.expectations import Breach, Expectation, breach
-from optrack.model.flips import Flip, Worsening, change_between
-from optrack.model.kernel_limits import Excess, describe_excess
+from optrack.model.flips import Change, Flip, Worsening, change_between
 from optrack.model.known import KnownIssue
 from optrack.model.observations import Observation, absent
 from optrack.model.results import Result
+from optrack.model.shifts import Shift
 from optrack.model.text import plural
 from optrack.model.waivers import Waiver
 
@@ -33,6 +33,16 @@ class Gap(NamedTuple):
         return f"{self.kind} {self.subject}"
 
 
+class Cover(NamedTuple):
+    """A known issue that was written for a number's getting worse."""
+
+    issue: KnownIssue
+    #: Why it no longer covers that.
+    lapse: Worsening | None = None
+    #: It was written for other cases.
+    is_new: bool = False
+
+
 class Evidence(NamedTuple):
     """All that bears on one case."""
 
@@ -44,8 +54,8 @@ class Evidence(NamedTuple):
     #: Its result in the run that today's is shown beside.
     before: Result | None = None
     waivers: Sequence[Waiver] = ()
-    #: Each of its kernels that is past one of the user's limits.
-    excesses: Sequence[tuple[Case, Excess]] = ()
+    #: Its speed if that has moved, and each number that is past one of the user's limits.
+    shifts: Sequence[tuple[Shift, Cover | None]] = ()
     #: A failure that was found on this very stack, and that nothing since has shown to be gone.
     standing: Expectation | None = None
     #: It has no result because a quick check only replayed it, or because its file did not load.
@@ -58,8 +68,8 @@ class Evidence(NamedTuple):
 class Judgement(NamedTuple):
     state: State
     flip: Flip | None = None
-    #: The waiver that covers today's failure.
-    waiver: Waiver | None = None
+    #: The known issue that covers today's failure.
+    waived_by: KnownIssue | None = None
     #: It covers this case, or this kind of failure, for the first time.
     newly_waived: bool = False
     #: For a case that was flaky: this many attempts that agree would show that it no longer is. Else 0.
@@ -72,12 +82,8 @@ def judge(evidence: Evidence) -> Judgement:
     found = Judgement("kept") if evidence.replayed else _by_outcome(evidence)
     if found.state != "broken" and evidence.standing:
         found = _while_it_stands(evidence, evidence.standing) or found
-    if found.state != "broken" and evidence.excesses and evidence.now:
-        # A known issue was written for a failure, so it does not speak for what has become of a kernel.
-        (kernel, excess), others = evidence.excesses[0], len(evidence.excesses) - 1
-        detail = ("" if kernel == evidence.case else f"{kernel}: ") + describe_excess(excess)
-        worse = Worsening("past a limit", detail + (f" (and {plural(others, 'more limit')})" if others else ""))
-        return found._replace(state="broken", flip=_flip(evidence, Breach("changed", worse)))
+    if found.state != "broken" and evidence.shifts and evidence.now:
+        found = _by_numbers(evidence, found)
     return found._replace(state="unproven") if evidence.gap and found.state != "broken" else found
 
 
@@ -95,8 +101,27 @@ def _by_outcome(evidence: Evidence) -> Judgement:
             lapsed = lapsed or flip._replace(worse=lapse, lapsed=waiver.issue)
             continue
         shown = flip._replace(known=waiver.issue) if _is_news(evidence, broken) else _harmless_flip(evidence)
-        return Judgement("waived", shown, waiver, waiver.is_new(seen), waiver.held.attempts_wanted(now))
+        return Judgement("waived", shown, waiver.issue, waiver.is_new(seen), waiver.held.attempts_wanted(now))
     return Judgement("broken", lapsed or flip)
+
+
+def _by_numbers(evidence: Evidence, by_outcome: Judgement) -> Judgement:
+    """A known issue that was written for a failure does not speak for a number, nor the reverse."""
+    failing = [(shift, cover) for shift, cover in evidence.shifts if shift.fails]
+    broken = [(shift, cover) for shift, cover in failing if cover is None or cover.lapse]
+    shift, cover = (broken or failing or evidence.shifts)[0]
+    change: Change = "changed" if shift.kernel else "faster" if shift.speed.endswith("faster") else "slower"
+    flip = _flip(evidence, Breach(change))._replace(alarming=shift.fails, shift=shift)
+    if shift.limit:
+        kernel = "" if shift.kernel in (None, evidence.case) else f"{shift.kernel}: "
+        others = f" (and {plural(len(broken) - 1, 'more limit')})" if broken[1:] else ""
+        flip = flip._replace(worse=Worsening("past a limit", kernel + shift.describe() + others))
+    if broken:
+        flip = flip._replace(worse=cover.lapse, lapsed=cover.issue) if cover else flip
+        return by_outcome._replace(state="broken", flip=flip)
+    if cover and failing:
+        return Judgement("waived", flip._replace(known=cover.issue), cover.issue, cover.is_new)
+    return by_outcome._replace(flip=by_outcome.flip or flip)
 
 
 def _while_it_stands(evidence: Evidence, standing: Expectation) -> Judgement | None:

@@ -15,6 +15,7 @@ from optrack.model.known import KnownIssue
 from optrack.model.repro import repro_commands
 from optrack.model.results import OUTCOMES, Detail, Inputs, Mismatch, Result
 from optrack.model.runs import Run
+from optrack.model.shifts import Shift
 from optrack.model.text import hex_digest
 from optrack.present import statistics
 from optrack.present.known import state_line
@@ -125,6 +126,11 @@ def ticket_document(ticket: Ticket) -> Document:
     }
 
 
+def _shift(shift: Shift) -> Document:
+    fields = ("measure", "before", "after", "speed", "limit", "like_eager")
+    return {name: getattr(shift, name) for name in fields}
+
+
 def review_document(review: Review) -> Document:
     comparison, found = review.comparison, defaultdict(list)
     for saved in review.findings(*comparison.flips):
@@ -163,6 +169,7 @@ def review_document(review: Review) -> Document:
                 "bad_attempts": flip.after.bad_attempts if flip.after else 0,
                 "order_dependent": bool(flip.after and flip.after.order_dependent),
                 "error_ratio": [side and side.error_ratio for side in (flip.before, flip.after)],
+                "shift": flip.shift and _shift(flip.shift),
                 "findings": finding_documents(found.get(flip.subject.where, ())) if found else [],
             }
             for flip in comparison.flips
@@ -213,8 +220,8 @@ def kernel_comparison_document(comparison: KernelComparison) -> Document:
         "timed_launches": comparison.speeds,
         "launches_not_compared": comparison.launches_not_compared,
         "totals": {
-            measure.figure: {"before": measure.before, "after": measure.after, "kernels": count}
-            for measure, count in comparison.totals
+            shift.measure: {"before": shift.before, "after": shift.after, "kernels": count}
+            for shift, count in comparison.totals
         },
         "kernels": [
             {

@@ -114,7 +114,7 @@ class Review:
             return "FAIL: " + ", ".join(f"{n:,} {word}" for word, n in counts.items()) + lapsed
         if reason := comparison.why_no_verdict():
             return f"NO VERDICT: {reason}"
-        counts_by_word = Counter("known" if flip.known and flip.alarming else flip.change for flip in comparison.flips)
+        counts_by_word = Counter(_harmless_word(flip) for flip in comparison.flips)
         others = [f"{n:,} {word}" for word, n in counts_by_word.items()]
         others += [f"{comparison.new.bad_cases:,} failing in all"] if comparison.new.bad_cases else []
         return "OK: no new regression" + (f" ({', '.join(others)})" if others else "")
@@ -214,7 +214,7 @@ class Review:
 
     def traits(self, group: Cluster) -> list[str]:
         """What sets the cluster's cases apart from those that pass."""
-        if group.change in ("vanished", "drift"):
+        if group.change in ("vanished", "drift") or group.flips[0].shift:
             return []
         return traits([flip.case for flip in group.flips], self.records.families(group.flips)[group.change == "fixed"])
 
@@ -241,11 +241,20 @@ class Review:
         """One line on a flip: its figures, how often it fails, and whether its inputs differ."""
         if flip.change == "drift" and flip.before and flip.after:
             return f"error {_share(flip.before.error_ratio)} → {_share(flip.after.error_ratio)} of tolerance"
+        if flip.shift and not flip.shift.kernel:
+            lapse = flip.worse.detail if flip.worse and flip.lapsed else ""
+            return "; ".join(filter(None, [flip.shift.describe(), lapse]))
         line = summarise(flip.subject, self.records.detail(flip.subject))
         line = f"was: {line}" if line and flip.subject is not flip.after else line
         return "; ".join(
             filter(None, [line, flip.worse and flip.worse.detail, "inputs differ" if flip.inputs_differ else ""])
         )
+
+
+def _harmless_word(flip: Flip) -> str:
+    if flip.known and flip.alarming:
+        return "known"
+    return flip.shift.speed.replace("_", " ") if flip.shift else flip.change
 
 
 def _failure_word(flip: Flip) -> str:

@@ -1,27 +1,19 @@
 """Kernel statistics in words and rows, as the terminal, the reports and the TUI show them."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from optrack.compare.speed import why_not_timed
 from optrack.compare.statistics import KernelComparison, KernelListing, KernelPair, Total
-from optrack.model.kernel_changes import Event, Measure, has_register_modes, spills
-from optrack.model.kernel_limits import describe_excess
+from optrack.model.kernel_changes import Event, has_register_modes, spills
 from optrack.model.kernels import NO_BINARY, Kernel, Stats
+from optrack.model.shifts import Shift
 from optrack.model.text import listing, plural
 from optrack.model.timings import SHORTEST, Speed, TimeChange
 
 #: A check or a report lists this many kernels, and past them only those that have to be named.
 BRIEF = 5
 STATS_HEADER = ("code bytes", "registers", "SIMD", "spills", "shared bytes")
-_FIGURES = {
-    "code_bytes": ("code", " bytes"),
-    "spill_bytes": ("spills", " bytes"),
-    "spill_estimate": ("estimated spills", ""),
-    "registers": ("registers", ""),
-    "shared_bytes": ("shared memory", " bytes"),
-}
 _EVENTS = {
     "first_spill": "began to spill",
     "register_mode": "changed register mode",
@@ -110,12 +102,6 @@ def listing_summary(found: KernelListing) -> str:
     return f"{found.run.title}: {', '.join(parts)}"
 
 
-def describe_measure(measure: Measure) -> str:
-    name, unit = _FIGURES[measure.figure]
-    percent = f" ({measure.percent:+,.1f}%)" if 0 < abs(measure.percent) < math.inf else ""
-    return f"{name} {measure.before:,} → {measure.after:,}{unit}{percent}"
-
-
 def _describe_event(event: Event, before: Kernel, after: Kernel) -> str:
     old, new = before.stats or Stats(), after.stats or Stats()
     if event == "register_mode":
@@ -155,18 +141,18 @@ def phrases(pair: KernelPair) -> list[str]:
     if pair.change == "gained" or before is None:
         return ["builds now" if before else "newly generated", *filter(None, [_describe_whole(after)])]
     spill_named = {"first_spill", "spill_gone"}.intersection(found.events)
-    moved = [m for m in found.measures if m.percent and not (spill_named and m.figure.startswith("spill"))]
+    moved = [m for m in found.shifts if m.percent and not (spill_named and m.measure.startswith("spill"))]
     return [
         *([_describe_time(pair.time)] if pair.time and pair.time.speed != "same" else []),
         *(_describe_event(event, before, after) for event in found.events),
-        *map(describe_measure, moved),
+        *map(Shift.describe, moved),
         *(["spills in both, in different units"] if found.spills_not_compared else []),
         *(["its input changed too"] if before.hash != after.hash else []),
     ]
 
 
 def limit_phrases(pair: KernelPair) -> list[str]:
-    return [f"past a limit: {describe_excess(excess)}" for excess in pair.excesses]
+    return [f"past a limit: {excess.describe()}" for excess in pair.excesses]
 
 
 def row(pair: KernelPair) -> KernelRow:
@@ -196,11 +182,11 @@ def headline(comparison: KernelComparison) -> str:
 
 
 def _describe_total(total: Total) -> str:
-    return f"{describe_measure(total.measure)} in {plural(total.kernels, 'kernel')}"
+    return f"{total.shift.describe()} in {plural(total.kernels, 'kernel')}"
 
 
 def totals(comparison: KernelComparison) -> list[str]:
-    lines = [f"Total {_describe_total(t)}" for t in comparison.totals if t.measure.before or t.measure.after]
+    lines = [f"Total {_describe_total(t)}" for t in comparison.totals if t.shift.before or t.shift.after]
     if count := comparison.spills_not_compared:
         lines.append(f"The spills of {plural(count, 'kernel')} are not compared, since the runs' units may differ")
     return lines + time_lines(comparison)

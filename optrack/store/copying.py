@@ -111,7 +111,8 @@ class Copier:
             ours = self._translate("cases", theirs)
             seen = {each.result.case: each for each in source.observations_in(logged)}
             cases, run_id = observing.bits(ours[key] or 0 for key in theirs), run_ids.get(logged.run.key)
-            observing.save(target, key, run_id, logged.logged, observing.describe(logged.run), cases, seen)
+            description, measured = observing.describe(logged.run), source.measured(logged)
+            observing.save(target, key, run_id, logged.logged, description, cases, seen, measured)
         there = {key for (key,) in target.rows("SELECT hash FROM acts")}
         for act_id, key, *row in self.source.rows("SELECT id, hash, at, kind, subject, details FROM acts"):
             if key not in there:

@@ -18,7 +18,8 @@ CREATE TABLE logged_runs (
     run_id INTEGER,                        -- it stays when the run is pruned; null if the run was never here
     logged INTEGER NOT NULL,               -- as acts.at
     description TEXT NOT NULL,             -- JSON: the stack, the toggles and what was asked for
-    ran BLOB NOT NULL                      -- zlib of a bit for each case that ran, by its id, the lowest first
+    ran BLOB NOT NULL,                     -- zlib of a bit for each case that ran, by its id, the lowest first
+    measured BLOB                          -- zlib of JSON: by passing case, its inputs' hash and each measure's values
 );
 
 -- Each distinct way in which a case has gone wrong, and its passes that say more than that it passed once.
@@ -52,6 +53,14 @@ CREATE TABLE accepted_builds (
 -- JSON: the result's measures, by name.
 ALTER TABLE results ADD COLUMN measured TEXT;
 ALTER TABLE attempts ADD COLUMN measured TEXT;
+-- A launch's time is a measure: the median of its samples.
+UPDATE results SET measured = (
+    SELECT json_object('launch_us', round(avg(value), 3)) FROM (
+        SELECT value, row_number() OVER (ORDER BY value) AS place, count(*) OVER () AS samples
+        FROM timings t, json_each(t.timing, '$.samples')
+        WHERE (t.run_id, t.case_id, t.against) = (results.run_id, results.case_id, '')
+    ) WHERE abs(2 * place - samples - 1) <= 1
+) WHERE (run_id, case_id) IN (SELECT run_id, case_id FROM timings WHERE against = '');
 CREATE VIEW v_measures AS
 SELECT run_id AS run, name AS "case", key AS measure, value
 FROM results JOIN cases ON cases.id = case_id, json_each(measured);

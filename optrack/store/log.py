@@ -9,6 +9,7 @@ from functools import cache, cached_property
 
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.expectations import Acceptance
+from optrack.model.measures import Measured
 from optrack.model.observations import HASH_FIELDS, LoggedRun, Observation, Sighting
 from optrack.model.runs import Run
 from optrack.store import acts, interned, observing, results, runs
@@ -24,7 +25,7 @@ def read(db: Db) -> "Log":
 
 class Log:
     def __init__(self, db: Db) -> None:
-        self.db = db
+        self.db, self._measured = db, dict[int, dict[Case, Measured]]()
         stored = {run.id: run for run in runs.listed(db)}
         rows = db.rows("SELECT id, key, run_id, logged, description, ran FROM logged_runs")
         # A run that holds several architectures is logged in parts, each with a key and a description of its own.
@@ -105,6 +106,15 @@ class Log:
         query = "SELECT name, observation FROM observations o CROSS JOIN cases c WHERE c.id = case_id AND NOT passed"
         given = [] if among is None else [json.dumps([each.id for each in among])]
         return [Observation.from_text(*row) for row in self.db.rows(f"{query} {within * len(given)}", given)]
+
+    def measured(self, logged: LoggedRun) -> dict[Case, Measured]:
+        if not logged.id:
+            return observing.measured(self.db, logged.run.id)
+        if logged.id not in self._measured:
+            packed = self.db.value("SELECT measured FROM logged_runs WHERE id = ?", [logged.id])
+            found = json.loads(zlib.decompress(packed)) if packed else {}
+            self._measured[logged.id] = {Case(name): Measured(*each) for name, each in found.items()}
+        return self._measured[logged.id]
 
     def observations_in(self, logged: LoggedRun) -> list[Observation]:
         query = """SELECT name, observation FROM sightings CROSS JOIN observations o CROSS JOIN cases c

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from optrack.model.cases import Case
+from optrack.model.measures import Measured, by_name
 from optrack.model.observations import Failure, Observation
-from optrack.model.results import Result
+from optrack.model.results import Mismatch, Result
 from optrack.model.run_options import RunOptions
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.selection import Selection
@@ -37,6 +38,8 @@ def observe(db: Db, run_id: int, found: Iterable[Result]) -> dict[Case, Observat
 
     def failure(role: str, attempt: Result) -> Failure:
         mismatch, misplaced = figures.get(attempt.detail_id, (None, None))
+        # A model's harness gives the size of its error, and no count of wrong elements.
+        mismatch = mismatch or (Mismatch(0, 0, error, None) if (error := attempt.measures.get("error")) else None)
         largest = (mismatch and mismatch.max_abs) or 0.0
         nonfinite = "NaNs" if math.isnan(largest) else "infinities" if math.isinf(largest) else misplaced
         cause = causes[attempt.cause_id] if attempt.symptom in _TOLD_BY_CAUSE else ""
@@ -80,6 +83,18 @@ def ran(db: Db, run_id: int) -> bytes:
     return bits(json.loads(db.value(query, [run_id])))
 
 
+def measured(db: Db, run_id: int) -> dict[Case, Measured]:
+    found = results.measured(db, run_id)
+    inputs = dict(interned.by_ids(db, "inputs", "hash", (result.inputs_id for result in found)))
+
+    def values(result: Result) -> dict[str, list[float]]:
+        attempts = results.attempts(db, run_id, result.case) if result.attempts > 1 else []
+        # The attempts of an older format have no measures of their own.
+        return by_name([attempt.measures for _, attempt in attempts]) or by_name([result.measures])
+
+    return {result.case: Measured(inputs.get(result.inputs_id), values(result)) for result in found}
+
+
 def _telling_passes(db: Db, run_id: int) -> list[Result]:
     """Of cases that have gone wrong before, since only there do the attempts and the inputs matter."""
     query = """SELECT DISTINCT name FROM observations o CROSS JOIN results r CROSS JOIN cases c
@@ -95,16 +110,26 @@ def log_run(db: Db, run: Run, logged: int | None = None) -> None:
         return
     with db.transaction():
         seen = observe(db, run.id, [*results.not_passing(db, run.id), *_telling_passes(db, run.id)])
-        save(db, run.key, run.id, logged or acts.next_moment(db), describe(run), ran(db, run.id), seen)
+        at = logged or acts.next_moment(db)
+        save(db, run.key, run.id, at, describe(run), ran(db, run.id), seen, measured(db, run.id))
 
 
 def save(
-    db: Db, key: str, run_id: int | None, logged: int, description: str, cases: bytes, seen: Mapping[Case, Observation]
+    db: Db,
+    key: str,
+    run_id: int | None,
+    logged: int,
+    description: str,
+    cases: bytes,
+    seen: Mapping[Case, Observation],
+    numbers: Mapping[Case, Measured] = {},
 ) -> None:
+    packed = zlib.compress(json.dumps(numbers, separators=(",", ":")).encode()) if numbers else None
     db.execute(
-        """INSERT INTO logged_runs VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
-        SET run_id = excluded.run_id, description = excluded.description, ran = excluded.ran""",
-        [key, run_id, logged, description, zlib.compress(cases)],
+        """INSERT INTO logged_runs VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
+        SET run_id = excluded.run_id, description = excluded.description, ran = excluded.ran,
+            measured = excluded.measured""",
+        [key, run_id, logged, description, zlib.compress(cases), packed],
     )
     logged_id = db.value("SELECT id FROM logged_runs WHERE key = ?", [key])
     db.execute("DELETE FROM sightings WHERE logged_id = ?", [logged_id])

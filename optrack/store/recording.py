@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from optrack.model.cases import Case
 from optrack.model.failures import cause_of
-from optrack.model.measures import as_text
+from optrack.model.measures import LAUNCH, as_text
 from optrack.model.results import BAD, Attempt, Result, Role, derive
 from optrack.model.secrets import shell_secrets
 from optrack.model.text import printable
@@ -55,7 +55,7 @@ def as_result(
         kernels_id=None if artifacts is None else interned.kernels_id(db, artifacts, attempt.kernels, keep_texts),
         cause_id=phrase_id(cause) if cause else None,
         detail_id=interned.detail_id(db, attempt, secrets),
-        measured=as_text(attempt.measures),
+        measured=as_text({**attempt.measures, LAUNCH: attempt.timing.median} if attempt.timing else attempt.measures),
     )
 
 

@@ -53,6 +53,12 @@ def not_passing(db: Db, run_id: int) -> list[Result]:
     return _select(db, "results r CROSS JOIN cases c", where, [run_id])
 
 
+def measured(db: Db, run_id: int) -> list[Result]:
+    """Those that pass and have measures."""
+    where = f"r.run_id = ? AND r.measured IS NOT NULL AND r.outcome IN {_PASSING}"
+    return _select(db, "results r CROSS JOIN cases c", where, [run_id])
+
+
 def expected_to_fail(db: Db, run_id: int) -> list[Result]:
     return _select(db, "results r CROSS JOIN cases c", "r.run_id = ? AND r.expected_failure", [run_id])
 

@@ -65,6 +65,8 @@ SIGNS = {
     "vanished": ("ø", "bad"),
     "appeared": ("*", "accent"),
     "fixed": ("▲", "good"),
+    "slower": ("↘", "bad"),
+    "faster": ("↗", "good"),
     "drift": ("≈", "warn"),
 }
 _BLOCKS = " ▁▂▃▄▅▆▇█"

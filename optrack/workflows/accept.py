@@ -63,7 +63,7 @@ def _accept_next(db: Db, accepted: Accepted, comparison: Comparison, force: bool
         accepted.today,
         force,
         loosened=frozenset({flip.case for flip in blocking} | moved),
-        raised=frozenset(comparison.past_limits),
+        raised=frozenset(comparison.past_limits) & {flip.case for flip in blocking},
         waived=frozenset(comparison.waived),
         retired=frozenset(gone.union(accepted.renamed.values())),
         gaps=frozenset(gap.key for gap in gaps if gap.kind != "case"),
@@ -74,7 +74,7 @@ def _accept_next(db: Db, accepted: Accepted, comparison: Comparison, force: bool
 def _accept_first(db: Db, accepted: Accepted, run: Run, force: bool) -> None:
     judge = Judge(db, None, run, accepted)
     failing: dict[Case, Pair] = {result.case: (None, result) for result in results.troubled(db, run.id)}
-    waived = frozenset(case for case, judgement in judge.judgements(failing) if judgement.waiver)
+    waived = frozenset(case for case, judgement in judge.judgements(failing) if judgement.waived_by)
     if not force:
         _refuse_doubtful_first(db, run)
         _refuse_failed_before(accepted, run, judge.earlier, failing.keys() - waived)
@@ -127,7 +127,7 @@ def revoke(db: Db, run: Run) -> Revoked:
 
 
 def _refuse_past_limits(base: Run, run: Run, flips: list[Flip]) -> None:
-    if cases := [flip.case for flip in flips if flip.worse and flip.worse.name == "past a limit"]:
+    if cases := [flip.case for flip in flips if flip.shift and flip.shift.kernel]:
         raise UncoveredRegressions(
             f"Not accepted: against {base.title}, {run.title} has kernels past the limits in optrack.toml, in"
             f" {plural(len(cases), 'case')} ({listing(cases)}). See `optrack flips {base.id} {run.id}`, then raise the"

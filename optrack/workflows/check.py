@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from optrack.compare.comparison import baseline_of_check, compare
-from optrack.compare.speed import time_changes
 from optrack.compare.standing import Standing, standing_failures
+from optrack.config import settings
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict, OptrackError, worst_exit_code
 from optrack.model.findings import Diagnosis
 from optrack.model.kernel_limits import Limits
@@ -26,7 +26,7 @@ from optrack.store.database import Db
 from optrack.workflows.accept import accept
 from optrack.workflows.confirmation import DEFAULT_CONFIRMATIONS, confirm
 from optrack.workflows.quick import perform_quick
-from optrack.workflows.remeasuring import remeasure
+from optrack.workflows.remeasuring import measure_again, remeasure, to_time_again
 from optrack.workflows.run import perform, perform_each
 
 
@@ -125,9 +125,11 @@ def finish(session: Session) -> None:
     if base := baseline_of_check(db, session.run):
         # Written down, so that `prune` spares it.
         session.update(options=replace(options, baseline=base.uid))
-    finished = session.run_plan() and confirm(session, base, options.confirm or DEFAULT_CONFIRMATIONS)
+    times, limits = options.confirm or DEFAULT_CONFIRMATIONS, settings.load().kernels
+    finished = session.run_plan() and confirm(session, base, times)
+    finished = finished and (not base or measure_again(session, base, times, limits))
     if finished and base and not options.scheduler:
-        changes = time_changes(db, base, session.run)
+        changes = to_time_again(db, base, session.run, limits)
         try:
             remeasure(base, session.run, changes, lambda: db, lambda: session.target, session.progress)
         except KeyboardInterrupt:

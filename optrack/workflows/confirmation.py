@@ -35,6 +35,7 @@ def _flips_to_confirm(session: Session, base: Run | None) -> list[Flip]:
     # A worker's exit, or a launch that a quick check replayed, is nothing that a worker can be asked for.
     planned = {case.test for case in runs.plan(db, run.id)} - {EXIT_CASE}
     ran = (flip for flip in flips if flip.after and flip.change != "vanished" and flip.case.test in planned)
+    ran = (flip for flip in ran if not flip.shift)
     return [flip for flip in ran if (flip.change != "appeared" or flip.alarming) and not flip.found_in]
 
 

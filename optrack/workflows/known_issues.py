@@ -12,7 +12,7 @@ from optrack.importers.entries import as_issue
 from optrack.importers.skip_lists import read_skip_list
 from optrack.model.cases import OpCase, parse_test_name
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.known import OF_A_SKIP_LIST, REGEX_PREFIX, KnownIssue, Opening, Reach
+from optrack.model.known import OF_A_SKIP_LIST, REGEX_PREFIX, KnownIssue, KnownShift, Opening, Reach
 from optrack.model.node_patterns import parse_node_pattern
 from optrack.model.observations import Sighting, absent
 from optrack.model.pasted import parse_pasted, resolve_op
@@ -20,10 +20,12 @@ from optrack.model.progress import Progress
 from optrack.model.results import SYMPTOMS
 from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.secrets import mask_id
+from optrack.model.shifts import SHIFT_KINDS, kind_of
 from optrack.model.stack import check_field, version_key
 from optrack.model.text import listing, plural
 from optrack.store import interned, known, log, observing, results, runs
 from optrack.store.database import Db
+from optrack.workflows.known_shifts import shifts_in
 
 
 def _pattern(db: Db, text: str) -> str:
@@ -80,12 +82,23 @@ def _not_failures(db: Db, run: Run) -> list[Sighting]:
     return [Sighting(log.read(db).entry_for(run), each) for each in seen]
 
 
-def record_for(db: Db, issues: Sequence[KnownIssue]) -> Record:
+def _telling_runs(db: Db) -> list[Run]:
+    """The last check of each set and shard, and the last run of all."""
     listed = [each for each in runs.listed(db) if each.purpose not in SIDE_PURPOSES]
-    # The last check of each set and shard, and the last run of all.
     last = {each.baseline_key: each for each in listed if each.purpose == "check" or each.options.shard}
-    telling = {each.id: each for each in (*last.values(), *listed[-1:])}
-    return Record(log.read(db), issues, [sighting for each in telling.values() for sighting in _not_failures(db, each)])
+    return list({each.id: each for each in (*last.values(), *listed[-1:])}.values())
+
+
+def record_for(db: Db, issues: Sequence[KnownIssue]) -> Record:
+    return Record(log.read(db), issues, [each for run in _telling_runs(db) for each in _not_failures(db, run)])
+
+
+def _shifts_for(db: Db, issue: KnownIssue, failures: Sequence[Sighting]) -> tuple[KnownShift, ...]:
+    """Unless its kinds say so, a pattern is about numbers only where none of its cases fails now."""
+    telling, kinds = _telling_runs(db), [kind for kind in issue.symptoms if kind in SHIFT_KINDS]
+    if not kinds and (issue.symptoms or {run.key for run in telling} & {each.logged.key for each in failures}):
+        return ()
+    return shifts_in(db, [(None, run) for run in telling if issue.holds_on(run.stack)], issue.names, kinds)
 
 
 def opening_for(failures: Sequence[Sighting], wide: Iterable[Reach]) -> Opening:
@@ -98,8 +111,9 @@ def opening_for(failures: Sequence[Sighting], wide: Iterable[Reach]) -> Opening:
     )
 
 
-def symptoms_of(failures: Sequence[Sighting]) -> tuple[str, ...]:
-    return tuple(sorted({way.symptom for each in failures for way in each.seen.ways}))
+def symptoms_of(failures: Sequence[Sighting], shifts: Iterable[KnownShift] = ()) -> tuple[str, ...]:
+    kinds = {kind_of(each.measure) for each in shifts}
+    return tuple(sorted(kinds.union(way.symptom for each in failures for way in each.seen.ways)))
 
 
 def open_issues(db: Db, issues: Sequence[KnownIssue], owner: str | None) -> list[KnownIssue]:
@@ -117,7 +131,12 @@ def reopen(db: Db, issues: Sequence[KnownIssue]) -> list[KnownIssue]:
     with db.transaction():
         record = record_for(db, issues)
         reach = {issue: frozenset().union(*(each.wide for each in issue.openings)) for issue in issues}
-        return known.reopen(db, [(issue, opening_for(record.failures_for(issue), reach[issue])) for issue in issues])
+
+        def opening(issue: KnownIssue) -> Opening:
+            shifts = (_shifts_for(db, issue, ()) or tuple(issue.shifts)) if issue.symptoms else ()
+            return opening_for(record.failures_for(issue), reach[issue])._replace(shifts=shifts)
+
+        return known.reopen(db, [(issue, opening(issue)) for issue in issues])
 
 
 def one_ticket(db: Db, which: str) -> list[KnownIssue]:
@@ -141,20 +160,24 @@ def edit_ticket(
 
 def add_issue(db: Db, issue: KnownIssue, kinds: Sequence[str], owner: str | None, progress: Progress) -> KnownIssue:
     """Adding it again reopens it."""
-    if unknown := set(kinds) - {*SYMPTOMS, "any"}:
-        raise InputError(f"{min(unknown)!r} is no kind of failure. Choose from {', '.join(SYMPTOMS)} and any.")
+    if unknown := set(kinds) - {*SYMPTOMS, *SHIFT_KINDS, "any"}:
+        choices = ", ".join((*SYMPTOMS, *SHIFT_KINDS))
+        raise InputError(f"{min(unknown)!r} is no kind of failure. Choose from {choices} and any.")
     issue = replace(issue, symptoms=() if "any" in kinds else tuple(kinds))
     with db.transaction():
         failures = record_for(db, [issue]).failures_for(issue)
-        if not failures:
+        shifts = () if "any" in kinds else _shifts_for(db, issue, failures)
+        failures, widening = [] if shifts and not kinds else failures, set(kinds) - set(SHIFT_KINDS)
+        if not failures and not shifts:
             misspelt = issue.is_literal and not any(map(issue.names, results.case_names(db, issue.prefix)))
             hint = did_you_mean_case(db, issue.pattern) if misspelt else ""
-            unused = "" if kinds else " It covers nothing until you reopen it after one, or add it with --kind."
+            unused = "" if widening else " It covers nothing until you reopen it after one, or add it with --kind."
             progress.warn(f"no recent run has a failure that matches {issue.pattern}.{hint}{unused}")
         given: dict[Reach, object] = {"cases": issue.has_wildcard, "devices": issue.device}
-        given |= {"failures": kinds, "kinds": kinds}
-        opening = opening_for(failures, (reach for reach, option in given.items() if option))
-        issue = replace(issue, symptoms=issue.symptoms if kinds else symptoms_of(failures), openings=(opening,))
+        given |= {"failures": widening, "kinds": widening}
+        opening = opening_for(failures, (reach for reach, option in given.items() if option))._replace(shifts=shifts)
+        symptoms = issue.symptoms if kinds else symptoms_of(failures, shifts)
+        issue = replace(issue, symptoms=symptoms, openings=(opening,))
         return open_issues(db, [issue], owner)[0]
 
 

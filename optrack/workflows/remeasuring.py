@@ -1,28 +1,36 @@
-"""Measures again the launches whose times differ between two runs, to tell a slower kernel from a noisy machine."""
+"""Measures again the cases and launches whose times have moved, to tell a slower one from a noisy machine."""
 
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
+from optrack.compare.comparison import numbers_of
+from optrack.compare.speed import time_changes
 from optrack.kernels.launch_folder import Flaw
 from optrack.model.cases import Case
 from optrack.model.errors import NoVerdict, OptrackError
+from optrack.model.kernel_limits import Limits
 from optrack.model.launches import METADATA, TIMED, Launch, Recording
+from optrack.model.measures import LAUNCH, SPEEDS
 from optrack.model.progress import Progress
 from optrack.model.results import Attempt
 from optrack.model.runs import Run, describe_change
+from optrack.model.shifts import Shift
 from optrack.model.stack import LAYER_OF, Stack, stack_changes
 from optrack.model.text import plural
 from optrack.model.timings import TimeChange, Timing
 from optrack.model.variant import Variant
 from optrack.runner.detect.stack import Detected
+from optrack.runner.executor import Batch
 from optrack.runner.host import Cache, LocalHost
 from optrack.runner.process import WorkerFault
 from optrack.runner.replay.host import details_of, setup_for
 from optrack.runner.replay.sources import stored_contents
+from optrack.runner.session import Session
 from optrack.runner.target import Target
-from optrack.store import launches
+from optrack.store import launches, results, runs
 from optrack.store.database import Db
 
 #: A launch of a timed run, with its contents.
@@ -121,6 +129,39 @@ def _measure(db: Db, base: Run, new: Run, changes: Sequence[TimeChange], target:
                 launches.save_timing(db, new.id, change.case, timing, base.uid)
 
 
+def measure_again(session: Session, base: Run, times: int, limits: Limits) -> bool:
+    """Each case whose number has moved, until the median of its attempts has not, or it has had them all."""
+    db, planned = session.db, set(runs.plan(session.db, session.run.id))
+
+    def has_moved(shift: Shift) -> bool:
+        allowed = limits.on(shift.measure)[1]
+        # A launch is timed again in turns with the base's binary.
+        is_past = shift.measure != LAUNCH and allowed is not None and shift.percent > allowed
+        return shift.speed != "same" and (shift.measure in SPEEDS or is_past)
+
+    for _ in range(times):
+        run = runs.get(db, session.run.id)
+        shifts = numbers_of(db, base, run, limits).shifts
+        moved = results.of_cases(db, run.id, (case for case in shifts if any(map(has_moved, shifts[case]))))
+        cases = [each.case for each in moved if each.attempts <= times and each.case in planned]
+        if not cases:
+            break
+        # In one process, so that no measurement disturbs another, and a program that writes many rows runs once.
+        batch = Batch(cases, Cache(uuid.uuid4().hex, brief=True), "repeat")
+        if not session.work(f"measuring {plural(len(cases), 'case')} again", [batch]):
+            return False
+    return True
+
+
+def to_time_again(db: Db, base: Run, new: Run, limits: Limits) -> list[TimeChange]:
+    """The launches that seem to differ from the base's, or from what is expected, and have no fresh measurement."""
+    if not (changes := time_changes(db, base, new)):
+        return []
+    shifts = numbers_of(db, base, new, limits).shifts
+    crept = {case for case in shifts if any(shift.speed.endswith("slower") for shift in shifts[case])}
+    return [change for change in changes if change.unconfirmed or (change.case in crept and not change.fresh)]
+
+
 def remeasure(
     base: Run,
     new: Run,
@@ -129,15 +170,15 @@ def remeasure(
     target: Callable[[], Target],
     progress: Progress,
 ) -> None:
-    """Stores a fresh measurement of each change that lacks one. Where none can be made, it warns.
+    """Stores a fresh measurement of each change. Where none can be made, it warns.
 
     `target` gives that of the new run. Neither it nor `writing` is called unless there is something to measure.
     """
-    if not (doubtful := [change for change in changes if change.unconfirmed]):
+    if not changes:
         return
-    progress.note(f"Timing {plural(len(doubtful), 'launch', 'launches')} again")
+    progress.note(f"Timing {plural(len(changes), 'launch', 'launches')} again")
     try:
-        _measure(writing(), base, new, doubtful, target(), progress)
+        _measure(writing(), base, new, changes, target(), progress)
     except WorkerFault:
         raise
     except OptrackError as error:

@@ -1,9 +1,12 @@
+from itertools import count
+
 import pytest
 from kernel_runs import kernel
 
 from optrack.model.kernel_changes import difference
 from optrack.model.kernel_limits import Built, Limits, excesses
 from optrack.model.kernels import Stats
+from optrack.model.runs import Run
 
 SPILLS = {"spills": True, "spill_bytes": 2_000}
 FEWER = {"spills": True, "spill_bytes": 900}
@@ -55,8 +58,9 @@ def test_kernels_of_which_nothing_is_known_are_not_the_same():
 
 
 def past(limits, *builds, forced=True):
-    *accepted, now = (Built(kernel("k", **each), "2.40", f"run {n}", forced) for n, each in enumerate(builds, start=1))
-    return [(excess.limit, excess.since.run) for excess in excesses(accepted, now, limits)]
+    runs = (Run({"igc": "2.40"}, "recompile", id=n) for n in count(1))
+    *accepted, now = (Built(kernel("k", **each), next(runs), forced) for each in builds)
+    return [(excess.limit, excess.since.title) for excess in excesses(accepted, now, limits)]
 
 
 def test_a_limit_may_be_reached_but_not_passed():

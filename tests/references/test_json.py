@@ -201,6 +201,12 @@ def gaps(call, db):
     call("flips")
 
 
+def numbers(call, db):
+    for ms in (100, 150):
+        store_run(db, {"model::Bert": attempt("", "pass", measures={"latency_ms": ms, "eager_latency_ms": 200})})
+    call("flips")
+
+
 def a_real_suite(call, db):
     tests = suite("def test_a(): pass\ndef test_b(): assert os.environ.get('BREAK') != '1'")
     case = "test_it.py::test_b"
@@ -238,7 +244,7 @@ def a_reduction(call, db):
     call("reduce", "1", "chunk_f64", "-o", "small", "--budget", "0.1s", "--llvm-reduce", tool("llvm-reduce-22"))
 
 
-ON_STORED_RUNS = (the_frozen_dump, kernel_statistics, known_issues, gaps)
+ON_STORED_RUNS = (the_frozen_dump, kernel_statistics, known_issues, gaps, numbers)
 ON_REAL_RUNS = (wrong_elements, a_real_suite, a_failure_that_once_passed, a_reduction)
 
 

@@ -1,0 +1,158 @@
+"""Cases that pass, and are slower or bigger, through the real check on a simulated machine."""
+
+import pytest
+from fake_lab import Health, Lab, blocking
+
+A, B = "abs:float32:0", "cos:float32:0"
+
+
+def takes(*ms, **others):
+    return Health(measures={"latency_ms": ms, **{name: [value] for name, value in others.items()}})
+
+
+def flips(reply):
+    return {flip["case"]: (flip["change"], flip["blocking"]) for flip in reply.json["flips"]}
+
+
+@pytest.fixture
+def lab(optrack, monkeypatch):
+    """With five steady weeks behind it."""
+    lab = Lab(optrack, monkeypatch, [A, B])
+    for ms in (100, 100.3, 99.8, 100.1, 99.9):
+        week = lab.week({A: takes(ms, eager_latency_ms=200, compile_s=20), B: takes(ms)}, "--accept")
+        assert week.code == 0
+    return lab
+
+
+def week(lab, a, *options, b=100, **others):
+    health = takes(*a if isinstance(a, tuple) else [a], **{"eager_latency_ms": 200, "compile_s": 20, **others})
+    return lab.week({A: health, B: takes(b)}, *options)
+
+
+def test_a_slower_case_is_measured_again_and_fails_until_it_is_forced(lab):
+    slower = week(lab, 108, "--accept", "--confirm", 3)
+    assert (slower.code, flips(slower), lab.machine.tries) == (1, {A: ("slower", True)}, {A: 4, B: 1})
+    assert slower.json["flips"][0]["shift"] | {"before": 100} == {
+        "measure": "latency_ms", "before": 100, "after": 108, "speed": "slower", "limit": None, "like_eager": False,
+    }  # fmt: skip
+    assert "latency 100 → 108 ms (+8.0%)" in lab("flips").out
+    assert lab("show", "latest", A, "--json").json["results"][0]["measures"]["latency_ms"] == 108
+    assert week(lab, 108, "--accept", "--force").code == 1
+    assert [week(lab, ms).code for ms in (108, 115)] == [0, 1]
+    assert lab("baseline", "revoke", 7).code == 0
+    assert week(lab, 108).code == 1
+
+
+def test_an_outlier_is_cleared_by_the_next_measurement(lab):
+    assert (flips(week(lab, (160, 100), "--confirm", 5)), lab.machine.tries[A]) == ({}, 2)
+
+
+def test_a_creep_fails_and_is_dated_from_the_last_good_run(lab):
+    assert [week(lab, ms, "--accept").code for ms in (102, 104)] == [0, 0]
+    crept = week(lab, 106)
+    assert (crept.code, crept.json["flips"][0]["since"]) == (1, "run 6")
+
+
+def test_accepting_a_faster_run_tightens_and_accepting_the_old_one_again_restores(lab):
+    faster = week(lab, 80, "--accept")
+    assert (faster.code, flips(faster)) == (0, {A: ("faster", False)})
+    assert week(lab, 100).code == 1
+    assert lab("baseline", "accept", 5, "--force").code == 0
+    assert week(lab, 100).code == 0
+
+
+def test_the_history_outlives_pruning_and_travels_with_a_merge(lab):
+    assert lab("prune", "--keep-last", 1, "--runs", "--old-baselines", "--yes").code == 0
+    assert len(lab("runs", "--json").json["runs"]) < 5
+    assert lab("merge", "lab.db", db="other.db").code == 0
+    lab.machine.health = {A: takes(107, eager_latency_ms=200, compile_s=20), B: takes(100)}
+    assert [blocking(lab.check(db=db)) for db in ("lab.db", "other.db")] == [{A}, {A}]
+
+
+def test_a_speed_that_is_no_longer_measured_is_unproven(lab):
+    reply = lab.week({B: takes(100)})
+    assert (reply.code, reply.json["unproven"]) == (3, [{"subject": A, "reason": "run 6 did not measure its latency"}])
+
+
+def test_where_eager_moved_alike_the_report_says_so(lab):
+    reply = week(lab, 120, eager_latency_ms=238)
+    assert (reply.code, reply.json["flips"][0]["shift"]["like_eager"]) == (1, True)
+
+
+def test_compile_time_fails_only_past_a_limit(lab):
+    assert (week(lab, 100, compile_s=30).code, lab.machine.tries[A]) == (0, 1)
+    lab.limits = "max_compile_growth = 25"
+    assert week(lab, 100, "--accept", compile_s=24).code == 0
+    past = week(lab, 100, compile_s=26)
+    assert (past.code, past.json["flips"][0]["worse"]) == (1, "past a limit")
+
+
+def test_with_no_baseline_the_series_up_to_the_base_is_what_is_expected(optrack, monkeypatch):
+    lab = Lab(optrack, monkeypatch, [A])
+
+    def run(ms):
+        lab.machine.health = {A: takes(ms)}
+        lab.run()
+        return lab("flips", "--json")
+
+    run(100)
+    doubtful = run(120)
+    assert (doubtful.code, flips(doubtful)) == (0, {A: ("slower", False)})
+    assert [flips(run(ms)) for ms in (120.2, 119.9, 120.1, 120)] == [{}] * 4
+    assert blocking(run(128)) == {A}
+    assert flips(run(128)) == {}
+    assert flips(lab("flips", 1, 2, "--json")) == {A: ("slower", False)}
+
+
+def state(lab):
+    return [ticket["state"] for ticket in lab("known", "list", "--json").json["tickets"]]
+
+
+def test_a_ticket_covers_a_slowdown_of_its_size_until_that_is_fixed(lab):
+    week(lab, 120)
+    assert lab("known", "add", A, "--issue", "T-1", "--json").json["known"][0]["kinds"] == ["slower"]
+    covered = week(lab, 121, "--accept")
+    assert (covered.code, covered.json["flips"][0]["known"], state(lab)) == (0, "T-1", ["failing"])
+    assert week(lab, 130).json["flips"][0]["worse"] == "much worse"
+    assert blocking(week(lab, 120, b=120)) == {B}
+    assert blocking(lab.week({A: Health("crash"), B: takes(100)})) == {A}
+    fixed = week(lab, 100)
+    assert ([each["issue"] for each in fixed.json["mended"]], state(lab)) == (["T-1"], ["fixed"])
+    assert (week(lab, 120).json["flips"][0]["worse"], state(lab)) == ("came back", ["came back"])
+    assert (lab("known", "reopen", "T-1").code, week(lab, 120).code) == (0, 0)
+
+
+def test_a_wildcard_takes_up_no_worse_slowdown_than_it_was_written_for(lab):
+    week(lab, 120)
+    lab("known", "add", "*", "--issue", "T-1")
+    assert week(lab, 120, b=110).json["newly_waived"] == [B]
+    assert blocking(week(lab, 120, b=150)) == {B}
+
+
+def test_a_ticket_for_a_failure_does_not_cover_a_slowdown(lab):
+    lab.week({A: Health("crash"), B: takes(100)})
+    lab("known", "add", "*", "--issue", "T-1")
+    assert blocking(week(lab, 120)) == {A}
+
+
+def test_a_ticket_covers_a_kernel_past_its_limit(optrack, monkeypatch):
+    lab = Lab(optrack, monkeypatch, [A], "max_code_growth = 10")
+    lab.week({}, "--accept")
+    assert lab.week({A: Health(size=1500)}).code == 1
+    assert lab("known", "add", A, "--issue", "T-1", "--json").json["known"][0]["kinds"] == ["bigger"]
+    assert [lab.week({A: Health(size=size)}, "--accept").code for size in (1500, 2000, 1000, 1500)] == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize(("health", "kind"), [(Health(size=1500), "bigger"), (Health(bits=2), "drift")])
+def test_a_ticket_follows_what_fails_no_check(optrack, monkeypatch, health, kind):
+    lab = Lab(optrack, monkeypatch, [A])
+    lab.week({}, "--accept")
+    assert lab.week({A: health}).code == 0
+    assert (lab("known", "add", A, "--issue", "T-1", "--json").json["known"][0]["kinds"], state(lab)) == (
+        [kind],
+        ["failing"],
+    )
+    (ticket,) = lab("known", "list", "--json").json["tickets"]
+    assert (ticket["last_good"]["id"], ticket["first_bad"]["id"]) == (1, 2)
+    lab.week({})
+    assert state(lab) == ["fixed"]
