@@ -12,6 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from optrack.compare.comparison import Comparison, compare, numbers_of
+from optrack.model.cases import Case
 from optrack.model.kernel_limits import NO_LIMITS
 from optrack.model.results import Attempt
 from optrack.model.runs import Run
@@ -32,13 +33,13 @@ class Lab:
     def __init__(self, seed: int, measures_again: bool, outliers: float) -> None:
         self.random, self.measures_again, self.outliers = random.Random(seed), measures_again, outliers
         ratio = MOST_NOISE / LEAST_NOISE
-        self.noise = {f"models::m{n}": LEAST_NOISE * ratio ** self.random.random() for n in range(CASES)}
+        self.noise = {Case(f"models::m{n}"): LEAST_NOISE * ratio ** self.random.random() for n in range(CASES)}
 
-    def _time(self, case: str, factor: float) -> float:
+    def _time(self, case: Case, factor: float) -> float:
         disturbed = self.random.uniform(1.1, 1.8) if self.random.random() < self.outliers else 1
         return factor * disturbed * math.exp(self.random.gauss(0, self.noise[case]))
 
-    def week(self, db: Db, base: Run | None, slower: dict[str, float], host: float = 1) -> Run:
+    def week(self, db: Db, base: Run | None, slower: dict[Case, float], host: float = 1) -> Run:
         run = runs.create(db, Run(full_stack({"device": "xpu", "device_name": "made up"}), "pytest"), list(self.noise))
         due = list(self.noise)
         for _ in range(1 + DEFAULT_CONFIRMATIONS * self.measures_again):
@@ -47,12 +48,12 @@ class Lab:
                     times = self._time(case, 10 * host * slower.get(case, 1)), self._time(case, 20 * host)
                     measures = dict(zip(("latency_ms", "eager_latency_ms"), times, strict=True))
                     recording.record(db, run.id, Attempt(case, "pass", measures=measures), secrets=frozenset())
-            speeds = numbers_of(db, base, run, NO_LIMITS).speeds if base and self.measures_again else {}
+            speeds = numbers_of(db, base, run, NO_LIMITS, set(due)).speeds if base and self.measures_again else {}
             if not (due := [case for case, shift in speeds.items() if shift.speed != "same"]):
                 break
         return runs.update(db, run.id, complete=True)
 
-    def what_if(self, path: Path, base: Run, slower: dict[str, float], host: float = 1) -> Comparison:
+    def what_if(self, path: Path, base: Run, slower: dict[Case, float], host: float = 1) -> Comparison:
         with open_for_writing(shutil.copy(path, path.with_name("what-if.db"))) as db:
             return compare(db, base, self.week(db, base, slower, host))
 

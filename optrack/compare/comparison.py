@@ -106,8 +106,8 @@ def _not_simulated(db: Db, run: Run, cases: Collection[Case]) -> list[Gap]:
     return [gap for gap in gaps if gap.reason.startswith(NOT_SIMULATED)]
 
 
-def numbers_of(db: Db, base: Run, new: Run, limits: Limits) -> Numbers:
-    return compare_numbers(db, base, new, _binding(db, base, new), limits)
+def numbers_of(db: Db, base: Run, new: Run, limits: Limits, among: Collection[Case] | None = None) -> Numbers:
+    return compare_numbers(db, base, new, _binding(db, base, new), limits, among)
 
 
 def kernels_within_limits(db: Db, base: Run, new: Run, limits: Limits) -> KernelComparison:

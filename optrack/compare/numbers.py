@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -121,14 +121,19 @@ class _History:
         return Shift(name, measure.value(expected), typical(today), speed, 100 * math.expm1(bar), since)
 
 
-def compare_numbers(db: Db, base: Run, new: Run, accepted: Accepted | None, limits: Limits) -> Numbers:
+def compare_numbers(
+    db: Db, base: Run, new: Run, accepted: Accepted | None, limits: Limits, among: Container[Case] | None = None
+) -> Numbers:
+    """`among` leaves out the other cases, and judges these as one of as many as before."""
     written = log.read(db)
     today, then = (written.measured(written.entry_for(run)) for run in (new, base))
     if not today and not then:
         return Numbers()
     times = {change.case: change for change in time_changes(db, base, new)}
+    counts = _counts(today)
+    today, then = ({c: e for c, e in side.items() if among is None or c in among} for side in (today, then))
     names = {case: times[case].base_case if case in times else case for case in today}
-    history, counts = _History(written, base, accepted, list(names.values())), _counts(today)
+    history = _History(written, base, accepted, list(names.values()))
     shifts: dict[Case, list[Shift]] = defaultdict(list)
     for case, (inputs, values) in today.items() if _same_model(base, new) else ():
         for name in (name for name in MEASURES if name in values):

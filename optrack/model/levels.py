@@ -22,6 +22,7 @@ CHANCE, CHANCE_OF_ONE = 0.03, 0.001
 
 #: Worst first. A `maybe` waits for a second measurement.
 Speed = Literal["slower", "maybe_slower", "faster", "maybe_faster", "same"]
+_ANY = (-math.inf, math.inf)
 _SIDES: dict[int, tuple[Speed, Speed]] = {1: ("slower", "maybe_slower"), -1: ("faster", "maybe_faster")}
 
 
@@ -87,6 +88,8 @@ class Level:
     _first: list[float] = field(default_factory=list)
     #: The median as it was after each of those, with how many those were and its least bar. Each binds.
     _terms: list[tuple[float, int, float]] = field(default_factory=list)
+    #: The values that are within the least bar of all of them. Most are, and then the spread is not needed.
+    _near: tuple[float, float] = _ANY
     #: The values that were not past the bar, in a stretch for each time that the level was set.
     _stretches: list[list[float]] = field(default_factory=lambda: [[]])
     #: The last values, while they are past the bar on one side, and what was made of the latest.
@@ -101,13 +104,14 @@ class Level:
     def expected(self) -> float:
         return self._terms[-1][0]
 
+    def _is_near(self, value: float) -> bool:
+        return self._near[0] <= value <= self._near[1]
+
     def read(self, attempts: Sequence[float], cases: int) -> Reading:
         """`cases` is how many are judged together, since one of many is sure to stray."""
         value = typical(attempts)
-        if not self._terms:
-            return Reading("same", value, LEAST_OF_FEW)
-        if all(abs(value - expected) <= least for expected, _, least in self._terms):
-            return Reading("same", self.expected, self._terms[-1][2])
+        if self._is_near(value):
+            return Reading("same", *(self._terms[-1][::2] if self._terms else (value, LEAST_OF_FEW)))
         history = [_without_outliers(values) for values in self._stretches]
         deviation, freedom = spread_of(history)
         known = self.count >= ENOUGH and freedom > 2
@@ -135,7 +139,7 @@ class Level:
 
     def take(self, attempts: Sequence[float], cases: int, follows: Sequence[Speed] = ()) -> None:
         """Adds a run's value. The level moves to it only if its reading is one of those that it `follows`."""
-        speed, value = self.read(attempts, cases).speed, typical(attempts)
+        speed = "same" if self._is_near(value := typical(attempts)) else self.read(attempts, cases).speed
         if speed == "same":
             # What no second measurement confirmed was noise, and the spread has to know of it.
             self._stretches[-1] += self._apart if self._latest.startswith("maybe") else []
@@ -146,7 +150,7 @@ class Level:
         if speed in follows:
             # They may have moved more than once.
             values = [each for each in self._apart if abs(each - value) <= LEAST]
-            self._first, self._terms, self._apart, self._latest = [], [], [], "same"
+            self._first, self._terms, self._near, self._apart, self._latest = [], [], _ANY, [], "same"
             self._stretches.append([])
             for each in values:
                 self._add(each)
@@ -157,6 +161,7 @@ class Level:
             self._first.append(value)
             least = LEAST if self.precise or self.count >= ENOUGH else LEAST_OF_FEW
             self._terms.append((median(self._first), len(self._first), least))
+            self._near = max(self._near[0], self.expected - least), min(self._near[1], self.expected + least)
         while self.count > REMEMBERED:
             del self._stretches[0][0]
             self._stretches = list(filter(None, self._stretches))

@@ -95,7 +95,7 @@ def median(values: Sequence[float]) -> float:
 
 def typical(attempts: Sequence[float]) -> float:
     """Their median. Of an even number the first is left out, since it was measured again because that strayed."""
-    return median(attempts[1 - len(attempts) % 2 :])
+    return median(attempts[1 - len(attempts) % 2 :]) if attempts[1:] else attempts[0]
 
 
 def by_name(attempts: Sequence[Mapping[str, float]]) -> dict[str, list[float]]:

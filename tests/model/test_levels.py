@@ -47,7 +47,7 @@ def test_a_value_is_held_to_its_own_history(history, attempts, speed):
 
 
 def test_the_more_cases_there_are_the_further_one_may_stray():
-    assert [read(level_after(*NOISY), 130, cases=count) for count in (1, 5000)] == ["maybe_slower", "same"]
+    assert [read(level_after(*NOISY), 135, cases=count) for count in (1, 5000)] == ["maybe_slower", "same"]
 
 
 @pytest.mark.parametrize("weekly", [0.5, 1, 2, 4, 9])
