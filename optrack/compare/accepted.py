@@ -16,6 +16,7 @@ from optrack.model.spellings import same_tests
 from optrack.model.stack import stack_identity
 from optrack.model.verdict import Gap
 from optrack.store import acceptances, runs
+from optrack.store.kernels import moved
 from optrack.store.log import Histories, Log
 
 
@@ -52,11 +53,23 @@ class Accepted:
 
     @cached_property
     def renamed(self) -> dict[Case, Case]:
-        """By today's name, the one under which a case was accepted. An import may know less of a test's path."""
-        ran, known = self.today.cases, self.cases
-        if not (self.today.run.traits.imported and ran & ~known and known & ~ran):
+        """By today's name, the one under which a case was accepted. An import may know less of a test's path.
+
+        A kernel's id holds its hash, which moves when another Triton makes it.
+        """
+        ran, known, run = self.today.cases, self.cases, self.today.run
+        if not ((run.traits.imported or run.traits.subject == "kernel") and ran & ~known and known & ~ran):
             return {}
         new = set(self.log.names(ran & ~known))
+        if not run.traits.imported:
+            gone, found = set(self.log.names(known & ~ran)), {}
+            for act in reversed(self.acts):
+                if gone and act.logged.cases & known & ~ran and act.logged.run.id in self.log.stored:
+                    for name, old in moved(self.log.db, act.logged.run, run).items():
+                        if name in new and name not in found and old in gone:
+                            found[name] = old
+                            gone.remove(old)
+            return found
         return {Case(name): Case(old) for old, name in same_tests(set(self.log.names(known & ~ran)), new).items()}
 
     def held(self) -> int:

@@ -11,7 +11,7 @@ from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.spellings import same_tests
 from optrack.model.verdict import Gap
-from optrack.store import results, runs
+from optrack.store import kernels, results, runs
 from optrack.store.database import Db
 
 #: The base's result and today's. Today's is None when the run selected the case and did not find it.
@@ -53,14 +53,17 @@ def match_the_rest(
     rest = Unmatched({after.case: (before, after) for before, after in whole})
     in_base, in_new = ({result.case: result for result in side} for side in (lone_base, lone_new))
     lost = dict.fromkeys(lacking if accepted else in_base)
-    if base.traits.imported or new.traits.imported:
+    if accepted:
+        rest.renamed = accepted.renamed
+    elif base.traits.imported or new.traits.imported:
         # An import may know less of a test's path than the other run.
-        names = {} if accepted else same_tests(lost, in_new)
-        rest.renamed = accepted.renamed if accepted else {Case(n): Case(old) for old, n in names.items() if n in in_new}
-        for name, old in rest.renamed.items():
-            lost.pop(old, None)
-            if name in in_new:
-                rest.pairs[name] = in_base.pop(old, None), in_new.pop(name)
+        rest.renamed = {Case(name): Case(old) for old, name in same_tests(lost, in_new).items() if name in in_new}
+    else:
+        rest.renamed = kernels.moved(db, base, new)
+    for name, old in rest.renamed.items():
+        lost.pop(old, None)
+        if name in in_new:
+            rest.pairs[name] = in_base.pop(old, None), in_new.pop(name)
 
     # What a filter of the user's own leaves out is not in the scope, unless the same filter once took it in.
     unfiltered = not filters_of(new) or (not accepted and filters_of(new) == filters_of(base))

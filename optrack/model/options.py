@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from os import PathLike
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from optrack.model.errors import InputError
-from optrack.model.launches import ReplayStage
 from optrack.model.run_spec import AimFlags, PaceFlags, flag, flags_of
 
 Place = str | PathLike[str]
+FromStage = Literal["source", "ttir", "llir", "spv", "ptx", "binary"]
 _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
@@ -93,8 +93,8 @@ class Options(PaceFlags, AimFlags[Place]):
     )
     replay: int | Place | None = flag("--replay RUN|DIR", "Make a run's or a folder's recorded launches again.")
     engine: Mapping[str, Place] = flag("--engine NAME=PATH", "Run any engine by its name.", default={})
-    from_stage: ReplayStage | None = flag(
-        "--from", "What a replay builds kernels from. Default: spv or ptx.", choices=ReplayStage
+    from_stage: FromStage | None = flag(
+        "--from", "What a recompile or a replay starts from. Default: spv or ptx.", choices=FromStage
     )
 
     #: There is one run for each combination of a named stack, a named variant and the matrix's values.

@@ -9,8 +9,8 @@ from dataclasses import fields, replace
 from typing import Any, cast
 
 from optrack.model.cases import EXIT_CASE
-from optrack.model.launches import LAUNCH_PREFIX, OPENCL, ReplayStage
-from optrack.model.options import Options, as_words
+from optrack.model.launches import LAUNCH_PREFIX, OPENCL
+from optrack.model.options import FromStage, Options, as_words
 from optrack.model.results import Result
 from optrack.model.run_spec import DEFAULT_TIMEOUT, AimFlags, flags_of, values_of
 from optrack.model.runs import Run
@@ -68,7 +68,7 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
         cases=tests or list(map(str, run.selection.selectors)),
         args=stored.args,
         # A quick check has a stage too, but its cases run in full.
-        from_stage=cast(ReplayStage | None, stored.stage) if run.traits.subject == "launch" else None,
+        from_stage=cast(FromStage | None, stored.stage) if run.traits.from_stored else None,
         time=stored.timed,
         timeout=None if stored.timeout == DEFAULT_TIMEOUT else stored.timeout,
         on=[stored.stack_name] if stored.stack_name else (),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.hashing import mask_cache_paths, stage_hash
 from optrack.kernels.launch_folder import ITEM_BYTES
+from optrack.kernels.triton_input import made_from
 from optrack.model.kernels import Build, Kernel, Stats
 from optrack.model.launches import METADATA, Launch, Recording, memory_hash, options_tag
 from optrack.model.results import Artifact
@@ -56,6 +57,7 @@ def read_sent(files: Iterable[Mapping[str, str]], cache_dir: str) -> Sent:
     # Autotuning builds one name several times, each in a folder of its own.
     builds: dict[tuple[str, str], dict[str, Artifact]] = defaultdict(dict)
     metadata: dict[tuple[str, str], Mapping[str, Any]] = {}
+    unoptimized: dict[tuple[str, str], bytes] = {}
     for sent in files:
         name, stage, content = sent["kernel"], sent["stage"], base64.b64decode(sent["content"])
         # Triton 3.6 names the files of a kernel that it compiles from IR after its symbol, @ and all.
@@ -64,17 +66,24 @@ def read_sent(files: Iterable[Mapping[str, str]], cache_dir: str) -> Sent:
             metadata[key] = _metadata(content)
             continue
         content = mask_cache_paths(content, cache_dir)
+        if stage == "unoptimized":
+            unoptimized[key] = content
+            continue
         content, binary = COMPILERS[stage].unpack(content) if stage in COMPILERS else (content, None)
         for artifact in [_artifact(name, stage, content), *([_artifact(name, "binary", binary)] if binary else [])]:
             artifacts[artifact[:3]] = builds[key][artifact.stage] = artifact
     kernels = [
-        (key in metadata, _kernel(stages[stage], stages.get("binary"), metadata.get(key, {})))
+        (key, _kernel(stages[stage], stages.get("binary"), metadata.get(key, {})))
         for key, stages in builds.items()
         for stage in stages.keys() & COMPILERS.keys()
     ]
     # A kernel that failed to build has no metadata, but neither has the copy that TRITON_KERNEL_DUMP makes.
-    described = {kernel.input_hash for has_metadata, kernel in kernels if has_metadata}
-    kept = [kernel for has_metadata, kernel in kernels if has_metadata or kernel.input_hash not in described]
+    described = {kernel.input_hash for key, kernel in kernels if key in metadata}
+    kept = [kernel for key, kernel in kernels if key in metadata or kernel.input_hash not in described]
+    for key, kernel in (each for each in kernels if "target" in metadata.get(each[0], ())):
+        texts = {stage: each.content for stage, each in builds[key].items()} | {"source": unoptimized.get(key)}
+        artifact = made_from(metadata[key], texts).artifact(kernel, builds[key].values())
+        artifacts[artifact[:3]] = artifact
     return Sent(tuple(artifacts.values()), tuple(dict.fromkeys(kept)), builds, metadata)
 
 

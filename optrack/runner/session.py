@@ -11,6 +11,7 @@ from pathlib import Path
 from optrack.backends.vendors import COMPILERS
 from optrack.model.cases import EXIT_CASE
 from optrack.model.errors import InputError
+from optrack.model.kernels import TRITON_INPUT
 from optrack.model.progress import Progress
 from optrack.model.results import BAD, Attempt
 from optrack.model.run_options import RunOptions
@@ -62,8 +63,8 @@ class Session:
         )
 
         def keeps(attempt: Attempt, stage: str) -> bool:
-            # What the vendor's compiler reads is all that a recompile needs.
-            to_recompile = request.keep == "auto" and stage in COMPILERS
+            # What Triton and the vendor's compiler read is all that a recompile needs.
+            to_recompile = request.keep == "auto" and stage in (*COMPILERS, TRITON_INPUT)
             return everything or to_recompile or (request.keep != "none" and attempt.outcome in BAD)
 
         self._hosts = hosts

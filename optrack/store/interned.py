@@ -9,7 +9,7 @@ from typing import Any
 from optrack.kernels.hashing import RULES_VERSION
 from optrack.model.cases import parse_case
 from optrack.model.errors import InputError
-from optrack.model.kernels import Kernel
+from optrack.model.kernels import TRITON_INPUT, Kernel
 from optrack.model.results import Artifact, Attempt, Crash, Detail, Inputs, Mismatch, Result
 from optrack.model.secrets import mask, shell_secrets
 from optrack.model.text import clipped, digest, printable
@@ -166,7 +166,10 @@ def inputs(db: Db, ids: Iterable[int | None]) -> dict[int | None, Inputs]:
 def kernel_sets(db: Db, ids: Iterable[int | None]) -> dict[int | None, tuple[int, list[Artifact]]]:
     """By id: the version of the hashing rules, and the artifacts without their content."""
     rows = by_ids(db, "kernel_sets", "rules, artifacts", ids)
-    return {key: (rules, [Artifact(*entry) for entry in json.loads(entries)]) for key, rules, entries in rows}
+    return {
+        key: (rules, [Artifact(*entry) for entry in json.loads(entries) if entry[1] != TRITON_INPUT])
+        for key, rules, entries in rows
+    }
 
 
 def kernels(db: Db, ids: Iterable[int | None]) -> dict[int | None, list[Kernel]]:

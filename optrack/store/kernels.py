@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from optrack.model.cases import Case, sort_key
-from optrack.model.kernel_pairs import KernelUse, RunKernels
+from optrack.model.kernel_pairs import KernelUse, RunKernels, successors
 from optrack.model.kernels import Kernel
 from optrack.model.results import Result
 from optrack.model.runs import Run
@@ -58,12 +58,27 @@ def of_run(db: Db, run_id: int) -> dict[Case, KernelUse]:
     return found
 
 
+def lineage(db: Db, run: Run) -> list[Run]:
+    """The run, the run whose kernels it recompiled, and so on, as far as they are still here."""
+    found = {run.uid: run}
+    while run.traits.subject == "kernel" and (path := str(run.options.path)) not in found:
+        if (source := runs.by_uid(db, path)) is None:
+            break
+        run = found[path] = source
+    return list(found.values())
+
+
 def origins(db: Db, run: Run) -> dict[Case, list[Case]]:
     """For a recompile of a stored run, the tests that each kernel came from, as long as that run is still here."""
-    source: Run | None = run
-    while source and source.traits.subject == "kernel":
-        source = runs.by_uid(db, source.options.path or "")
-    return {key: use.cases for key, use in of_run(db, source.id).items()} if source and source is not run else {}
+    source = lineage(db, run)[-1]
+    if source is run or source.traits.subject == "kernel":
+        return {}
+    tests = {key: use.cases for key, use in of_run(db, source.id).items()}
+    # With --from, a kernel has another hash than the case that it was made for.
+    found = {
+        key: [test for case in use.cases for test in tests.get(case, ())] for key, use in of_run(db, run.id).items()
+    }
+    return tests | {key: served for key, served in found.items() if served}
 
 
 def with_cases(db: Db, run: Run) -> RunKernels:
@@ -74,4 +89,15 @@ def with_cases(db: Db, run: Run) -> RunKernels:
         return RunKernels({}, {})
     query = """SELECT name, outcome NOT IN ('pass', 'xpass') AS wrong FROM results CROSS JOIN cases
         WHERE id = case_id AND run_id = ? AND outcome != 'skip' AND (wrong OR kernels_id IS NOT NULL)"""
-    return RunKernels(of_run(db, run.id), {Case(name): bool(wrong) for name, wrong in db.rows(query, [run.id])})
+    ran = {Case(name): bool(wrong) for name, wrong in db.rows(query, [run.id])}
+    return RunKernels(of_run(db, run.id), ran, origins(db, run))
+
+
+def moved(db: Db, base: Run, new: Run) -> dict[Case, Case]:
+    """Of two recompiles, the kernels whose hash has moved: by the new one's id, the id that the base has."""
+    if not base.traits.subject == new.traits.subject == "kernel":
+        return {}
+    then, now = set(runs.found(db, base.id)), set(runs.found(db, new.id))
+    if not (then - now and now - then):
+        return {}
+    return successors(with_cases(db, base), with_cases(db, new), then - now, now - then)

@@ -18,6 +18,8 @@ from .vendors import all_vendors
 _STAGE_BY_SUFFIX = {
     # No stage, but it says how the kernel is built.
     "json": "metadata",
+    # Triton IR before any pass. The stage that is called `source` is Inductor's.
+    "source": "unoptimized",
     **{stage: stage for stage in ("ttir", "ttgir", "llir")},
     **{suffix: stage for vendor in all_vendors() for suffix, stage in vendor.stages.items()},
 }

@@ -13,7 +13,6 @@ from optrack.runner.host import Cache
 from optrack.runner.planning import open_hosts
 from optrack.runner.recompile.sources import scope_of
 from optrack.runner.recompile.stock import Stock, is_among, stock_here, without_text
-from optrack.runner.recompile.stored import lineage
 from optrack.runner.request import Request
 from optrack.runner.schedule import in_shard
 from optrack.runner.target import Target
@@ -44,9 +43,8 @@ def _stated_by(db: Db, run: Run) -> list[str]:
 
 def _accepted(db: Db, path: str, stock: Stock) -> Iterator[tuple[str, Run]]:
     """Each architecture that this source has to have a kernel for, with the baseline that says so."""
-    by_uid = {run.uid: run for run in runs.listed(db, with_bisect_steps=True)}
     # Whoever names the run of one architecture does not ask about the others.
-    if path in by_uid and any(run.options.architecture for run in lineage(by_uid[path], by_uid)):
+    if (named := runs.by_uid(db, path)) and any(run.options.architecture for run in kernels.lineage(db, named)):
         return
     for run in runs.baselines(db):
         same_source = scope_of(run) == stock.scope or run.options.path == path
@@ -54,7 +52,7 @@ def _accepted(db: Db, path: str, stock: Stock) -> Iterator[tuple[str, Run]]:
             stated = _stated_by(db, run)
             # Runs of one set on two GPUs are two sources, though they are described alike.
             alike = os.path.isabs(path) or run.options.only_arch or stated[1:]
-            if alike and not any(each.options.arch for each in lineage(run, by_uid)):
+            if alike and not any(each.options.arch for each in kernels.lineage(db, run)):
                 yield from ((arch, run) for arch in stated)
 
 

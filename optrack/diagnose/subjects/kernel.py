@@ -78,7 +78,7 @@ class KernelSubject(Subject):
         (folder := Path(tempfile.mkdtemp(dir=swap.module.parent), "module")).mkdir()
         (file := folder / file_name(kernel)).write_bytes(triton.translate(swap.module.read_bytes(), swap.metadata))
         file.with_suffix(".json").write_text(json.dumps(swap.metadata), encoding="utf-8")
-        return replace(self.request.target, path=str(folder), arch=kernel.build.arch)
+        return replace(self.request.target, path=str(folder), arch=kernel.build.arch, stage=None)
 
     def _does_the_same(self, now: Attempt) -> bool:
         """The same failure for the same reason, or for a kernel that builds, the same code."""

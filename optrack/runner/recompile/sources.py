@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from optrack.backends.interface import Compiler, field
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.hashing import stage_hash
+from optrack.kernels.triton_input import TRITON_STAGES, TritonInput, made_from
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel
@@ -31,6 +32,7 @@ class KernelToBuild(NamedTuple):
     #: Why it fails, or else is skipped, without reaching the compiler.
     flaw: str | None = None
     passed_over: str | None = None
+    read_input: Callable[[], TritonInput] = lambda: TritonInput({}, {})
 
     @property
     def buildable(self) -> bool:
@@ -108,6 +110,12 @@ def _beside(file: Path, name: str) -> bytes | None:
     return _contents(other) if os.path.lexists(other := file.with_name(name)) else None
 
 
+def _input_beside(file: Path) -> TritonInput:
+    texts = {stage: _beside(file, f"{file.stem}.{stage}") for stage in TRITON_STAGES}
+    texts["llir"] = texts["llir"] or _beside(file, f"{file.stem}.ll")
+    return made_from(_metadata(file.with_suffix(".json")), texts)
+
+
 def _source(file: Path, origin: str) -> KernelToBuild:
     stage, name, module = file.suffix[1:], printable(file.stem), b""
     compiler = COMPILERS[stage]
@@ -124,7 +132,9 @@ def _source(file: Path, origin: str) -> KernelToBuild:
         kernel = Kernel(name, stage, digest(os.fsencode(origin) + module))
         return KernelToBuild(kernel.case, kernel, origin, lambda: None, str(error))
     kernel = Kernel(name, stage, stage_hash(stage, module), build)
-    return KernelToBuild(kernel.case, kernel, origin, partial(_module, file, compiler))
+    return KernelToBuild(
+        kernel.case, kernel, origin, partial(_module, file, compiler), read_input=partial(_input_beside, file)
+    )
 
 
 def _translated(file: Path, origin: str, translator: Translator) -> KernelToBuild:
@@ -138,7 +148,7 @@ def _translated(file: Path, origin: str, translator: Translator) -> KernelToBuil
     except (OSError, ValueError, InputError) as error:
         raise InputError(f"{file} cannot be translated. {error}") from error
     kernel = Kernel(printable(file.stem), stage, stage_hash(stage, module), COMPILERS[stage].build_of(metadata, module))
-    return KernelToBuild(kernel.case, kernel, origin, lambda: module)
+    return KernelToBuild(kernel.case, kernel, origin, lambda: module, read_input=partial(_input_beside, file))
 
 
 def in_folder(path: Path, translator: Translator | None = None) -> KernelsToBuild:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optrack.backends.vendors import backend_building
+from optrack.kernels.triton_input import TRITON_STAGES
 from optrack.model.errors import InputError
 from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.selection import Selection
@@ -74,7 +75,11 @@ def without_text(target: Target) -> list[str]:
     """Of a stored run's kernels, those that were pruned or never kept."""
     with ExitStack() as resources:
         found = aimed(sources_of(target, resources).found, target.arch, target.only_arch)
-        return sorted({source.case for source in found if not source.flaw and source.read() is None})
+
+        def is_kept(source: KernelToBuild) -> bool:
+            return target.stage in source.read_input().texts if target.stage in TRITON_STAGES else bool(source.read())
+
+        return sorted({source.case for source in found if not source.flaw and not is_kept(source)})
 
 
 def full_name(name: str) -> str:

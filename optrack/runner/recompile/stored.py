@@ -1,12 +1,13 @@
 """The kernels of a stored run. A recompile that built only some of its source's kernels still stands for them all."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 from optrack.backends.vendors import COMPILERS, backend_building
+from optrack.kernels.triton_input import stored_input
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel
@@ -16,17 +17,16 @@ from optrack.store import interned, kernels, runs
 from optrack.store.database import Db
 
 
-def lineage(run: Run, by_uid: Mapping[str, Run]) -> list[Run]:
-    """The run, the run whose kernels it recompiled, and so on, as far as they are still here."""
-    found = {run.uid: run}
-    while run.traits.subject == "kernel" and (path := str(run.options.path)) in by_uid and path not in found:
-        run = found[path] = by_uid[path]
-    return list(found.values())
-
-
 def _built(db: Db, run: Run) -> list[KernelToBuild]:
-    built = (Kernel(*kernel[:4]) for kernel in kernels.of_each_architecture(db, run.id))
-    return [KernelToBuild(each.case, each, run.title, partial(interned.text, db, each.input_hash)) for each in built]
+    """A kernel that another Triton made again goes on under the id of its case."""
+    text, uses = partial(interned.text, db), kernels.of_run(db, run.id) if run.traits.subject == "kernel" else {}
+    return [
+        KernelToBuild(
+            case, each, run.title, partial(text, each.input_hash), read_input=partial(stored_input, each, text)
+        )
+        for each in (Kernel(*kernel[:4]) for kernel in kernels.of_each_architecture(db, run.id))
+        for case in (uses[each.case].cases if uses else [each.case])
+    ]
 
 
 def _folder_of(run: Run) -> KernelsToBuild | None:
@@ -74,13 +74,11 @@ def _all_of(db: Db, line: Sequence[Run], listed: Sequence[Run]) -> KernelsToBuil
 
 
 def of_run(db: Db, uid: str) -> KernelsToBuild:
-    listed = runs.listed(db, with_bisect_steps=True)
-    by_uid = {run.uid: run for run in listed}
-    if (run := by_uid.get(uid)) is None:
+    if (run := runs.by_uid(db, uid)) is None:
         raise InputError(
             "The run whose kernels were recompiled is not in this database. Name another with --recompile."
         )
-    line = lineage(run, by_uid)
+    line, listed = kernels.lineage(db, run), runs.listed(db, with_bisect_steps=True)
     # A run of named kernels does not know the others.
     narrowed = list(takewhile(lambda each: each.traits.subject == "kernel" and not scope_of(each), line))
     rest = line[len(narrowed) :]

@@ -15,7 +15,7 @@ from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment
 
 #: The nearest to the vendor's compiler first.
-TEXT_SUFFIXES = (".spvasm", ".llir", ".ll", ".ttgir", ".ttir")
+TEXT_SUFFIXES = (".spvasm", ".llir", ".ll", ".ttgir", ".ttir", ".source")
 _OF_NVIDIA = re.compile(rb'\bptx_kernel\b|@llvm\.nvvm\.|target = "cuda:')
 
 
@@ -55,8 +55,5 @@ class Translator:
         if is_ptx and not (backend or re.match(r"sm_\d", arch)):
             raise InputError("Give its architecture with --arch, as in --arch sm_90a.")
         given = metadata if backend else {"stage": stage, "arch": arch}
-        if suffix in (".ttir", ".ttgir"):
-            (file := self._scratch.root / f"kernel{suffix}").write_bytes(text)
-            modules, given = self._triton.modules(file, given)
-            text, metadata = modules[-1].file.read_bytes(), given
-        return stage, self._triton.translate(text, given), metadata
+        module, made = self._triton.module("llir" if suffix == ".ll" else suffix[1:], text, given)
+        return stage, module, metadata if suffix in (".ll", ".llir") else made

@@ -1,4 +1,4 @@
-"""Takes kernels through a stock Triton's LLVM stage and the one after it, with no GPU."""
+"""Takes kernels through a stock Triton's stages, up to what the vendor's compiler reads, with no GPU."""
 
 from __future__ import annotations
 
@@ -15,11 +15,18 @@ from typing import Any
 
 from ..channel import Channel, Message, Refusal
 from ..engine import Engine
+from ..probe import _triton as installed_triton
 
 _HEADER = re.compile(r"(?:; )?\*\*\* IR Dump After (.+?) on .*\*\*\*")
 _CHATTER = re.compile(r"\s*(Running|Invalidating|Skipping|Clearing all) \w+")
 #: They say how the vendor's compiler was called, which is not done here.
 _BUILD = ("build_flags", "generate_native_code")
+#: Intel's Triton asks for this as it makes TTIR.
+_ROUNDED_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
+#: The stage that each back end hands to the vendor's compiler.
+_MODULES = {"intel": "spv", "nvidia": "ptx"}
+#: The exit status for IR that this Triton cannot parse.
+_UNREADABLE = 3
 #: Where a target lacks these, Intel's Triton asks a GPU for them.
 _ASKED_OF_AN_XPU = {"__intel_already_queried_extensions__": True, "core_clock_rate": 0}
 
@@ -39,7 +46,7 @@ def _target(given: dict[str, Any]) -> Any:
     return GPUTarget(**target)
 
 
-def _pipeline(given: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+def _pipeline(given: dict[str, Any], language: str = "TRITON") -> tuple[Any, dict[str, Any], dict[str, Any]]:
     """Triton's backend, its stages, and the metadata that they fill in."""
     import triton
     from triton.backends import backends
@@ -59,7 +66,7 @@ def _pipeline(given: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any
     if "language" in inspect.signature(backend.add_stages).parameters:
         from triton.backends.compiler import Language
 
-        backend.add_stages(stages, options, Language.TRITON)
+        backend.add_stages(stages, options, Language[language])
     else:
         backend.add_stages(stages, options)
     metadata = {**vars(options), "target": target, "triton_version": triton.__version__}
@@ -127,20 +134,41 @@ def _modules(kernel: Path, given: dict[str, Any], folder: Path) -> None:
     (folder / "metadata.json").write_text(json.dumps(metadata, default=vars), encoding="utf-8")
 
 
-def _translate(module: Path, given: dict[str, Any], output: Path) -> None:
+def _rebuild(file: Path, given: dict[str, Any], folder: Path) -> None:
+    """Writes each stage after the file's own as kernel.STAGE, and at last metadata.json."""
     from triton._C import libtriton
 
-    # What the stage before would have set, for the whole process.
-    libtriton.llvm.init_targets()
-    getattr(getattr(libtriton, "nvidia", None), "set_short_ptr", lambda: None)()
-    _, stages, metadata = _pipeline(given)
+    start, text = file.suffix[1:], file.read_text(encoding="utf-8")
+    flags = str(given.pop("build_flags", ""))
+    # Gluon's source has layouts, and so is for a number of warps, from the start.
+    backend, stages, metadata = _pipeline(given, "GLUON" if start == "source" and "ttg.num-warps" in text else "TRITON")
+    metadata.update(libtriton.get_cache_invalidating_env_vars())
+    if start != "source" and _ROUNDED_DIVISION in flags:
+        metadata["build_flags"] = _ROUNDED_DIVISION
+    if start == "llir":
+        module: Any = text
+        # What the stage before would have set, in the metadata and for the whole process.
+        metadata.update({name: given[name] for name in ("shared", "threads_per_warp") if name in given})
+        libtriton.llvm.init_targets()
+        getattr(getattr(libtriton, "nvidia", None), "set_short_ptr", lambda: None)()
+    else:
+        libtriton.ir.load_dialects(context := libtriton.ir.context())
+        backend.load_dialects(context)
+        try:
+            module = libtriton.ir.parse_mlir_module(str(file), context)
+        except RuntimeError:
+            os._exit(_UNREADABLE)
+        module.context = context
+        metadata["num_warps"] = module.get_int_attr("ttg.num-warps") or metadata["num_warps"]
     names = list(stages)
-    made = stages[names[names.index("llir") + 1]](module.read_text(encoding="utf-8"), metadata)
-    output.write_bytes(made.encode() if isinstance(made, str) else made)
+    for name in names[0 if start == "source" else names.index(start) + 1 : names.index("llir") + 2]:
+        module = stages[name](module, metadata)
+        (folder / f"kernel.{name}").write_bytes(module if isinstance(module, bytes) else str(module).encode())
+    (folder / "metadata.json").write_text(json.dumps(metadata, default=vars), encoding="utf-8")
 
 
 class TranslateEngine(Engine):
-    requests = ("compile",)
+    requests = ("compile", "describe")
 
     def __init__(self, channel: Channel, setup: Message) -> None:
         super().__init__(channel, {**setup, "device": "cpu"})
@@ -149,16 +177,24 @@ class TranslateEngine(Engine):
         except ImportError as error:
             raise Refusal(f"It has no Triton ({error}).") from error
 
+    def describe(self) -> Message:
+        import triton
+        from triton.backends import backends
+
+        makes = [stage for name, stage in _MODULES.items() if name in backends]
+        return {**(installed_triton() or {}), "release": triton.__version__, "makes": makes}
+
     def compile(self, step: str, source: str, metadata: Message, output: str) -> Message:
         """In a child, since a module that LLVM cannot take ends the process."""
         if (child := os.fork()) == 0:
             try:
-                {"modules": _modules, "translate": _translate}[step](Path(source), metadata, Path(output))
+                {"modules": _modules, "rebuild": _rebuild}[step](Path(source), metadata, Path(output))
                 os._exit(0)
             except BaseException:
                 traceback.print_exc()
             os._exit(1)
-        return {"made": os.waitpid(child, 0)[1] == 0}
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        return {"made": status == 0, "unreadable": status == _UNREADABLE, "signal": max(-status, 0)}
 
 
 ENGINE = TranslateEngine
