@@ -44,8 +44,10 @@ class Rebuilt(NamedTuple):
 def _trouble(answer: Answer) -> tuple[Outcome, str]:
     if answer.end == "timeout":
         return "timeout", "it hung"
+    # The worker may have tried another spelling before.
+    log = answer.log.rpartition("Parsing the kernel.")[2]
     # MLIR and LLVM say what is wrong first, and Python's exception then only says that something was.
-    said = _COMPLAINT.findall(answer.log)[:1] or re.findall(r"(?m)^.*Error\b.*", answer.log)[-1:]
+    said = _COMPLAINT.findall(log)[:1] or re.findall(r"(?m)^.*Error\b.*", log)[-1:]
     why = first_line(re.sub(r"^.*?\berror: ", "", said[0])) if said else ""
     if number := answer.fields["signal"]:
         return "crash", f"it crashed ({signal.strsignal(number)}). {why}".strip(" .")

@@ -37,7 +37,7 @@ def _torch() -> tuple[Message | None, Vendor | None]:
     return {**found, "built_for": vendor and vendor.device}, vendor
 
 
-def _triton() -> Message | None:
+def installed_triton() -> Message | None:
     folder = _folder_of("triton")
     if folder is None:
         return None
@@ -131,7 +131,7 @@ def probe(setup: Message) -> Message:
         "executable": sys.executable,
         "path": [os.path.abspath(entry) for entry in sys.path],
         "torch": torch,
-        "triton": _triton(),
+        "triton": installed_triton(),
         "missing": [name for name in setup["needs"] if not importlib.util.find_spec(name)],
         **(_gpus(vendor) if vendor and setup["device"] in ("auto", vendor.device) else {"gpus": []}),
         **(_opencl() if setup["device"] == "opencl" else {}),

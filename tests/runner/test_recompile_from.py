@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,9 @@ from pathlib import Path
 
 import pytest
 from real import fetched, suite, write
+
+from optrack import Database
+from optrack.store import interned, kernels
 
 pytestmark = pytest.mark.tools
 SCRIPTS = Path(__file__).parents[2] / "scripts"
@@ -88,6 +92,17 @@ def test_a_cache_that_another_triton_filled_has_lost_no_kernel(optrack, nvidia_k
     assert (changes(optrack, 1, 2), optrack("check", *asked).code) == ((1, ["hurt"]), 0)
     shutil.rmtree("kernels/add")
     assert [flip["change"] for flip in optrack("check", *asked, "--json").json["flips"]] == ["vanished"]
+
+
+def test_an_eviction_policy_reaches_a_triton_that_spells_it_otherwise(optrack, nvidia_kernels):
+    asked, file = folder_of(nvidia_kernels, "add"), Path("kernels/add/add.ttir")
+    file.write_text(re.sub(r"(tt\.load [^:]*):", r"\1evictionPolicy = evict_last :", file.read_text(), count=1))
+    for triton in ("triton-nvidia", "triton-nvidia-new"):
+        assert optrack("run", *asked, "--from", "ttir", *on(triton)).code == 0
+    with Database() as db:
+        for run in (1, 2):
+            (use,) = kernels.of_run(db.store, run).values()
+            assert b"evict_last" in interned.text(db.store, use.kernel.input_hash)
 
 
 def test_a_kernel_that_triton_refuses_fails_and_one_that_it_cannot_read_is_skipped(optrack, nvidia_kernels):

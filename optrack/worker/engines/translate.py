@@ -9,13 +9,14 @@ import re
 import tempfile
 import traceback
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from ..channel import Channel, Message, Refusal
 from ..engine import Engine
-from ..probe import _triton as installed_triton
+from ..probe import installed_triton
 
 _HEADER = re.compile(r"(?:; )?\*\*\* IR Dump After (.+?) on .*\*\*\*")
 _CHATTER = re.compile(r"\s*(Running|Invalidating|Skipping|Clearing all) \w+")
@@ -25,6 +26,11 @@ _BUILD = ("build_flags", "generate_native_code")
 _ROUNDED_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 #: The stage that each back end hands to the vendor's compiler.
 _MODULES = {"intel": "spv", "nvidia": "ptx"}
+#: How a load or a store says this before Triton 3.9. Most of Inductor's kernels have one.
+_OLD_CACHE_POLICY = re.compile(
+    r"(?= (?:cacheModifier|evictionPolicy) = [a-z])"
+    r"(?: cacheModifier = (?P<cache>\w+))?(?: evictionPolicy = (?P<eviction>\w+))?(?P<more> \{)?"
+)
 #: The exit status for IR that this Triton cannot parse.
 _UNREADABLE = 3
 #: Where a target lacks these, Intel's Triton asks a GPU for them.
@@ -134,6 +140,28 @@ def _modules(kernel: Path, given: dict[str, Any], folder: Path) -> None:
     (folder / "metadata.json").write_text(json.dumps(metadata, default=vars), encoding="utf-8")
 
 
+def _respelled(match: re.Match[str]) -> str:
+    policy = f"cache_modifier = {match['cache'] or 'none'}, eviction_policy = {match['eviction'] or 'evict_normal'}"
+    return f" {{cachePolicy = #tt.cache_policy<{policy}>{', ' if match['more'] else '}'}"
+
+
+def _parsed(file: Path, backend: Any) -> Any:
+    """As it is written, or else in the spelling of a later Triton."""
+    from triton._C.libtriton import ir
+
+    ir.load_dialects(context := ir.context())
+    backend.load_dialects(context)
+    text = file.read_text(encoding="utf-8")
+    for spelling in dict.fromkeys([text, _OLD_CACHE_POLICY.sub(_respelled, text)]):
+        os.write(2, b"\nParsing the kernel.\n")
+        file.write_text(spelling, encoding="utf-8")
+        with suppress(RuntimeError):
+            module = ir.parse_mlir_module(str(file), context)
+            module.context = context
+            return module
+    os._exit(_UNREADABLE)
+
+
 def _rebuild(file: Path, given: dict[str, Any], folder: Path) -> None:
     """Writes each stage after the file's own as kernel.STAGE, and at last metadata.json."""
     from triton._C import libtriton
@@ -152,13 +180,7 @@ def _rebuild(file: Path, given: dict[str, Any], folder: Path) -> None:
         libtriton.llvm.init_targets()
         getattr(getattr(libtriton, "nvidia", None), "set_short_ptr", lambda: None)()
     else:
-        libtriton.ir.load_dialects(context := libtriton.ir.context())
-        backend.load_dialects(context)
-        try:
-            module = libtriton.ir.parse_mlir_module(str(file), context)
-        except RuntimeError:
-            os._exit(_UNREADABLE)
-        module.context = context
+        module = _parsed(file, backend)
         metadata["num_warps"] = module.get_int_attr("ttg.num-warps") or metadata["num_warps"]
     names = list(stages)
     for name in names[0 if start == "source" else names.index(start) + 1 : names.index("llir") + 2]:
