@@ -28,6 +28,7 @@ _KIND_PATTERNS: tuple[tuple[Kind, str], ...] = (
     (
         "mismatch",
         r"(?:Tensor-likes|Scalars|Booleans) are not (?:close|equal)|Booleans mismatch|Mismatched elements"
+        r"|compiled graph differs from eager"
         r"|Not equal to tolerance|Arrays are not (?:almost )?equal|\bfail_accuracy\b",
     ),
 )

@@ -160,9 +160,7 @@ class Judge:
                 now = PASSED if in_scope else None
             after = expectation.after_pass(Sighting(today, now)) if now and now.result.clean_pass else None
             # A launch that a quick check replayed is no case of its set.
-            gone = (
-                case.is_test and case not in found and new.selection.covers(case) and not case.startswith(LAUNCH_PREFIX)
-            )
+            gone = case.is_test and case not in found and new.covers(case) and not case.startswith(LAUNCH_PREFIX)
             if (after and after.failures) or (now.is_absent if now else gone or case in self._vouched_for):
                 left[case] = after or expectation
         return left

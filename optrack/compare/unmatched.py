@@ -74,6 +74,10 @@ def match_the_rest(
         before = in_base.get(case)
         if passed := implied_pass(db, new, case):
             rest.pairs[case] = before, passed
+        elif case.is_graph and new.carrier:
+            # Another torch may cut a healthy model into other graphs, so one that has gone is no failure.
+            if is_gone(case) and case not in new.options.gaps:
+                rest.gaps[case] = Gap(case, "the script did not call this compiled graph today")
         # A worker's exit is no case that a run could find, so it cannot vanish.
         elif case != EXIT_CASE and is_gone(case):
             rest.pairs[case] = before, None
@@ -122,9 +126,11 @@ def _gone_from(
         found = found.difference(case for case in runs.deselected(db, run.id) if was_wanted(Case(case)))
     # Where one side has a whole test and the other its samples, the test has gone nowhere.
     tests_found = {case.test for case in found}
+    # What a script would yield is unknown in a run that left the script itself to another shard, or did not reach it.
+    covers = run.covers if run.carrier and results.of_cases(db, run.id, [run.carrier]) else run.selection.covers
 
     def is_gone(case: Case) -> bool:
         present = case in found or case in tests_found or case.test in found
-        return not present and run.selection.covers(case)
+        return not present and covers(case)
 
     return is_gone

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from optrack.backends.vendors import COMPILERS
 from optrack.compare import stages
+from optrack.model.cases import Case
 from optrack.model.errors import NoVerdict
 from optrack.model.flips import inputs_differ
-from optrack.model.launches import Launch
+from optrack.model.launches import Launch, Recording
 from optrack.model.results import Artifact, Result
 from optrack.model.runs import Run
 from optrack.runner.replay import sources
@@ -77,18 +78,26 @@ def _pair(db: Db, good: Launch, recorded: Sequence[Launch], artifacts: Sequence[
     return LaunchPair(stored(good), stored(good), "ttir") if _made(good, artifacts, ["ttir"]) else None
 
 
+def _recording(db: Db, run: Run, case: Case) -> Recording | None:
+    """A script holds the launches of all its graphs."""
+    recorded = launches.of_run(db, run.id)
+    return recorded.get(case) or (recorded.get(run.carrier) if run.carrier else None)
+
+
 def of_test(db: Db, good: Run | None, bad: Run, before: Result | None, after: Result) -> list[LaunchPair]:
     """In the order of their launching. Raises NoVerdict, with the reason, where there is none."""
     if good is None or before is None or not before.clean_pass:
         raise NoVerdict("There is no run in which the case passed, to say what its launches should give.")
     if good.stack["device"] != bad.stack["device"] or inputs_differ(before, after):
         raise NoVerdict(f"The case had other inputs or another kind of device in {good.title}.")
-    right, wrong = (launches.of_run(db, run.id).get(after.case) for run in (good, bad))
+    right, wrong = (_recording(db, run, after.case) for run in (good, bad))
     if not right or not right.launches:
         how = "" if right else " --record saves them."
         raise NoVerdict(f"{good.title} holds no launch of this case.{how}")
     artifacts = stages.artifacts_of(db, after)
-    pairs = [_pair(db, launch, wrong.launches if wrong else (), artifacts) for launch in right.launches]
+    made = stages.artifacts_of(db, before)
+    own = (launch for launch in right.launches if not after.case.is_graph or _made(launch, made, COMPILERS))
+    pairs = [_pair(db, launch, wrong.launches if wrong else (), artifacts) for launch in own]
     if not any(pairs):
         raise NoVerdict(f"None of the case's kernels in {good.title} has a counterpart in {bad.title}.")
     return list(filter(None, pairs))

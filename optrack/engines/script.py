@@ -1,17 +1,22 @@
-"""A Python program, as one case."""
+"""A Python program: one case for how it ends, and one for each graph that it compiles."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from optrack.engines.base import Engine, Probe
+from optrack.model.cases import Case, is_glob
 from optrack.model.repro import config_lines, environment_of, with_environment
 from optrack.model.runs import Run
+from optrack.model.selection import Selection
 from optrack.model.traits import Traits
 
 if TYPE_CHECKING:
     from optrack.runner.detect.suite import Suite
+    from optrack.runner.discovery import Discovery
+    from optrack.runner.host import Cache, Host
     from optrack.runner.target import Target
 
 
@@ -23,7 +28,26 @@ _AS_MAIN = (
 
 
 class Script(Engine):
-    traits = Traits(option="script", launches_kernels=True, always_records=True, takes_args=True, args_make_suite=True)
+    traits = Traits(
+        option="script",
+        launches_kernels=True,
+        always_records=True,
+        yields_cases=True,
+        takes_args=True,
+        args_make_suite=True,
+    )
+
+    def find_cases(self, host: Host, cache: Cache, selection: Selection) -> Discovery:
+        """Which graphs there are is known only once the program has run, so a graph's name is taken on trust."""
+        graphs = [name for name in selection.patterns if Case(name).is_graph and not is_glob(name)]
+        others = tuple(name for name in selection.patterns if name not in graphs)
+        found = super().find_cases(host, cache, replace(selection, patterns=others))
+        if others or not graphs:
+            return found
+        file = Case(found.cases[0]).suite
+        missing = [f"The script is {file}, so it has no graph {name!r}." for name in graphs if Case(name).suite != file]
+        cases = [name for name in dict.fromkeys(graphs) if Case(name).suite == file]
+        return replace(found, selection=Selection(patterns=tuple(graphs)), cases=cases, missing=missing)
 
     def native_command(self, run: Run, case: str, failed_sample: int | None) -> str:
         start = ["-c", "; ".join([*lines, *_AS_MAIN])] if (lines := config_lines(run)) else []

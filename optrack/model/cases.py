@@ -90,6 +90,11 @@ class Case(str):
         return self != EXIT_CASE and ("::" in self or not self.endswith(".py"))
 
     @property
+    def is_graph(self) -> bool:
+        """One that a script compiles, such as `train.py::graph/Bert/forward`."""
+        return self.partition("::")[2].startswith("graph/")
+
+    @property
     def test(self) -> "Case":
         """An OpInfo sample's whole test. Any other case is its own."""
         return Case(self.opinfo.test) if self.opinfo else self

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any, Literal
 
+from optrack.model.cases import Case
 from optrack.model.results import BAD, OUTCOMES
 from optrack.model.run_options import RunOptions
 from optrack.model.selection import Selection
@@ -64,6 +65,15 @@ class Run:
     @property
     def traits(self) -> Traits:
         return engine_named(self.engine).traits
+
+    @property
+    def carrier(self) -> Case | None:
+        """The case whose execution yields all the others, as a script yields its graphs."""
+        return Case(f"{PurePath(self.options.path or '').name}::main") if self.traits.yields_cases else None
+
+    def covers(self, case: str) -> bool:
+        """Whether its selection asked for the case. To ask for a script is to ask for all that it yields."""
+        return self.selection.covers(case) or (self.carrier is not None and self.selection.covers(self.carrier))
 
     @property
     def status(self) -> str:

@@ -21,6 +21,8 @@ class Traits:
     always_records: bool = False
     #: Its cases start programs of their own. These may read any toggle, and use a GPU's compiler on the CPU.
     starts_programs: bool = False
+    #: It has one case, FILE::main, whose execution yields further ones.
+    yields_cases: bool = False
     #: The field of `Options` that gives it its path. Without one, that is given as --engine NAME=PATH.
     option: str | None = None
     #: It takes arguments after `--`, and whether other arguments make another suite of it.

@@ -85,4 +85,6 @@ def draw(elements: Elements) -> list[str]:
 
 
 def examples(elements: Elements, most: int = 6) -> list[str]:
-    return [f"{tuple(index)}: {got} instead of {wanted}" for index, got, wanted in elements["examples"][:most]]
+    """None where the values are the user's own, and were not kept."""
+    shown = (example for example in elements["examples"][:most] if example[1] is not None)
+    return [f"{tuple(index)}: {got} instead of {wanted}" for index, got, wanted in shown]

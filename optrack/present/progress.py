@@ -39,6 +39,8 @@ class Attempts(Notes):
 
     def advance(self, attempt: Attempt, result: Result) -> None:
         self._done += 1
+        # A script's graphs turn up as it runs.
+        self._total = max(self._total, self._done)
         self._bad += attempt.outcome in BAD
         if attempt.outcome in BAD and attempt.role in ("first", "repeat"):
             reason = attempt.mismatch.describe() if attempt.mismatch else first_line(attempt.message, 160)

@@ -16,6 +16,7 @@ from optrack.model.errors import InputError
 from optrack.model.results import Attempt, Result, Role
 from optrack.model.secrets import shell_secrets
 from optrack.runner.detect.imports import Imports, with_imports
+from optrack.runner.further import Further, add_to_run, picked
 from optrack.runner.host import Cache, ForeseeingHost, Host, HostLost, Unusable, WorkerHost
 from optrack.runner.process import Killed, WorkerFault
 from optrack.runner.writer import Writer
@@ -56,7 +57,7 @@ class Executor:
         self, db: Db, run_id: int, hosts: Sequence[Host], rules: Rules, on_result: Callable[[Attempt, Result], None]
     ) -> None:
         self._db, self._run_id, self._rules, self._on_result = db, run_id, rules, on_result
-        self._hosts = hosts
+        self._hosts, self._carrier = hosts, runs.get(db, run_id).carrier
         # Looking for them again for each result would take a quarter of the supervisor's time in a replay.
         self._secrets = shell_secrets()
         self._slots = [(host, slot) for host in hosts for slot in range(host.slots)]
@@ -106,7 +107,11 @@ class Executor:
 
     def _execute(self, batches: Iterable[Batch]) -> bool:
         suspected = recording.unfinished_starts(self._db, self._run_id)
+        # One execution of a script serves all the cases that it yields.
+        carried = self._carrier and self._carrier in runs.plan(self._db, self._run_id)
         for batch in batches:
+            if self._carrier and carried and batch.cases and not batch.lead_in:
+                batch = batch._replace(cases=[self._carrier])
             if suspected and not batch.lead_in:
                 self._suspects += [batch._replace(cases=[case]) for case in batch.cases if case in suspected]
                 batch = batch._replace(cases=[case for case in batch.cases if case not in suspected])
@@ -248,7 +253,7 @@ class Executor:
                 self._places[case] = history, len(history)
                 history.append(case)
             if recorded:
-                saved = self._save(replace(done.attempt, role=batch.role))
+                saved = self._save_with(replace(done.attempt, role=batch.role), done.further)
                 # The next case's entry in the journal waits otherwise, so that results cannot pile up in memory.
                 if not self._rules.journal:
                     saved.result()
@@ -283,6 +288,16 @@ class Executor:
         if imports != self._imports.get(id(host), Imports()):
             self._imports[id(host)] = imports
             self._writer.submit(write)
+
+    def _save_with(self, attempt: Attempt, further: Further) -> Future[None]:
+        """The program's own result comes last, so a run that is cut short before that makes them all again."""
+        if self._carrier not in (None, attempt.case):
+            return self._save(replace(picked(attempt, further), role=attempt.role))
+        if any(further):
+            self._writer.submit(partial(add_to_run, self._db, self._run_id, further, attempt.role == "first"))
+        for each in further.attempts:
+            self._save(replace(each, role=attempt.role))
+        return self._save(attempt)
 
     def _save(self, attempt: Attempt) -> Future[None]:
         if attempt.artifacts:

@@ -21,6 +21,7 @@ from optrack.runner.attempts import attempt_from, ending_from
 from optrack.runner.crashes import handler_library, kernel_clock, with_crash
 from optrack.runner.detect.imports import ImportJournal, Imports, imported_now
 from optrack.runner.detect.stack import Detected, detect
+from optrack.runner.further import Further, further_from
 from optrack.runner.names import SuiteNames
 from optrack.runner.process import START_SECONDS, Answer, Killed, Worker
 from optrack.runner.scratch import RESERVED, Scratch
@@ -68,6 +69,7 @@ class Executed(NamedTuple):
     bloated: bool = False
     #: By all the workers of its host, so far.
     imports: Imports = Imports()
+    further: Further = Further()
 
 
 class Host(Protocol):
@@ -283,9 +285,11 @@ class LocalHost:
         if self._simulation:
             self._simulation.read_notes(live.worker.env, answer)
         attempt = with_crash(attempt_from(request["case"], answer, *self._places(live)), answer, began, self._env)
+        bloated, further = memory - live.first_memory > _MOST_GROWTH, further_from(answer, *self._places(live))
         if self._simulation:
-            attempt = self._simulation.with_igc(attempt, cache.name, timeout)
-        return Executed(attempt, live.number, memory - live.first_memory > _MOST_GROWTH, self._imports.read())
+            attempt, *built = (self._simulation.with_igc(a, cache.name, timeout) for a in (attempt, *further.attempts))
+            further = further._replace(attempts=tuple(built))
+        return Executed(attempt, live.number, bloated, self._imports.read(), further)
 
     @property
     def _secrets(self) -> frozenset[str]:

@@ -46,6 +46,8 @@ class Answer:
     fields: dict[str, Any] = field(default_factory=dict)
     artifacts: list[dict[str, str]] = field(default_factory=list)
     launches: list[dict[str, Any]] = field(default_factory=list)
+    #: By case, the last word on each further case that the one asked for has yielded.
+    further: dict[str, dict[str, Any]] = field(default_factory=dict)
     log: str = ""
     seconds: float = 0.0
 
@@ -144,6 +146,8 @@ class Worker:
                 answer.artifacts.append(event)
             elif name == "launch":
                 answer.launches.append(event)
+            elif name == "further":
+                answer.further[event.pop("case")] = event
             elif name == "warning":
                 self._on_warning(event["subject"], mask(event["message"], self._secrets | secrets))
             elif name == "pause":
@@ -173,8 +177,8 @@ class Worker:
         fields = answer.fields
         secrets = self._secrets | more | parameter_secrets(fields.get("params", {}))
         answer.log = self._log.take(secrets)
-        for key in fields.keys() & {"message", "log"}:
-            fields[key] = mask(fields[key], secrets)
+        for each in (fields, *answer.further.values()):
+            each.update({key: mask(each[key], secrets) for key in each.keys() & {"message", "log"}})
         if "params" in fields:
             fields["params"] = shown_parameters(fields["params"], secrets)
         if "inputs" in fields:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import os
 import subprocess
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import modules, sim
+from . import launch, modules, sim
 from .caches import Caches
 from .hooks import wrap
 
@@ -66,6 +67,11 @@ class _Environment:
         os.putenv("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
 
 
+def with_script(script: Mapping[str, Any]) -> dict[str, str]:
+    """The environment of a script, whose child Pythons are followed too."""
+    return {**os.environ, _RULES: json.dumps({**json.loads(os.environ[_RULES]), "script": script})}
+
+
 def hold_to_the_run() -> None:
     global _held
     if _held or not (text := os.environ.get(_RULES)):
@@ -75,3 +81,8 @@ def hold_to_the_run() -> None:
     _Environment(text, caches).hold()
     caches.watch_triton()
     modules.watch(rules["imports"])
+    # The script's first process is a worker, which sees to itself.
+    if "script" in rules and getattr(sys, "argv", [""])[0] != launch.__file__:
+        from .following import follow_child
+
+        follow_child(rules["script"])

@@ -65,6 +65,11 @@ def is_from_code_under_test(error: Exception) -> bool:
     return "optrack_under_test" in vars(error) or isinstance(error, MemoryError)
 
 
+def place(error: Exception) -> str:
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    return f"{os.path.basename(frame.f_code.co_filename)}:{line}"
+
+
 def raised_by_worker(error: Exception) -> bool:
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     return frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep)

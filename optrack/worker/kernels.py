@@ -31,6 +31,8 @@ class KernelRecorder:
         self._launches = LaunchRecorder(channel, self._send_triton_file) if with_launches else None
         self._watching: set[str] = set()
         self._sent: set[str] = set()
+        #: The folder and the kernel of each file that this case has made or loaded.
+        self.sent: list[tuple[str, str]] = []
         self._graphs = 0
         self._active = False
         #: Called with the path of each of Inductor's modules before it loads, and with the module after.
@@ -51,6 +53,7 @@ class KernelRecorder:
     def begin(self) -> None:
         """Call before each case."""
         self._sent.clear()
+        self.sent.clear()
         self._graphs, self._active = 0, True
         self._channel.note(kernels_recorded=bool(self._watching))
         if self._launches:
@@ -61,6 +64,7 @@ class KernelRecorder:
             self._launches.end()
 
     def _send(self, kernel: str, stage: str, path: str) -> None:
+        self.sent.append((os.path.dirname(path), kernel))
         if self._active and path not in self._sent:
             self._sent.add(path)
             with open(path, "rb") as file:

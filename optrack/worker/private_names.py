@@ -20,6 +20,7 @@ _BISECT = "`bisect --inductor` cannot work"
 _VARIES = "an output that varies by itself may be taken for drift"
 _WARM = "each worker's first case also pays for Inductor's start"
 _PROBES = "each confirmation tries the C++ compiler's vector instructions again"
+_GRAPHS = "a script's graphs cannot be held against eager"
 #: Inductor's own launcher, as torch names it from 2.11 on and before that. torch 2.7 has none.
 STATIC_LAUNCHERS = (
     f"{_INDUCTOR}.runtime.static_triton_launcher.StaticallyLaunchedTritonKernel",
@@ -67,6 +68,17 @@ TABLE: dict[str, dict[str, str]] = {
         **_each(REQUIRED, "torch", "_subclasses.fake_tensor.FakeTensorMode _prims_common.check_significant_strides"),
         **_each(REQUIRED, "torch", "_dispatch.python.enable_python_dispatcher"),
         **_each(REQUIRED, "torch.utils", "_python_dispatch.TorchDispatchMode _pytree.tree_flatten _pytree.tree_leaves"),
+    },
+    # A script says that its graphs are unproven.
+    "graphs": {
+        **_each(_GRAPHS, f"{_INDUCTOR}.compile_fx", "compile_fx _compile_fx_inner _recursive_joint_graph_passes"),
+        **_each(
+            _GRAPHS, _INDUCTOR, "output_code.CompiledFxGraph.post_compile output_code.OutputCode lowering.fallbacks"
+        ),
+        **_each(_GRAPHS, "torch", "_functorch._aot_autograd.autograd_cache.AOTAutogradCache._lookup"),
+        **_each(_GRAPHS, "torch", "_dynamo.symbolic_convert.InstructionTranslator.current_tx _C._DisableAutocast"),
+        **_each(_GRAPHS, "torch", "_ops.OpOverload _ops.HigherOrderOperator utils._pytree.tree_map"),
+        "torch.utils._python_dispatch._disable_current_modes": _GRAPHS,
     },
     "config": {f"{_INDUCTOR}.config._config": REQUIRED},
     "autotune": _each(_TIMED, _TUNER, "CachingAutotuner.benchmark_all_configs benchmarker.benchmark_gpu"),

@@ -56,7 +56,7 @@ def main(descriptor: int) -> None:
     hold_to_the_run()
     setup = channel.receive()
     assert setup is not None
-    _print_stacks_on_signals(setup.get("backtrace"), setup.get("program", False))
+    _print_stacks_on_signals(setup.get("backtrace"), "program" in setup)
     # Importing torch makes a million objects that never die; `Engine.serve` turns collection back on.
     gc.disable()
     status = None

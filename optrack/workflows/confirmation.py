@@ -45,6 +45,12 @@ def _runnable(flip: Flip) -> str:
     return flip.case.with_sample(samples[0] if samples else 0)
 
 
+def _executions(session: Session, cases: Sequence[str]) -> list[str]:
+    """One execution of a script serves all the cases that it yields."""
+    carrier = session.run.carrier
+    return [carrier] if cases and carrier and carrier in runs.plan(session.db, session.run.id) else list(cases)
+
+
 def _alone(cases: Sequence[str]) -> list[Batch]:
     return [Batch([case], Cache(uuid.uuid4().hex, brief=True), "confirm") for case in cases]
 
@@ -66,8 +72,8 @@ def confirm(session: Session, base: Run | None, times: int) -> bool:
     chosen = [result.case for result in results.of_cases(db, run_id, chosen)]
     if not chosen:
         return not base or _persist(session, base)
-    made = {case: _made(session, case, "confirm") for case in chosen}
-    batches = _alone([case for number in range(times) for case in chosen if number >= made[case]])
+    made = {case: _made(session, case, "confirm") for case in _executions(session, chosen)}
+    batches = _alone([case for number in range(times) for case in made if number >= made[case]])
     if batches and not session.work(f"confirming {plural(len(chosen), 'case')}", batches):
         return False
     if not _run_in_order(session, chosen) or (base and not _persist(session, base)):
@@ -92,6 +98,11 @@ def _persist(session: Session, base: Run) -> bool:
     while True:
         found = results.of_cases(session.db, session.run.id, wanted)
         left = {r.case: wanted[r.case] - r.attempts for r in found if not r.flaky and r.attempts < wanted[r.case]}
+        if (runnable := _executions(session, list(left))) != list(left):
+            # A case that the script has stopped yielding would be waited for without end.
+            (program,) = results.of_cases(session.db, session.run.id, runnable)
+            count = min(max(left.values()), max(wanted[case] for case in left) - program.attempts)
+            left = {program.case: count} if count > 0 else {}
         if not left:
             return True
         at_once = max(1, session.executor.width // len(left))

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar
 
-from optrack.diagnose.bisection.ordered import first_new
-from optrack.diagnose.bisection.probe import PASS, UNTESTABLE, Step
-from optrack.diagnose.bisection.search import Search
+from optrack.diagnose.bisection.line import changes
+from optrack.diagnose.bisection.search import Ends, Search
+from optrack.diagnose.bisection.step import PASS, UNTESTABLE, Step
 from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.variant import Variant
@@ -35,14 +35,22 @@ def _step(search: Search, backend: str, subsystem: str | None = None, last_call:
     )
 
 
+def _is_gone(search: Search, step: Step, failing: Step) -> bool:
+    """Whether the case passes here, or has a better number or other bits."""
+    gauge = search.gauge
+    return step.state == PASS and search.differ(step, failing) and gauge.worsening(step, failing) >= 0
+
+
 def _guilty_call(search: Search, backend: str, subsystem: str) -> tuple[int, str] | None:
-    whole = _step(search, backend, subsystem, _NO_LIMIT)
+    off, whole = _step(search, backend, subsystem, -1), _step(search, backend, subsystem, _NO_LIMIT)
     calls = {int(number): text for number, text in _CALL.findall(search.probe.log_of(whole))}
-    if not calls or whole.state in (PASS, UNTESTABLE):
+    if not calls or not search.gauge.shows(whole) or not _is_gone(search, off, whole):
         return None
-    ends = search.differing(_step(search, backend, subsystem, -1), whole)
-    left = first_new(-1, max(calls), lambda n: ends.side_of(_step(search, backend, subsystem, n)))
-    return (left[0], calls.get(left[0], "")) if len(left) == 1 else None
+    last = max(calls)
+    found = changes(
+        search.differing(off, whole), -1, last, lambda n: whole if n == last else _step(search, backend, subsystem, n)
+    )
+    return (call := found[0].among[0], calls.get(call, "")) if found and len(found[0].among) == 1 else None
 
 
 @dataclass(frozen=True)
@@ -52,33 +60,40 @@ class Inductor:
     question: ClassVar[Question] = "inductor"
 
     def find(self, search: Search) -> Finding:
-        if not search.target.traits.opinfo:
-            raise InputError("--inductor takes an OpInfo case.")
+        if not (search.target.traits.opinfo or search.target.traits.yields_cases):
+            raise InputError("--inductor takes an OpInfo case, a script or one of a script's graphs.")
         failing = search.measure("as it is", search.target, is_end=True)
-        if failing.state in (PASS, UNTESTABLE):
-            return Finding(None, "The case does not fail, so no backend is to blame.")
+        if not (gauge := search.gauge).shows(failing):
+            why = f"cannot be tested ({failing.note})" if failing.state == UNTESTABLE else "does not fail"
+            return Finding(None, f"The case {why}, so no backend is to blame.")
         backends = _backends(search)
         # Each does what the one before it does, and more. The last is Inductor, which has just been seen to fail.
         *earlier, backend = backends
         for name in reversed(earlier):
-            if (state := _step(search, name).state) == PASS:
+            if _is_gone(search, step := _step(search, name), failing):
                 break
-            backend = name if state == failing.state else backend
-        culprit, sentence = (
-            [f"backend={backend}"],
-            f"{backend} is the first backend on which the case fails ({failing.state}).",
-        )
-        subsystem = next((name for name in backends[backend] if _step(search, backend, name, -1).state == PASS), None)
-        if subsystem is None:
+            backend = name if step.state == failing.state and not search.differ(step, failing) else backend
+        does = "has" if gauge.measure else "fails"
+        shown = f"{gauge.measure} of {gauge.describe(failing)}" if gauge.measure else f"({failing.state})"
+        culprit, sentence = [f"backend={backend}"], f"{backend} is the first backend on which the case {does} {shown}."
+        for subsystem in backends[backend]:
+            off = _step(search, backend, subsystem, -1)
+            if _is_gone(search, off, failing) and (seen := Ends(search, failing, off).confirmed(failing, off)):
+                break
+        else:
+            if gauge.measure:
+                return Finding(None, f"{sentence} No change to one of its subsystems moves that for the better.")
             return Finding(culprit, f"{sentence} No change to one of its subsystems makes it pass.")
         culprit.append(f"subsystem={subsystem}")
         countable = backends[backend][subsystem]
-        sentence += f" It passes with {subsystem} {'off' if countable else 'changed'}."
+        fate = f"changes ({seen.change})" if gauge.measure else "passes"
+        sentence += f" It {fate} with {subsystem} {'off' if countable else 'changed'}."
         if countable and (call := _guilty_call(search, backend, subsystem)):
             culprit.append(
                 f"{subsystem.removesuffix('es' if subsystem.endswith('sses') else 's')}={call[1] or call[0]}"
             )
-            sentence += f" The failure starts with call {call[0]} of that subsystem" + (
-                f": {call[1]}." if call[1] else "."
+            sentence += (
+                f" The {'change' if gauge.measure else 'failure'} starts with call {call[0]} of that subsystem"
+                + (f": {call[1]}." if call[1] else ".")
             )
         return Finding(culprit, sentence)

@@ -8,6 +8,7 @@ from optrack.config.settings import Settings
 from optrack.diagnose.subjects.base import Subject
 from optrack.diagnose.subjects.kernel import KernelSubject
 from optrack.diagnose.subjects.launch import LaunchSubject
+from optrack.diagnose.subjects.script import ScriptSubject
 from optrack.diagnose.subjects.test import TestSubject
 from optrack.model.launches import LAUNCH_PREFIX
 from optrack.runner.request import request_of
@@ -23,7 +24,7 @@ SUBJECTS: dict[str, type[Subject]] = {
 def subject_of(db: Db, facts: FailureFacts, settings: Settings) -> Subject:
     run, case, again = facts.run, facts.result.case, partial(request_of, settings=settings)
     if not (run.options.quick and case.startswith(LAUNCH_PREFIX)):
-        return SUBJECTS[run.traits.subject](db, facts, run, again)
+        return (ScriptSubject if run.carrier else SUBJECTS[run.traits.subject])(db, facts, run, again)
     # A launch among a quick check's results was made in that check's replay, unless that has been pruned.
     replays = (other for other, result in case_history(db, case) if result.bad and other.traits.subject == "launch")
     return LaunchSubject(db, facts, next((other for other in replays if other.order > run.order), run), again)

@@ -28,7 +28,7 @@ from optrack.runner.planning import open_hosts
 from optrack.runner.request import Request
 from optrack.runner.target import Target, environment, python_of
 
-_WORKER = Path(__file__).parents[2] / "worker"
+WORKER = Path(__file__).parents[2] / "worker"
 #: A reproducer's clock also has to cover importing torch and probing the compiler.
 _START_SECONDS = 120
 #: As worker/llvm_swap.py reads it.
@@ -42,11 +42,11 @@ class Trial(NamedTuple):
     symptom: str
 
 
-def _try(
+def tried(
     folder: Path, mode: str, target: Target, timeout: float, extra: Mapping[str, str], script: str | None = None
 ) -> Trial:
     env = {**environment(target), **extra}
-    through = [str(_WORKER / "scripts" / script)] if script else []
+    through = [str(WORKER / "scripts" / script)] if script else []
     command = [python_of(target, env), *through, str(folder / "repro.py"), mode]
     code, output = run_supervised(command, env, Path(target.cwd), timeout + _START_SECONDS)
     symptom = "timeout" if code is None else "crash" if code < 0 else classify(output) if code else "pass"
@@ -71,7 +71,7 @@ def _dump(folder: Path, mode: str, request: Request, found: Detected) -> list[st
     for name in wanted.folders:
         (dumps / name).mkdir(parents=True)
     variables = {name: value.format(dumps) for name, value in wanted.variables.items()}
-    _try(folder, mode, request.target, request.timeout, {**found.device.masks[0], **variables}, wanted.script)
+    tried(folder, mode, request.target, request.timeout, {**found.device.masks[0], **variables}, wanted.script)
     return sorted(part.name for part in dumps.iterdir() if any(part.iterdir()))
 
 
@@ -131,12 +131,12 @@ class TestSubject(Subject):
             if fate in ("pass", "xpass", "skip"):
                 sentence = f"There is no repro.py, because the case did not fail when it was run again ({fate})."
             return Reproducer(sentence + where, fresh=fresh)
-        shutil.copyfile(_WORKER / "repro.py", folder / "repro.py")
+        shutil.copyfile(WORKER / "repro.py", folder / "repro.py")
         record, mask = json.loads(record_file.read_text(encoding="utf-8")), found.device.masks[0]
         record.update(modes=modes, device=torch_device(found.device.kind), kind=attempt.kind)
         for mode in modes if self._prefers_direct() else reversed(modes):
             record_file.write_text(json.dumps({**record, "mode": mode}, indent=1), encoding="utf-8")
-            trial = _try(folder, mode, request.target, request.timeout, mask)
+            trial = tried(folder, mode, request.target, request.timeout, mask)
             if reproduced := trial.symptom == ("mismatch" if fate == "grad_mismatch" else fate):
                 break
         (folder / "repro.log").write_text(trial.output + "\n", encoding="utf-8")
@@ -145,7 +145,7 @@ class TestSubject(Subject):
             did = "passed" if trial.symptom == "pass" else f"failed in another way ({trial.symptom})"
             sentence = f"repro.py does NOT reproduce the failure: it {_HOW[mode]}, and {did}."
         elif (toggles := self._good_toggles()) != Variant():
-            good = _try(folder, mode, request.target.under(toggles), request.timeout, mask)
+            good = tried(folder, mode, request.target.under(toggles), request.timeout, mask)
             sentence += f" Under the good run's toggles it {'passed' if good.symptom == 'pass' else 'failed too'}."
         commands = [with_environment(environment_of(run), ["python", "repro.py"])]
         return Reproducer(sentence + where, reproduced, mode, commands, fresh, _dump(folder, mode, request, found))

@@ -1,4 +1,4 @@
-"""Runs a user's own program as one case, whose verdict is its exit status.
+"""Runs a user's own program as a case, whose verdict is its exit status. Its graphs are further cases.
 
 A program may end its process in any way, so each attempt starts a second worker that becomes the program. The first
 passes on what that one records, and sees how it ends.
@@ -19,22 +19,19 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib.machinery import PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
 
-from .. import faults, launch
+from .. import bisector, faults, launch
 from ..channel import Channel, Message, Refusal
 from ..engine import Engine, synchronize
+from ..environment import with_script
+from ..following import Follower, exception_text
 from ..hooks import wrap
 from ..imports import after_each_import
-
-
-def _message(error: BaseException) -> str:
-    lines = traceback.format_exception_only(type(error), error)
-    # A SyntaxError quotes its place first.
-    return "".join(line for line in lines if not line.startswith("  ")).strip()
+from ..relay import Relay
 
 
 def _main_module(path: str) -> ModuleType:
@@ -88,7 +85,7 @@ class _Program(Engine):
             # The traceback starts in the program, as Python's would.
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             try:
-                self._tell(outcome="fail", message=_message(error))
+                self._tell(outcome="fail", message=exception_text(error))
                 sys.excepthook(type(error), error, error.__traceback__)
             except Exception:
                 traceback.print_exc()
@@ -96,25 +93,13 @@ class _Program(Engine):
         sys.exit(0)
 
     def _watch(self) -> None:
-        self._pid, self._config = os.getpid(), self.setup["config"]
-        after_each_import(self._imported)
-        self._imported()
+        self._pid = os.getpid()
+        after_each_import(self._install_hooks)
         self.begin_case()
+        Follower(self.setup["program"], self.kernels)
         # The first to be registered is the last to run, after the program's own handlers and threads.
         atexit.register(self._finish)
         wrap(os, "_exit", self._exit_at_once)
-
-    def _imported(self) -> None:
-        if self._config and "torch._inductor.config" in sys.modules:
-            config, self._config = self._config, None
-            try:
-                from ..inductor import apply_config
-
-                apply_config(config)
-            except Exception as error:
-                # A verdict without the config would be that of another variant.
-                faults.report(error)
-        self._install_hooks()
 
     def _exit_at_once(self, original: Callable[[int], None], status: int) -> None:
         # A watchdog that gives up on a hung device must not wait for it.
@@ -128,7 +113,7 @@ class _Program(Engine):
         try:
             synchronize(self.device)
         except RuntimeError as error:
-            self._tell(outcome="fail", message=_message(error), late_fault=True)
+            self._tell(outcome="fail", message=exception_text(error), late_fault=True)
         else:
             self._tell(outcome="pass")
 
@@ -140,6 +125,8 @@ class _Program(Engine):
 
 
 class ScriptEngine(Engine):
+    requests = (*Engine.requests, "subsystems")
+
     def main(self) -> None:
         if self.setup.get("program"):
             _Program(self.channel, self.setup).main()
@@ -158,10 +145,17 @@ class ScriptEngine(Engine):
         # The folder's name keeps apart the baselines of two programs that are both called train.py.
         return {"cases": [case], "excluded": [], "scope": [case, f"{os.path.basename(folder)}/{name}"]}
 
+    def subsystems(self) -> Message:
+        return bisector.subsystems()
+
     def run(self, case: str, next_case: str | None = None, capture: str | None = None) -> Message:
-        status, endings = self._run_program()
+        with closing(Relay(self.channel, os.path.basename(self.setup["path"]))) as relay:
+            script = {name: self.setup.get(name, True) for name in ("config", "record", "graphs")}
+            status, endings = self._run_program({**script, "relay": relay.folder})
         if status < 0:
             _die_of(-status)
+        if status == 0 and relay.thread_errors:
+            return {"outcome": "fail", "message": f"{relay.thread_errors[0]}\nIt was raised in a thread."}
         if status == 0 and not any(ending.get("late_fault") for ending in endings):
             return {"outcome": "pass", "error_ratio": endings[-1].get("error_ratio") if endings else None}
         failures = (ending for ending in endings if ending["outcome"] == "fail")
@@ -169,12 +163,12 @@ class ScriptEngine(Engine):
         message = failure.get("message") or f"The program exited with status {status}."
         return {**failure, "outcome": "fail", "message": message}
 
-    def _run_program(self) -> tuple[int, list[Message]]:
+    def _run_program(self, script: Message) -> tuple[int, list[Message]]:
         """Its exit status, and what it had to say of its end."""
         ours, theirs = socket.socketpair()
         with theirs:
             command = [sys.executable, "-u", launch.__file__, str(theirs.fileno())]
-            program = subprocess.Popen(command, pass_fds=[theirs.fileno()])
+            program = subprocess.Popen(command, pass_fds=[theirs.fileno()], env=with_script(script))
         # When time is up, it is the program's stack that tells where it hangs.
         signal.signal(signal.SIGUSR1, lambda number, frame: os.kill(program.pid, number))
 
@@ -186,16 +180,16 @@ class ScriptEngine(Engine):
         with ours:
             waiter = threading.Thread(target=wait, daemon=True)
             waiter.start()
-            endings = self._relay(Channel(os.dup(ours.fileno())))
+            endings = self._pass_on(Channel(os.dup(ours.fileno())), script)
             waiter.join()
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
         return program.returncode, endings
 
-    def _relay(self, program: Channel) -> list[Message]:
+    def _pass_on(self, program: Channel, script: Message) -> list[Message]:
         endings = []
         # It may die at any time, even in the middle of a line.
         with suppress(OSError, ValueError):
-            program.send("setup", **self.setup, program=True)
+            program.send("setup", **self.setup, program=script)
             while (event := program.receive()) is not None:
                 if (name := event.pop("event")) == "ending":
                     endings.append(event)

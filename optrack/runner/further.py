@@ -1,0 +1,52 @@
+"""The further cases that a script's one execution yields, such as its graphs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from optrack.model.cases import Case
+from optrack.model.results import BAD, Attempt
+from optrack.runner.attempts import attempt_from
+from optrack.runner.process import Answer
+from optrack.store import runs
+from optrack.store.database import Db
+
+
+class Further(NamedTuple):
+    attempts: tuple[Attempt, ...] = ()
+    #: Those that could not be checked, each with the reason.
+    unproven: Mapping[str, str] = {}
+
+
+def further_from(answer: Answer, scratch: str, cache_dir: str) -> Further:
+    if answer.fields.get("outcome") == "skip":
+        # The simulated device lacks something, which may have spoilt any of them.
+        return Further(unproven=dict.fromkeys(answer.further, answer.fields["message"]))
+    attempts = []
+    for case, fields in answer.further.items():
+        if "outcome" in fields:
+            own = set(map(tuple, fields["kernels"]))
+            files = [file for file in answer.artifacts if (file["folder"], file["kernel"]) in own]
+            part = Answer(fields={**fields, "kernels_recorded": True}, artifacts=files)
+            attempts.append(attempt_from(case, part, scratch, cache_dir))
+    return Further(tuple(attempts), {case: each["reason"] for case, each in answer.further.items() if "reason" in each})
+
+
+def picked(program: Attempt, further: Further) -> Attempt:
+    """Where one of them was asked for by name, and the program's own attempt bears that name."""
+    if own := next((each for each in further.attempts if each.case == program.case), None):
+        return replace(own, log=own.log or program.log, seconds=program.seconds, recording=program.recording)
+    if program.outcome in BAD:
+        return program
+    reason = further.unproven.get(program.case, "The program ended without it.")
+    return Attempt(program.case, "skip", message=reason, log=program.log, suite=Case(program.case).suite)
+
+
+def add_to_run(db: Db, run_id: int, further: Further, with_gaps: bool) -> None:
+    """They join the plan as they turn up, so that one which is missing from a later run is noticed."""
+    cases, plan = [Case(each.case) for each in further.attempts], runs.plan(db, run_id)
+    if not set(cases).issubset(plan):
+        runs.set_plan(db, run_id, *(list(dict.fromkeys([*old, *cases])) for old in (plan, runs.found(db, run_id))))
+    if with_gaps and further.unproven:
+        options = runs.get(db, run_id).options
+        runs.update(db, run_id, options=replace(options, gaps={**options.gaps, **further.unproven}))

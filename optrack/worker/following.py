@@ -1,0 +1,116 @@
+"""Follows a script into each of its Python processes. Each has a line of its own to the script's relay."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from . import faults
+from .channel import Channel, Message
+from .hooks import wrap
+from .imports import after_each_import
+
+
+def address_in(folder: int) -> str:
+    """Through the folder's descriptor, since a socket's path has to be short."""
+    return f"/proc/self/fd/{folder}/relay"
+
+
+def exception_text(error: BaseException) -> str:
+    lines = traceback.format_exception_only(type(error), error)
+    # A SyntaxError quotes its place first.
+    return "".join(line for line in lines if not line.startswith("  ")).strip()
+
+
+class Line(Channel):
+    """It connects when it first has something to say, and again in a forked child."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._pid, self._connecting = folder, 0, threading.Lock()
+
+    def send(self, event: str, **fields: Any) -> None:
+        # A process that outlives the script has nobody left to tell.
+        with suppress(OSError):
+            with self._connecting:
+                if self._pid != os.getpid():
+                    super().__init__(self._connect())
+            super().send(event, **fields)
+
+    def _connect(self) -> int:
+        folder = os.open(self._folder, os.O_RDONLY)
+        try:
+            with socket.socket(socket.AF_UNIX) as line:
+                line.connect(address_in(folder))
+                return line.detach()
+        finally:
+            os.close(folder)
+
+
+class Follower:
+    def __init__(self, script: Message, kernels: Any = None) -> None:
+        """The script's first process has its recorder of `kernels` already."""
+        self._script, self._kernels, self._line = script, kernels, Line(script["relay"])
+        self._waiting: dict[tuple[str, ...], Callable[[], None]] = {
+            ("torch._inductor.config",): self._configure,
+            ("torch._inductor.codecache", "triton"): self._record,
+            ("torch._inductor.compile_fx",): self._watch_graphs,
+        }
+        wrap(threading, "excepthook", self._thread_died)
+        after_each_import(self._imported)
+        self._imported()
+
+    def _thread_died(self, original: Callable[..., None], death: Any) -> None:
+        if not isinstance(death.exc_value, SystemExit):
+            self._line.send("thread", message=exception_text(death.exc_value))
+        original(death)
+
+    def _imported(self) -> None:
+        while due := next((names for names in self._waiting if any(map(sys.modules.get, names))), None):
+            self._waiting.pop(due)()
+
+    def _configure(self) -> None:
+        if not self._script["config"]:
+            return
+        try:
+            from .inductor import apply_config
+
+            apply_config(self._script["config"])
+        except Exception as error:
+            # A verdict without the config would be that of another variant.
+            faults.report(error)
+
+    def _record(self) -> None:
+        if self._kernels is None:
+            from .kernels import KernelRecorder
+
+            self._kernels = KernelRecorder(self._line, self._script["record"])
+            self._kernels.install_hooks()
+            self._kernels.begin()
+            atexit.register(self._kernels.end)
+
+    def _watch_graphs(self) -> None:
+        if "TORCH_BISECT_BACKEND" in os.environ:
+            from .bisector import watch_pytorch_bisector
+
+            watch_pytorch_bisector()
+        if not self._script["graphs"]:
+            return
+        try:
+            from .graphs.watching import Watcher
+
+            Watcher(self._line, self._kernels.sent).install()
+        except Exception as error:
+            reason = f"optrack cannot watch the graphs of this version of torch ({faults.summary(error)})."
+            self._line.send("graph", family="", name="any", side="forward", rank="", reason=reason)
+
+
+def follow_child(script: Message) -> None:
+    faults.send_to(Line(script["relay"]))
+    Follower(script)
