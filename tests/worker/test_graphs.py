@@ -73,9 +73,9 @@ def test_a_wrong_graph_fails_in_any_rank_and_none_of_its_values_is_kept(optrack,
     assert reply.code == 1 and outcomes(results) == {"main": "pass", "graph/step/forward": "fail"}
     failure = results["graph/step/forward"]
     assert failure["kind"] == "mismatch" and "output 1 (aten.relu.default at model.py:4)" in failure["message"]
-    assert "cpp_fused" in str(failure["kernels"])
+    assert "cpp_fused" in optrack("show", 1, failure["case"], "--json").out
     stored = " ".join(sqlite3.connect(db.path).iterdump()) + json.dumps(results)
-    assert not [value for value in ("73618", "73619", "7.36e+04") if value in stored]
+    assert not [value for value in ("73618", "73619", "7.36e") if value in stored]
 
 
 def test_a_pass_that_rewrites_the_graph_wrongly_is_caught_and_what_cannot_be_checked_is_unproven(optrack):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,12 +53,12 @@ class _Score:
     def allowed(self) -> float:
         in_sums = 0 < self.floor <= _FLOORS[torch.float32] or self.eager_error > self.size
         times = _TIMES_EAGER_IN_SUMS if in_sums else _TIMES_EAGER
-        slack = self.floor * self.size if self.size else _NEARLY_ZERO
+        slack = (self.floor * self.size or sys.float_info.min) if self.size else _NEARLY_ZERO
         return max(times * self.eager_error, _TIMES_SHAKEN * self.shaken_error) + slack
 
     @property
     def ratio(self) -> float:
-        return self.error and (self.error / self.allowed if 0 < self.allowed < math.inf else math.inf)
+        return self._in_units_of(self.allowed)
 
     @property
     def fails(self) -> bool:
@@ -70,7 +71,11 @@ class _Score:
 
     @property
     def share(self) -> float:
-        return self.error and self.error / (max(self.size, self.allowed) or self.error)
+        return self._in_units_of(max(self.size, self.allowed))
+
+    def _in_units_of(self, unit: float) -> float:
+        """Beside an exact zero, the error would give a value away."""
+        return math.inf if self.fails and not self.size else self.error / unit
 
 
 def _floor(plan: Plan, device: Any) -> float:
@@ -205,8 +210,10 @@ class Judge:
         first, got = scores[failing[0]], self._got[failing[0]]
         if first.error == math.inf:
             how = "has NaNs where eager has none" if first.has_nans else "has infinities in other places than eager"
+        elif not first.size:
+            how = "should hold only zeros"
         elif got.is_floating_point() or got.is_complex():
-            scale = max(first.size, first.allowed) or first.error
+            scale = max(first.size, first.allowed)
             how = f"is off by {first.share:.3g} of its size, and eager by {first.eager_error / scale:.3g}"
         else:
             how = f"differs in {round(first.error * first.total):,} of its {first.total:,} elements"
