@@ -25,6 +25,8 @@ from optrack.runner.folders import require_empty
 from optrack.store import interned
 
 REPORT = "ticket.md"
+#: The suffixes of the files that hold tensors: a launch's buffers, and what torch has saved.
+_VALUES = (".before", ".after", ".pt")
 _UNTRIED = Reproducer("None was made, because the time budget ran out. `optrack bundle` makes one.")
 
 
@@ -54,6 +56,10 @@ def _fill(subject: Subject, folder: Path, reduction: Reduction | None, late: boo
         _write_ir(folder / "ir" / "good", stages.artifacts_of(db, facts.before), facts.good.stack)
     if reduction:
         shutil.copytree(reduction.folder, folder / REDUCED)
+    # OpInfo's inputs are public.
+    if not facts.run.traits.opinfo:
+        holding = (file for file in folder.rglob("*") if file.suffix in _VALUES)
+        made = replace(made, private=sorted(str(file.relative_to(folder)) for file in holding))
     texts = {
         REPORT: bug_report(db, facts, subject.kind, made, reduction),
         "log.txt": interned.log(db, facts.result),

@@ -36,10 +36,6 @@ def _module(launch: Launch) -> list[tuple[str, int]]:
     return [item for item in launch.contents.items() if item[0] in COMPILERS]
 
 
-def _memory(launch: Launch, side: str = "") -> dict[str, int]:
-    return {key: value for key, value in launch.contents.items() if key[0].isdigit() and key.endswith(side)}
-
-
 def _made(launch: Launch, artifacts: Sequence[Artifact], stage_names: Iterable[str]) -> bool:
     """Whether a run made the very same kernel at one of these stages."""
     ours = {(launch.kernel, stage, launch.contents.get(stage)) for stage in stage_names}
@@ -63,16 +59,16 @@ def _pair(db: Db, good: Launch, recorded: Sequence[Launch], artifacts: Sequence[
         return LaunchToReplay(launch, launch.case, partial(sources.stored_contents, db, launch))
 
     def likeness(other: Launch) -> tuple[object, ...]:
-        same_inputs = len(_memory(good, ".before").items() & _memory(other, ".before").items())
+        same_inputs = len(good.inputs.items() & other.inputs.items())
         same_ttir = other.contents.get("ttir") == good.contents.get("ttir")
         return _module(other) == _module(good), same_ttir, other.tag == good.tag, same_inputs
 
     # Autotuning launches several kernels of one name.
     if alike := [other for other in recorded if (other.kernel, other.args) == (good.kernel, good.args)]:
         bad = max(alike, key=likeness)
-        code = {key: value for key, value in bad.contents.items() if not key[0].isdigit()}
-        apart = _memory(bad, ".after") != _memory(good, ".after")
-        return LaunchPair(stored(good), stored(bad._replace(contents=code | _memory(good))), recorded_apart=apart)
+        # Digests of other made-up values say nothing.
+        apart = bad.outputs != good.outputs and (bad.inputs == good.inputs or not (good.made_up or bad.made_up))
+        return LaunchPair(stored(good), stored(bad.with_memory_of(good)), recorded_apart=apart)
     if _made(good, artifacts, COMPILERS):
         return LaunchPair(stored(good), stored(good))
     return LaunchPair(stored(good), stored(good), "ttir") if _made(good, artifacts, ["ttir"]) else None

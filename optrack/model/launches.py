@@ -25,6 +25,18 @@ UNSEEN = "unseen"
 _CIRCUMSTANCES = ("hash", "cache_dir", "extern_libs", "target")
 #: The keys of the binary that a timed run launched, and of its metadata, which need not be those that were recorded.
 TIMED = {"binary": "timed.binary", METADATA: "timed.json"}
+#: What is kept of a buffer before and after: its values, or a recipe and a digest of what became of made-up ones.
+VALUES, MADE_UP = ("before", "after"), ("recipe", "digest")
+#: The keys of the code that gave the digests. Wherever it still gives them, it shows what every element should be.
+WITNESS = {"code": "witness.code", METADATA: "witness.metadata"}
+#: What is saved of each buffer. Nothing is recorded without one.
+Saving = Literal["", "recipes", "values"]
+_NOT_DECISIVE = {SOURCE, *TIMED, *TIMED.values(), *WITNESS.values()}
+
+
+def is_of_memory(key: str) -> bool:
+    """Whether this one of a launch's contents is about its buffers, and not about its kernel."""
+    return key[0].isdigit() or key in WITNESS.values()
 
 
 def memory_hash(content: bytes) -> int:
@@ -46,7 +58,7 @@ class Launch(NamedTuple):
     grid: Sequence[int]
     #: As in launch.json: a buffer's number, offset and dtype, or a scalar's value and type.
     args: Sequence[Mapping[str, Any]]
-    #: The hash of the metadata, of each of the kernel's stages, and of `N.before` and `N.after` for each buffer.
+    #: The hash of the metadata, of each of the kernel's stages, and of `N.SIDE` for each buffer and side.
     contents: Mapping[str, int]
     #: An `options_tag`, which is then part of its id. Older recordings and hand-made folders have none.
     tag: str = ""
@@ -54,21 +66,50 @@ class Launch(NamedTuple):
     races: bool = False
 
     @property
+    def made_up(self) -> bool:
+        return "0.recipe" in self.contents
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        return MADE_UP if self.made_up else VALUES
+
+    def _side(self, number: int) -> dict[str, int]:
+        return {key: each for key, each in self.contents.items() if key.endswith(f".{self.sides[number]}")}
+
+    @property
+    def inputs(self) -> dict[str, int]:
+        return self._side(0)
+
+    @property
+    def outputs(self) -> dict[str, int]:
+        return self._side(1)
+
+    @property
     def buffers(self) -> int:
-        return sum(key.endswith(".before") for key in self.contents)
+        return len(self.inputs)
+
+    def sizes(self, contents: Mapping[str, bytes]) -> list[int]:
+        """Of its buffers, in bytes."""
+        given = (contents[f"{number}.{self.sides[0]}"] for number in range(self.buffers))
+        return [json.loads(each)["bytes"] if self.made_up else len(each) for each in given]
+
+    def with_memory_of(self, other: "Launch") -> "Launch":
+        """This kernel, given the other launch's arguments and held to what that made of them."""
+        code = {key: each for key, each in self.contents.items() if not is_of_memory(key)}
+        memory = {key: each for key, each in other.contents.items() if is_of_memory(key)}
+        return self._replace(args=other.args, contents=code | memory, races=self.races or other.races)
 
     @property
     def case(self) -> Case:
         # The metadata names the cache that the kernel was in, and a binary may or may not have been kept.
-        decisive = sorted(item for item in self.contents.items() if item[0] not in (SOURCE, *TIMED, *TIMED.values()))
+        decisive = sorted(item for item in self.contents.items() if item[0] not in _NOT_DECISIVE)
         key = digest(json.dumps([list(self.grid), self.args, decisive], sort_keys=True) + self.tag)
         return Case(f"{LAUNCH_PREFIX}{self.kernel}@{key & (2**48 - 1):012x}")
 
     def work(self, contents: Mapping[str, bytes]) -> str:
         """What stays when the kernel's code changes: not the grid, nor memory that may be uninitialised."""
         args = [[each.get(key) for key in ("buffer", "offset", "dtype", "value")] for each in self.args]
-        sizes = [len(contents[f"{number}.before"]) for number in range(self.buffers)]
-        return f"{digest(json.dumps([self.kernel, args, sizes])) & (2**48 - 1):012x}"
+        return f"{digest(json.dumps([self.kernel, args, self.sizes(contents)])) & (2**48 - 1):012x}"
 
 
 def told_apart(launches: Sequence[Launch], tag_of: Callable[[Launch], str]) -> list[Launch]:

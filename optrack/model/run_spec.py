@@ -62,6 +62,7 @@ class PaceFlags:
     jobs: int | None = flag("-j --jobs N", "Workers on each host.", "pace")
     scheduler: str | None = flag("--scheduler ADDRESS", "Run on the workers of this Dask scheduler.", "pace")
     keep: Keep = flag("--keep", "Whose kernel texts to keep [auto].", "pace", "auto", Keep)
+    keep_values: bool = flag("--keep-values", "Record launches with their tensors' real values.", "run", False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,6 +55,8 @@ class Reproducer:
     fresh: Sequence[Artifact] = ()
     #: The folders that the vendor's tools filled. None where they were not asked to.
     dumps: Sequence[str] | None = None
+    #: The files beside it that hold real values of the user's tensors.
+    private: Sequence[str] = ()
 
 
 def other_stack(run: Run, here: Stack, what: str = "stack") -> str:
@@ -184,6 +186,9 @@ def _sections(db: Db, facts: FailureFacts, kind: str, made: Reproducer, reductio
     place = kernel.build.arch if kernel else run.stack["device_name"]
     symptom = "other code" if builds else result.symptom
     yield f"# {code(result.case)}: {inline(symptom)} on {inline(place or 'an unknown device')}"
+    if made.private:
+        files = inline(listing(made.private, 3))
+        yield f"**This bundle holds real values of your tensors, in {files}. Check them before you share it.**"
     yield from _lead(facts, made.sentence, reduction)
     yield from _compilers(facts, kernel) if kernel else _stacks(facts)
     yield "## Steps"

@@ -13,7 +13,8 @@ from optrack.model.launches import TIMED
 from optrack.model.results import WRONG_VALUES, Attempt, Inputs, Kind, Outcome
 from optrack.model.timings import Timing
 from optrack.runner.process import Answer
-from optrack.runner.sent import read_sent, recording_of
+from optrack.runner.recorded import recording_of
+from optrack.runner.sent import read_sent
 
 _DYING_WORDS = re.compile(
     r"^.*(?:LLVM ERROR|Assertion .* failed|what\(\): |Abort was called|Segmentation fault from GPU).*$", re.M
@@ -77,7 +78,7 @@ def attempt_from(case: str, answer: Answer, scratch: str, cache_dir: str) -> Att
         elements=fields.get("elements") if kind in WRONG_VALUES else None,
         artifacts=sent.artifacts if fields.get("kernels_recorded") else None,
         kernels=sent.kernels,
-        recording=recording_of(answer.launches, sent, fields["left_out"]) if "left_out" in fields else None,
+        recording=recording_of(answer.launches, sent) if answer.launches else None,
         params=fields.get("params", {}),
         measures=fields.get("measures", {}),
         timing=_timing(fields["timing"]) if "timing" in fields else None,

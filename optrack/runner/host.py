@@ -5,7 +5,8 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import psutil
@@ -13,6 +14,7 @@ import psutil
 from optrack.backends.interface import Backend
 from optrack.backends.vendors import BACKENDS, torch_device
 from optrack.model.errors import InputError, NoVerdict
+from optrack.model.launches import Saving
 from optrack.model.results import Attempt
 from optrack.model.secrets import secrets_in
 from optrack.model.variant import successors
@@ -22,8 +24,10 @@ from optrack.runner.crashes import handler_library, kernel_clock, with_crash
 from optrack.runner.detect.imports import ImportJournal, Imports, imported_now
 from optrack.runner.detect.stack import Detected, detect
 from optrack.runner.further import Further, further_from
+from optrack.runner.launch_details import setup_for
 from optrack.runner.names import SuiteNames
 from optrack.runner.process import START_SECONDS, Answer, Killed, Worker
+from optrack.runner.rehearsal import Rehearser
 from optrack.runner.scratch import RESERVED, Scratch
 from optrack.runner.simulation import Simulation
 from optrack.runner.target import Target, environment, python_of
@@ -51,8 +55,8 @@ class Cache(NamedTuple):
     reuse: bool = False
     #: It will see only a kernel or two.
     brief: bool = False
-    #: Its workers record their launches.
-    record: bool = False
+    #: What its workers record of their launches.
+    record: Saving = ""
     #: A long run starts a new folder now and then.
     generation: int = 0
 
@@ -156,6 +160,10 @@ class LocalHost:
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         self._closed = self._reused = False
+        self._rehearsers = [
+            Rehearser(partial(self._launch_replayer, mask), device.backend.is_gpu, self._warnings.setdefault)
+            for mask in device.masks
+        ]
 
     def _worker_env(self, folder: str, mask: Mapping[str, str]) -> dict[str, str]:
         target = self._target
@@ -177,6 +185,12 @@ class LocalHost:
         }
         env = {**env, **self._simulation.new_notes()} if self._simulation else env
         return Worker(self._python, env, target.cwd, setup, self._scratch, self._warnings.setdefault)
+
+    def _launch_replayer(self, mask: Mapping[str, str]) -> Worker:
+        device, env = self.found.device, {**self._env, **self._scratch.caches("rehearsal"), **mask}
+        setup = {"engine": "replay", "device_name": device.name, **setup_for(device, "binary")}
+        env |= self._simulation.new_notes() if self._simulation else {}
+        return Worker(self._python, env, self._target.cwd, setup, self._scratch)
 
     def _drop_early(self) -> None:
         while self._early:
@@ -289,6 +303,11 @@ class LocalHost:
         if self._simulation:
             attempt, *built = (self._simulation.with_igc(a, cache.name, timeout) for a in (attempt, *further.attempts))
             further = further._replace(attempts=tuple(built))
+        if cache.record and attempt.recording:
+            rehearser = self._rehearsers[slot % len(self._rehearsers)]
+            attempt = replace(attempt, recording=rehearser.finished(attempt.recording, timeout))
+            if self._closed:
+                raise Unusable("The run has stopped.")
         return Executed(attempt, live.number, bloated, self._imports.read(), further)
 
     @property
@@ -323,6 +342,8 @@ class LocalHost:
                 return
             self._closed = True
         self._drop_early()
+        for rehearser in self._rehearsers:
+            rehearser.close()
         # Side by side, since each waits for the driver to take its context down.
         with ThreadPoolExecutor(self.slots) as pool:
             list(pool.map(Worker.kill, [live.worker for live in list(self._workers.values())]))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from optrack.backends.vendors import GPU_DEVICES
 from optrack.model.errors import InputError, NoVerdict
+from optrack.model.launches import Saving
 from optrack.model.progress import Progress
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
@@ -58,7 +59,9 @@ def refuse_lost_gpu(db: Db, found: Detected) -> None:
 def round_cache(request: Request, number: int, cases: int = SMALL_RUN) -> Cache:
     first = number == 0
     name = FIRST_CACHE if first else f"round{number}"
-    return Cache(name, bool(request.reuse) and first, cases <= 2, bool(request.record) and first)
+    # OpInfo's inputs are public.
+    saving: Saving = "values" if request.keep_values or request.target.traits.opinfo else "recipes"
+    return Cache(name, bool(request.reuse) and first, cases <= 2, saving if request.record and first else "")
 
 
 def expected_size(request: Request) -> int:

@@ -58,7 +58,7 @@ class Engine:
 
     def __init__(self, channel: Channel, setup: Message) -> None:
         self.channel, self.setup, self.device = channel, setup, setup["device"]
-        self.kernels = KernelRecorder(channel, setup.get("record", False))
+        self.kernels = KernelRecorder(channel, setup.get("record", ""))
         #: None until the code under test has imported torch.
         self.observer: Any = None
 

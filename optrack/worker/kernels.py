@@ -26,9 +26,10 @@ _STAGE_BY_SUFFIX = {
 
 
 class KernelRecorder:
-    def __init__(self, channel: Channel, with_launches: bool = False) -> None:
+    def __init__(self, channel: Channel, record: str = "") -> None:
+        """`record` says what to save of a launch's memory, "recipes" or "values", if launches are recorded."""
         self._channel = channel
-        self._launches = LaunchRecorder(channel, self._send_triton_file) if with_launches else None
+        self._launches = LaunchRecorder(channel, self._send_triton_file, record == "values") if record else None
         self._watching: set[str] = set()
         self._sent: set[str] = set()
         #: The folder and the kernel of each file that this case has made or loaded.

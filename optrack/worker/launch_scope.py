@@ -1,16 +1,13 @@
-"""Lets the worker's other parts say whose the launches are that this thread is about to make."""
+"""Lets the worker's other parts say that the launches which this thread is about to make are not the program's."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from contextlib import contextmanager
 
 
 class _Scope(threading.local):
-    #: The case of the compiled graph that is running.
-    graph = ""
     recorded = True
 
 
@@ -18,19 +15,9 @@ scope = _Scope()
 
 
 @contextmanager
-def _with(name: str, value: Any) -> Iterator[None]:
-    before = getattr(scope, name)
-    setattr(scope, name, value)
+def not_recorded() -> Iterator[None]:
+    before, scope.recorded = scope.recorded, False
     try:
         yield
     finally:
-        setattr(scope, name, before)
-
-
-def launches_of(graph: str) -> AbstractContextManager[None]:
-    return _with("graph", graph)
-
-
-def not_recorded() -> AbstractContextManager[None]:
-    """For launches that optrack makes, and the program would not."""
-    return _with("recorded", False)
+        scope.recorded = before

@@ -1,28 +1,28 @@
-"""Records each Triton launch of a case: its grid, its arguments, and their memory before and after."""
+"""Records each distinct Triton launch of a case: its grid, its arguments, and a recipe or the values for its memory."""
 
 from __future__ import annotations
 
 import base64
-import ctypes
-import json
-import math
 import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import private_names
 from .channel import Channel, Message
 from .hooks import around
-from .unseen import Unseen
+from .launch_call import Call, Kernel, LeftOut, described, memory_of
+from .launch_scope import scope
+from .unseen import Unseen, gpus_in_use
 
-MOST_LAUNCH_BYTES = 32 << 20
-MOST_CASE_BYTES = 256 << 20
-MOST_PER_KERNEL = 4
+#: Values are kept up to these sizes, for so many launches that are alike. Past the sizes, a recipe stands in.
+MOST_LAUNCH_BYTES, MOST_CASE_BYTES, MOST_ALIKE = 32 << 20, 256 << 20, 4
+#: A loop can give a kernel another length or seed at each step.
+MOST_PER_KERNEL = 64
 #: Triton's launcher takes the grid, the stream, the function, two kinds of metadata and two hooks first.
 _LEADING_ARGUMENTS = 9
 _RUNTIME = "torch._inductor.runtime"
@@ -30,230 +30,147 @@ _RUNTIME = "torch._inductor.runtime"
 _TRIALS, _TRIALS_WITH_ATOMICS = 3, 16
 #: Such a kernel has effects outside its arguments, so it can be neither tried again nor replayed.
 _REACHES_FURTHER = re.compile(r"tt\.int_to_ptr|tt\.print|!tt\.ptr<!tt\.ptr")
-#: Makes the launch again, with each argument put through the given function.
-_Again = Callable[[Callable[[Any], Any]], Any]
+#: The functions in which autotuning times its candidates, by module. Under any other name they are only recorded too.
+_AUTOTUNING = {
+    "triton.runtime.autotuner": ("_bench",),
+    f"{_RUNTIME}.triton_heuristics": ("bench",),
+    "torch._inductor.codegen.multi_kernel": ("benchmark_sub_kernels",),
+    "torch._inductor.autotune_process": ("benchmark",),
+    "torch._inductor.select_algorithm": ("benchmark", "benchmark_choice"),
+}
 
 
-class _LeftOut(Exception):
-    """Its text says which launches share the reason."""
-
-
-class _Kernel(NamedTuple):
-    name: str
-    files: list[str]
-    #: Triton's type for each parameter. A tuple has one for each of its members.
-    types: list[Any]
-    #: It needs more than a plain launch gives.
-    special: bool
-
-    def text(self, suffix: str) -> str | None:
-        for path in self.files:
-            if path.endswith(suffix):
-                with open(path, encoding="utf-8") as file:
-                    return file.read()
-        return None
-
-
-def _described(kernel: Any) -> _Kernel:
-    metadata = kernel.metadata
-    needs = ("global_scratch_size", "profile_scratch_size", "launch_cooperative_grid")
-    special = getattr(metadata, "num_ctas", 1) != 1 or any(getattr(metadata, need, 0) for need in needs)
-    return _Kernel(kernel.name, kernel.optrack_files, list(kernel.src.signature.values()), special)
-
-
-def _passed(types: Sequence[Any], values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
-    """The arguments that reach the device."""
-    if len(types) != len(values):
-        raise _LeftOut("with arguments of a kind that cannot be saved")
-    for kind, value in zip(types, values):
-        if isinstance(kind, tuple):
-            yield from _passed(kind, value)
-        elif kind != "constexpr":
-            yield kind, value
-
-
-def _argument(kind: str, value: Any, storages: dict[int, Any]) -> Message:
-    """Adds a pointer's storage, so that arguments which alias each other share a buffer."""
-    if kind[0] in "iu":
-        return {"value": int(value), "type": kind}
-    if kind[0] in "fb":
-        return {"value": float(value) if math.isfinite(value) else json.dumps(float(value)), "type": kind}
-    # What `triton.reinterpret` returns holds its tensor there.
-    tensor = getattr(value, "base", value)
-    if kind[0] != "*" or not hasattr(tensor, "untyped_storage"):
-        raise _LeftOut("with arguments of a kind that cannot be saved")
-    storage = tensor.untyped_storage()
-    storages.setdefault(storage.data_ptr(), storage)
-    return {
-        "buffer": list(storages).index(storage.data_ptr()),
-        "offset": tensor.data_ptr() - storage.data_ptr() if tensor.numel() else 0,
-        "dtype": str(tensor.dtype).rpartition(".")[2],
-        "shape": list(tensor.shape),
-        "strides": list(tensor.stride()),
-    }
-
-
-@contextmanager
-def _unobserved() -> Iterator[Any]:
-    """The test may be counting the ops that it dispatches."""
-    torch = sys.modules["torch"]
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-        yield torch
-
-
-def _memory(storages: Sequence[Any]) -> list[bytes]:
-    with _unobserved() as torch:
-        for device in {storage.device for storage in storages if storage.device.type != "cpu"}:
-            module = getattr(torch, device.type)
-            if getattr(module, "is_current_stream_capturing", bool)():
-                raise _LeftOut("made while a graph was being captured")
-            module.synchronize(device)
-        copies = [storage.cpu() for storage in storages]
-    return [ctypes.string_at(copy.data_ptr(), copy.nbytes()) for copy in copies]
+def _is_autotuning() -> bool:
+    frame: Any = sys._getframe()
+    while frame and frame.f_code.co_name not in _AUTOTUNING.get(frame.f_globals.get("__name__"), ()):
+        frame = frame.f_back
+    return frame is not None
 
 
 def _encoded(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
-def _swapped(by_id: dict[int, Any], value: Any) -> Any:
-    return tuple(_swapped(by_id, each) for each in value) if isinstance(value, tuple) else by_id.get(id(value), value)
-
-
-class _Call:
-    """One launch's arguments and their memory."""
-
-    def __init__(self, arguments: Iterator[tuple[str, Any]], again: _Again) -> None:
-        passed, storages = list(arguments), dict[int, Any]()
-        self.args = [_argument(kind, value, storages) for kind, value in passed]
-        self.storages, self._again = list(storages.values()), again
-        self._pointers = {id(value): each for (_, value), each in zip(passed, self.args) if "buffer" in each}
-
-    def on_copies(self, buffers: Sequence[bytes]) -> list[bytes]:
-        """The program's own memory is never touched."""
-        with _unobserved() as torch:
-            copies = []
-            for storage, buffer in zip(self.storages, buffers):
-                copy = torch.empty(len(buffer), dtype=torch.uint8, device="cpu")
-                ctypes.memmove(copy.data_ptr(), buffer, len(buffer))
-                # A GPU can reach the host's memory only where that is pinned.
-                pinned = storage.device.type == "cpu" and copy.new_empty(0).set_(storage).is_pinned()
-                copies.append(copy.pin_memory() if pinned else copy.to(storage.device))
-            moved = {key: copies[each["buffer"]][each["offset"] :] for key, each in self._pointers.items()}
-        self._again(partial(_swapped, moved))
-        return _memory([copy.untyped_storage() for copy in copies])
-
-
 class _Launcher:
     """Stands in for the launcher of one of Triton's kernels."""
 
-    def __init__(self, launcher: Any, kernel: _Kernel, recorder: LaunchRecorder) -> None:
+    def __init__(self, launcher: Any, kernel: Kernel, recorder: LaunchRecorder) -> None:
         self._launcher, self._kernel, self._recorder = launcher, kernel, recorder
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_launcher"), name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        values = args[_LEADING_ARGUMENTS:]
+        kernel, values = self._kernel, args[_LEADING_ARGUMENTS:]
 
         def again(swap: Callable[[Any], Any]) -> None:
             # Without the hooks, by which a profiler or a test counts launches.
             self._launcher(*args[: _LEADING_ARGUMENTS - 2], None, None, *map(swap, values), **kwargs)
 
-        arguments = _passed(self._kernel.types, values)
-        return self._recorder.record(self._kernel, args[:3], arguments, lambda: self._launcher(*args, **kwargs), again)
+        call = partial(Call, kernel, kernel.types, values, again)
+        return self._recorder.record(kernel, args[:3], call, lambda: self._launcher(*args, **kwargs))
 
 
 class LaunchRecorder:
-    def __init__(self, channel: Channel, send_file: Callable[[str], None]) -> None:
-        self._channel, self._send_file = channel, send_file
-        self._counts: Counter[str] = Counter()
+    """All that it has to say goes into `launch` events, so that those of several processes can simply be mixed."""
+
+    def __init__(self, channel: Channel, send_file: Callable[[str], None], keeps_values: bool) -> None:
+        self._channel, self._send_file, self._keeps_values = channel, send_file, keeps_values
+        #: By the hash of what makes a launch distinct: how often it was recorded.
+        self._times: Counter[int] = Counter()
+        self._per_kernel: Counter[str] = Counter()
+        #: Those that have not been told yet.
         self._left_out: Counter[str] = Counter()
         #: By the address of a storage.
         self._leftovers: dict[int, Any] = {}
-        self._bytes, self._active, self._watching_inductor = 0, False, False
+        self._bytes = self._largest = 0
+        self._active = self._watching_inductor = False
         self.unseen = Unseen()
 
+    def _send(self, **fields: Any) -> None:
+        self._channel.send("launch", pid=os.getpid(), **fields)
+
     def begin(self) -> None:
-        self._counts.clear()
-        self._left_out.clear()
-        self._leftovers.clear()
-        self._bytes, self._active = 0, True
+        for each in (self._times, self._per_kernel, self._left_out, self._leftovers):
+            each.clear()
+        self._bytes, self._largest, self._active = 0, 0, True
         self.unseen.begin()
-        self._channel.note(left_out={})
+        self._send()
 
     def end(self) -> None:
         """Only a case that gets here says whether there may have been launches that were not seen."""
-        self._channel.note(left_out={**self._left_out, "unseen": int(self.unseen.suspected)})
+        self._send(left_out=self._left_out, unseen=self.unseen.suspected, children=sorted(self.unseen.children))
+        self._left_out.clear()
+        # Another process is about to make the launches again, in the room that this case has had.
+        for module in gpus_in_use() if self._largest > MOST_CASE_BYTES else ():
+            with suppress(RuntimeError):
+                module.empty_cache()
 
-    def record(
-        self,
-        kernel: _Kernel,
-        grid: Sequence[int],
-        arguments: Iterator[tuple[str, Any]],
-        launch: Callable[[], Any],
-        again: _Again,
-    ) -> Any:
+    def record(self, kernel: Kernel, grid: Sequence[int], call: Callable[[], Call], launch: Callable[[], Any]) -> Any:
         """Whatever becomes of the recording, the launch is made, and its result or its error gets through."""
         self.unseen.launched(os.path.basename(kernel.files[0]).rpartition(".")[0])
-        if not self._active or 0 in grid:
-            return launch()
+        memory = None
         try:
-            ttir = self._admitted(kernel)
-            before = self._before(kernel, call := _Call(arguments, again))
+            if self._active and scope.recorded and 0 not in grid and self._is_wanted(kernel, grid, made := call()):
+                memory = self._begin_memory(kernel, made)
         except Exception as error:
             self._leave_out(error)
+        if memory is None:
             return launch()
         try:
             result = launch()
         except Exception:
-            self._leave_out(_LeftOut("that ended in an error"))
+            self._leave_out(LeftOut("that ended in an error"))
             raise
         try:
-            memory = self._blanked(call, ttir, before)
+            fields = memory()
             for path in kernel.files:
                 self._send_file(path)
             source = (kernel.text(".source") or "").replace(os.environ["TORCHINDUCTOR_CACHE_DIR"], "/cache")
-            place = {"kernel": kernel.name, "folder": os.path.dirname(kernel.files[0])}
+            fields |= {"kernel": kernel.name, "folder": os.path.dirname(kernel.files[0])}
             # In a mapping, since the channel shortens a long text.
-            texts = {"source": source} if source else {}
-            self._channel.send("launch", **place, grid=list(map(int, grid)), args=call.args, texts=texts, **memory)
+            self._send(grid=list(map(int, grid)), args=made.args, texts={"source": source} if source else {}, **fields)
         except Exception as error:
             # A kernel's fault comes up again at the program's own next use of the device.
             self._leave_out(error)
         return result
 
-    def _admitted(self, kernel: _Kernel) -> str:
-        """Its TTIR, unless the launch is to be left out whatever its arguments are."""
-        if self._counts[kernel.files[0]] >= MOST_PER_KERNEL:
-            raise _LeftOut(f"after the first {MOST_PER_KERNEL} of their kernel in a case")
+    def _has_room_for(self, call: Call) -> bool:
+        return self._keeps_values and call.size <= min(MOST_LAUNCH_BYTES, MOST_CASE_BYTES - self._bytes)
+
+    def _is_wanted(self, kernel: Kernel, grid: Sequence[int], call: Call) -> bool:
+        """False if it is no real launch, or there are enough like it. Otherwise it is counted."""
+        key = hash((kernel.files[0], *grid, call.likeness))
+        if self._times[key] >= (MOST_ALIKE if self._has_room_for(call) else 1) or _is_autotuning():
+            return False
+        self._per_kernel[kernel.files[0]] += key not in self._times
+        self._times[key] += 1
+        return True
+
+    def _begin_memory(self, kernel: Kernel, call: Call) -> Callable[[], Message]:
+        """Takes what is needed from before the launch. The answer gives all that is saved of its memory."""
+        if self._per_kernel[kernel.files[0]] > MOST_PER_KERNEL:
+            raise LeftOut(f"after the first {MOST_PER_KERNEL} distinct ones of their kernel in a case")
         if kernel.special:
-            raise _LeftOut("that need clusters, scratch memory or a cooperative grid")
+            raise LeftOut("that need clusters or a cooperative grid")
         if (ttir := kernel.text(".ttir")) is None:
-            raise _LeftOut("whose kernel has no TTIR")
+            raise LeftOut("whose kernel has no TTIR")
         if _REACHES_FURTHER.search(ttir):
-            raise _LeftOut("that print, or take pointers from memory")
-        return ttir
-
-    def _before(self, kernel: _Kernel, call: _Call) -> list[bytes]:
-        size = sum(storage.nbytes() for storage in call.storages)
-        if size > MOST_LAUNCH_BYTES:
-            raise _LeftOut(f"with over {MOST_LAUNCH_BYTES >> 20} MiB of memory")
-        if self._bytes + size > MOST_CASE_BYTES:
-            raise _LeftOut(f"after the first {MOST_CASE_BYTES >> 20} MiB of a case")
+            raise LeftOut("that print, or take pointers from memory")
         if not call.storages:
-            raise _LeftOut("with no memory to compare")
-        before = _memory(call.storages)
-        self._counts[kernel.files[0]] += 1
-        self._bytes += size
-        return before
+            raise LeftOut("with no memory to compare")
+        if not self._has_room_for(call):
+            self._largest = max(self._largest, call.size)
+            return partial(dict, recipes=call.recipes(ttir))
+        self._bytes += call.size
+        return partial(self._blanked, call, ttir, memory_of(call.storages))
 
-    def _blanked(self, call: _Call, ttir: str, true_before: Sequence[bytes]) -> Message:
+    def _blanked(self, call: Call, ttir: str, true_before: Sequence[bytes]) -> Message:
         """What is saved is a launch on blanked copies, once that has been seen to do as the program's own did."""
         # A program that launches nothing need not have NumPy.
         from .blanking import Blanking
 
-        true_after, addresses = _memory(call.storages), [storage.data_ptr() for storage in call.storages]
+        true_after, addresses = memory_of(call.storages), [storage.data_ptr() for storage in call.storages]
         blanking = Blanking(true_before, call.args, ttir)
         blanking.hide_unread(call.on_copies, true_after, list(map(self._leftovers.get, addresses)))
         after = call.on_copies(before := blanking.before())
@@ -261,17 +178,19 @@ class LaunchRecorder:
         races = any(call.on_copies(before) != after for _ in range(trials - 1))
         agrees = blanking.agrees(true_after, after)
         if not agrees and blanking.may_be_read and not races:
-            raise _LeftOut("that read memory outside their tensors")
+            raise LeftOut("that read memory outside their tensors")
         self._leftovers.update(zip(addresses, blanking.leftovers(true_after, after)))
         changed = [None if new == old else _encoded(new) for old, new in zip(before, after)]
         return {"before": list(map(_encoded, before)), "after": changed, "races": races or not agrees}
 
     def _leave_out(self, error: Exception) -> None:
-        reason = str(error) if isinstance(error, _LeftOut) else "whose memory or code could not be read"
-        self._left_out[reason] += 1
-        if self._left_out[reason] == 1:
-            # Now too, in case the process dies.
-            self._channel.note(left_out=self._left_out)
+        reason = str(error) if isinstance(error, LeftOut) else "whose memory or code could not be read"
+        if reason in self._left_out:
+            self._left_out[reason] += 1
+        else:
+            # Now, in case the process dies.
+            self._left_out[reason] = 0
+            self._send(left_out={reason: 1})
 
     def watch_triton(self) -> None:
         def loaded(original: Callable[..., None], kernel: Any) -> None:
@@ -279,7 +198,7 @@ class LaunchRecorder:
             # Its name depends on Triton's version.
             for name in vars(kernel).keys() & {"run", "_run"}:
                 if not isinstance(launcher := vars(kernel)[name], _Launcher):
-                    setattr(kernel, name, _Launcher(launcher, _described(kernel), self))
+                    setattr(kernel, name, _Launcher(launcher, described(kernel), self))
 
         around("triton.compiler.compiler.CompiledKernel._init_handles", loaded)
 
@@ -292,17 +211,17 @@ class LaunchRecorder:
         def made(original: Callable[..., None], static: Any, kernel: Any) -> None:
             original(static, kernel)
             # A plain tuple, since Inductor may pickle this object for a process that has no optrack.
-            static.optrack_kernel = tuple(_described(kernel))
+            static.optrack_kernel = tuple(described(kernel))
 
         def run(original: Callable[..., Any], static: Any, *args: Any) -> Any:
-            kernel = _Kernel(*static.optrack_kernel)
+            kernel = Kernel(*static.optrack_kernel)
             types = [kind for at, kind in enumerate(kernel.types) if at not in static.full_constexprs]
-            arguments = _passed([kind for kind in types if kind != "constexpr"], args[4:])
 
             def again(swap: Callable[[Any], Any]) -> None:
                 original(static, *args[:4], *map(swap, args[4:]))
 
-            return self.record(kernel, args[:3], arguments, lambda: original(static, *args), again)
+            call = partial(Call, kernel, [kind for kind in types if kind != "constexpr"], args[4:], again)
+            return self.record(kernel, args[:3], call, lambda: original(static, *args))
 
         for owner in private_names.STATIC_LAUNCHERS:
             if private_names.present(f"{owner}.run"):

@@ -27,7 +27,7 @@ STATIC_LAUNCHERS = (
     f"{_INDUCTOR}.runtime.static_cuda_launcher.StaticallyLaunchedCudaKernel",
 )
 #: Older versions have no graphs on XPU.
-GRAPH_REPLAYS = ("torch.cuda.CUDAGraph.replay", "torch.xpu.XPUGraph.replay")
+GRAPHS = ("torch.cuda.CUDAGraph", "torch.xpu.XPUGraph")
 
 
 def _each(loss: str, owner: str, names: str) -> dict[str, str]:
@@ -112,7 +112,7 @@ TABLE: dict[str, dict[str, str]] = {
         **_each("launches are not recorded", "torch._C", "_DisableTorchDispatch DisableTorchFunction"),
         f"{_TUNER}.CachingAutotuner._build_fast_launcher": OPTIONAL,
         f"{_INDUCTOR}.codecache.AotCodeCompiler.compile": "a quick check may miss the launches of AOTInductor",
-        **dict.fromkeys(GRAPH_REPLAYS, OPTIONAL),
+        **{f"{owner}.{name}": OPTIONAL for owner in GRAPHS for name in ("capture_end", "replay")},
         **{f"{owner}.{name}": OPTIONAL for owner in STATIC_LAUNCHERS for name in ("__init__", "run")},
     },
     "replay": _each(REQUIRED, "triton", "compile backends.compiler.GPUTarget compiler.make_backend"),

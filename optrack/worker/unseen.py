@@ -26,6 +26,12 @@ def _is_starting_a_tool() -> bool:
     return f"{name}.".startswith(_TOOL_CALLERS)
 
 
+def gpus_in_use() -> list[Any]:
+    """torch's module for each kind of GPU that this process has opened."""
+    modules = (sys.modules.get(f"torch.{name}") for name in ("cuda", "xpu"))
+    return [module for module in modules if getattr(module, "is_initialized", bool)()]
+
+
 def _has_children() -> bool:
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -41,28 +47,45 @@ class Unseen:
         self._built: set[str] = set()
         self._launched: set[str] = set()
         self._bypassed = self._ever_had_child = self._has_native_caller = self._watching_graphs = False
+        #: The case's processes. Each that does not report its own launches may have made some.
+        self.children: set[int] = set()
+        self._captured: set[int] = set()
 
-        def starting(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        def opening(original: Callable[..., None], process: Any, *args: Any, **kwargs: Any) -> None:
+            original(process, *args, **kwargs)
             if not _is_starting_a_tool():
-                self._child()
-            return original(*args, **kwargs)
+                self._child(process.pid)
 
-        def forking(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-            self._child()
-            return original(*args, **kwargs)
+        def starting(original: Callable[..., None], process: Any) -> None:
+            original(process)
+            if getattr(process._popen, "method", None) != "fork":
+                self._child(process.pid)
 
-        wrap(subprocess.Popen, "__init__", starting)
-        wrap(BaseProcess, "start", forking)
+        def spawning(original: Callable[..., int], *args: Any, **kwargs: Any) -> int:
+            # What `system` returns is a status, which is no pid either.
+            pid = original(*args, **kwargs)
+            if not _is_starting_a_tool():
+                self._child(pid)
+            return pid
+
+        def forking() -> None:
+            # No driver works in a fork of a process that uses it, such as a worker of a DataLoader.
+            if not gpus_in_use():
+                self._child(0)
+
+        wrap(subprocess.Popen, "__init__", opening)
+        wrap(BaseProcess, "start", starting)
         for name in ("system", "posix_spawn", "posix_spawnp"):
-            wrap(os, name, starting)
-        os.register_at_fork(before=self._child)
+            wrap(os, name, spawning)
+        os.register_at_fork(before=forking)
 
-    def _child(self) -> None:
-        self._bypassed = self._ever_had_child = True
+    def _child(self, pid: int) -> None:
+        self._ever_had_child = True
+        self.children.add(pid)
 
     def begin(self) -> None:
-        self._built.clear()
-        self._launched.clear()
+        for each in (self._built, self._launched, self.children, self._captured):
+            each.clear()
         # A server that an earlier case started can work for this one.
         self._bypassed = self._ever_had_child and _has_children()
 
@@ -83,12 +106,18 @@ class Unseen:
             return
         self._watching_graphs = True
 
-        def replay(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-            self._bypassed = True
-            return original(*args, **kwargs)
+        def capture_end(original: Callable[..., Any], graph: Any, *args: Any, **kwargs: Any) -> Any:
+            self._captured.add(id(graph))
+            return original(graph, *args, **kwargs)
 
-        for name in private_names.GRAPH_REPLAYS:
-            around(name, replay)
+        def replay(original: Callable[..., Any], graph: Any, *args: Any, **kwargs: Any) -> Any:
+            # The launches of one that this case has captured were seen then.
+            self._bypassed |= id(graph) not in self._captured
+            return original(graph, *args, **kwargs)
+
+        for owner in private_names.GRAPHS:
+            around(f"{owner}.capture_end", capture_end)
+            around(f"{owner}.replay", replay)
 
     @property
     def suspected(self) -> bool:

@@ -25,8 +25,8 @@ from optrack.model.variant import Variant
 from optrack.runner.detect.stack import Detected
 from optrack.runner.executor import Batch
 from optrack.runner.host import Cache, LocalHost
+from optrack.runner.launch_details import details_of, setup_for
 from optrack.runner.process import WorkerFault
-from optrack.runner.replay.host import details_of, setup_for
 from optrack.runner.replay.sources import stored_contents
 from optrack.runner.session import Session
 from optrack.runner.target import Target

@@ -160,8 +160,11 @@ def _refuse_replay_flags(target: Target, options: Options, quick: bool) -> None:
         raise InputError(f"--time cannot go with --device {XPU_SIM}, whose times say nothing of a GPU.")
     if target.device.startswith(OPENCL) and target.traits.subject != "launch":
         raise InputError(f"--device {OPENCL} goes with --replay.")
-    if options.record and not target.traits.launches_kernels:
-        raise InputError(f"--record cannot go with --{target.engine}, whose cases do not run Triton in a worker.")
+    if options.keep_values and options.record is False:
+        raise InputError("--keep-values says what to record, so it cannot go with --no-record.")
+    if (options.record or options.keep_values) and not target.traits.launches_kernels:
+        flag = "--keep-values" if options.keep_values else "--record"
+        raise InputError(f"{flag} cannot go with --{target.engine}, whose cases do not run Triton in a worker.")
 
 
 def requests_from(options: Options, settings: Settings, quick: bool = False) -> list[Request]:
@@ -203,7 +206,7 @@ def requests_from(options: Options, settings: Settings, quick: bool = False) -> 
         shard=parse_shard(options.shard) if options.shard is not None else None,
         budget=parse_duration(str(options.budget)) if options.budget is not None else None,
         reuse=options.reuse,
-        record=options.record,
+        record=options.keep_values or options.record,
         purpose="follow-up" if options.follow_up else "run",
         side_by_side=len(stacks) > 1,
     )

@@ -234,7 +234,7 @@ def test_a_tests_wrong_launch_comes_from_the_good_runs_recording(optrack, opencl
     optrack("run", *cases, "--env", "IGC_Fault=1")
     reply = optrack("reduce", 1, "test_it.py::test_it", "-o", "small")
     assert (reply.code, "--record" in reply.err) == (3, True)
-    optrack("run", *cases, "--record")
+    optrack("run", *cases, "--keep-values")
     # 1 - 1 leaves the zeros that were there, which only a good side can tell from a program that was dropped.
     made = optrack("reduce", 1, "test_it.py::test_it", "-o", "small", "--json").json
     assert (made["grid"], "1024 / 2800" in made["error"], bool(made["good"])) == ([1, 1, 1], True, True)
@@ -251,5 +251,5 @@ def test_a_tests_wrong_launch_comes_from_the_good_runs_recording(optrack, opencl
     ],
 )
 def test_what_a_part_of_a_grid_should_leave(after, part, whole, expected):
-    found = inferred(*(np.array(each, "f4").tobytes() for each in ([0, 0], after, part, whole)), 4)
+    found = inferred([np.array(each, "f4").tobytes() for each in ([0, 0], after, part, whole)], 4)
     assert (found and np.frombuffer(found, "f4").tolist()) == expected

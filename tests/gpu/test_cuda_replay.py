@@ -68,7 +68,28 @@ def test_one_rounding(fill):
 """
 
 
-#: Each but the first launches its kernel where the recorder cannot see it.
+DESCRIPTORS = """
+import torch, triton, triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+@triton.jit
+def given(a, b, out):
+    row = tl.program_id(0) * 64
+    out.store([row, 0], tl.dot(a.load([row, 0]), b.load([0, 0])).to(out.dtype) * 3)
+
+@triton.jit
+def own(x, out, rows):
+    source, target = (tl.make_tensor_descriptor(x, [rows, 64], [64, 1], [64, 64]),
+                      tl.make_tensor_descriptor(out, [rows, 64], [64, 1], [64, 64]))
+    block = source.load([tl.program_id(0) * 64, 0])
+    target.store([tl.program_id(0) * 64, 0], block * block)
+
+triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
+a, b, out = (torch.randn(rows, 64, device="cuda", dtype=torch.bfloat16) for rows in (1000, 64, 1000))
+given[(16,)](*(TensorDescriptor.from_tensor(each, [64, 64]) for each in (a, b, out)))
+own[(16,)](a.float(), out.float(), 1000)
+"""
+#: The last two launch their kernels where the recorder cannot see them.
 OUT_OF_SIGHT = """
 import torch
 
@@ -123,7 +144,7 @@ def test_quick_and_full_checks_name_the_same_cases_after_a_miscompile(optrack):
 
 def test_quick_and_full_checks_name_the_same_cases_under_a_real_ptxas_option(optrack):
     check = ("check", *suite(FUSED_BY_PTXAS), "--device", "cuda", "--confirm", 1, "-j", 2, "--json")
-    assert optrack(*check, "--accept").code == 0
+    assert optrack(*check, "--accept", "--keep-values").code == 0
     unfused = ptxas_wrapper("unfused", 'set -- --fmad=false "$@"')
     quick = flips_of(optrack(*check, "--quick", *unfused))
     assert list(outcomes_of(optrack)) == ["test_one_rounding[randn]"]
@@ -134,17 +155,29 @@ def test_launches_that_cannot_be_seen_make_their_cases_run_in_full(optrack):
     check = ("check", *suite(OUT_OF_SIGHT), "--device", "cuda", "--confirm", 1, "-j", 4)
     assert optrack(*check, "--accept").code == optrack(*check, "--quick").code == 0
     # The plain one runs too if it shared a worker with the wrapper.
-    assert outcomes_of(optrack).keys() >= {"test_1_graph", "test_2_child", "test_3_wrapper"}
+    assert outcomes_of(optrack).keys() >= {"test_2_child", "test_3_wrapper"}
 
 
-def test_a_script_with_no_assertion_is_vouched_for_and_fails_by_its_launch(optrack):
+def test_a_script_with_no_assertion_is_vouched_for_and_fails_by_its_launch_and_its_graph(optrack):
     check = ("check", "--script", write("train.py", NO_ASSERTION), "--device", "cuda", "--confirm", 1, "--json")
     assert optrack(*check, "--accept").code == 0
     write("optrack.toml", "kernels.max_code_growth = 10")
     assert (optrack(*check, "--quick", "--from", "ttir").code, optrack(*check, "--quick").code) == (0, 0)
     assert outcomes_of(optrack) == {}
     quick = optrack(*check, "--quick", *ptxas_wrapper("broken", r"""sed -i 's/\bmul\.f32/add.f32/' "$source" """))
-    assert (quick.code, [case[:7] for case in flips_of(quick)]) == (1, ["launch/"])
+    assert (quick.code, [case[:7] for case in sorted(flips_of(quick))]) == (1, ["launch/", "train.p"])
+
+
+def test_tensor_descriptors_and_scratch_memory(optrack):
+    check = ("check", "--script", write("gemm.py", DESCRIPTORS), "--device", "cuda", "--confirm", 1)
+    assert "holds 2 launches, from 1 of its 1 case.\n" in optrack(*check, "--accept").out
+    broken = ptxas_wrapper("broken", r"""sed -i -E 's/\bmul(\.rn)?\.(f32|bf16)/add.\2/' "$source" """)
+    failed = sorted(flips_of(optrack(*check, *broken, "--json")))
+    assert [case.partition("@")[0] for case in failed] == ["launch/given", "launch/own"]
+    # These are held to what Triton's own launcher made of the real values.
+    assert "holds 2 launches" in optrack("run", *check[1:5], "--keep-values", "--label", "real").out
+    assert optrack("run", "--replay", "real", "-j", 1).code == 0
+    assert [result["message"] or "" for result in results_of(optrack).values()] == ["", ""]
 
 
 def test_a_transformers_forward_and_backward_pass_replay(optrack):
@@ -155,8 +188,8 @@ def test_a_transformers_forward_and_backward_pass_replay(optrack):
 
 
 def test_hand_written_kernels_replay_and_faults_are_charged_to_their_launch(optrack):
-    recorded = optrack("run", "--script", write("kernels.py", HAND_WRITTEN), "--device", "cuda")
-    assert recorded.code == 0 and "after the first 4 of their kernel" in recorded.out, recorded.out
+    recorded = optrack("run", "--script", write("kernels.py", HAND_WRITTEN), "--device", "cuda", "--keep-values")
+    assert recorded.code == 0 and "holds 3 launches, from 1 of its 1 case.\n" in recorded.out, recorded.out
     assert optrack("run", "--replay", 1, "-j", 1).code == 0
     atomics = [result for case, result in results_of(optrack).items() if case.startswith("launch/total")]
     assert "from one time to the next" in atomics[0]["message"]

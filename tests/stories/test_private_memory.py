@@ -59,7 +59,7 @@ OVERRUN = """
 @pytest.mark.torch
 def test_a_recording_holds_only_what_its_kernels_use(optrack, intel_triton, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_PRIVATE0123456789madeUpForThisTest")
-    recorded = optrack("run", "--record", *suite(SUITE), "-j", 1)
+    recorded = optrack("run", "--keep-values", *suite(SUITE), "-j", 1)
     assert (recorded.code, "holds 4 launches" in recorded.out) == (0, True), recorded.out
     assert "1 whose memory holds a secret" in recorded.out
     with closing(sqlite3.connect("results.db")) as connection:

@@ -37,7 +37,7 @@ SUITE = """
             chunk_f64[(1,)](x, out, 16, 256)
         assert (out == 1.5).all()
 
-    def test_too_large():
+    def test_large():
         x, out = torch.ones(5 << 20, dtype=torch.float64), torch.zeros(16, dtype=torch.float64)
         chunk_f64[(1,)](x, out, 16, 256)
 
@@ -61,18 +61,10 @@ def test_a_quick_check_runs_only_the_case_whose_bits_moved(optrack, opencl, inte
     assert optrack(*quick).code == 3
     recorded = optrack("check", "--accept", "--record", *cases)
     assert recorded.code == 0, recorded.out
-    # The four that are kept of chunk_f64 are alike, since what its output held before is not saved.
-    assert "holds 2 launches, from 2 of its 4 cases" in recorded.out
-    assert "3 after the first 4 of their kernel in a case; 1 with over 32 MiB of memory" in recorded.out
+    assert "holds 3 launches, from 3 of its 4 cases.\n" in recorded.out
 
     same = optrack(*quick, "--json")
-    assert (same.code, same.json["flips"], same.json["not_compared"], same.json["new"]["counts"]["pass"]) == (
-        0,
-        [],
-        1,
-        2,
-    )
-    assert outcomes_of(optrack) == {"test_often": "pass", "test_too_large": "pass"}
+    assert (same.code, same.json["flips"], same.json["not_compared"], outcomes_of(optrack, 2)) == (0, [], 1, {})
     assert "a quick check" in same.json["verdict"]
     assert optrack("baseline", "accept", "latest", "--force").code == optrack(*quick, "--accept").code == 2
     for change in (("--stack", "torch=9.9"), ("--baseline", 1, "--env", "TRITON_INTEL_PREDICATED=0")):
@@ -87,7 +79,7 @@ def test_a_quick_check_runs_only_the_case_whose_bits_moved(optrack, opencl, inte
     assert (
         "replay.sh makes that launch without torch, and failed in the same way" in Path("ticket/ticket.md").read_text()
     )
-    assert [file.name for file in Path("ticket/launch").glob("*.before")] == ["0.before"]
+    assert [file.name for file in Path("ticket/launch").glob("*.recipe")] == ["0.recipe"]
     Path("sitecustomize.py").unlink()
 
     # The recording goes with its run into another database, and stays for as long as that is a baseline.
@@ -95,9 +87,9 @@ def test_a_quick_check_runs_only_the_case_whose_bits_moved(optrack, opencl, inte
     optrack("merge", "results.db", "--db", "merged.db")
     optrack("prune", "--keep-last", 0, "--runs", "--yes", "--db", "merged.db")
     assert len(optrack("runs", "--json", "--db", "merged.db").json["runs"]) == 1
-    assert optrack(*replay, "--json").json["runs"][0]["counts"]["pass"] == 2
+    assert optrack(*replay, "--json").json["runs"][0]["counts"]["pass"] == 3
     with closing(sqlite3.connect("merged.db")) as connection, connection:
-        first = """SELECT launches ->> '$[0].contents."0.after"' FROM launches"""
+        first = """SELECT launches ->> '$[0].contents."0.digest"' FROM launches"""
         connection.execute(f"DELETE FROM texts WHERE hash IN ({first})")
     incomplete = optrack(*replay)
     assert (incomplete.code, "parts of launch/" in incomplete.err) == (2, True)
@@ -234,7 +226,7 @@ RACE = """
 def test_a_new_race_and_a_failure_of_the_last_check_are_not_passed(optrack, opencl, intel_triton, monkeypatch):
     # Inductor's config must not keep the replay from starting.
     cases = (*suite(EXACT), "-j", 1, "--confirm", 1, "--config", "max_autotune=False")
-    assert "3 pass" in optrack("check", "--accept", "--record", *cases).out
+    assert "3 pass" in optrack("check", "--accept", "--keep-values", *cases).out
     write("sitecustomize.py", RACE)
     assert optrack("check", "--quick", *cases).code == 1
     assert outcomes_of(optrack) == {"test_exact": "fail"}

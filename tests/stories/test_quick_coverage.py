@@ -79,7 +79,7 @@ OUT_OF_SIGHT = """
 def test_a_case_runs_in_full_unless_all_its_launches_were_replayed(optrack):
     write("package.py", "VERSION = 1")
     cases = (*suite(PROGRAM + OUT_OF_SIGHT), *PACE)
-    recorded = optrack("check", "--accept", "--record", *cases).out
+    recorded = optrack("check", "--accept", "--keep-values", *cases).out
     assert "1 that read memory outside their tensors. 3 cases may have launched" in recorded
     quick = optrack("check", "--quick", *cases, "--json")
     unproven = {"test_subprocess", "test_spawned", "test_built_only", "test_reads_past_its_view", "test_cut_short"}

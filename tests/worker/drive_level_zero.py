@@ -83,7 +83,7 @@ class Watched:
         return call(kernel, *size)
 
     def zeCommandListAppendMemoryCopy(self, call, commands, to, source, size, *events):
-        note(f"{'write' if isinstance(to, ctypes.c_void_p) else 'read'} {size}")
+        note(f"{'write' if isinstance(to, int) else 'read'} {size}")
         return call(commands, to, source, size, *events)
 
     def zeCommandListAppendLaunchKernel(self, call, commands, kernel, grid, *events):
@@ -102,6 +102,11 @@ class Watched:
         return result
 
 
+def placed(base, memory, arguments):
+    """Pointers are given as offsets."""
+    return [base + each if isinstance(each, int) else each for each in arguments], lambda: device.write(base, memory)
+
+
 load_library, ctypes.CDLL = ctypes.CDLL, Watched
 name, code, metadata, launches = ast.literal_eval(sys.stdin.read())
 try:
@@ -109,10 +114,17 @@ try:
     answer["name"] = device.name
     kernel = device.load(name, code, metadata)
     answer.update(spill=kernel.properties.spillMemSize, flags=device._library.flags[kernel.handle.value])
-    answer["memory"] = [device.launch(kernel, *launch) for launch in launches]
+    answer["memory"] = []
+    for grid, memory, arguments in launches:
+        arguments, fill = placed(base := device.allocate(len(memory)), memory, arguments)
+        fill()
+        device.launch(kernel, grid, arguments)
+        answer["memory"].append(bytes(device.read(base, len(memory))))
+        device.free(base)
     if "TIME" in os.environ:
         kept = device.load(name, device.binary(kernel), metadata)
-        answer["times"] = device.time(kept, *ast.literal_eval(os.environ["TIME"]), 3)
+        grid, memory, arguments = ast.literal_eval(os.environ["TIME"])
+        answer["times"] = device.time(kept, grid, *placed(device.allocate(len(memory)), memory, arguments), 3)
 except (BuildError, DeviceError) as error:
     answer["error"] = f"{type(error).__name__}: {error}"
 print(answer)

@@ -40,6 +40,7 @@ CUresult cuDeviceGetName(char *name, int, CUdevice) { strcpy(name, "GPU"); OK; }
 CUresult cuModuleLoadData(CUmodule *, const void *) { OK; }
 CUresult cuModuleGetFunction(CUfunction *out, CUmodule, const char *) { *out = (CUfunction)0x7e0000000000; OK; }
 CUresult cuMemAlloc(CUdeviceptr *out, size_t size) { held[*out = next += 1ull << 32].resize(size); OK; }
+CUresult cuMemAllocHost(void **out, size_t size) { *out = malloc(size); OK; }
 CUresult cuMemFree(CUdeviceptr address) { assert(held.erase(address)); OK; }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) { memcpy(at(to, size), from, size); OK; }
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) { memcpy(to, at(from, size), size); OK; }
@@ -83,12 +84,17 @@ from replay.cuda import DEVICE
 device = DEVICE()
 metadata = {"shared": 16, "num_warps": 4, "target": {"warp_size": 32}, "global_scratch_size": 0}
 kernel = device.load("add", b"cubin", metadata)
-def launch(*numbers):
-    return [5, 3, 2], struct.pack(f"{len(numbers)}i", *numbers), [4, struct.pack("i", 256)]
+base = device.allocate(12)
+def given(*numbers):
+    return [base + 4, struct.pack("i", 256)], lambda: device.write(base, struct.pack(f"{len(numbers)}i", *numbers))
+arguments, fill = given(1, 2)
+fill()
+device.launch(kernel, [5, 3, 2], arguments)
+device.copy(base + 8, base, 4)
 print([
-    struct.unpack("2i", device.launch(kernel, *launch(1, 2))),
-    [round(each) for each in device.time(kernel, *launch(1, 44), 2)],
-    [round(each) for each in device.time(kernel, *launch(1, 144, 0), 3)],
+    struct.unpack("3i", device.read(base, 12)),
+    [round(each) for each in device.time(kernel, [5, 3, 2], *given(1, 44), 2)],
+    [round(each) for each in device.time(kernel, [5, 3, 2], *given(1, 144, 0), 3)],
     device.binary(kernel),
 ])
 """
@@ -106,4 +112,4 @@ def test_only_the_kernel_is_timed_and_always_on_new_memory(tmp_path):
         capture_output=True,
     )
     assert done.returncode == 0, done.stderr
-    assert ast.literal_eval(done.stdout) == [(1, 258), [300, 300], [400, 400, 400], b"cubin"]
+    assert ast.literal_eval(done.stdout) == [(1, 258, 1), [300, 300], [400, 400, 400], b"cubin"]

@@ -2,24 +2,21 @@
 
 import itertools
 import struct
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from launches import HostDevice
 
-from optrack.worker.replay.verdict import replay
+from optrack.worker.replay.memory import Values
+from optrack.worker.replay.verdict import Launch, replay
 
 
 def verdict_on(outputs, recorded, dtype=None, **view):
     """A device that writes each of `outputs` in turn into the launch's one buffer."""
-    turns = itertools.cycle(outputs)
-
-    def launch(kernel, grid, memory, arguments):
-        written = next(turns).tobytes()
-        return memory[: arguments[0]] + written + memory[arguments[0] + len(written) :]
-
+    turns, device = itertools.cycle(outputs), HostDevice()
     args = [{"buffer": 0, "offset": 0, "dtype": dtype or str(recorded.dtype), **view}]
-    return replay(SimpleNamespace(launch=launch), None, (1, 1, 1), args, [bytes(recorded.nbytes)], [recorded.tobytes()])
+    launch = Launch(device, (1, 1, 1), args, Values(args, [bytes(recorded.nbytes)], [recorded.tobytes()]))
+    return replay(launch, lambda address: device.write(address, next(turns).tobytes()))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +53,8 @@ def test_a_launch_that_differs_from_itself_is_found_and_its_worst_turn_counts():
 
 
 def test_a_launch_that_seldom_differs_from_itself_is_found_too(monkeypatch):
-    monkeypatch.setattr("optrack.worker.replay.verdict._SECONDS_FOR_MORE", 1e9)
+    for limit in ("_SECONDS", "_SECONDS_FOR_MORE"):
+        monkeypatch.setattr(f"optrack.worker.replay.verdict.{limit}", 1e9)
     near, recorded = np.array([100.0001], np.float32), np.array([100], np.float32)
     assert verdict_on([*[near] * 300, recorded], recorded)["output_varies"]
 
@@ -69,7 +67,7 @@ def test_wrong_elements_are_placed_by_the_tensors_own_strides():
 
 def test_scalars_have_the_bytes_that_triton_gives_them():
     seen = []
-    device = SimpleNamespace(launch=lambda kernel, grid, memory, arguments: seen.extend(arguments) or memory)
     given = [("i1", 1), ("i32", -2), ("u64", 2**63), ("fp32", "-Infinity"), ("fp64", 3), ("bf16", 1.0), ("fp16", 1.0)]
-    replay(device, None, (1, 1, 1), [{"type": kind, "value": value} for kind, value in given], [], [])
+    args = [{"type": kind, "value": value} for kind, value in given]
+    replay(Launch(HostDevice(), (1, 1, 1), args, Values(args, [], [])), lambda *arguments: seen.extend(arguments))
     assert b"".join(seen) == struct.pack("<BiQfdHe", 1, -2, 2**63, -np.inf, 3, 0x3F80, 1)

@@ -61,7 +61,7 @@ class GridSearch:
     _unknown: bool = False
 
     def _after(self, grid: Sequence[int]) -> dict[str, bytes] | None:
-        """The recording also holds the writes of the programs that are dropped, so the memory after is made anew."""
+        """The recording also holds the writes of the programs that are dropped, so what is expected is made anew."""
         side = self.good or self.bad
         with tempfile.TemporaryDirectory() as folder:
             if side.replay(side.whole, part=grid, trusted=side is self.good, capture=folder).outcome != "pass":

@@ -1,12 +1,11 @@
 """A host whose cases are launches. It builds each kernel once, and its workers launch it."""
 
-import base64
 import json
 import os
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,9 @@ from optrack.model.errors import InputError
 from optrack.model.kernels import Kernel, Stats
 from optrack.model.launches import LAUNCH_PREFIX, METADATA, OPENCL, SOURCE, Launch, Recording, memory_hash
 from optrack.model.results import Artifact, Attempt
-from optrack.runner.detect.devices import Device
 from optrack.runner.detect.stack import Detected
 from optrack.runner.host import Cache, Executed, LocalHost, Unusable
+from optrack.runner.launch_details import details_of, encoded, setup_for
 from optrack.runner.process import Answer
 from optrack.runner.replay import sources
 from optrack.runner.replay.builder import Builder
@@ -33,29 +32,8 @@ from optrack.store.database import open_for_reading
 _MOST_WORKERS = 16
 #: Of workers that build nothing. The driver opens their contexts one by one, each in the time of 100 launches.
 _LAUNCHERS_PER_GPU = 6
-
-
-def _encoded(content: bytes) -> str:
-    return base64.b64encode(content).decode()
-
-
-def details_of(launch: Launch, contents: Mapping[str, bytes], code: bytes) -> dict[str, object]:
-    """What a worker needs to make the launch."""
-    return {
-        **{"kernel": launch.kernel, "grid": launch.grid, "args": launch.args},
-        **{"code": _encoded(code), METADATA: _encoded(contents[METADATA])},
-        **{
-            side: [_encoded(contents[f"{number}.{side}"]) for number in range(launch.buffers)]
-            for side in ("before", "after")
-        },
-    }
-
-
-def setup_for(device: Device, stage: str) -> dict[str, object]:
-    if device.backend.simulates:
-        return {"stage": stage, "device": "simulated", "device_index": []}
-    # A GPU is chosen by its mask.
-    return {"stage": stage, "device_index": [] if device.backend.is_gpu else [device.index]}
+#: Larger launches take turns, so that a replay needs hardly more of a GPU's memory than its program did.
+_LARGE_BYTES = 128 << 20
 
 
 class ReplayHost(LocalHost):
@@ -122,11 +100,13 @@ class ReplayHost(LocalHost):
         code = contents.get(SOURCE) if self.route.stage == "ttir" else None
         request = {**request, **details_of(launch, contents, code or built.artifacts[-1].content or b"")}
         request |= {"unoptimized": bool(code)}
-        done = super().attempt(slot, cache, {**request, "step": "load" if self._target.timed else "replay"}, timeout)
+        turn, step = self._turns[slot % len(self._turns)], "load" if self._target.timed else "replay"
+        with turn if sum(launch.sizes(contents)) > _LARGE_BYTES else nullcontext():
+            done = super().attempt(slot, cache, {**request, "step": step}, timeout)
         # From TTIR, the worker has sent what Triton made.
         made = done.attempt if done.attempt.artifacts else built
         if self._target.timed and done.attempt.outcome == "pass":
-            with self._turns[slot % len(self._turns)]:
+            with turn:
                 done = super().attempt(slot, cache, {**request, "step": "time"}, timeout)
         attempt = replace(done.attempt, artifacts=made.artifacts, kernels=made.kernels)
         if self._simulation and not attempt.kernels:
@@ -136,12 +116,14 @@ class ReplayHost(LocalHost):
 
     def blanked(self, source: LaunchToReplay, timeout: float) -> LaunchToReplay:
         """Without the memory that is none of its business, which older recordings and other people's folders hold."""
+        if source.launch.made_up:
+            return source
         launch, contents, cache = source.launch, source.read(), Cache("ticket")
         built = self._build(launch, contents, cache, timeout)
         code = built.artifacts[-1].content if built.outcome == "pass" and built.artifacts else None
         request = {"case": launch.case, "step": "blank", **details_of(launch, contents, code or b"")}
         with tempfile.TemporaryDirectory(dir=self._scratch.root) as folder:
-            request |= {"ttir": _encoded(contents.get("ttir", b"")), "capture": folder}
+            request |= {"ttir": encoded(contents.get("ttir", b"")), "capture": folder}
             super().attempt(0, cache, request, timeout)
             memory = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
         if len(memory) != 2 * launch.buffers:

@@ -92,7 +92,7 @@ def in_folder(path: Path) -> LaunchesToReplay:
         raise InputError(f"{path} is not a folder. --replay takes the folder that holds {launch_folder.DESCRIPTION}.")
     found, tags, flaws = {}, {}, []
     # Memory without a description is a launch too, and must not go unnoticed.
-    marks = (launch_folder.DESCRIPTION, "0.before", "0.after", spirv_runner.EXPECTED)
+    marks = (launch_folder.DESCRIPTION, "0.before", "0.after", "0.recipe", "0.digest", spirv_runner.EXPECTED)
     for folder in dict.fromkeys(file.parent for file in files_under(path, "launches") if file.name in marks):
         try:
             launch, contents = _read(folder)

@@ -7,6 +7,7 @@ import importlib
 import json
 import os
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -19,9 +20,10 @@ from ..blanking import Blanking
 from ..channel import Channel, Message, Refusal
 from ..engine import Engine
 from ..replay.device import BuildError, Device, DeviceError, Unsupported
-from ..replay.memory import Layout
+from ..replay.made_up import MadeUp
+from ..replay.memory import Values
 from ..replay.timing import Timer, measure
-from ..replay.verdict import arguments_in, replay
+from ..replay.verdict import Launch, replay
 
 #: What the kernel's author chose. Triton's other options follow today's toggles.
 _OPTIONS = (
@@ -38,6 +40,8 @@ _OPTIONS = (
 )
 #: Intel's Triton asks for this as it makes TTIR, which is left out when it starts from a file.
 _ROUNDED_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
+#: A launch that is being recorded is made twice or more, to see whether it races. Atomics can long keep one order.
+_TRIALS, _SECONDS_FOR_TRIALS = 16, 0.01
 
 
 def _optimize(path: str, target: Any, options: Message) -> str:
@@ -113,7 +117,7 @@ class ReplayEngine(Engine):
             self._target: Device = module.DEVICE(*setup["device_index"])
         except (DeviceError, OSError) as error:
             raise Refusal(f"A fresh process cannot use the {kind} device: {error}") from error
-        if self._target.name != setup["device_name"]:
+        if setup["device_name"] not in (None, self._target.name):
             raise Refusal(f"The device mask led to {self._target.name}, not to {setup['device_name']}.")
         if self._stage == "ttir":
             private_names.check("replay")
@@ -130,18 +134,39 @@ class ReplayEngine(Engine):
             self._last = key, self._target.load(name, content, described), described
         return self._last[1:]
 
+    def _launch(self, launch: Message, grid: Sequence[int] | None = None, before: Sequence[bytes] = ()) -> Launch:
+        """Or one like it, with another grid or other memory."""
+        kind = MadeUp if launch["made_up"] else Values
+        recorded = kind(launch["args"], before or buffers_of(launch, "before"), buffers_of(launch, "after"))
+        return Launch(self._target, grid or launch["grid"], launch["args"], recorded)
+
     def _timer(self, launch: Message) -> Timer:
-        layout = Layout(buffers_of(launch, "before"))
-        arguments = arguments_in(layout, launch["args"])
-        return partial(self._target.time, self._kernel(launch)[0], launch["grid"], layout.memory, arguments)
+        return partial(self._launch(launch).time, self._kernel(launch)[0])
+
+    def _witness(self, launch: Message) -> Any:
+        if not launch["witness"]:
+            return None
+        code, metadata = (base64.b64decode(launch["witness"][part]) for part in ("code", "metadata"))
+        return self._target.load(launch["kernel"], code, json.loads(metadata))
 
     def _replay(self, launch: Message) -> Message:
-        before, after = buffers_of(launch, "before"), buffers_of(launch, "after")
-        return replay(self._target, self._kernel(launch)[0], launch["grid"], launch["args"], before, after)
+        return replay(self._launch(launch), self._kernel(launch)[0], partial(self._witness, launch))
+
+    def _rehearse(self, launch: Message) -> Message:
+        made, kernel, started = self._launch(launch), self._kernel(launch)[0], time.monotonic()
+        assert isinstance(made.recorded, MadeUp)
+        with made.memory() as base:
+            seen = [made.make(kernel, base), made.make(kernel, base)]
+            while seen[-1] == seen[0] and len(seen) < _TRIALS and time.monotonic() < started + _SECONDS_FOR_TRIALS:
+                seen.append(made.make(kernel, base))
+        if seen[0].stray_write:
+            return {"outcome": "fail", "message": seen[0].stray_write}
+        after = [base64.b64encode(each).decode() for each in made.recorded.stored(seen[0].digests)]
+        return {"outcome": "pass", "after": after, "races": seen[-1] != seen[0]}
 
     def _left_by(self, launch: Message, grid: Sequence[int], buffers: Sequence[bytes]) -> list[bytes]:
-        layout, kernel = Layout(buffers), self._kernel(launch)[0]
-        return layout.buffers(self._target.launch(kernel, grid, layout.memory, arguments_in(layout, launch["args"])))
+        made = self._launch(launch, grid, buffers)
+        return made.recorded.layout.buffers(made.once(self._kernel(launch)[0]))
 
     def _blank(self, folder: str, launch: Message) -> Message:
         """Writes the memory into the folder: first as far as can be told without the device, which may crash."""
@@ -191,6 +216,7 @@ class ReplayEngine(Engine):
             self._last = None, None, {}
             self.begin_case()
         steps = {"replay": self._replay, "load": self._load, "time": self._time, "compare": self._compare}
+        steps |= {"rehearse": self._rehearse}
         try:
             return self._blank(str(capture), launch) if step == "blank" else steps[step](launch)
         except Unsupported as error:

@@ -9,13 +9,21 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, c_char, c_char_p, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .device import Argument, BuildError, DeviceError, appended_arguments, group_size, triton_version
+from .device import (
+    Argument,
+    BuildError,
+    DeviceError,
+    Unsupported,
+    appended_arguments,
+    group_size,
+    plain,
+    triton_version,
+)
 
 ZE_INIT_FLAG_GPU_ONLY = ZE_DEVICE_TYPE_GPU = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE = 1
 ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS = ZE_KERNEL_FLAG_FORCE_RESIDENCY = 1
@@ -166,6 +174,7 @@ class LevelZero:
         # Whatever is appended to this list has finished when the call returns.
         queue = QueueDesc(ordinal=computing[0], mode=ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS)
         self._commands = self._create("zeCommandListCreateImmediate", self._context, self._device, queue)
+        self._host = ctypes.create_string_buffer(1)
 
     def _call(self, function: str, *arguments: Any, failure: type[Exception] = DeviceError) -> None:
         if result := getattr(self._library, function)(*arguments):
@@ -243,41 +252,42 @@ class LevelZero:
         self._call("zeModuleGetNativeBinary", kernel.module, size, code := ctypes.create_string_buffer(size.value))
         return code.raw
 
-    @contextmanager
+    def allocate(self, size: int) -> int:
+        # A driver has several codes for a size that it cannot give, and none of them harms the device.
+        described = self._context, MemoryDesc(), size, _ALIGNMENT, self._device
+        return self._create("zeMemAllocDevice", *described, failure=Unsupported).value or 0
+
+    def free(self, address: int) -> None:
+        self._call("zeMemFree", self._context, address)
+
+    def write(self, address: int, content: bytes) -> None:
+        self._call("zeCommandListAppendMemoryCopy", self._commands, address, content, len(content), *_NO_EVENTS)
+
+    def copy(self, to: int, source: int, size: int) -> None:
+        self._call("zeCommandListAppendMemoryCopy", self._commands, to, source, size, *_NO_EVENTS)
+
+    def read(self, address: int, size: int) -> Any:
+        if size > len(self._host):
+            self._host = ctypes.create_string_buffer(size)
+        self._call("zeCommandListAppendMemoryCopy", self._commands, self._host, address, size, *_NO_EVENTS)
+        return memoryview(self._host)[:size]
+
     def _launcher(
-        self, kernel: _Kernel, grid: Sequence[int], memory: bytes, arguments: Sequence[Argument]
-    ) -> Iterator[tuple[Callable[[c_void_p | None], None], Callable[[], bytes]]]:
-        """What launches the kernel on a new copy of the memory and signals an event, and what reads that copy."""
+        self, kernel: _Kernel, grid: Sequence[int], arguments: Sequence[Argument]
+    ) -> Callable[[c_void_p | None], None]:
+        """What launches the kernel and signals an event."""
         pointers, local = appended_arguments(kernel.metadata, len(arguments), kernel.properties.numKernelArgs)
-        # The driver refuses an allocation of no bytes.
-        host = ctypes.create_string_buffer(memory, max(len(memory), 1))
-        base = self._create("zeMemAllocDevice", self._context, MemoryDesc(), len(host), _ALIGNMENT, self._device)
-        values = [bytes(c_void_p((base.value or 0) + a)) if isinstance(a, int) else a for a in arguments]
-        for index, value in enumerate([*values, *[bytes(c_void_p())] * pointers]):
+        given = [*plain(arguments, kernel.metadata), *[0] * pointers]
+        for index, value in enumerate(bytes(c_void_p(each)) if isinstance(each, int) else each for each in given):
             self._call("zeKernelSetArgumentValue", kernel.handle, index, len(value), value)
         if local:
-            self._call("zeKernelSetArgumentValue", kernel.handle, len(values) + pointers, local, None)
+            self._call("zeKernelSetArgumentValue", kernel.handle, len(given), local, None)
         self._call("zeKernelSetGroupSize", kernel.handle, group_size(kernel.metadata), 1, 1)
-        groups = (c_uint32 * 3)(*[*grid, 1, 1][:3])
+        launch = "zeCommandListAppendLaunchKernel", self._commands, kernel.handle, (c_uint32 * 3)(*[*grid, 1, 1][:3])
+        return lambda event: self._call(*launch, event, 0, None)
 
-        def start(event: c_void_p | None) -> None:
-            self._call("zeCommandListAppendMemoryCopy", self._commands, base, host, len(host), *_NO_EVENTS)
-            self._call("zeCommandListAppendLaunchKernel", self._commands, kernel.handle, groups, event, 0, None)
-
-        def read() -> bytes:
-            self._call("zeCommandListAppendMemoryCopy", self._commands, host, base, len(host), *_NO_EVENTS)
-            return host.raw[: len(memory)]
-
-        yield start, read
-        # After a failure the memory is left to the end of the process, since the device may still be using it.
-        self._call("zeMemFree", self._context, base)
-
-    def launch(self, kernel: _Kernel, grid: Sequence[int], memory: bytes, arguments: Sequence[Argument]) -> bytes:
-        with self._launcher(kernel, grid, memory, arguments) as (start, read):
-            if not all(grid):
-                return memory
-            start(None)
-            return read()
+    def launch(self, kernel: _Kernel, grid: Sequence[int], arguments: Sequence[Argument]) -> None:
+        self._launcher(kernel, grid, arguments)(None)
 
     @cached_property
     def _event(self) -> c_void_p:
@@ -286,19 +296,19 @@ class LevelZero:
         return self._create("zeEventCreate", pool, EventDesc(wait=ZE_EVENT_SCOPE_FLAG_HOST))
 
     def time(
-        self, kernel: _Kernel, grid: Sequence[int], memory: bytes, arguments: Sequence[Argument], count: int
+        self, kernel: _Kernel, grid: Sequence[int], arguments: Sequence[Argument], reset: Callable[[], None], count: int
     ) -> list[float]:
-        samples = []
-        with self._launcher(kernel, grid, memory, arguments) as (start, _read):
-            for _ in range(count):
-                start(self._event)
-                self._call("zeEventHostSynchronize", self._event, _FOREVER)
-                # The start and the end by the device's global clock come first. That clock wraps round.
-                self._call("zeEventQueryKernelTimestamp", self._event, stamps := (c_uint64 * 4)())
-                self._call("zeEventHostReset", self._event)
-                ticks = (stamps[1] - stamps[0]) % (1 << self._properties.kernelTimestampValidBits)
-                # In this version of the structure, the resolution is in nanoseconds.
-                samples.append(ticks * self._properties.timerResolution / 1000)
+        samples, start = [], self._launcher(kernel, grid, arguments)
+        for _ in range(count):
+            reset()
+            start(self._event)
+            self._call("zeEventHostSynchronize", self._event, _FOREVER)
+            # The start and the end by the device's global clock come first. That clock wraps round.
+            self._call("zeEventQueryKernelTimestamp", self._event, stamps := (c_uint64 * 4)())
+            self._call("zeEventHostReset", self._event)
+            ticks = (stamps[1] - stamps[0]) % (1 << self._properties.kernelTimestampValidBits)
+            # In this version of the structure, the resolution is in nanoseconds.
+            samples.append(ticks * self._properties.timerResolution / 1000)
         return samples
 
 

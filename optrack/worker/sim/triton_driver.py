@@ -79,7 +79,8 @@ class _Launcher:
         if on_entry:
             on_entry(described)
         if x * y * z:
-            _device().launch_in_place(function.built, (x, y, z), arguments)
+            # This runtime shares all the memory of its process.
+            _device().launch(function.built, (x, y, z), arguments)
         if on_exit:
             on_exit(described)
 
