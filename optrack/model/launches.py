@@ -1,6 +1,7 @@
 """A launch: a kernel, its grid and arguments, and their memory before and after."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -31,6 +32,8 @@ VALUES, MADE_UP = ("before", "after"), ("recipe", "digest")
 WITNESS = {"code": "witness.code", METADATA: "witness.metadata"}
 #: What is saved of each buffer. Nothing is recorded without one.
 Saving = Literal["", "recipes", "values"]
+#: How Inductor names its kernels: by their kind, or with no more than this where unique names are off.
+_GENERATED = re.compile(r"triton_((poi|red|per|spl|tem|for|unk)_.*)?")
 _NOT_DECISIVE = {SOURCE, *TIMED, *TIMED.values(), *WITNESS.values()}
 
 
@@ -64,6 +67,11 @@ class Launch(NamedTuple):
     tag: str = ""
     #: It was seen to disagree with itself when it was recorded.
     races: bool = False
+
+    @property
+    def is_generated(self) -> bool:
+        """By Inductor. Any other kernel is hand-written."""
+        return bool(_GENERATED.fullmatch(self.kernel))
 
     @property
     def made_up(self) -> bool:
@@ -110,6 +118,26 @@ class Launch(NamedTuple):
         """What stays when the kernel's code changes: not the grid, nor memory that may be uninitialised."""
         args = [[each.get(key) for key in ("buffer", "offset", "dtype", "value")] for each in self.args]
         return f"{digest(json.dumps([self.kernel, args, self.sizes(contents)])) & (2**48 - 1):012x}"
+
+
+def _likeness(launch: Launch) -> object:
+    """Triton compiles a kernel anew for an integer that 16 divides, and for no other value."""
+    args = [
+        each if "buffer" in each else [each["type"], each["type"][0] in "iu" and each["value"] % 16 == 0]
+        for each in launch.args
+    ]
+    return launch.kernel, args
+
+
+def counterpart(launch: Launch, then: Sequence[Launch], now: Sequence[Launch]) -> Launch | None:
+    """Among those `now`, the one whose code and grid fit the arguments of this launch, which is among those `then`."""
+    before, alike = ([each for each in side if _likeness(each) == _likeness(launch)] for side in (then, now))
+    # Kernels of one name may differ only in a constant. Once Triton has changed, their order has to tell them apart.
+    fitting = [each for each in alike if each.contents.get("ttir") == launch.contents.get("ttir")]
+    fitting = fitting or ([alike[before.index(launch)]] if len(alike) == len(before) else [])
+    # Autotuning may have chosen another grid, but so may another length.
+    fitting = [each for each in fitting if each.args == launch.args or each.grid == launch.grid]
+    return max(fitting, key=lambda each: (each.args == launch.args, each.inputs == launch.inputs), default=None)
 
 
 def told_apart(launches: Sequence[Launch], tag_of: Callable[[Launch], str]) -> list[Launch]:

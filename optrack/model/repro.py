@@ -48,18 +48,18 @@ def environment_of(run: Run, variant: Variant | None = None) -> dict[str, str | 
     return {**run.options.places, **(variant or run.variant).env}
 
 
-def _maker_of(run: Run, cases: Sequence[str]) -> Run:
-    """A launch among a quick check's results was made by a replay of the check's baseline."""
-    if not (run.options.quick and cases and all(case.startswith(LAUNCH_PREFIX) for case in cases)):
+def maker_of(run: Run, cases: Sequence[str]) -> Run:
+    """A launch among a check's results was replayed: from a quick check's baseline, or from a full check itself."""
+    if not (run.traits.launches_kernels and cases and all(case.startswith(LAUNCH_PREFIX) for case in cases)):
         return run
     stack = {**run.stack, "device": OPENCL} if run.stack["device"] == "cpu" else run.stack
     replay = replace(run, engine="replay", stack=stack, variant=Variant(run.variant.env))
-    return replay.with_options(path=run.options.baseline, args=())
+    return replay.with_options(path=run.options.baseline if run.options.quick else run.uid, args=())
 
 
 def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None) -> Options:
     """These cases as the run had them, or under another variant. The new run will not take the old one's place."""
-    run = _maker_of(run, cases)
+    run = maker_of(run, cases)
     stored, tests = run.options, [case for case in cases if case != EXIT_CASE]
     device = None if run.traits.subject == "kernel" else run.stack["device"]
     return Options(
@@ -133,7 +133,7 @@ def config_lines(run: Run) -> list[str]:
 
 def native_command(run: Run, case: str, failed_sample: int | None = None) -> str:
     """The same without optrack, as the engine that made the result has it."""
-    return engine_named(_maker_of(run, [case]).engine).native_command(run, case, failed_sample)
+    return engine_named(maker_of(run, [case]).engine).native_command(run, case, failed_sample)
 
 
 def repro_commands(run: Run, result: Result) -> tuple[str, str]:

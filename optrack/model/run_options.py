@@ -53,6 +53,8 @@ class RunOptions(Aim, Pace):
     quick: Quick | None = None
     #: What was asked for and could not be checked, each with the reason.
     gaps: Mapping[str, str] = field(default_factory=dict)
+    #: Where a graph went wrong, those of Inductor's kernels that no longer do as in the baseline's launches.
+    wrong_kernels: tuple[str, ...] = ()
     #: What the user declared an import to have selected.
     covers: Covers | None = None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from optrack.model.launches import UNSEEN, Quick
 from optrack.model.results import PASSING
 from optrack.model.runs import Run
-from optrack.model.text import plural
+from optrack.model.text import listing, plural
 from optrack.model.variant import show_value
 from optrack.present.results import summarise
 from optrack.store import interned, launches, results, runs
@@ -58,7 +58,10 @@ def recording_note(db: Db, run: Run) -> str | None:
     reasons = "; ".join(f"{count:,} {reason}" for reason, count in left_out.items())
     note = f"{run.title} holds {_launches(recorded)}, from {cases:,} of its {plural(run.finished_cases, 'case')}."
     note += f" Not recorded: {reasons}." if reasons else ""
-    return note + (f" {plural(unseen, 'case')} may have launched kernels out of optrack's sight." if unseen else "")
+    note += f" {plural(unseen, 'case')} may have launched kernels out of optrack's sight." if unseen else ""
+    if wrong := run.options.wrong_kernels:
+        note += f" Given the baseline's inputs, these kernels go wrong: {listing(wrong, 3)}."
+    return note
 
 
 def drift_note(db: Db, run: Run) -> str | None:

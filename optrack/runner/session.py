@@ -67,7 +67,7 @@ class Session:
             to_recompile = request.keep == "auto" and stage in (*COMPILERS, TRITON_INPUT)
             return everything or to_recompile or (request.keep != "none" and attempt.outcome in BAD)
 
-        self._hosts = hosts
+        self._hosts, self.found = hosts, hosts[0].found
         self._done_before = set(results.attempt_counts(db, run.id))
         rules = Rules(request.timeout, keeps, journal=run.traits.subject != "kernel")
         self.executor = Executor(db, run.id, hosts, rules, progress.advance)

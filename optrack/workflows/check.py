@@ -25,6 +25,7 @@ from optrack.store import runs
 from optrack.store.database import Db
 from optrack.workflows.accept import accept
 from optrack.workflows.confirmation import DEFAULT_CONFIRMATIONS, confirm
+from optrack.workflows.held_launches import hold_launches
 from optrack.workflows.quick import perform_quick
 from optrack.workflows.remeasuring import measure_again, remeasure, to_time_again
 from optrack.workflows.run import perform, perform_each
@@ -128,6 +129,7 @@ def finish(session: Session) -> None:
     times, limits = options.confirm or DEFAULT_CONFIRMATIONS, settings.load().kernels
     finished = session.run_plan() and confirm(session, base, times)
     finished = finished and (not base or measure_again(session, base, times, limits))
+    finished = finished and (not base or hold_launches(session, base))
     if finished and base and not options.scheduler:
         changes = to_time_again(db, base, session.run, limits)
         try:

@@ -29,6 +29,7 @@ from optrack.runner.schedule import in_shard
 from optrack.runner.session import Session, session_on
 from optrack.store import interned, launches, recording, results, runs
 from optrack.store.database import Db, open_for_reading
+from optrack.workflows.held_launches import fails, is_explained
 from optrack.workflows.replay_sight import RUN_IN_FULL, Sight, refuse_unseen_changes
 
 Work = Callable[[Session], None]
@@ -120,8 +121,7 @@ def _sort_out(
         made = [(launch, replayed[launch.case]) for launch in of_case.launches]
         seen.update(result for _, result in made)
         for launch, result in made:
-            # A race explains other values, and nothing else.
-            if result.bad and not (launch.races and result.kind in WRONG_VALUES):
+            if fails(launch, result.outcome, result.kind):
                 failed.setdefault(result, []).append(case)
         if (
             before is None
@@ -144,19 +144,10 @@ def _sort_out(
 
 def _store_unexplained(session: Session, base: Run, failed: Mapping[Result, Sequence[Case]]) -> None:
     """A failed launch becomes a result of the check, unless the verdict on a case that made it accounts for that."""
-    db, cases = session.db, {case for makers in failed.values() for case in makers}
-    then, now = ({each.case: each for each in results.of_cases(db, run.id, cases)} for run in (base, session.run))
-
-    def explains(case: Case, launch: Result) -> bool:
-        before, after = then.get(case), now.get(case)
-        if before is None or after is None:
-            return False
-        if launch.kind in WRONG_VALUES:
-            # Either the case has turned wrong, or it was recorded wrong and has been fixed.
-            return (before.clean_pass and after.bad) or (before.kind in WRONG_VALUES and after.clean_pass)
-        return before.clean_pass and after.bad and after.kind not in WRONG_VALUES
-
-    for result in (result for result, makers in failed.items() if not any(explains(case, result) for case in makers)):
+    db = session.db
+    for result in (
+        each for each, makers in failed.items() if not is_explained(db, base, session.run, each.kind, makers)
+    ):
         detail = interned.detail(db, result)
         attempt = Attempt(
             result.case,
@@ -199,6 +190,8 @@ def _replay_and_run(
     limits = settings.load().kernels
     # What failed before may have done so in a part that no replay sees.
     must_run = {*unsettled_cases(db, base, run, limits), *results.attempt_counts(db, run.id)}
+    if run.carrier and any(Case(case).is_graph for case in must_run):
+        must_run.add(run.carrier)
     plan, quick, failed = _sort_out(db, base, replay.run, cases, must_run, bool(limits))
     with db.transaction():
         runs.set_plan(db, run.id, plan, found)

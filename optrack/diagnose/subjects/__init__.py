@@ -10,7 +10,7 @@ from optrack.diagnose.subjects.kernel import KernelSubject
 from optrack.diagnose.subjects.launch import LaunchSubject
 from optrack.diagnose.subjects.script import ScriptSubject
 from optrack.diagnose.subjects.test import TestSubject
-from optrack.model.launches import LAUNCH_PREFIX
+from optrack.model.repro import maker_of
 from optrack.runner.request import request_of
 from optrack.store.database import Db
 
@@ -23,8 +23,9 @@ SUBJECTS: dict[str, type[Subject]] = {
 
 def subject_of(db: Db, facts: FailureFacts, settings: Settings) -> Subject:
     run, case, again = facts.run, facts.result.case, partial(request_of, settings=settings)
-    if not (run.options.quick and case.startswith(LAUNCH_PREFIX)):
+    if (maker := maker_of(run, [case])) is run:
         return (ScriptSubject if run.carrier else SUBJECTS[run.traits.subject])(db, facts, run, again)
-    # A launch among a quick check's results was made in that check's replay, unless that has been pruned.
+    # A quick check has stored its replay, unless that has been pruned.
     replays = (other for other, result in case_history(db, case) if result.bad and other.traits.subject == "launch")
-    return LaunchSubject(db, facts, next((other for other in replays if other.order > run.order), run), again)
+    later = (other for other in replays if run.options.quick and other.order > run.order)
+    return LaunchSubject(db, facts, next(later, maker), again)

@@ -127,8 +127,7 @@ class LaunchSubject(Subject):
 
     @cached_property
     def _stored(self) -> LaunchToReplay:
-        options = self.run.options
-        path = str(options.baseline if options.quick and not self.run.traits.from_stored else options.path)
+        path = str(self.run.options.path)
         found = sources.in_folder(Path(path)) if os.path.isabs(path) else sources.of_run(self.db, path)
         if self.result.case not in found.by_case:
             raise InputError(f"{self.result.case} is no longer among the launches.")
