@@ -7,6 +7,7 @@ from optrack.compare.accepted import Accepted
 from optrack.compare.whole_tests import pair_whole_tests
 from optrack.model.cases import EXIT_CASE, Case
 from optrack.model.lanes import filters_of
+from optrack.model.launches import LAUNCH_PREFIX
 from optrack.model.results import Result
 from optrack.model.runs import Run
 from optrack.model.spellings import same_tests
@@ -79,7 +80,7 @@ def match_the_rest(
             if is_gone(case) and case not in new.options.gaps:
                 rest.gaps[case] = Gap(case, "the script did not call this compiled graph today")
         # A worker's exit is no case that a run could find, so it cannot vanish.
-        elif case != EXIT_CASE and is_gone(case):
+        elif case != EXIT_CASE and is_gone(case) and not _is_replayed_beside(new, case):
             rest.pairs[case] = before, None
         elif undeclared and case != EXIT_CASE and (accepted or _ran(before)) and case.test not in found_new:
             rest.gaps[case] = Gap(case, f"{new.title} has no result for it, and was not imported with --covers")
@@ -106,6 +107,11 @@ def match_the_rest(
     rest.added = [case for case in in_new if case not in found_base and case.is_test and not was_gone(case)]
     rest.dropped = [case for case in left_base if case not in found_new and case != EXIT_CASE]
     return rest
+
+
+def _is_replayed_beside(run: Run, case: Case) -> bool:
+    """A launch has a result among a suite's cases only while it fails."""
+    return run.traits.launches_kernels and case.startswith(LAUNCH_PREFIX)
 
 
 def _ran(result: Result | None) -> bool:

@@ -38,7 +38,7 @@ def _module(launch: Launch) -> list[tuple[str, int]]:
 
 def _made(launch: Launch, artifacts: Sequence[Artifact], stage_names: Iterable[str]) -> bool:
     """Whether a run made the very same kernel at one of these stages."""
-    ours = {(launch.kernel, stage, launch.contents.get(stage)) for stage in stage_names}
+    ours = {(launch.stem, stage, launch.contents.get(stage)) for stage in stage_names}
     return any(artifact[:3] in ours for artifact in artifacts)
 
 

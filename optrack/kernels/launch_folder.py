@@ -13,7 +13,7 @@ from typing import Any
 from optrack.backends.interface import field
 from optrack.backends.vendors import BACKENDS, COMPILERS, backend_building
 from optrack.kernels.hashing import stage_hash
-from optrack.model.launches import MADE_UP, METADATA, SOURCE, WITNESS, Launch, is_of_memory, memory_hash
+from optrack.model.launches import MADE_UP, METADATA, SOURCE, WITNESS, Launch, is_of_memory, memory_hash, stem_of
 
 DESCRIPTION = "launch.json"
 MOST_BYTES = 256 << 20
@@ -240,7 +240,7 @@ def read(folder: Path) -> tuple[Launch, dict[str, bytes]]:
         else _scalar(argument, f"argument {position}")
         for position, argument in enumerate(given)
     ]
-    contents = {**_kernel_files(folder, str(name)), **memory}
+    contents = {**_kernel_files(folder, stem_of(str(name))), **memory}
     hashes = {key: hash_of(key, content) for key, content in contents.items()}
     _require(isinstance(tag := described.get("tag", ""), str) and tag.isascii(), "`tag` is not plain text")
     return Launch(str(name), list(grid or ()), args, hashes, tag), contents
@@ -259,4 +259,4 @@ def write(folder: Path, launch: Launch, contents: Mapping[str, bytes]) -> None:
     binary = next((backend_building(key).binary_suffix for key in launch.contents if key in COMPILERS), "bin")
     for key in launch.contents:
         suffix = {METADATA: "json", "binary": binary}.get(key, key)
-        (folder / (key if is_of_memory(key) else f"{launch.kernel}.{suffix}")).write_bytes(contents[key])
+        (folder / (key if is_of_memory(key) else f"{launch.stem}.{suffix}")).write_bytes(contents[key])

@@ -37,6 +37,11 @@ _GENERATED = re.compile(r"triton_((poi|red|per|spl|tem|for|unk)_.*)?")
 _NOT_DECISIVE = {SOURCE, *TIMED, *TIMED.values(), *WITNESS.values()}
 
 
+def stem_of(kernel: str) -> str:
+    """Triton cuts a name short for its files, and a model's fused kernels do have longer ones."""
+    return kernel[:150]
+
+
 def is_of_memory(key: str) -> bool:
     """Whether this one of a launch's contents is about its buffers, and not about its kernel."""
     return key[0].isdigit() or key in WITNESS.values()
@@ -67,6 +72,11 @@ class Launch(NamedTuple):
     tag: str = ""
     #: It was seen to disagree with itself when it was recorded.
     races: bool = False
+
+    @property
+    def stem(self) -> str:
+        """What its kernel's files are called, and so its artifacts."""
+        return stem_of(self.kernel)
 
     @property
     def is_generated(self) -> bool:

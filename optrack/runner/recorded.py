@@ -8,7 +8,7 @@ from typing import Any
 
 from optrack.backends.vendors import COMPILERS
 from optrack.kernels.launch_folder import ITEM_BYTES
-from optrack.model.launches import METADATA, UNSEEN, Launch, Recording, memory_hash, options_tag
+from optrack.model.launches import METADATA, UNSEEN, Launch, Recording, memory_hash, options_tag, stem_of
 from optrack.model.secrets import shell_secrets
 from optrack.runner.sent import Sent
 
@@ -59,7 +59,7 @@ def recording_of(events: Sequence[_Event], sent: Sent) -> Recording:
         if any(secret.encode(errors="replace") in buffer for secret in secrets for buffer in own.values()):
             left_out["whose memory holds a secret"] += 1
             continue
-        kernel = event["folder"], event["kernel"]
+        kernel = event["folder"], stem_of(event["kernel"])
         stages = [artifact for stage, artifact in sent.builds[kernel].items() if stage in _REPLAYED_STAGES]
         # Its key in Triton's cache would make the same file new in every run.
         metadata = {name: value for name, value in sent.metadata.get(kernel, {}).items() if name != "hash"}

@@ -187,12 +187,21 @@ def _replay_and_run(
         return
     found, deselected = runs.found(db, run.id), set(runs.deselected(db, run.id))
     cases = list(map(Case, in_shard([case for case in found if case not in deselected], shard)))
+    # A check that is resumed may have found the script's graphs by now.
+    cases = [run.carrier] if run.carrier and run.carrier in cases else cases
     limits = settings.load().kernels
     # What failed before may have done so in a part that no replay sees.
     must_run = {*unsettled_cases(db, base, run, limits), *results.attempt_counts(db, run.id)}
     if run.carrier and any(Case(case).is_graph for case in must_run):
         must_run.add(run.carrier)
     plan, quick, failed = _sort_out(db, base, replay.run, cases, must_run, bool(limits))
+    if run.carrier in cases and run.carrier not in plan:
+        # To vouch for a script is to vouch for its graphs, as far as they launch Triton's kernels.
+        graphs = [result for result in results.of_run(db, base.id) if result.case.is_graph]
+        kernels = interned.kernels(db, [result.kernels_id for result in graphs])
+        seen = sum(bool(kernels.get(result.kernels_id)) for result in graphs)
+        found = list(dict.fromkeys([*found, *(result.case for result in graphs)]))
+        quick = replace(quick, same=quick.same + seen, unseen=quick.unseen + len(graphs) - seen)
     with db.transaction():
         runs.set_plan(db, run.id, plan, found)
         session.update(stopped=None, options=replace(run.options, quick=quick))

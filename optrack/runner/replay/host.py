@@ -81,7 +81,7 @@ class ReplayHost(LocalHost):
         if self._builder:
             return self._builder.build(launch, contents, cache, timeout)
         stage = self.route.stage
-        artifact = Artifact(launch.kernel, stage, launch.contents[stage], contents[stage])
+        artifact = Artifact(launch.stem, stage, launch.contents[stage], contents[stage])
         return Attempt(launch.case, "pass", artifacts=(artifact,))
 
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:
@@ -136,7 +136,7 @@ class ReplayHost(LocalHost):
         compiler = self.found.device.backend.compiler or COMPILERS[OPENCL_STAGE]
         module = compiler.stage if compiler.stage in contents else self.route.stage
         build = compiler.build_of(json.loads(contents[METADATA]), contents.get(compiler.stage, b""))
-        return Kernel(launch.kernel, compiler.stage, launch.contents[module], build)
+        return Kernel(launch.stem, compiler.stage, launch.contents[module], build)
 
     def _timed(self, attempt: Attempt, launch: Launch, contents: Mapping[str, bytes]) -> Attempt:
         """Names the kernel, and keeps the launch with the binary that ran, so that it can be timed again."""

@@ -41,7 +41,7 @@ class LaunchesToReplay(NamedTuple):
 def kernel_of(launch: Launch, contents: Mapping[str, bytes], stage: str) -> Kernel:
     """As the compiler that reads this stage would be given it."""
     build = COMPILERS[stage].build_of(json.loads(contents[METADATA]), contents[stage])
-    return Kernel(launch.kernel, stage, launch.contents[stage], build)
+    return Kernel(launch.stem, stage, launch.contents[stage], build)
 
 
 def stored_contents(db: Db, launch: Launch, *keys: str) -> dict[str, bytes]:

@@ -88,7 +88,7 @@ def _compiled(name: str, ttir: bytes, metadata: Message, unoptimized: bool) -> t
 
     options = {key: metadata[key] for key in _OPTIONS if isinstance(metadata.get(key), (int, str))}
     with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, f"{name}.ttir")
+        path = os.path.join(folder, f"{name[:150]}.ttir")
         with open(path, "wb") as file:
             file.write(ttir)
         try:

@@ -33,7 +33,7 @@ memory = ([(folder / f"{number}.{side}").read_bytes() for number in numbers] for
 recorded = (MadeUp if made_up else Values)(launch["args"], *memory)
 verdict = replay(
     Launch(device, launch["grid"], launch["args"], recorded),
-    load(code, folder / f"{launch['kernel']}.json") or sys.exit(f"There is no file {code}."),
+    load(code, folder / f"{launch['kernel'][:150]}.json") or sys.exit(f"There is no file {code}."),
     lambda: load(folder / "witness.code", folder / "witness.metadata"),
 )
 print(f"{verdict['outcome']} on {device.name}", verdict["message"], sep="\n")
