@@ -3,6 +3,7 @@
 With no GPU, this is all that stands in: Triton compiles, its launcher is called, and the kernel really runs.
 """
 
+import ctypes
 import struct
 import types
 
@@ -19,10 +20,24 @@ class Launcher:
         self.types, self.metadata = list(source.signature.values()), metadata._asdict()
 
     def __call__(self, x, y, z, stream, function, packed, described, enter, leave, *values):
-        given = [(kind, value) for kind, value in zip(self.types, values, strict=True) if kind != "constexpr"]
-        formats = {"i32": "i", "fp32": "f"}
-        arguments = [value.data_ptr() if kind[0] == "*" else struct.pack(formats[kind], value) for kind, value in given]
+        memory, places, arguments = bytearray(), {}, []
+        for kind, value in zip(self.types, values, strict=True):
+            if kind.startswith("*"):
+                storage = value.untyped_storage()
+                start, size = storage.data_ptr(), storage.nbytes()
+                if start not in places:
+                    places[start] = len(memory), size
+                    memory += ctypes.string_at(start, size) + bytes(-size % 128)
+                arguments.append(places[start][0] + value.data_ptr() - start)
+            elif kind != "constexpr":
+                arguments.append(struct.pack({"i32": "i", "fp32": "f"}[kind], value))
+        DEVICE.write(base := DEVICE.allocate(len(memory)), memory)
+        arguments = [each if isinstance(each, bytes) else base + each for each in arguments]
         DEVICE.launch(DEVICE.load(*function, self.metadata), (x, y, z), arguments)
+        memory = bytes(DEVICE.read(base, len(memory)))
+        DEVICE.free(base)
+        for start, (at, size) in places.items():
+            ctypes.memmove(start, memory[at : at + size], size)
 
 
 triton.runtime.driver.set_active(
