@@ -30,19 +30,11 @@ _RUNTIME = "torch._inductor.runtime"
 _TRIALS, _TRIALS_WITH_ATOMICS = 3, 16
 #: Such a kernel has effects outside its arguments, so it can be neither tried again nor replayed.
 _REACHES_FURTHER = re.compile(r"tt\.int_to_ptr|tt\.print|!tt\.ptr<!tt\.ptr")
-#: The functions in which autotuning times its candidates, by module. Under any other name they are only recorded too.
-_AUTOTUNING = {
-    "triton.runtime.autotuner": ("_bench",),
-    f"{_RUNTIME}.triton_heuristics": ("bench",),
-    "torch._inductor.codegen.multi_kernel": ("benchmark_sub_kernels",),
-    "torch._inductor.autotune_process": ("benchmark",),
-    "torch._inductor.select_algorithm": ("benchmark", "benchmark_choice"),
-}
 
 
 def _is_autotuning() -> bool:
     frame: Any = sys._getframe()
-    while frame and frame.f_code.co_name not in _AUTOTUNING.get(frame.f_globals.get("__name__"), ()):
+    while frame and frame.f_code.co_name not in private_names.AUTOTUNING.get(frame.f_globals.get("__name__"), ()):
         frame = frame.f_back
     return frame is not None
 

@@ -28,6 +28,14 @@ STATIC_LAUNCHERS = (
 )
 #: Older versions have no graphs on XPU.
 GRAPHS = ("torch.cuda.CUDAGraph", "torch.xpu.XPUGraph")
+#: The functions in which autotuning times its candidates, by module. Trials under another name get recorded.
+AUTOTUNING = {
+    "triton.runtime.autotuner": ("_bench",),
+    _TUNER: ("bench",),
+    f"{_INDUCTOR}.codegen.multi_kernel": ("benchmark_sub_kernels",),
+    f"{_INDUCTOR}.autotune_process": ("benchmark",),
+    f"{_INDUCTOR}.select_algorithm": ("benchmark", "benchmark_choice"),
+}
 
 
 def _each(loss: str, owner: str, names: str) -> dict[str, str]:

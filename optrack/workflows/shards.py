@@ -70,6 +70,7 @@ def with_shards_of(merged: Run, part: Run) -> Run:
         confirmation=_joined((shard.confirmation for shard in shards), " "),
         reuse=merged.options.reuse or part.options.reuse,
         record=merged.options.record or part.options.record,
+        keep_values=merged.options.keep_values or part.options.keep_values,
         machines={**merged.options.machines, **part.options.machines},
         imported={**merged.options.imported, **part.options.imported},
         gaps={**merged.options.gaps, **part.options.gaps},

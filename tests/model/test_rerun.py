@@ -22,7 +22,7 @@ from optrack.workflows.requests import requests_from
 #: A rerun names its own cases and toggles, and is paced and kept as today's user likes. Any other option is carried.
 LEFT_OUT = {
     *("ops", "dtypes", "samples", "set_name", "everything", "shard", "budget", "variants", "matrix"),
-    *("label", "jobs", "repeat", "scheduler", "keep", "reuse", "record"),
+    *("label", "jobs", "repeat", "scheduler", "keep", "reuse", "record", "keep_values"),
 }
 ENGINES = ("pytorch", "pytest", "lit", "script", "recompile", "replay", "another")
 STORED = RunOptions(
@@ -62,7 +62,15 @@ def test_the_command_line_reads_back_what_is_printed(engine):
 
 
 def test_a_resumed_run_gets_back_every_field_that_was_stored():
-    paced = {"shard": "2/3", "jobs": 5, "scheduler": "lab", "keep": "bad", "repeat": 2, "budget": 9.0}
+    paced = {
+        "shard": "2/3",
+        "jobs": 5,
+        "scheduler": "lab",
+        "keep": "bad",
+        "keep_values": True,
+        "repeat": 2,
+        "budget": 9.0,
+    }
     stored = replace(STORED, **paced, device="xpu:1", only_arch="dg2", reuse=True, record=True, side_by_side=True)
     for part in (Aim, Pace):
         assert not [name for name, usual in values_of(part, part()).items() if getattr(stored, name) == usual]
@@ -74,8 +82,10 @@ def test_a_resumed_run_gets_back_every_field_that_was_stored():
 def test_a_flag_of_the_run_spec_is_stored_as_it_was_given():
     given = {"tool": "/ocloc", "tool_options": "-g", "arch": "pvc", "device": "xpu", "python": "/python"}
     given |= {"shard": "2/3", "jobs": 5, "scheduler": "lab", "keep": "bad"}
+    # A recompile records nothing.
+    unset = {"keep_values": False}
     (request,) = requests_from(parsed(arguments_in(Options(recompile="/kernels", **given))), Settings())
-    assert values_of(AimFlags, request.options()) | values_of(PaceFlags, request.options()) == given
+    assert values_of(AimFlags, request.options()) | values_of(PaceFlags, request.options()) == given | unset
 
 
 def test_a_case_of_a_quick_check_is_rerun_without_the_stage_of_its_replay():
