@@ -17,16 +17,12 @@ from optrack.model.spellings import known_names
 
 _REPRO = re.compile(r"\bpython[\d.]* (?P<file>\S{1,500}\.py) (?:-k )?(?:(?P<class>\w+)\.)?(?P<name>test\w*)\s*$")
 #: A command behind one of these was run, whereas a bare one may be advice.
-_PROMPT = re.compile(r" *(?:(?:\(\S+\) )?(?:\S*@\S*[$#]|\$)|Command:) (?=.*\bpy(?:thon|test))")
+_PROMPT = re.compile(r" *(?:(?:\(\S+\) )?(?:[\w.-]{1,60}@\S{1,300}[$#]|\$)|Command:) (?=.*\bpy(?:thon|test))")
 _FILE_AND_TEST = re.compile(
     r"(?<!\S)(?P<file>\S{1,500}\.py)(?: -\S+)* ['\"]?(?:(?P<class>\w+)\.)?(?P<name>test\w*)['\"]?(?: -\S+)*$"
 )
-#: torch-xpu-ops' CI prints a category, these, and where it found the failure.
-_ROW = re.compile(
-    r"(?:^|\|) *(?P<class>[\w./-]{0,500}) *\| *(?P<name>test\w*(?:\[[^|]{0,500}\])?|(?:[\w-]+\.)+test\w*) *"
-    r"\| *(?:failed|error) *\|(?P<message>.*?)(?:\| *(?:XML|Log))?[ |]*$",
-    re.I,
-)
+_CLASS_CELL = re.compile(r"[\w./-]{0,500}")
+_NAME_CELL = re.compile(r"test\w*(?:\[.*\])?|(?P<module>(?:[\w-]{1,200}\.){1,30}test\w*)")
 _REPRO_NOTE = "To execute this test, run"
 #: Markdown, and the lines of the tools around pytest.
 _NOT_A_MESSAGE = re.compile(
@@ -51,6 +47,22 @@ def _test_run_by(line: str) -> str | None:
         return ids[0] if len(ids) == 1 else None
     command = _FILE_AND_TEST.search(" ".join(words[-12:]))
     return command and _test_of(command)
+
+
+def _failure_row(line: str) -> tuple[str, str] | None:
+    """Its test and message. torch-xpu-ops' CI prints a category, class, name, status, message and source."""
+    cells = line.strip(" |").split("|")
+    for at in range(2, min(len(cells), 5)):
+        owner, name, status = (cell.strip() for cell in cells[at - 2 : at + 1])
+        if (
+            status.lower() in ("failed", "error")
+            and _CLASS_CELL.fullmatch(owner)
+            and (named := _NAME_CELL.fullmatch(name))
+        ):
+            rest = cells[at + 1 : -1 if cells[-1].strip() in ("XML", "Log") else None]
+            # A module that could not be collected has no class.
+            return name.replace(".", "/") + ".py" if named["module"] else node_id(owner, name), "|".join(rest).strip()
+    return None
 
 
 class Excerpts:
@@ -112,11 +124,9 @@ class Excerpts:
     def add(self, line: str) -> None:
         if self._above and _NOT_A_MESSAGE.match(line.lstrip()):
             self.end_message()
-        if line.count("|") > 2 and (row := _ROW.search(line)):
+        if line.count("|") > 2 and (row := _failure_row(line)):
             self.end_message()
-            # A module that could not be collected has no class.
-            test = node_id(row["class"], row["name"]) if "." not in row["name"].partition("[")[0] else None
-            self._note_error(test or row["name"].replace(".", "/") + ".py", Text(row["message"].strip()))
+            self._note_error(row[0], Text(row[1]))
             return
         if line.startswith("$ ") or ("py" in line and _PROMPT.match(line)):
             self.end_message()

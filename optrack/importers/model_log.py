@@ -25,6 +25,7 @@ _AMP_DTYPE = re.compile(r" --amp-dtype[ =](\w+)")
 _CHILD_FAILED = re.compile(r"Run failed with return code: +(-?\d{1,10})")
 _ROW = re.compile(rf"{DEVICE},")
 _DIFFERENCE = re.compile(r"(?:RMSE \(res-fp64\): (?P<error>[\d.]+|nan|inf)|Accuracy failed|Similarity score=).*")
+_BELOW_THE_ERROR = re.compile(r"\n(?:TorchDynamo optimized model failed to run|WARNING:common:)")
 #: torch's loggers put this before each line of a traceback.
 _LOGGER = re.compile(r"^(?:\[rank\d+\]:)?[EW]\d{4} [\d:.]+ \d+ \S+:\d+\](?: \[[\d/_!]+\])? ?", re.M)
 
@@ -96,8 +97,7 @@ class ModelLog(Runner):
             text = Text("\n".join([summary, *(each[0] for each in found[:10])]), output=output)
             errors = [float(each["error"]) for each in found if each["error"] and summary.startswith("fail")]
         elif outcome in BAD:
-            # The harness prints a sentence of its own below the error.
-            traceback = last_traceback(output).partition("\nTorchDynamo optimized model failed to run")[0]
+            traceback = _BELOW_THE_ERROR.split(last_traceback(output), maxsplit=1)[0]
             text = Text(summary, traceback) if "Traceback (most" in traceback else Text(summary, output=output)
         samples = (("error", max(errors)),) if errors else ()
         self._note(model, Reported(outcome, text=self.texts.put(text), samples=samples))

@@ -23,6 +23,7 @@ ERROR:common:
 Traceback (most recent call last):
   File "common.py", line 1, in check_accuracy
 torch._inductor.exc.InductorError: RuntimeError: PassManager::run failed
+WARNING:common:a remark
 TorchDynamo optimized model failed to run because of following error
 fail_to_run
 xpu  train Dead
