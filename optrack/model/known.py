@@ -159,7 +159,8 @@ class KnownIndex:
 
     def __init__(self, issues: Iterable[KnownIssue]) -> None:
         self._literal: dict[str, list[KnownIssue]] = {}
-        self._wild: list[KnownIssue] = []
+        #: Each with a text that all its cases contain, which is far quicker to look for than the pattern.
+        self._wild: list[tuple[str, KnownIssue]] = []
         #: By function and literal parameters, since the path before them has several spellings.
         self._by_test: dict[tuple[str, str], list[KnownIssue]] = {}
         self._by_shorter_path: dict[str, list[KnownIssue]] = {}
@@ -168,8 +169,11 @@ class KnownIndex:
                 self._by_shorter_path.setdefault(path, []).append(issue)
             if not issue.pattern.startswith(REGEX_PREFIX) and (test := parse_node_pattern(issue.pattern)):
                 self._by_test.setdefault((test.node.function, test.node.parameters), []).append(issue)
+            elif issue.is_literal:
+                self._literal.setdefault(issue.pattern, []).append(issue)
             else:
-                (self._literal.setdefault(issue.pattern, []) if issue.is_literal else self._wild).append(issue)
+                parts = [""] if issue.pattern.startswith(REGEX_PREFIX) else re.split(r"[*?]", issue.pattern)
+                self._wild.append((next(filter(None, reversed(parts)), ""), issue))
 
     def _by_test_name(self, case: Case) -> list[KnownIssue]:
         node = Node.parse(case)
@@ -180,7 +184,8 @@ class KnownIndex:
         literal = self._literal and [i for name in case.enclosing_names for i in self._literal.get(name, ())]
         tests = [issue for issue in self._by_test_name(case) if issue.names(case)] if self._by_test else []
         files = self._by_shorter_path.get(case, ())
-        return [*tests, *literal, *files, *(issue for issue in self._wild if issue.names(case))]
+        wild = [issue for part, issue in self._wild if part in case and issue.names(case)]
+        return [*tests, *literal, *files, *wild]
 
     def covering(self, result: Result) -> KnownIssue | None:
         return next(
