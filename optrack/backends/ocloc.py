@@ -78,6 +78,17 @@ def _identify(program: str, env: Mapping[str, str]) -> Stack:
     return {"igc": version_of_igc(igc), "igc_build": content_hash([igc]), "ocloc_build": build}
 
 
+def names_in_igc(program: str, env: Mapping[str, str]) -> list[str]:
+    """All that may be one of its keys. IGC lists them nowhere, and a release ignores most of them."""
+    library = _loaded_libraries(program, env)["libigc"]
+
+    def names() -> str:
+        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return b" ".join(sorted(set(re.findall(rb"\0([A-Z][A-Za-z0-9_]{3,60})(?=\0)", content)))).decode()
+
+    return remembered("igc names", [library], names).split()
+
+
 def build_on_path(env: Mapping[str, str]) -> str | None:
     """Of the ocloc that Intel's Triton runs to make native code, however broken it is."""
     program = shutil.which(OCLOC.program, path=env.get("PATH"))

@@ -42,9 +42,25 @@ class Reduction:
     sentence: str = ""
 
 
+def _change(made: Reduction) -> str:
+    size = plural(made.after, made.unit)
+    return f"went from {made.before:,} to {size}" if made.after < made.before else f"stays at {size}"
+
+
+def spill_sentence(made: Reduction, only_here: bool) -> str:
+    """`only_here` says that the good side was held to having no spill."""
+    good = f"It does not spill with {made.good}." if only_here else f"The whole kernel spills with {made.good} too."
+    parts = [
+        f"{made.kernel} {_change(made)} of LLVM IR.",
+        made.error,
+        made.good and good,
+        _STOPS.get(made.stopped or ""),
+    ]
+    return " ".join(filter(None, parts))
+
+
 def reduction_sentence(made: Reduction) -> str:
-    shrunk, size = made.after < made.before, plural(made.after, made.unit)
-    change = f"went from {made.before:,} to {size}" if shrunk else f"stays at {size}"
+    shrunk, change = made.after < made.before, _change(made)
     if made.grid is None:
         good = f"It builds with {made.good}." if made.good else "No good compiler was at hand to try it on."
         sentence = f"{made.kernel} {change} of LLVM IR, and fails in the same way. {good}"

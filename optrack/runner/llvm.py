@@ -99,6 +99,12 @@ class Triton:
         names, made = (json.loads((kernel.parent / name).read_bytes()) for name in ("passes.json", "metadata.json"))
         return [Module(name, kernel.parent / f"{number}.ll") for number, name in enumerate(names)], made
 
+    def optional_passes(self, kernel: Path, metadata: Mapping[str, Any]) -> list[str]:
+        """For a .source or .ttir file: the passes of the next stage that change it, and that it can do without."""
+        if not (answer := self._compile("optional", kernel, metadata, _MOST_SECONDS)).fields.get("made"):
+            raise self._refusal(_trouble(answer)[1])
+        return list(json.loads((kernel.parent / "passes.json").read_bytes()))
+
     def rebuild(self, stage: str, text: bytes, metadata: Mapping[str, Any], seconds: float = _MOST_SECONDS) -> Rebuilt:
         """From the text of one of Triton's stages to SPIR-V or PTX."""
         with tempfile.TemporaryDirectory(dir=self._scratch.root, ignore_cleanup_errors=True) as folder:

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -120,12 +121,13 @@ class Toolchain:
         survived = second.outcome == "fail" or (second.outcome == "crash" and kernel.build.native)
         return [first] if survived and not (first.outcome == "pass" and kernel.build.native) else [first, second]
 
-    def build(self, kernel: Kernel, module: bytes, timeout: float, watch: Watch) -> Attempt:
+    def build(self, kernel: Kernel, module: bytes, timeout: float, watch: Watch, retry: bool = True) -> Attempt:
         """Its kernel has today's statistics, and its last artifact is the binary. Raises OSError if it cannot start."""
         started = time.monotonic()
         with tempfile.TemporaryDirectory(dir=self.env[janitor.MARK], ignore_cleanup_errors=True) as folder:
             Path(folder, file_name(kernel)).write_bytes(module)
-            calls = self._as_triton(kernel, lambda build: self._call(kernel, build, Path(folder), timeout, watch))
+            call = partial(self._call, kernel, folder=Path(folder), timeout=timeout, watch=watch)
+            calls = self._as_triton(kernel, call) if retry else [call(kernel.build)]
         *earlier, last = calls
         artifacts = [Artifact(kernel.name, kernel.stage, kernel.input_hash, module)]
         if last.binary:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from . import mlir_passes
 from .hooks import around
 
 #: Names a folder, in which each kernel gets one of its own.
@@ -46,10 +47,12 @@ def install() -> None:
 
         def add_and_swap(stages: dict[str, Any], *others: Any) -> None:
             add_stages(stages, *others)
-            stages["llir"] = _swapping(stages["llir"], Path(folder))
+            mlir_passes.adjust(stages)
+            if folder:
+                stages["llir"] = _swapping(stages["llir"], Path(folder))
 
         backend.add_stages = add_and_swap
         return backend
 
-    if folder := os.environ.get(VARIABLE, ""):
+    if (folder := os.environ.get(VARIABLE, "")) or mlir_passes.is_asked_for():
         around("triton.compiler.compiler.make_backend", make_backend)

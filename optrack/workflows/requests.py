@@ -151,7 +151,7 @@ def on_stack(target: Target, stack: NamedStack, options: Options, settings: Sett
 
 def _refuse_replay_flags(target: Target, options: Options, quick: bool) -> None:
     if options.from_stage and not target.traits.from_stored and not quick:
-        raise InputError("--from goes with --recompile or --replay, or with `check --quick`.")
+        raise InputError("--from goes with --replay, with --recompile, or with `check --quick`.")
     if options.from_stage in ("source", "llir") and target.traits.subject != "kernel":
         raise InputError(f"--from {options.from_stage} goes with --recompile. A replay can start --from ttir.")
     if options.time and target.traits.subject != "launch":

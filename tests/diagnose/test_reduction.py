@@ -82,6 +82,17 @@ def test_a_real_error_of_igc_is_kept_and_the_result_builds_on_the_good_side(
 
 
 @pytest.mark.tools
+def test_a_spill_is_kept_though_tritons_retry_hides_it(optrack, intel_kernels, intel_triton, reducer):
+    copied(intel_kernels, "scan")
+    recompile(optrack, "pvc")
+    made = optrack("reduce", 1, "scan", "-o", "small", "--budget", "15s", "--json").json
+    assert made["after"] <= made["before"] and made["error"].startswith("It spills ")
+    assert "with 128 registers" in made["sentence"]
+    again = repro("small", fetched("igc-new"))
+    assert (again.returncode, "spilled" in again.stdout) == (0, True)
+
+
+@pytest.mark.tools
 def test_a_crash_of_ptxas_stays_a_crash_that_the_good_one_does_not_have(optrack, nvidia_kernels, monkeypatch, reducer):
     monkeypatch.setenv("PYTHONPATH", str(fetched("triton-nvidia")), prepend=os.pathsep)
     real = fetched("ptxas-new/ptxas")

@@ -152,7 +152,7 @@ def test_assembly_is_read_by_the_tool_of_a_run_which_is_not_on_path(optrack, int
     folder = folder_of(intel_kernels, "add")
     optrack("run", "--recompile", folder, *(("--on", "new", "--arch", "pvc") if named else igc("new")))
     optrack("run", "--recompile", folder, *igc("old"))
-    assert " mov (" in optrack("explain", 1, 2, "kernel/add").out
+    assert " mov (" in optrack("explain", 1, 2, "kernel/add", "--stage", "binary").out
     optrack("bundle", 1, "kernel/add", "-o", "ticket")
     assert " mov (" in Path("ticket/ticket.md").read_text()
 

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
 from optrack.compare.failure_facts import FailureFacts
 from optrack.diagnose.bisection.gauges import failures_of
 from optrack.diagnose.bisection.line import Change, changes, conclusion
+from optrack.diagnose.bisection.mlir_passes import leave_out_each
+from optrack.diagnose.bisection.one_by_one import AS_IT_IS
 from optrack.diagnose.bisection.search import EndsAlike, Search
 from optrack.diagnose.bisection.step import PASS, UNTESTABLE, Step
 from optrack.diagnose.subjects import SUBJECTS
@@ -24,7 +27,6 @@ from optrack.runner.scratch import Scratch
 from optrack.store import runs
 from optrack.store.database import Db, open_for_reading
 
-AS_IT_IS = "as it is"
 #: The first few modules may be too raw for the vendor's compiler.
 _MOST_RAW = 8
 
@@ -127,9 +129,15 @@ def _search(search: Search, pipeline: _Pipeline, failing: Step) -> Finding:
     return conclusion(whole, [(change.ends, _blame(search, pipeline, change)) for change in found])
 
 
+def _among_llvm(search: Search, subject: Subject, failing: Step, triton: Triton, folder: Path) -> Finding:
+    if not (kernels := subject.unoptimized(folder, triton)):
+        raise EndsAlike("No Triton kernel reached LLVM in the process of the case, so no pass can be tried.")
+    return _search(search, _Pipeline(search, subject, kernels, triton, failing), failing)
+
+
 @dataclass(frozen=True)
 class Passes:
-    """The LLVM passes of a stock Triton, over the kernels of a test, a launch or a recompile."""
+    """The LLVM and MLIR passes of a stock Triton, over the kernels of a test, a launch or a recompile."""
 
     question: ClassVar[Question] = "pass"
 
@@ -150,7 +158,22 @@ class Passes:
                 why = f"cannot be tested ({failing.note})" if failing.state == UNTESTABLE else "does not fail"
                 raise EndsAlike(f"The case {why}, so no pass is to blame.")
             subject = _subject(resources.enter_context(open_for_reading(search.db_path)), search, failing)
-            if not (kernels := subject.unoptimized(folder, triton)):
-                raise EndsAlike("No Triton kernel reached LLVM in the process of the case, so no pass can be tried.")
-            search.probe.one_stack = True
-            return _search(search, _Pipeline(search, subject, kernels, triton, failing), failing)
+            search.probe.one_stack, stopped = True, None
+            try:
+                llvm = _among_llvm(search, subject, failing, triton, folder)
+            except (EndsAlike, InputError) as error:
+                # The case may go wrong in an MLIR pass, and then never reaches LLVM.
+                llvm, stopped = Finding(None, str(error)), error
+            # Some LLVM pass changes every number, so for a number that answer is not enough.
+            if llvm.culprit is not None and not search.gauge.measure:
+                return llvm
+            search.probe.one_stack = False
+            mlir = leave_out_each(search, failing, triton, scratch.root / "mlir")
+            if mlir.culprit is not None:
+                also = [*filter(None, [llvm.culprit]), *llvm.also]
+                return replace(mlir, sentence=f"{mlir.sentence} Among LLVM's: {llvm.sentence}", also=also)
+            if stopped:
+                raise (InputError if isinstance(stopped, InputError) else EndsAlike)(
+                    f"{stopped} {mlir.sentence}"
+                ) from stopped
+            return replace(llvm, sentence=f"{llvm.sentence} {mlir.sentence}")

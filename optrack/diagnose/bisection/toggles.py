@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import ClassVar
 
+from optrack.diagnose.bisection.igc_keys import is_pattern, search_keys
 from optrack.diagnose.bisection.line import conclusion
 from optrack.diagnose.bisection.search import Search
 from optrack.diagnose.bisection.step import Step
@@ -58,12 +59,14 @@ def _without(target: Target, assignments: Iterable[tuple[str, str]]) -> Target:
 
 @dataclass(frozen=True)
 class Toggles:
-    """Suspects, each as K=V or config.NAME=V. The value @unset takes one away."""
+    """Suspects, each as K=V or config.NAME=V. The value @unset takes one away. IGC_* stands for IGC's own keys."""
 
     question: ClassVar[Question] = "toggle"
     suspects: Sequence[str]
 
     def find(self, search: Search) -> Finding:
+        if any(map(is_pattern, as_words(self.suspects))):
+            return search_keys(search, as_words(self.suspects))
         assignments = [parse_assignment(text, "--toggle") for text in dict.fromkeys(as_words(self.suspects))]
         if not assignments or len(dict(assignments)) < len(assignments):
             raise InputError(

@@ -1,4 +1,4 @@
-"""Shrinks the LLVM IR of a kernel that does not build. Each candidate goes through Triton and the real compiler."""
+"""Shrinks the LLVM IR of a kernel that fails or spills. Each candidate goes through Triton and the real compiler."""
 
 import re
 import time
@@ -15,7 +15,7 @@ from optrack.diagnose.subjects.kernel import SCRIPT, write_kernel
 from optrack.kernels.hashing import stage_hash
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.failures import cause_of
-from optrack.model.kernels import Kernel
+from optrack.model.kernels import Kernel, Stats
 from optrack.model.progress import Progress
 from optrack.model.reduction import Clock, OutOfTime, Reduction, Stop
 from optrack.model.results import Attempt
@@ -60,6 +60,18 @@ def error_of(stage: str, outcome: str, message: str) -> tuple[str, str]:
     return outcome, cause_of("compile_error", re.sub(COMPILERS[stage].places_in_errors, "", message))
 
 
+def spill_of(kernel: Kernel) -> Stats | None:
+    """The statistics of the build that spills, if one does. Triton's retry with more registers may have hidden it."""
+    return next((stats for stats in (kernel.first_try, kernel.stats) if stats and stats.spills), None)
+
+
+def _what_it_shows(built: Attempt) -> str:
+    if built.outcome != "pass" or not (stats := spill_of(built.kernels[0])):
+        return built.message
+    amount = f" {stats.spill_bytes:,} bytes" if stats.spill_bytes else ""
+    return f"It spills{amount}" + (f" with {stats.registers} registers." if stats.registers else ".")
+
+
 class _Candidate(NamedTuple):
     ir: str
     module: bytes
@@ -73,7 +85,7 @@ class _Candidate(NamedTuple):
 @dataclass
 class IrSearch:
     kernel: Kernel
-    #: How the module that the run built fails today.
+    #: How the module that the run built fails today. If it builds, its spill is what is kept.
     failure: Attempt
     bad: BuildSide
     good: BuildSide | None
@@ -81,6 +93,8 @@ class IrSearch:
     folder: Path
     clock: Clock
     progress: Progress
+    #: The good side has no spill where the bad side has one, and must stay so.
+    spills_only_here: bool = False
     _verdicts: dict[int, bool] = field(default_factory=dict)
     _builds: dict[int, Attempt | None] = field(default_factory=dict)
     _best: _Candidate = field(init=False)
@@ -88,22 +102,29 @@ class IrSearch:
     _last_note: float = 0.0
     _noted: int = 0
 
+    def _is_alike(self, built: Attempt) -> bool:
+        if self.failure.outcome == "pass":
+            return built.outcome == "pass" and spill_of(built.kernels[0]) is not None
+        now, wanted = (error_of(self.kernel.stage, each.outcome, each.message) for each in (built, self.failure))
+        return now == wanted
+
+    def _is_good(self, side: BuildSide, module: bytes, clock: Clock | None) -> bool:
+        built = side.build(self.kernel, module, clock)
+        return built.outcome == "pass" and not (self.spills_only_here and spill_of(built.kernels[0]))
+
     def _fails_alike(self, module: bytes, clock: Clock | None) -> Attempt | None:
         # Many changes of the IR do not reach the module.
         if (key := hash(module)) not in self._builds:
-            stage, built = self.kernel.stage, None
-            if not COMPILERS[stage].flaw(module):
-                built = self.bad.build(self.kernel, module, clock)
-                now, wanted = (error_of(stage, each.outcome, each.message) for each in (built, self.failure))
-                if now != wanted or (self.good and self.good.build(self.kernel, module, clock).outcome != "pass"):
-                    built = None
+            built = None if COMPILERS[self.kernel.stage].flaw(module) else self.bad.build(self.kernel, module, clock)
+            if not (built and self._is_alike(built)) or (self.good and not self._is_good(self.good, module, clock)):
+                built = None
             self._builds[key] = built
         return self._builds[key]
 
     def _write(self, best: _Candidate) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         write_kernel(self.folder, best.built.kernels[0], best.module, self.bad.variant.env)
-        texts = {f"{Path(file_name(self.kernel)).stem}.llir": best.ir, "error.txt": f"{best.built.message}\n"}
+        texts = {f"{Path(file_name(self.kernel)).stem}.llir": best.ir, "error.txt": f"{_what_it_shows(best.built)}\n"}
         for name, text in texts.items():
             with written_whole(self.folder / name) as draft:
                 draft.write_text(text, encoding="utf-8")
@@ -123,7 +144,7 @@ class IrSearch:
                 if stage_hash(self.kernel.stage, module) == self.kernel.input_hash:
                     break
         if not alike:
-            why = why or f"The {self.kernel.stage} that Triton makes of it does not fail in the same way."
+            why = why or f"The {self.kernel.stage} that Triton makes of it does not go wrong in the same way."
             raise NoVerdict(
                 f"The LLVM IR of {self.kernel.name} cannot be reduced. {why}"
                 " Name the Python that made the kernel with --python."
@@ -180,7 +201,7 @@ class IrSearch:
             "instruction",
             first.size[0],
             best.size[0],
-            best.built.message,
+            _what_it_shows(best.built),
             SCRIPT,
             self.good.title(self.kernel) if self.good else None,
             len(self._verdicts),

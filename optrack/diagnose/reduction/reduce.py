@@ -1,4 +1,4 @@
-"""Decides how a failing case can be made small, and which good side the result is held to."""
+"""Decides how a case that fails or spills can be made small, and which good side the result is held to."""
 
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
@@ -9,13 +9,13 @@ from optrack.backends.vendors import COMPILERS, backend_building
 from optrack.diagnose.launch_pairs import LaunchPair
 from optrack.diagnose.origins import Earlier, earlier_stages
 from optrack.diagnose.reduction.grid import GridSearch, LaunchSide
-from optrack.diagnose.reduction.ir import BuildSide, IrSearch, error_of
+from optrack.diagnose.reduction.ir import BuildSide, IrSearch, error_of, spill_of
 from optrack.diagnose.replayer import Replayer
 from optrack.diagnose.subjects.base import Subject
 from optrack.model.errors import InputError, NoVerdict, OptrackError
-from optrack.model.kernels import Kernel
+from optrack.model.kernels import Kernel, Stats
 from optrack.model.progress import Progress
-from optrack.model.reduction import DEFAULT_BUDGET, Clock, Reduction, reduction_sentence
+from optrack.model.reduction import DEFAULT_BUDGET, Clock, Reduction, reduction_sentence, spill_sentence
 from optrack.model.results import WRONG_VALUES
 from optrack.model.runs import Run
 from optrack.model.text import first_line
@@ -40,6 +40,11 @@ class Asked:
     llvm_reduce: str | None = None
     good_tool: str | None = None
     good_device: str | None = None
+
+
+def _most_spilled_first(kernel: Kernel) -> tuple[int, int]:
+    stats = spill_of(kernel) or Stats()
+    return -(stats.spill_bytes or 0), -(stats.spill_estimate or 0)
 
 
 class _Reducing:
@@ -104,23 +109,30 @@ class _Reducing:
             raise InputError(
                 f"{run.title} kept only the hashes of the kernels of {result.case}. Run it with --keep all."
             )
+        if not result.bad:
+            kept = sorted((each for each in kept if spill_of(each[0])), key=lambda each: _most_spilled_first(each[0]))
         target = self._subject.request.target
         scratch = self.resources.enter_context(closing(Scratch()))
         bad = self._build_side(run, target, kept[0][0].stage, scratch)
         for kernel, module in kept:
-            if (failure := bad.build(kernel, module)).outcome != "pass":
+            failure = bad.build(kernel, module)
+            if failure.outcome != "pass" or (not result.bad and spill_of(failure.kernels[0])):
                 break
         else:
+            spill, what = ("", "error") if result.bad else (" and no spill", "spill")
             raise NoVerdict(
-                f"Every kernel of {result.case} builds with {bad.title(kernel)}, so there is no error to keep."
+                f"Every kernel of {result.case} builds with {bad.title(kernel)}{spill}, so there is no {what} to keep."
             )
         recorded = error_of(kernel.stage, result.outcome, interned.detail(db, result).message)
         if run.traits.subject == "kernel" and recorded != error_of(kernel.stage, failure.outcome, failure.message):
             self._progress.warn(f"It now fails in another way than in {run.title}: {first_line(failure.message)}")
         irs, good = self._irs(kernel, module), self._good_build_side(target, kernel, module, scratch)
         triton = self.resources.enter_context(closing(Triton(target, scratch)))
-        search = IrSearch(kernel, failure, bad, good, triton, self._folder, self._clock, self._progress)
-        return search.run(irs, self._asked.llvm_reduce, environment(target))
+        spills = failure.outcome == "pass"
+        only_here = bool(spills and good and not spill_of(good.build(kernel, module).kernels[0]))
+        search = IrSearch(kernel, failure, bad, good, triton, self._folder, self._clock, self._progress, only_here)
+        made = search.run(irs, self._asked.llvm_reduce, environment(target))
+        return replace(made, sentence=spill_sentence(made, only_here)) if spills else made
 
     def _good_targets(self, target: Target, pair: LaunchPair, bad: LaunchSide) -> Generator[Target, None, None]:
         """`target` replays the good run's kernel on the bad run's stack."""
@@ -173,10 +185,12 @@ class _Reducing:
 def reduce_case(subject: Subject, folder: Path, asked: Asked, progress: Progress) -> Reduction:
     """`NoVerdict` means that the case is not of a kind that can be reduced, or no longer fails."""
     require_empty(folder)
-    if not (result := subject.result).bad:
-        raise InputError(f"{result.case} did not fail in {subject.facts.run.title}, so there is nothing to reduce.")
+    if not (result := subject.result).bad and not any(module and spill_of(each) for each, module in subject.kernels()):
+        raise InputError(
+            f"{result.case} did not fail or spill in {subject.facts.run.title}, so there is nothing to reduce."
+        )
     reducing = _Reducing(subject, folder, asked, progress)
     with reducing.resources:
         made = reducing.launch() if result.kind in WRONG_VALUES else reducing.kernel()
     files = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
-    return replace(made, files=files, sentence=reduction_sentence(made))
+    return replace(made, files=files, sentence=made.sentence or reduction_sentence(made))

@@ -10,10 +10,12 @@ import tempfile
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from .. import mlir_passes
 from ..channel import Channel, Message, Refusal
 from ..engine import Engine
 from ..probe import installed_triton
@@ -75,6 +77,7 @@ def _pipeline(given: dict[str, Any], language: str = "TRITON") -> tuple[Any, dic
         backend.add_stages(stages, options, Language[language])
     else:
         backend.add_stages(stages, options)
+    mlir_passes.adjust(stages)
     metadata = {**vars(options), "target": target, "triton_version": triton.__version__}
     return backend, stages, {**metadata, **{name: given[name] for name in _BUILD if name in given}}
 
@@ -189,6 +192,43 @@ def _rebuild(file: Path, given: dict[str, Any], folder: Path) -> None:
     (folder / "metadata.json").write_text(json.dumps(metadata, default=vars), encoding="utf-8")
 
 
+def _in_child(work: Callable[[], None]) -> int:
+    """Its exit status, or minus the signal that ended it. A module that LLVM or MLIR cannot take ends the process."""
+    if (child := os.fork()) == 0:
+        try:
+            work()
+            os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+        os._exit(1)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def _optional(file: Path, given: dict[str, Any], folder: Path) -> None:
+    """`passes.json` names the passes of the next stage without which it ends well, and with another module."""
+    backend, stages, metadata = _pipeline(given)
+    stage = next(stages[name] for name, reads in mlir_passes.STAGES.items() if file.suffix == f".{reads}")
+    added, output = folder / "added", folder / "output"
+    added.touch()
+
+    def make(without: str | None) -> None:
+        def is_wanted(name: str) -> bool:
+            # At once, since the stage may crash.
+            with added.open("a", encoding="utf-8") as names:
+                names.write(f"{name}\n")
+            return name != without
+
+        with mlir_passes.choosing(is_wanted):
+            output.write_text(str(stage(_parsed(file, backend), metadata)), encoding="utf-8")
+
+    def made(without: str | None) -> str | None:
+        return None if _in_child(partial(make, without)) else output.read_text(encoding="utf-8")
+
+    usual, names = made(None), dict.fromkeys(added.read_text(encoding="utf-8").split())
+    found = [name for name in names if made(name) not in (None, usual)]
+    (folder / "passes.json").write_text(json.dumps(found), encoding="utf-8")
+
+
 class TranslateEngine(Engine):
     requests = ("compile", "describe")
 
@@ -207,15 +247,8 @@ class TranslateEngine(Engine):
         return {**(installed_triton() or {}), "release": triton.__version__, "makes": makes}
 
     def compile(self, step: str, source: str, metadata: Message, output: str) -> Message:
-        """In a child, since a module that LLVM cannot take ends the process."""
-        if (child := os.fork()) == 0:
-            try:
-                {"modules": _modules, "rebuild": _rebuild}[step](Path(source), metadata, Path(output))
-                os._exit(0)
-            except BaseException:
-                traceback.print_exc()
-            os._exit(1)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        work = {"modules": _modules, "rebuild": _rebuild, "optional": _optional}[step]
+        status = _in_child(partial(work, Path(source), metadata, Path(output)))
         return {"made": status == 0, "unreadable": status == _UNREADABLE, "signal": max(-status, 0)}
 
 
