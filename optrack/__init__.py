@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from optrack.diagnose.bisection.search import Axis, Bisection, Search
     from optrack.diagnose.bisection.step import Step
     from optrack.diagnose.bisection.toggles import Toggles
+    from optrack.diagnose.bisection.wheels import Wheels
     from optrack.diagnose.bundle import Bundle
     from optrack.model.cases import Case, OpCase
     from optrack.model.errors import InputError, NoVerdict, OptrackError
@@ -48,7 +49,7 @@ __all__ = [
     "Health", "Imported", "ImportedIssues", "Inductor", "InputError", "KernelComparison", "KernelListing", "KnownIssue",
     "Merged", "NoVerdict", "OpCase", "Options", "OptrackError", "Passes", "Progress", "PrunePlan", "PrunePolicy",
     "Pruned", "Range", "Reduction", "Result", "ResultDetails", "Review", "Revoked", "Run", "RunSummary", "SavedFinding",
-    "Search", "SkipList", "Stacks", "Standing", "Step", "Ticket", "Toggles", "UncoveredRegressions",
+    "Search", "SkipList", "Stacks", "Standing", "Step", "Ticket", "Toggles", "UncoveredRegressions", "Wheels",
 ]  # fmt: skip
 
 #: Searched in order, the lightest first, when a name is first used: `optrack --help` must not wait for any of them.
@@ -58,6 +59,7 @@ _MODULES = (
     *("present.review", "api", "compare.history", "compare.explain"),
     *(f"workflows.{name}" for name in ("accept", "pruning", "run", "check", "importing")),
     *(f"diagnose.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor", "passes")),
+    "diagnose.bisection.wheels",
     *(f"workflows.{name}" for name in ("known_issues", "skip_list", "merging")),
     *("diagnose.bundle", "runner.discovery", "runner.doctor"),
 )

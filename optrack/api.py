@@ -339,6 +339,7 @@ class Database:
         *,
         tickets: FilePath | None = None,
         budget: str | None = None,
+        measure: str | None = None,
         progress: Progress = _SILENT,
     ) -> list[Diagnosis]:
         """Takes these cases, or the first of each cluster of new failures, through every search, to a ticket."""
@@ -346,7 +347,9 @@ class Database:
 
         folder, seconds = limits(tickets, budget)
         names = [history.stored_case(self.store, case) for case in as_words(cases)]
-        return list(diagnose(self._writing(), reviews, names, self.settings, folder, seconds, progress))
+        return list(
+            diagnose(self._writing(), reviews, names, self.settings, folder, seconds, progress, measure=measure)
+        )
 
     def bisect(
         self,
@@ -372,7 +375,14 @@ class Database:
         return Search(self.path, request, options, probe, axis, progress, on_step, measure).conclude()
 
     def bundle(
-        self, run: RunName, case: str, folder: FilePath, *, good: RunName | None = None, progress: Progress = _SILENT
+        self,
+        run: RunName,
+        case: str,
+        folder: FilePath,
+        *,
+        good: RunName | None = None,
+        measure: str | None = None,
+        progress: Progress = _SILENT,
     ) -> Bundle:
         """Writes a ticket, the IR of both sides and a stand-alone reproducer into a new or empty folder."""
         from optrack.compare.failure_facts import gather
@@ -381,7 +391,7 @@ class Database:
 
         run = self.get_run(run)
         good_run = None if good is None else self.get_run(good, beside=run)
-        facts = gather(self.store, run, history.stored_case(self.store, case, run), good_run)
+        facts = gather(self.store, run, history.stored_case(self.store, case, run), good_run, measure)
         return write_bundle(subject_of(self.store, facts, self.settings), Path(folder), progress)
 
     def reduce(

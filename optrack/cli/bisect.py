@@ -1,21 +1,17 @@
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from optrack import Axis, Commits, Database, Inductor, Passes, Range, Stacks, Step, Toggles
+from optrack import Axis, Commits, Database, Inductor, Passes, Range, Stacks, Step, Toggles, Wheels
 from optrack.cli.out import Messages, db_option, emit_json, json_option, print_diff, say
 from optrack.cli.run_options import SuiteCommand, options_from, pace_options, target_options
-from optrack.compare.readings import figure
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError
-from optrack.model.measures import median
-from optrack.model.text import plural
 from optrack.model.variant import parse_assignment
 
 _AXES = {
     **{"toggles": "--toggle", "git": "--git", "stack_list": "--stacks", "span": "--range"},
-    **{"inductor": "--inductor", "passes": "--passes"},
+    **{"inductor": "--inductor", "passes": "--passes", "wheels": "--wheels"},
 }
 _GIT_OPTIONS = ("good", "bad", "build", "patches")
 
@@ -27,8 +23,12 @@ def _axis(given: dict[str, Any]) -> Axis:
         if not given["good"] or not given["bad"]:
             raise InputError("--git needs --good and --bad.")
         return Commits(given["git"], *(given[name] for name in _GIT_OPTIONS))
-    if any(given[name] for name in _GIT_OPTIONS):
-        raise InputError("--good, --bad, --build and --patch go with --git.")
+    if given["build"] or given["patches"]:
+        raise InputError("--build and --patch go with --git.")
+    if given["wheels"]:
+        return Wheels(given["wheels"], given["good"], given["bad"])
+    if given["good"] or given["bad"]:
+        raise InputError("--good and --bad go with --git or --wheels.")
     if given["span"]:
         assignment, low, high = given["span"]
         return Range(*parse_assignment(assignment, "--range"), low, high)
@@ -37,19 +37,12 @@ def _axis(given: dict[str, Any]) -> Axis:
     return Toggles(given["toggles"]) if given["toggles"] else Passes() if given["passes"] else Inductor()
 
 
-def _print_step(measure: str | None, step: Step) -> None:
-    rate = f"{step.bad_attempts} of {step.attempts}" if step.bad_attempts else plural(step.attempts, "attempt")
-    facts = [rate, f"run {step.run}"] if step.run else []
-    fate = figure(measure, median(step.values)) if measure and step.values else step.bits or step.state
-    say(f"{step.name}: {fate} ({', '.join(filter(None, [*facts, step.note]))})", err=True)
-
-
 @click.command(cls=SuiteCommand)
 @click.argument("case")
 @click.option("--toggle", "toggles", metavar="K=V", multiple=True, help="A suspect: K=V, K=@unset or config.NAME=V.")
 @click.option("--git", metavar="DIR", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
-@click.option("--good", metavar="REV", help="With --git: one end.")
-@click.option("--bad", metavar="REV", help="With --git: the other end.")
+@click.option("--good", metavar="REV", help="With --git or --wheels: one end.")
+@click.option("--bad", metavar="REV", help="With --git or --wheels: the other end.")
 @click.option("--build", metavar="CMD", help="With --git: a shell command, run in DIR at each step.")
 @click.option(
     "--patch",
@@ -57,6 +50,12 @@ def _print_step(measure: str | None, step: Step) -> None:
     multiple=True,
     type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
     help="With --git: apply this at each step.",
+)
+@click.option(
+    "--wheels",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="Builds that exist already. None is installed.",
 )
 @click.option("--stacks", "stack_list", metavar="NAME,NAME,...", help="Named stacks, oldest first.")
 @click.option("--range", "span", type=(str, int, int), metavar="K=TEMPLATE LOW HIGH", help="An integer, at {n}.")
@@ -71,7 +70,10 @@ def bisect_command(case: str, measure: str | None, db: Database, as_json: bool, 
     """Find the toggle, commit, stack or pass that breaks, slows or fixes CASE. The same command again resumes."""
     axis = _axis({name: flags.pop(name) for name in (*_AXES, *_GIT_OPTIONS)})
     options = options_from({**flags, "cases": [case]})
-    on_step = partial(_print_step, measure)
+
+    def on_step(step: Step) -> None:
+        say(step.describe(measure), err=True)
+
     finding = db.bisect(axis, options, measure=measure, progress=Messages(quiet=True), on_step=on_step)
     if as_json:
         steps = [vars(step) for step in finding.steps]

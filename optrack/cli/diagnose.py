@@ -13,6 +13,7 @@ from optrack.model.text import plural
 from optrack.present.results import finding_documents, finding_lines
 
 tickets_option = click.option("--tickets", metavar="DIR", type=Path, help="Where tickets go [optrack-tickets].")
+_measure_option = click.option("--measure", metavar="NAME", help="For a case that passes: which number, or bits.")
 
 
 def diagnosis_document(diagnosis: Diagnosis) -> dict[str, Any]:
@@ -36,6 +37,7 @@ def print_diagnoses(diagnoses: Sequence[Diagnosis]) -> None:
 @click.option("--base", metavar="RUN", help="Default: the run's baseline.")
 @click.option("--run", metavar="RUN", default="latest", help="The run that fails [latest].")
 @click.option("--budget", metavar="30m", help="The time for all of them together [30m].")
+@_measure_option
 @tickets_option
 @db_option
 @json_option
@@ -44,18 +46,26 @@ def diagnose_command(
     base: str | None,
     run: str,
     budget: str | None,
+    measure: str | None,
     tickets: Path | None,
     db: Database,
     as_json: bool,
 ) -> int:
-    """Find the launch, the side and the pass, and write a ticket, for CASES or for each cluster of new failures."""
-    diagnoses = db.diagnose([db.compare(base, run)], cases, tickets=tickets, budget=budget, progress=Messages())
+    """Find the launch, the side and the pass, and write a ticket, for CASES or for each cluster of new failures.
+
+    A case may also be slower or bigger, or have drifted. If nothing fails, it takes the worst of each of those.
+    """
+    reviews = [db.compare(base, run)]
+    diagnoses = db.diagnose(reviews, cases, tickets=tickets, budget=budget, measure=measure, progress=Messages())
     if as_json:
         emit_json({"diagnoses": list(map(diagnosis_document, diagnoses))})
     else:
         print_diagnoses(diagnoses)
     if not diagnoses:
-        say("There is no new failure to diagnose.", err=as_json)
+        say(
+            "There is no new failure to diagnose, and nothing without a ticket is slower, bigger or drifted.",
+            err=as_json,
+        )
     return EXIT_OK if diagnoses else EXIT_NO_VERDICT
 
 
@@ -63,14 +73,22 @@ def diagnose_command(
 @click.argument("names", nargs=-1, required=True, metavar="[RUN] CASE")
 @click.option("-o", "--output", "folder", required=True, metavar="DIR", type=Path, help="A new or empty folder.")
 @click.option("--good", metavar="RUN", help="The good side. Default: the last run in which the case passed.")
+@_measure_option
 @db_option
 @json_option
-def bundle_command(names: tuple[str, ...], folder: Path, good: str | None, db: Database, as_json: bool) -> None:
-    """Write a ticket, the IR of both sides and a reproducer for a CASE that failed in RUN, or in the last check."""
+def bundle_command(
+    names: tuple[str, ...], folder: Path, good: str | None, measure: str | None, db: Database, as_json: bool
+) -> None:
+    """Write a ticket, the IR of both sides and a reproducer for a CASE that fails or is worse in RUN.
+
+    RUN is by default the last check.
+    """
     *runs, case = names
     if runs[1:]:
         raise InputError("Name a case, or one run and a case. The good run goes after --good.")
-    made = db.bundle(runs[0] if runs else db.last_check(case), case, folder, good=good, progress=Messages())
+    made = db.bundle(
+        runs[0] if runs else db.last_check(case), case, folder, good=good, measure=measure, progress=Messages()
+    )
     if as_json:
         emit_json({**vars(made), "folder": str(folder), "good": made.good and made.good.id})
     else:

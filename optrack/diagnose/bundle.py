@@ -13,6 +13,7 @@ from pathlib import Path
 from optrack.backends.pipeline import file_suffix
 from optrack.backends.vendors import backend_of
 from optrack.compare import stages
+from optrack.diagnose.shifted import measure_again
 from optrack.diagnose.subjects.base import Subject
 from optrack.model.progress import Progress
 from optrack.model.reduction import Reduction
@@ -48,7 +49,10 @@ def _write_ir(folder: Path, artifacts: list[Artifact], stack: Stack) -> None:
 def _fill(subject: Subject, folder: Path, reduction: Reduction | None, late: bool) -> Reproducer:
     db, facts = subject.db, replace(subject.facts, run=subject.run)
     # A kernel is built again in a moment.
-    made = _UNTRIED if late and subject.kind != "kernel" else subject.write_reproducer(folder)
+    if subject.kind != "kernel" and (late or facts.shift):
+        made = measure_again(subject, facts.shift, folder) if facts.shift and not late else _UNTRIED
+    else:
+        made = subject.write_reproducer(folder)
     fresh = {artifact.hash: artifact.content for artifact in made.fresh}
     bad = [a._replace(content=a.content or fresh.get(a.hash)) for a in stages.artifacts_of(db, facts.result)]
     _write_ir(folder / "ir" / "bad", bad, facts.run.stack)

@@ -1,4 +1,4 @@
-"""Takes a failure through every search that applies to it, within a time budget, and leaves a bug report."""
+"""Takes a case that fails or has got worse through every search that applies, in a time budget, to a bug report."""
 
 import math
 import os
@@ -11,10 +11,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from optrack.compare.failure_facts import gather
+from optrack.compare.failure_facts import FailureFacts, gather
 from optrack.compare.history import findings_on, result_in
+from optrack.compare.readings import check_name, in_words
+from optrack.compare.worsened import worsened
 from optrack.config.settings import GivenSecrets, Settings
 from optrack.diagnose.bisection.passes import Passes
 from optrack.diagnose.bisection.probe import RunProbe
@@ -26,28 +28,32 @@ from optrack.diagnose.crossing import cross, require_stack_of, wrong_launch_of
 from optrack.diagnose.reduction.reduce import Asked, reduce_case
 from optrack.diagnose.replayer import WrongLaunch
 from optrack.diagnose.second_opinion import second_opinion
+from optrack.diagnose.shifted import shows
 from optrack.diagnose.subjects import subject_of
 from optrack.diagnose.subjects.base import Subject
 from optrack.model.cases import Case
 from optrack.model.errors import EXIT_FAULT, InputError, NoVerdict, OptrackError
 from optrack.model.findings import Diagnosis, Finding, Question, SavedFinding, seen_on
-from optrack.model.flips import Flip
 from optrack.model.options import Options, parse_duration
 from optrack.model.progress import Progress
 from optrack.model.reduction import DEFAULT_BUDGET, Reduction
 from optrack.model.results import WRONG_VALUES
+from optrack.model.runs import Run
 from optrack.model.secrets import is_secret
+from optrack.model.shifts import kind_of
 from optrack.model.variant import Variant
 from optrack.present.bug_report import REDUCED
 from optrack.present.results import TITLES
 from optrack.present.review import Review
 from optrack.runner.request import Request
-from optrack.store import findings, runs
+from optrack.store import findings, known, runs
 from optrack.store.database import Db
 
 _TICKETS, _BUDGET = "optrack-tickets", "30m"
 _NO_TIME = "The time budget ran out."
 _NO_OPTIMIZING = "DISABLE_LLVM_OPT=1"
+#: The stages in which Triton's passes can make a difference.
+_OF_TRITON = ("ttir", "ttgir", "llir", "spv", "ptx", "amdgcn")
 _Name = TypeVar("_Name")
 _Value = TypeVar("_Value")
 
@@ -118,7 +124,10 @@ class Examination:
         run = self._subject.run
         for stored in (each for each in runs.listed(self._db, with_bisect_steps=True) if each.id == step.run):
             require_stack_of(run, stored.stack)
-        if step.state != symptom:
+        if (shift := self._facts.shift) and not shows(step, shift):
+            now = step.note or step.reading(shift.measure)
+            raise NoVerdict(f"Run again alone, it does not do as in {run.title} ({in_words(shift)}; now {now}).")
+        if not shift and step.state != symptom:
             raise NoVerdict(f"Run again alone, it does not fail as in {run.title} ({symptom} → {step.state}).")
 
     def _search(self, axis: Axis, request: Request, symptom: str) -> Finding:
@@ -129,8 +138,8 @@ class Examination:
                 self._require_same_failure(step, symptom)
             self._keep_time()
 
-        path = self._db.path
-        search = Search(path, request, Options(), RunProbe(path, Progress()), axis, self._progress, on_step)
+        path, measure = self._db.path, self._facts.measure
+        search = Search(path, request, Options(), RunProbe(path, Progress()), axis, self._progress, on_step, measure)
         bisection = search.conclude(keep=False)
         search.forget()
         if search.stopped_by:
@@ -164,6 +173,8 @@ class Examination:
     def _reduction(self, folder: Path) -> Reduction | None:
         run, result, wrong = self._facts.run, self._facts.result, self._wrong_launch()
         unbuilt = self._subject.kind == "kernel" or (result.kind == "compile_error" and run.stack["device"] != "cpu")
+        # Of a kernel that builds, only a spill can be kept while the rest shrinks.
+        unbuilt = unbuilt and (result.bad or (self._facts.measure or "").startswith("spill"))
         if unbuilt or (wrong and math.prod(wrong.pair.bad.launch.grid) > 1 and result.kind in WRONG_VALUES):
             with self._step("Smaller reproducer"):
                 self._keep_time()
@@ -175,28 +186,60 @@ class Examination:
                 return made
         return None
 
+    def _findings(self) -> list[SavedFinding]:
+        run, result, good = self._facts.run, self._facts.result, self._facts.good
+        found = findings_on(self._db, run, [result], good)
+        return [each for each in found if each.finding.measure == self._facts.measure]
+
     def write_report(self, folder: Path) -> Path | None:
         with self._step("Ticket"), tempfile.TemporaryDirectory(prefix="optrack-") as name:
             reduction = self._reduction(Path(name, REDUCED))
             # Again, for what has been found since.
-            self._subject.facts = gather(self._db, self._facts.run, self._facts.result.case, self._facts.good)
+            run, result, good = self._facts.run, self._facts.result, self._facts.good
+            facts = self._facts if self._facts.shift else gather(self._db, run, result.case, good)
+            self._subject.facts = replace(facts, findings=self._findings())
             write_bundle(self._subject, folder, self._progress, reduction, self._deadline)
             return folder / REPORT
         return None
 
     def diagnosis(self, ticket: Path | None = None) -> Diagnosis:
-        run, result, good = self._facts.run, self._facts.result, self._facts.good
-        return Diagnosis(result.case, findings_on(self._db, run, [result], good), self.unanswered, ticket)
+        return Diagnosis(self._facts.result.case, self._findings(), self.unanswered, ticket)
 
 
-def _new_failures(review: Review, cases: Sequence[str]) -> list[Flip]:
-    failing = [flip for flip in review.flips if flip.after and flip.after.bad]
-    if not cases:
-        firsts = (cluster.flips[0] for cluster in review.clusters if cluster.blocking)
-        return [flip for flip in firsts if flip.after and flip.after.bad]
-    if others := set(cases) - {flip.case for flip in failing}:
-        raise InputError(f"{min(others)} is not among the failures that flipped in {review.new.title}.")
-    return [flip for flip in failing if flip.case in cases]
+class _Chased(NamedTuple):
+    review: Review
+    case: Case
+    run: Run
+    #: None for a failure.
+    measure: str | None = None
+
+
+def _chased(db: Db, review: Review, cases: Sequence[str], measure: str | None, in_check: bool) -> list[_Chased]:
+    """Without names: the first of each failing cluster, or else the worst that is slower, bigger and drifted."""
+    firsts = [cluster.flips[0] for cluster in review.clusters if cluster.blocking]
+    flips = [flip for flip in review.flips if flip.case in cases] if cases else firsts
+    found = {
+        flip.case: _Chased(review, flip.case, flip.found_in or review.new)
+        for flip in flips
+        if flip.after and flip.after.bad and not measure
+    }
+    passing = set(cases or (flip.case for flip in firsts if flip.shift)) - found.keys()
+    anything = not (cases or in_check or (firsts and not measure))
+    if passing or anything:
+        ticketed = {(each.case, kind_of(each.measure)) for issue in known.listed(db) for each in issue.shifts}
+        kinds = set[str]()
+        for case, shifts in worsened(db, review.comparison, lambda case: anything or case in passing).items():
+            for shift in (shift for shift in shifts if measure in (None, shift.measure)):
+                kind = kind_of(shift.measure)
+                if case not in found and not (anything and (kind in kinds or (case, kind) in ticketed)):
+                    found[case] = _Chased(review, case, review.new, shift.measure)
+                    kinds.add(kind)
+    if others := set(cases) - found.keys():
+        raise InputError(
+            f"{min(others)} is not among the failures that flipped in {review.new.title}, nor among the cases that"
+            f" {f'are worse by the measure {measure}' if measure else 'are slower or bigger, or have drifted'}."
+        )
+    return list(found.values())
 
 
 def _free_folder(parent: Path, run_id: int, case: str) -> Path:
@@ -214,10 +257,15 @@ def limits(tickets: str | PathLike[str] | None, budget: str | None) -> tuple[Pat
     return folder, parse_duration(_BUDGET if budget is None else str(budget))
 
 
-def _examine(examination: Examination, review: Review, case: Case) -> None:
+def _examine(examination: Examination, review: Review, facts: FailureFacts) -> None:
     traits, on_gpu = review.new.traits, review.new.stack["device"] != "cpu"
-    if traits.imported or traits.starts_programs or not case.is_test:
+    if traits.imported or (traits.starts_programs and not facts.shift) or not facts.result.case.is_test:
         return
+    if facts.shift:
+        # Some pass changes every number, so that is worth asking only where Triton's output is what differs.
+        if facts.explanation and facts.explanation.first_diff in _OF_TRITON:
+            examination.find_pass()
+        return examination.find_workaround()
     if traits.subject != "kernel" and (on_gpu or review.base.options.record):
         examination.cross()
         if review.new.stack["device"] != "cuda":
@@ -236,24 +284,29 @@ def diagnose(
     seconds: float,
     progress: Progress,
     in_check: bool = False,
+    measure: str | None = None,
 ) -> Iterator[Diagnosis]:
     """Of these cases, or else of the first case of each cluster that fails the comparison."""
-    failures = [(review, flip) for review in reviews for flip in _new_failures(review, cases)]
+    check_name(measure)
+    chased = [each for review in reviews for each in _chased(db, review, cases, measure, in_check)]
     end = time.monotonic() + seconds
-    for number, (review, flip) in enumerate(failures):
-        progress.note(f"Diagnosing {flip.case} ({number + 1} of {len(failures)}).")
-        run = flip.found_in or review.new
-        if result_in(db, run, flip.case) is None:
-            yield Diagnosis(flip.case, [], [f"It failed in {run.title}, which has been pruned."], None)
+    for number, (review, case, run, its_measure) in enumerate(chased):
+        progress.note(f"Diagnosing {case} ({number + 1} of {len(chased)}).")
+        if result_in(db, run, case) is None:
+            yield Diagnosis(case, [], [f"It failed in {run.title}, which has been pruned."], None)
             continue
         # What one does not use is left for the others.
-        deadline = time.monotonic() + (end - time.monotonic()) / (len(failures) - number)
+        deadline = time.monotonic() + (end - time.monotonic()) / (len(chased) - number)
         # A worker's clean exit counts as a pass, but is not stored as one.
-        passed = (before := result_in(db, review.base, flip.case)) and before.clean_pass
-        facts = gather(db, run, flip.case, review.base if passed else None)
+        passed = its_measure or ((before := result_in(db, review.base, case)) and before.clean_pass)
+        facts = gather(db, run, case, review.base if passed else None, its_measure)
+        if facts.shift and facts.explanation:
+            progress.note(
+                f"Since {facts.explanation.base.title}: {in_words(facts.shift)}. {facts.explanation.sentence}"
+            )
         examination = Examination(subject_of(db, facts, settings), progress, deadline, in_check)
-        _examine(examination, review, flip.case)
-        yield examination.diagnosis(examination.write_report(_free_folder(folder, run.id, flip.case)))
+        _examine(examination, review, facts)
+        yield examination.diagnosis(examination.write_report(_free_folder(folder, run.id, case)))
 
 
 def _agreed(pairs: Iterable[tuple[_Name, _Value]]) -> dict[_Name, _Value]:

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 
 from optrack.backends.vendors import backend_of
 from optrack.compare.failure_facts import FailureFacts
+from optrack.compare.history import case_history
+from optrack.compare.readings import in_words, number_of
 from optrack.model.kernels import Kernel
+from optrack.model.measures import BITS, MEASURES, figure
 from optrack.model.reduction import Reduction
 from optrack.model.repro import native_command, optrack_command
 from optrack.model.results import Artifact, Crash
 from optrack.model.runs import Run, describe_change, run_changes
+from optrack.model.shifts import Shift, kind_of
 from optrack.model.stack import Stack, compiler_version, describe_stack, stack_changes
 from optrack.model.text import clipped, listing
 from optrack.present import elements
 from optrack.present.markdown_syntax import code, fenced, inline, table
 from optrack.present.results import TITLES, finding_text
-from optrack.store import interned, kernels
+from optrack.store import interned, kernels, results
 from optrack.store.database import Db
 
 _FIELDS = {
@@ -35,7 +39,7 @@ _EXPECTED = {
     "kernel": "The kernel builds.",
     "launch": "The kernel leaves its memory as it was recorded.",
 }
-_MOST_DIFF_LINES = 80
+_MOST_DIFF_LINES, _MOST_RUNS = 80, 8
 REDUCED = "reduced"
 _MACHINE_FACTS = {"pci": "PCI id", "kernel_driver": "Kernel driver", "dri": "/dev/dri", "boot": "Boot parameters"}
 _MOST_CHARACTERS = 6_000
@@ -142,6 +146,38 @@ def _failure(db: Db, facts: FailureFacts, kind: str) -> Iterator[str]:
         yield "It passes alone, and fails after other cases in the same process."
 
 
+def _worse(db: Db, facts: FailureFacts, shift: Shift) -> Iterator[str]:
+    """What stands in the place of a failure, for a case that passes."""
+    run, result, name = facts.run, facts.result, shift.measure
+    yield "## Expected and actual"
+    if name == BITS:
+        shares = (each and each.error_ratio for each in (facts.before, result))
+        errors = " and ".join("unknown" if share is None else f"{share:.1%}" for share in shares)
+        yield f"The same inputs give other bits. Both sides pass, with errors of {errors} of the tolerance."
+    else:
+        doubt = " No second measurement had confirmed that." * shift.speed.startswith("maybe")
+        eager = " Eager's time moved alike, so the machine or torch is the suspect." * shift.like_eager
+        yield inline(f"The case passes on both sides, and is {kind_of(name)}: {in_words(shift)}.{doubt}{eager}")
+    if given := interned.inputs(db, [result.inputs_id]).get(result.inputs_id):
+        yield f"Inputs: {code(given.description)}"
+    both = {each: [side and number_of(db, side, each) for side in (result, facts.before)] for each in MEASURES}
+    rows = [
+        [MEASURES[each].title, *("unknown" if value is None else figure(each, value) for value in values)]
+        for each, values in both.items()
+        if values != [None, None]
+    ]
+    yield from [table(["", "Bad", "Good"], rows)] if rows else ()
+    if name in result.measures:
+        model = run.stack["device_name"]
+        past = [each for each, _ in case_history(db, result.case) if each.stack["device_name"] == model]
+        rows = []
+        for each in [each for each in past if each.order <= run.order][-_MOST_RUNS:]:
+            values = (attempt.measures.get(name) for _, attempt in results.attempts(db, each.id, result.case))
+            listed = ", ".join(figure(name, value) for value in values if value is not None) or "none"
+            rows.append([inline(each.title), each.started[:10], code(each.variant.describe()), listed])
+        yield from ("## History", table(["", "Date", "Toggles", "Each attempt"], rows))
+
+
 def _described(machine: Mapping[str, str]) -> str:
     values = {title: machine.get(name) or "none found" for name, title in _MACHINE_FACTS.items()}
     return "\n".join(f"{title:17}" + value.replace("\n", "\n" + " " * 17) for title, value in values.items())
@@ -184,7 +220,7 @@ def _sections(db: Db, facts: FailureFacts, kind: str, made: Reproducer, reductio
     # A kernel that builds can still be worse.
     builds = kernel and not result.bad
     place = kernel.build.arch if kernel else run.stack["device_name"]
-    symptom = "other code" if builds else result.symptom
+    symptom = in_words(facts.shift) if facts.shift else "other code" if builds else result.symptom
     yield f"# {code(result.case)}: {inline(symptom)} on {inline(place or 'an unknown device')}"
     if made.private:
         files = inline(listing(made.private, 3))
@@ -199,7 +235,10 @@ def _sections(db: Db, facts: FailureFacts, kind: str, made: Reproducer, reductio
     in_suite = [native_command(run, result.case, result.sample)] if kind == "test" else []
     yield "In the test's own suite, or with optrack:" if in_suite else "With optrack:"
     yield fenced("\n".join([*in_suite, optrack_command(run, result.case)]), "sh")
-    yield from () if builds else _failure(db, facts, kind)
+    if facts.shift and not kernel:
+        yield from (*_worse(db, facts, facts.shift), *machine_sections(run, None, ""))
+    elif not builds:
+        yield from _failure(db, facts, kind)
     yield from _statistics(sides) if kernel else ()
     yield from _diffs(facts)
     for name, word in explanation.validation.items() if explanation else ():

@@ -84,7 +84,7 @@ def test_a_step_that_fails_is_no_evidence_on_a_kernels_size(bisect):
         return made | ({"outcome": "crash"} if env["N"] == 8 else {})
 
     reply = bisect(fields, "code_bytes")
-    assert reply.code == 3 and "(code 1,000 bytes → 1,500 bytes, +50.0%) is from 8 to 9" in reply.json["sentence"]
+    assert reply.code == 3 and "(code 1,000 → 1,500 bytes, +50.0%) is from 8 to 9" in reply.json["sentence"]
 
 
 def test_bits_are_followed_only_on_the_same_inputs(bisect):

@@ -7,12 +7,12 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from optrack.compare.readings import BITS, NUMBERS, check_name, figure, movement, number_of
+from optrack.compare.readings import check_name, number_of
 from optrack.diagnose.bisection import noise
 from optrack.diagnose.bisection.step import PASS, UNTESTABLE, Step
 from optrack.model.cases import EXIT_CASE
 from optrack.model.errors import InputError
-from optrack.model.measures import SPEEDS, median
+from optrack.model.measures import BITS, LAUNCH, MEASURES, SPEEDS, figure, median, movement
 from optrack.model.results import PASSING, Result
 from optrack.model.text import digest, hex_digest, plural
 from optrack.store import interned, results
@@ -94,7 +94,7 @@ class Gauge:
         return "breaks" if a.state == PASS else "fixes" if b.state == PASS else "changes"
 
     def describe(self, step: Step) -> str:
-        return step.state
+        return step.reading(self.measure)
 
     def change(self, a: Step, b: Step) -> str:
         return f"{self.describe(a)} → {self.describe(b)}"
@@ -153,14 +153,11 @@ class BitsGauge(_OfPassing):
     def verb(self, a: Step, b: Step) -> str:
         return "changes the bits of"
 
-    def describe(self, step: Step) -> str:
-        return step.bits[:8] if step.bits else step.state
-
 
 class NumberGauge(_OfPassing):
     def __init__(self, measure: str, steps: Collection[Step]) -> None:
         """`steps` follows the search, and all of them show how noisy the number is."""
-        self.measure, self._kind, self._steps = measure, NUMBERS[measure], steps
+        self.measure, self._kind, self._steps = measure, MEASURES[measure], steps
 
     def _has_it(self, db: Db, result: Result) -> bool:
         return number_of(db, result, self.measure) is not None
@@ -214,14 +211,12 @@ class NumberGauge(_OfPassing):
         return noise.shift(a.values, b.values) * (-1 if self._kind.higher_is_better else 1)
 
     def verb(self, a: Step, b: Step) -> str:
-        worse, better = ("slows", "speeds up") if self.measure in SPEEDS else ("worsens", "improves")
+        worse, better = ("slows", "speeds up") if self.measure in (*SPEEDS, LAUNCH) else ("worsens", "improves")
         return worse if self.worsening(a, b) > 0 else better
 
-    def describe(self, step: Step) -> str:
-        return figure(self.measure, median(step.values)) if step.values else step.state
-
     def change(self, a: Step, b: Step) -> str:
-        return movement(self.measure, median(a.values), median(b.values))
+        # It goes in brackets of its own.
+        return movement(self.measure, median(a.values), median(b.values)).replace(" (", ", ").removesuffix(")")
 
 
 def gauge_for(measure: str | None, steps: Collection[Step]) -> Gauge:

@@ -11,7 +11,7 @@ from optrack.diagnose.bisection.probe import Probe
 from optrack.diagnose.bisection.step import UNTESTABLE, Step
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.findings import Finding, Question, SavedFinding, seen_on
-from optrack.model.measures import SPEEDS
+from optrack.model.measures import LAUNCH, MEASURES
 from optrack.model.options import Options
 from optrack.model.progress import Progress
 from optrack.model.run_options import RunOptions
@@ -44,6 +44,13 @@ class Axis(Protocol):
 
     def find(self, search: "Search") -> Finding:
         """Has the search measure points along this axis until it can name the culprit."""
+
+
+def fit_for(measure: str | None, request: Request) -> Request:
+    """Attempts that run side by side slow each other down, and a launch is timed only on request."""
+    if measure not in MEASURES or MEASURES[measure].is_size:
+        return request
+    return replace(request, jobs=1, target=replace(request.target, timed=measure == LAUNCH))
 
 
 class Ends:
@@ -117,10 +124,7 @@ class Search:
     ) -> None:
         self.steps: dict[str, Step] = {}
         self.gauge = gauge_for(measure, self.steps.values())
-        if measure in (*SPEEDS, "eager_latency_ms", "compile_s"):
-            # Attempts that run side by side slow each other down.
-            timed = replace(request.target, timed=request.target.traits.subject == "launch")
-            request = replace(request, target=timed, jobs=1)
+        request = fit_for(measure, request)
         self.db_path, self.target, self.options, self.progress = db_path, request.target, options, progress
         self.probe, self._axis, self._on_step = probe, axis, on_step
         target, repeat = request.target, options.repeat

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from optrack.model.measures import figure, median
+from optrack.model.text import plural
+
 PASS, UNTESTABLE = "pass", "untestable"
 
 
@@ -22,3 +25,13 @@ class Step:
     #: In a search on bits, the hashes of the output and of the inputs.
     bits: str | None = None
     inputs: str | None = None
+
+    def reading(self, measure: str | None) -> str:
+        if measure and self.values:
+            return figure(measure, median(self.values))
+        return self.bits[:8] if self.bits else self.state
+
+    def describe(self, measure: str | None = None) -> str:
+        rate = f"{self.bad_attempts} of {self.attempts}" if self.bad_attempts else plural(self.attempts, "attempt")
+        facts = [rate, f"run {self.run}"] if self.run else []
+        return f"{self.name}: {self.reading(measure)} ({', '.join(filter(None, [*facts, self.note]))})"
