@@ -70,7 +70,7 @@ class Launch(NamedTuple):
     contents: Mapping[str, int]
     #: An `options_tag`, which is then part of its id. Older recordings and hand-made folders have none.
     tag: str = ""
-    #: It was seen to disagree with itself when it was recorded.
+    #: It was seen to disagree with itself when it was recorded, so other values are no failure.
     races: bool = False
 
     @property

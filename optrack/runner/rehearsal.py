@@ -18,6 +18,8 @@ from optrack.runner.process import START_SECONDS, Answer, Worker
 
 #: A launch that takes longer is taken to hang.
 _MOST_SECONDS = 60.0
+#: As a share of the tolerance. It leaves room for a worse order than the few that were seen.
+_MOST_WOBBLE = 0.1
 
 
 def _tamed(recipe: bytes) -> bytes:
@@ -26,6 +28,12 @@ def _tamed(recipe: bytes) -> bytes:
     if "low" not in fields or "float" in fields["dtype"]:
         return recipe
     return json.dumps({name: fields[name] for name in ("bytes", "dtype", "low")} | {"high": fields["low"]}).encode()
+
+
+def _races(answer: Answer, ttir: bytes) -> bool:
+    """Atomics that only round in another order are no excuse for wrong values."""
+    only_rounds = b"tt.atomic_" in ttir and answer.fields["error_ratio"] < _MOST_WOBBLE
+    return bool(answer.fields["output_varies"]) and not only_rounds
 
 
 class Rehearser:
@@ -76,7 +84,7 @@ class Rehearser:
                 hashes = {key: memory_hash(content) for key, content in memory.items()}
                 stored |= {hashes[key]: content for key, content in memory.items()}
                 hashes |= {WITNESS["code"]: launch.contents[stage], WITNESS[METADATA]: launch.contents[METADATA]}
-                return launch._replace(contents={**launch.contents, **hashes}, races=answer.fields["races"])
+                return launch._replace(contents={**launch.contents, **hashes}, races=_races(answer, contents["ttir"]))
         return "that fault or hang on made-up values"
 
     def finished(self, recording: Recording, timeout: float) -> Recording:

@@ -1,6 +1,7 @@
 """A recording has every kernel and none of the user's data. The kernels are real, and run on the simulated XPU."""
 
 import json
+import shlex
 import sqlite3
 import zlib
 from contextlib import closing
@@ -131,3 +132,52 @@ def test_a_kernel_that_faults_on_made_up_values_harms_nothing(optrack, script):
     assert (recorded.code, outcomes_of(optrack)) == (0, {"train.py::main": "pass"})
     assert "holds 2 launches" in recorded.out and "1 that fault or hang on made-up values" in recorded.out
     assert (optrack("check", "--quick", *cases).code, outcomes_of(optrack, 2)) == (0, {"train.py::main": "pass"})
+
+
+#: Triton cuts a name this long short for its files.
+IN_A_CHILD = f"""
+    import subprocess, sys
+
+    @triton.jit
+    def {"long_" * 60}(x):
+        tl.store(x, tl.load(x) + 1)
+
+    if sys.argv[1:]:
+        {"long_" * 60}[(1,)](torch.compile(lambda x: x + x * x)(torch.rand(64, device="xpu")))
+    else:
+        subprocess.run([sys.executable, __file__, "child"], check=True)
+"""
+
+
+def test_the_launches_of_a_child_vouch_for_its_graph_and_name_the_kernel_that_spoils_it(optrack, script):
+    cases = script(IN_A_CHILD)
+    assert "holds 2 launches, from 1 of its 2 cases.\n" in optrack("check", "--accept", *cases).out
+    quick = optrack("check", "--quick", *cases)
+    assert (quick.code, "Compared 2 of 2 cases" in quick.out, outcomes_of(optrack, 2)) == (0, True, {}), quick.out
+    write("sitecustomize.py", BAD_DRIVER)
+    full = optrack("check", *cases)
+    assert (full.code, "these kernels go wrong: triton_poi_fused_add_mul_0." in full.out) == (1, True), full.out
+    (launch,) = (case for case in outcomes_of(optrack) if case.startswith("launch/long_"))
+    assert optrack("bundle", "latest", launch, "-o", "ticket", "--json").json["reproduced"] is True
+
+
+def test_a_hand_written_kernel_gets_its_verdict_in_a_full_check(optrack, script):
+    """The program has other data and another seed each time, and the bug is in Triton's part of the work."""
+    cases = script("""
+    import os, random
+    if os.path.exists("bad-triton"):
+        shift.fn._unsafe_update_src(shift.fn.src.replace("+ by", "- by"))
+    print(shifted(torch.randn(5000, device="xpu") * 4 ** random.random(), 1 + random.random()).sum())
+    """)
+    assert optrack("check", "--accept", *cases).code == optrack("check", *cases).code == 0
+    write("bad-triton", "")
+    failed = optrack("check", *cases, "--json")
+    assert (failed.code, flips_of(failed)) == (1, ["launch/shift"])
+    rerun = optrack("flips").out.partition("rerun:")[2].splitlines()[0]
+    assert optrack(*shlex.split(rerun)[1:]).code == 1
+    launch = failed.json["flips"][0]["case"]
+    assert optrack("bundle", 3, launch, "-o", "ticket", "--json").json["reproduced"] is True
+    # A change that was meant is accepted, and the kernel is then held to its new values.
+    optrack("baseline", "accept", 3, "--force")
+    meant = optrack("check", *cases)
+    assert meant.code == 0, meant.out

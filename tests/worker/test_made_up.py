@@ -1,16 +1,20 @@
 """Recipes: what they keep of a tensor, the values that are made up from them, and the verdict on those."""
 
 import hashlib
+import itertools
 import json
 
+import numpy as np
 import pytest
 from launches import HostDevice
 
+from optrack.runner.process import Answer
+from optrack.runner.rehearsal import _races
 from optrack.worker.replay import made_up
 from optrack.worker.replay.made_up import MadeUp
 from optrack.worker.replay.memory import values_of
 from optrack.worker.replay.recipes import pattern
-from optrack.worker.replay.verdict import Launch, replay
+from optrack.worker.replay.verdict import Launch, rehearse, replay
 from optrack.worker.sampling import recipe_of
 
 COUNT = 50_000
@@ -72,7 +76,7 @@ def test_floats_keep_their_sign_their_size_and_their_zeros():
     assert torch.tensor(bytes_of_fp8).view(torch.float8_e4m3fn).float().isfinite().all()
 
 
-def verdict_after(fault, witness=None, scale=1.0):
+def verdict_after(fault, witness=None, scale=1.0, recorded=None):
     """Of a kernel that doubles its input. `fault` and `witness` then do to its output what a compiler might."""
     device = HostDevice()
 
@@ -85,8 +89,10 @@ def verdict_after(fault, witness=None, scale=1.0):
 
     recipes = [{"bytes": 4 * COUNT, "dtype": "float32", "low": -scale, "high": scale}, {"bytes": 4 * COUNT}]
     before = [json.dumps(each).encode() for each in recipes]
-    recording = MadeUp(ARGS, before)
-    after = recording.stored(Launch(device, (1, 1, 1), ARGS, recording).once(kernel_with(right)).digests)
+    rehearsal = rehearse(Launch(device, (1, 1, 1), ARGS, MadeUp(ARGS, before)), kernel_with(recorded or right))
+    if recorded:
+        return rehearsal
+    after = rehearsal["after"]
     assert ["sample" in json.loads(each) for each in after] == [False, True]
     launch = Launch(device, (1, 1, 1), ARGS, MadeUp(ARGS, before, after))
     return replay(launch, kernel_with(fault), witness and (lambda: kernel_with(witness)))
@@ -135,3 +141,17 @@ def test_one_wrong_element_outside_the_sample_is_found_by_the_recorded_code():
     assert (found["outcome"], "Element 30,000 is" in found["message"]) == ("fail", True)
     assert (spoiled["outcome"], "Only a sample" in spoiled["message"]) == ("pass", True)
     assert spoiled["output_hash"] != spoiled["reference_hash"]
+
+
+@pytest.mark.parametrize(
+    ("second", "ttir", "races"),
+    [
+        (right, b"", False),
+        (rounding, b"tt.atomic_rmw", False),
+        (rounding, b"", True),
+        (np.ndarray.sort, b"tt.atomic_rmw", True),
+    ],
+)
+def test_atomics_that_only_round_are_still_held_to_their_values(second, ttir, races):
+    turns = itertools.cycle([right, second])
+    assert _races(Answer(fields=verdict_after(None, recorded=lambda out: next(turns)(out))), ttir) is races

@@ -7,7 +7,6 @@ import importlib
 import json
 import os
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -23,7 +22,7 @@ from ..replay.device import BuildError, Device, DeviceError, Unsupported
 from ..replay.made_up import MadeUp
 from ..replay.memory import Values
 from ..replay.timing import Timer, measure
-from ..replay.verdict import Launch, replay
+from ..replay.verdict import Launch, rehearse, replay
 
 #: What the kernel's author chose. Triton's other options follow today's toggles.
 _OPTIONS = (
@@ -40,8 +39,6 @@ _OPTIONS = (
 )
 #: Intel's Triton asks for this as it makes TTIR, which is left out when it starts from a file.
 _ROUNDED_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
-#: A launch that is being recorded is made twice or more, to see whether it races. Atomics can long keep one order.
-_TRIALS, _SECONDS_FOR_TRIALS = 16, 0.01
 
 
 def _optimize(path: str, target: Any, options: Message) -> str:
@@ -153,16 +150,8 @@ class ReplayEngine(Engine):
         return replay(self._launch(launch), self._kernel(launch)[0], partial(self._witness, launch))
 
     def _rehearse(self, launch: Message) -> Message:
-        made, kernel, started = self._launch(launch), self._kernel(launch)[0], time.monotonic()
-        assert isinstance(made.recorded, MadeUp)
-        with made.memory() as base:
-            seen = [made.make(kernel, base), made.make(kernel, base)]
-            while seen[-1] == seen[0] and len(seen) < _TRIALS and time.monotonic() < started + _SECONDS_FOR_TRIALS:
-                seen.append(made.make(kernel, base))
-        if seen[0].stray_write:
-            return {"outcome": "fail", "message": seen[0].stray_write}
-        after = [base64.b64encode(each).decode() for each in made.recorded.stored(seen[0].digests)]
-        return {"outcome": "pass", "after": after, "races": seen[-1] != seen[0]}
+        verdict = rehearse(self._launch(launch), self._kernel(launch)[0])
+        return {**verdict, "after": [base64.b64encode(each).decode() for each in verdict.get("after", ())]}
 
     def _left_by(self, launch: Message, grid: Sequence[int], buffers: Sequence[bytes]) -> list[bytes]:
         made = self._launch(launch, grid, buffers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -18,6 +19,8 @@ from .memory import Values, Verdict
 _REPEATS, _SECONDS = 8, 1.0
 #: Atomics can keep one order for many launches in a row. A race that is missed costs a quick check a run of the case.
 _MOST_REPEATS, _SECONDS_FOR_MORE = 400, 0.1
+#: A launch that is being recorded is made at least twice, to see whether it races, and more often while that is quick.
+_TRIALS, _SECONDS_FOR_TRIALS = 16, 0.01
 _SCALARS = {"i1": "u1", "u1": "u1", "fp16": "f2", "fp32": "f4", "f32": "f4", "fp64": "f8"}
 _PASSED: Verdict = {"outcome": "pass", "message": "", "error_ratio": 0.0}
 
@@ -120,3 +123,19 @@ def replay(launch: Launch, kernel: Any, witness: Callable[[], Any] | None = None
         elif verdict["outcome"] == "pass" and isinstance(recorded, MadeUp) and recorded.needs_witness(first):
             verdict.update(_by_witness(launch, recorded, first, base, witness))
     return verdict
+
+
+def rehearse(launch: Launch, kernel: Any) -> Verdict:
+    """Gives the digests to record, as `after`. `error_ratio` says how far the launch strays from those by itself."""
+    recorded, started = launch.recorded, time.monotonic()
+    assert isinstance(recorded, MadeUp)
+    with launch.memory() as base:
+        first, *others = launch.make(kernel, base), launch.make(kernel, base)
+        while len(others) < _TRIALS and time.monotonic() < started + _SECONDS_FOR_TRIALS:
+            others.append(launch.make(kernel, base))
+    if first.stray_write:
+        return {"outcome": "fail", "message": first.stray_write}
+    recorded.after = first.digests
+    ratios = [_judge(recorded, each).get("error_ratio", math.inf) for each in others if each != first]
+    after = recorded.stored(first.digests)
+    return {"outcome": "pass", "after": after, "output_varies": bool(ratios), "error_ratio": max(ratios, default=0.0)}
