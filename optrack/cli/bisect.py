@@ -39,7 +39,7 @@ def _axis(given: dict[str, Any]) -> Axis:
 
 @click.command(cls=SuiteCommand)
 @click.argument("case")
-@click.option("--toggle", "toggles", metavar="K=V", multiple=True, help="A suspect: K=V, K=@unset or config.NAME=V.")
+@click.option("--toggle", "toggles", metavar="K=V", multiple=True, help="K=V, K=@unset, config.NAME=V or 'IGC_*'.")
 @click.option("--git", metavar="DIR", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
 @click.option("--good", metavar="REV", help="With --git or --wheels: one end.")
 @click.option("--bad", metavar="REV", help="With --git or --wheels: the other end.")
@@ -60,7 +60,7 @@ def _axis(given: dict[str, Any]) -> Axis:
 @click.option("--stacks", "stack_list", metavar="NAME,NAME,...", help="Named stacks, oldest first.")
 @click.option("--range", "span", type=(str, int, int), metavar="K=TEMPLATE LOW HIGH", help="An integer, at {n}.")
 @click.option("--inductor", is_flag=True, help="PyTorch's backends, subsystems and lowerings.")
-@click.option("--passes", is_flag=True, help="The LLVM passes of the Triton under test.")
+@click.option("--passes", is_flag=True, help="The LLVM and MLIR passes of the Triton under test.")
 @click.option("--measure", metavar="NAME", help="Follow a number, such as latency_ms or code_bytes, or bits.")
 @target_options
 @pace_options

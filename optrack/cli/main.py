@@ -30,7 +30,7 @@ COMMANDS = {
     "bisect": ("bisect", "Find the toggle, commit, stack or pass that flips a case."),
     "diagnose": ("diagnose", "Take new failures to their launch, side, pass and ticket."),
     "bundle": ("diagnose", "Write a ticket, the IR and a reproducer for a case."),
-    "reduce": ("diagnose", "Shrink a kernel that does not build, or a launch with wrong values."),
+    "reduce": ("diagnose", "Shrink a kernel that fails or spills, or a launch with wrong values."),
     "report": ("flips", "Write a comparison as Markdown, HTML, JUnit or CSV."),
     "baseline": ("baseline", "List, accept or revoke baselines."),
     "label": ("runs", "Change a run's label or note."),

@@ -21,12 +21,15 @@ class TritonInput(NamedTuple):
     #: By stage, as far as they are at hand.
     texts: Mapping[str, bytes]
 
-    def artifact(self, kernel: Kernel, others: Iterable[Artifact] = ()) -> Artifact:
-        """`others` are the kernel's stages. Its hash follows from the kernel, so it never makes two runs differ."""
+    def artifacts(self, kernel: Kernel, others: Iterable[Artifact] = ()) -> list[Artifact]:
+        """`others` are the kernel's stages. The hash follows from the kernel, so it never makes two runs differ.
+
+        There is none without Triton IR, since it would take the place of one that has it.
+        """
         texts = {stage: self.texts[stage].decode(errors="replace") for stage in _ALWAYS_KEPT if stage in self.texts}
         hashes = {each.stage: each.hash for each in others if each.stage in TRITON_STAGES and each.stage not in texts}
         content = json.dumps({"metadata": self.metadata, "texts": texts, "hashes": hashes})
-        return Artifact(kernel.name, TRITON_INPUT, _key(kernel), content.encode())
+        return [Artifact(kernel.name, TRITON_INPUT, _key(kernel), content.encode())] if texts else []
 
 
 def _key(kernel: Kernel) -> int:

@@ -77,6 +77,7 @@ def read_sent(files: Iterable[Mapping[str, str]], cache_dir: str) -> Sent:
     kept = [kernel for key, kernel in kernels if key in metadata or kernel.input_hash not in described]
     for key, kernel in (each for each in kernels if "target" in metadata.get(each[0], ())):
         texts = {stage: each.content for stage, each in builds[key].items()} | {"source": unoptimized.get(key)}
-        artifact = made_from(metadata[key], texts).artifact(kernel, builds[key].values())
-        artifacts[artifact[:3]] = artifact
+        artifacts |= {
+            each[:3]: each for each in made_from(metadata[key], texts).artifacts(kernel, builds[key].values())
+        }
     return Sent(tuple(artifacts.values()), tuple(dict.fromkeys(kept)), builds, metadata)

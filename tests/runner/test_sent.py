@@ -9,6 +9,7 @@ from real import fetched, outcomes_of, suite
 
 from optrack.backends.ocloc import OCLOC
 from optrack.backends.ptxas import PTXAS
+from optrack.kernels.triton_input import stored_input
 from optrack.runner.sent import read_sent
 from optrack.store import interned, kernels
 
@@ -71,3 +72,16 @@ def test_a_kernel_that_is_compiled_from_ir_keeps_its_name(nvidia_kernels):
     content = base64.b64encode(next(nvidia_kernels.glob("*/add.ptx")).read_bytes()).decode()
     sent = read_sent([{"folder": "f", "kernel": "@add", "stage": "ptx", "content": content}], "/cache")
     assert (sent.kernels[0].name, sent.artifacts[0].kernel) == ("add", "add")
+
+
+def test_a_second_copy_without_triton_ir_does_not_take_the_place_of_the_first(intel_kernels):
+    folder = next(intel_kernels.glob("*/add.json")).parent
+
+    def copy(name, *suffixes):
+        contents = {suffix: base64.b64encode((folder / f"add.{suffix}").read_bytes()).decode() for suffix in suffixes}
+        stages = {"metadata" if suffix == "json" else suffix: content for suffix, content in contents.items()}
+        return [{"folder": name, "kernel": "add", "stage": stage, "content": text} for stage, text in stages.items()]
+
+    sent = read_sent([*copy("cache", "json", "ttir", "spv"), *copy("note", "json", "spv")], "/cache")
+    kept = stored_input(sent.kernels[0], {each.hash: each.content for each in sent.artifacts}.get)
+    assert kept.texts == {"ttir": (folder / "add.ttir").read_bytes()}

@@ -125,8 +125,7 @@ class CompilerHost:
             self._not_kept.add(source.case)
             return unbuilt("skip", source.passed_over or "only its hash was kept")
         built = build(kernel, module)
-        kept = [given.artifact(kernel)] if given.texts else []
-        return replace(built, artifacts=(*(built.artifacts or ()), *kept))
+        return replace(built, artifacts=(*(built.artifacts or ()), *given.artifacts(kernel)))
 
     def attempt(self, slot: int, cache: Cache, request: Mapping[str, Any], timeout: float) -> Executed:
         if (source := self._sources.get(request["case"])) is None:

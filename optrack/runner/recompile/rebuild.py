@@ -75,7 +75,7 @@ class Rebuilder:
             built = own._replace(flags=flags, arch=kernel.build.arch)
             kernel = Kernel(kernel.name, kernel.stage, stage_hash(kernel.stage, module), built)
             attempt = build(kernel, module)
-            artifacts += [*(attempt.artifacts or ()), TritonInput(made.metadata, texts).artifact(kernel, artifacts)]
+            artifacts += [*(attempt.artifacts or ()), *TritonInput(made.metadata, texts).artifacts(kernel, artifacts)]
         else:
             what = f"cannot read this .{self.stage} file" if made.outcome == "skip" else "cannot compile it"
             kind: Kind | None = "compile_error" if made.outcome == "fail" else None
