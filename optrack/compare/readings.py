@@ -39,7 +39,7 @@ def number_of(db: Db, result: Result, name: str) -> float | None:
 
 
 def reading(name: str, value: float | None) -> str:
-    return "?" if value is None else str(hex_digest(int(value)))[:8] if name == BITS else figure(name, value)
+    return "?" if value is None else str(hex_digest(int(value)))[-8:] if name == BITS else figure(name, value)
 
 
 def in_words(shift: Shift) -> str:

@@ -174,8 +174,12 @@ class Examination:
         run, result, wrong = self._facts.run, self._facts.result, self._wrong_launch()
         unbuilt = self._subject.kind == "kernel" or (result.kind == "compile_error" and run.stack["device"] != "cpu")
         # Of a kernel that builds, only a spill can be kept while the rest shrinks.
-        unbuilt = unbuilt and (result.bad or (self._facts.measure or "").startswith("spill"))
-        if unbuilt or (wrong and math.prod(wrong.pair.bad.launch.grid) > 1 and result.kind in WRONG_VALUES):
+        spills = (self._facts.measure or "").startswith("spill")
+        if (
+            (unbuilt and result.bad)
+            or spills
+            or (wrong and math.prod(wrong.pair.bad.launch.grid) > 1 and result.kind in WRONG_VALUES)
+        ):
             with self._step("Smaller reproducer"):
                 self._keep_time()
                 # The other half is for trying the bundle's reproducer.

@@ -102,7 +102,9 @@ def _stacks(facts: FailureFacts) -> Iterator[str]:
         return inline(f"{describe_stack(run.stack)}, on {run.started[:10]}") if run else "none recorded"
 
     sides = [facts.run, *([facts.good] if facts.good else [])]
-    rows = [[title, *(inline(side.stack[name] or "unknown") for side in sides)] for name, title in _FIELDS.items()]
+    # Intel's driver team asks for every field. On another device, most of them have no meaning.
+    names = [name for name in _FIELDS if facts.run.stack["device"] == "xpu" or any(each.stack[name] for each in sides)]
+    rows = [[_FIELDS[name], *(inline(side.stack[name] or "unknown") for side in sides)] for name in names]
     rows.append(["Toggles", *(code(side.variant.describe()) for side in sides)])
     yield from ("## Stack", table(["", "Bad", "Good"][: 1 + len(sides)], rows))
     yield f"- Last good with these toggles: {named(facts.last_good)}\n- First bad: {named(facts.first_bad)}"
@@ -152,8 +154,8 @@ def _worse(db: Db, facts: FailureFacts, shift: Shift) -> Iterator[str]:
     yield "## Expected and actual"
     if name == BITS:
         shares = (each and each.error_ratio for each in (facts.before, result))
-        errors = " and ".join("unknown" if share is None else f"{share:.1%}" for share in shares)
-        yield f"The same inputs give other bits. Both sides pass, with errors of {errors} of the tolerance."
+        errors = " → ".join("unknown" if share is None else f"{share:.1%}" for share in shares)
+        yield f"The same inputs give other bits. Both sides pass (error {errors} of the tolerance)."
     else:
         doubt = " No second measurement had confirmed that." * shift.speed.startswith("maybe")
         eager = " Eager's time moved alike, so the machine or torch is the suspect." * shift.like_eager

@@ -20,8 +20,8 @@ from optrack.store.database import Db
 
 #: The chance that is accepted of a flaky failure hiding through all of a step's attempts.
 _MISS_CHANCE = 0.02
-#: Noise is not known from fewer values than these, and no step gets more than the last.
-_TO_SEE_NOISE, _TO_KNOW_NOISE, MOST_ATTEMPTS = 3, 5, 20
+#: Noise is not known from fewer values at each end than the first of these, and the second is enough at any step.
+_TO_SEE_NOISE, MOST_ATTEMPTS = 3, 20
 #: In standard errors: what shows a change, and what rules one out. The first is high because it is asked repeatedly.
 _SHOWN, _RULED_OUT = 3.0, 2.0
 #: A part of the whole change that is smaller than this share is no step of its own.
@@ -179,7 +179,7 @@ class NumberGauge(_OfPassing):
 
     def differ(self, a: Step, b: Step, whole: tuple[Step, Step] | None = None) -> bool | None:
         attempts, groups = min(a.attempts, b.attempts), [step.values for step in self._steps]
-        if whole is None and attempts < (_TO_KNOW_NOISE if self.is_noisy else _TO_SEE_NOISE):
+        if whole is None and attempts < _TO_SEE_NOISE:
             return None
         moved, error = abs(self.worsening(a, b)), noise.error_of_shift(groups, a.values, b.values)
         least = LEAST_SHARE * abs(self.worsening(*whole)) if whole else 0.0

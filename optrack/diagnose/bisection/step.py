@@ -29,7 +29,7 @@ class Step:
     def reading(self, measure: str | None) -> str:
         if measure and self.values:
             return figure(measure, median(self.values))
-        return self.bits[:8] if self.bits else self.state
+        return self.bits[-8:] if self.bits else self.state
 
     def describe(self, measure: str | None = None) -> str:
         rate = f"{self.bad_attempts} of {self.attempts}" if self.bad_attempts else plural(self.attempts, "attempt")
