@@ -108,6 +108,8 @@ def test_an_eviction_policy_reaches_a_triton_that_spells_it_otherwise(optrack, n
 def test_a_kernel_that_triton_refuses_fails_and_one_that_it_cannot_read_is_skipped(optrack, nvidia_kernels):
     asked = folder_of(nvidia_kernels, "add", "softmax", "scan")
     Path("kernels/add/add.ttir").write_text("module { tt.withdrawn }")
+    Path("kernels/scan/scan.llir").unlink()
+    Path("kernels/scan/scan.llir").mkdir()
     described = Path("kernels/softmax/softmax.json")
     described.write_text(json.dumps({**json.loads(described.read_text()), "num_ctas": 3}))
     optrack("run", *asked, "--from", "ttir", *on("triton-nvidia"))
@@ -115,6 +117,10 @@ def test_a_kernel_that_triton_refuses_fails_and_one_that_it_cannot_read_is_skipp
     assert (add["outcome"], scan["outcome"]) == ("skip", "pass")
     assert add["message"].startswith("Triton cannot read this .ttir file: ") and "tt.withdrawn" in add["message"]
     assert softmax["outcome"] in ("fail", "crash") and softmax["message"].startswith("Triton cannot compile it: ")
+    optrack("bundle", "softmax", "-o", "ticket")
+    assert "--recompile ./kernel --from ttir" in Path("ticket/ticket.md").read_text()
+    optrack("run", "--recompile", "ticket/kernel", "--from", "ttir", *on("triton-nvidia"))
+    assert optrack("show", "latest", "--json").json["results"][0]["outcome"] == softmax["outcome"]
 
 
 def test_what_cannot_be_rebuilt_is_refused_with_the_reason(optrack, intel_kernels):

@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from optrack.diagnose.launch_pairs import LaunchPair
 from optrack.diagnose.origins import earlier_stages
 from optrack.diagnose.subjects.base import Subject, Swap, Unoptimized, write_script
 from optrack.kernels.hashing import stage_hash
+from optrack.kernels.triton_input import TRITON_STAGES
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.failures import cause_of
 from optrack.model.kernels import NO_BINARY, Kernel
@@ -22,6 +23,7 @@ from optrack.model.results import Attempt
 from optrack.model.text import printable
 from optrack.present.bug_report import Reproducer, other_stack
 from optrack.runner.llvm import Triton, Untranslatable
+from optrack.runner.recompile.stock import sources_of
 from optrack.runner.scratch import Scratch
 from optrack.runner.target import Target, environment
 from optrack.runner.toolchain import calls_of, choose_toolchain, file_name
@@ -87,7 +89,26 @@ class KernelSubject(Subject):
         same_cause = cause_of(now.kind, printable(now.message)) == cause_of(result.kind, message)
         return now.outcome == result.outcome and same_code and same_cause
 
+    def _write_for_triton(self, folder: Path, stage: str) -> Reproducer:
+        """For a kernel that Triton itself did not get through: its files as they lay in Triton's cache."""
+        with ExitStack() as resources:
+            found = (each for each in sources_of(self.request.target, resources).found if each.case == self.result.case)
+            if (source := next(found, None)) is None or stage not in (given := source.read_input()).texts:
+                raise InputError(f"The .{stage} file of {self.result.case} is no longer at hand.")
+            files = {stage: given.texts[stage], "json": json.dumps(given.metadata).encode()}
+            files[source.kernel.stage] = source.read() or b""
+        (folder / "kernel").mkdir()
+        for suffix, content in files.items():
+            (folder / "kernel" / file_name(source.kernel)).with_suffix(f".{suffix}").write_bytes(content)
+        arch = self.run.options.arch or source.kernel.build.arch
+        words = ["optrack", "run", "--recompile", "./kernel", "--from", stage, *(["--arch", arch] if arch else [])]
+        sentence = f"Triton itself fails on the .{stage} file in kernel/, with the options in the .json file beside it."
+        command = with_environment(dict(self.run.variant.env), words)
+        return Reproducer(f"{sentence} That was NOT tried again.", None, None, [command])
+
     def write_reproducer(self, folder: Path) -> Reproducer:
+        if (stage := self.run.options.stage) in TRITON_STAGES and not self.kernels():
+            return self._write_for_triton(folder, str(stage))
         run, (kernel, module) = self.run, self._built
         if module is None:
             raise InputError(f"{run.title} kept only the hash of {self.result.case}. Recompile it with --keep all.")

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from optrack.backends.interface import field
 from optrack.backends.vendors import backend_building
 from optrack.kernels.hashing import STAGES, stage_hash
 from optrack.kernels.triton_input import TRITON_STAGES, TritonInput
@@ -49,7 +50,7 @@ class Rebuilder:
 
     def _metadata(self, kernel: Kernel, given: TritonInput) -> dict[str, object]:
         """--arch can aim NVIDIA's Triton elsewhere. Intel's goes by the features of the GPU that it was run on."""
-        if "target" not in given.metadata:
+        if not field(given.metadata, dict, "target"):
             return {"stage": kernel.stage, "arch": kernel.build.arch}
         if number := re.match(r"sm_(\d+)", self._arch or ""):
             target = {**given.metadata["target"], "arch": int(number[1])}

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -111,8 +112,11 @@ def _beside(file: Path, name: str) -> bytes | None:
 
 
 def _input_beside(file: Path) -> TritonInput:
-    texts = {stage: _beside(file, f"{file.stem}.{stage}") for stage in TRITON_STAGES}
-    texts["llir"] = texts["llir"] or _beside(file, f"{file.stem}.ll")
+    texts: dict[str, bytes] = {}
+    for suffix in ("ll", *TRITON_STAGES):
+        # The module is all that a recompile needs, so one of these that cannot be read is only missing.
+        with suppress(OSError, ValueError):
+            texts["llir" if suffix == "ll" else suffix] = _contents(file.with_suffix(f".{suffix}"))
     return made_from(_metadata(file.with_suffix(".json")), texts)
 
 
