@@ -10,7 +10,8 @@ from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
-from optrack.present import statistics
+from optrack.present import plots, statistics
+from optrack.present.numbers import NumbersView
 from optrack.present.results import result_row
 from optrack.present.review import Review
 from optrack.present.sections import ClusterView, cluster_views, gaps_views
@@ -20,6 +21,7 @@ MOST_CASES = 10
 #: Of a ticket, whose other cases `known show` has.
 MOST_KNOWN = 3
 MOST_KERNELS = 30
+MOST_SUITES = 12
 
 
 def print_review(review: Review, everything: bool = False, before_verdict: Callable[[], None] = lambda: None) -> None:
@@ -30,6 +32,8 @@ def print_review(review: Review, everything: bool = False, before_verdict: Calla
     say(review.coverage)
     for note in review.notes:
         say(f"note: {note}", "yellow")
+    if review.numbers:
+        _print_numbers(review.numbers, everything)
 
     views = cluster_views(review)
     shown = views if everything else views[:MOST_CLUSTERS]
@@ -57,6 +61,18 @@ def print_review(review: Review, everything: bool = False, before_verdict: Calla
     before_verdict()
     colours = {EXIT_OK: "yellow" if review.failed_checks else "green", EXIT_BAD: "red"}
     heading(review.verdict, colours.get(comparison.exit_code, "yellow"))
+
+
+def _print_numbers(numbers: NumbersView, everything: bool) -> None:
+    heading(numbers.headline)
+    if numbers.speeds:
+        most = None if everything else MOST_SUITES
+        table([""] * 4, numbers.table(most_suites=most), indent=2)
+        for marks, meaning in plots.mark_lines(numbers.past):
+            say(f"{marks}  {meaning}", indent=2)
+        say(numbers.legend(most), indent=2)
+    for sentence in numbers.sentences():
+        say(sentence, "yellow" if sentence == numbers.suspect else None, indent=2)
 
 
 def _folded(rows: Sequence[Sequence[object]], total: int) -> None:

@@ -20,9 +20,10 @@ from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.stack import describe_stack
 from optrack.model.text import hex_digest, listing
+from optrack.present import plots
 from optrack.present.documents import details_document, run_document
-from optrack.present.results import finding_documents, finding_lines, outcome_word
-from optrack.present.runs import pass_rates, percent
+from optrack.present.results import finding_documents, finding_lines, measure_facts, outcome_word, speed_of
+from optrack.present.runs import pass_rates, percent, subject_of
 
 #: A run of more cases than this lists only those that did not pass.
 _SHORT_RUN = 50
@@ -45,8 +46,8 @@ def _print_run(db: Database, run: Run, listed: list[Result], everything: bool) -
     if shown:
         say()
         pairs = zip(shown, db.views.rows(shown), strict=True)
-        cells = [(row.case, row.outcome, f"{result.ms / 1000:.2f}", row.summary) for result, row in pairs]
-        table(("case", "outcome", "seconds", "detail"), cells)
+        cells = [(row.case, row.outcome, f"{r.ms / 1000:.2f}", speed_of(r), row.summary) for r, row in pairs]
+        table(("case", "outcome", "seconds", "speed", "detail"), cells)
     if len(shown) < len(listed):
         say(f"+{len(listed) - len(shown):,} that passed, were skipped or failed as expected (--all lists them)")
     if bad := next((result for result in listed if result.bad), None):
@@ -59,14 +60,14 @@ def _print_case(db: Database, run: Run, result: Result) -> None:
     detail = db.details(run, result)
     given, attempts = detail.inputs, detail.attempts
     facts = {
-        "time": f"{result.ms / 1000:.2f} s",
+        "ran for": f"{result.ms / 1000:.2f} s",
         "attempts": len(attempts) > 1 and ", ".join(f"{role} {attempt.symptom}" for role, attempt in attempts),
         "inputs": given and given.description,
         "inputs hash": given and hex_digest(given.hash),
         "output hash": hex_digest(result.output_hash),
         "error": result.error_ratio is not None and f"{result.error_ratio:.3g} of the tolerance",
     }
-    table(["", ""], [(name, value) for name, value in facts.items() if value], indent=2)
+    table(["", ""], [pair for pair in (*facts.items(), *measure_facts(result).items()) if pair[1]], indent=2)
     for title, text in (("Message", detail.message), ("Log", detail.log)):
         if text:
             heading(title)
@@ -115,6 +116,8 @@ def history_command(case: str, bisect_steps: bool, db: Database, as_json: bool) 
         emit_json({"case": case, "history": history, "findings": finding_documents(found)})
         return
     rows, said = [], db.views.rows([result for _, result in entries])
+    measures = [measure_facts(result) for _, result in entries]
+    titles = list(dict.fromkeys(title for each in measures for title in each))
     for n, (run, result) in enumerate(entries):
         if n:
             changes = run_changes(entries[n - 1][0], run)
@@ -122,8 +125,12 @@ def history_command(case: str, bisect_steps: bool, db: Database, as_json: bool) 
         else:
             context = f"{describe_stack(run.stack)}; {run.variant.describe()}"
         error = None if result.error_ratio is None else f"{result.error_ratio:.3g}"
-        rows.append((run.id, run.label, run.started[:10], said[n].outcome, error, said[n].summary, context))
+        figures = map(measures[n].get, titles)
+        rows.append((run.id, run.label, run.started[:10], said[n].outcome, error, *figures, said[n].summary, context))
     say(case, bold=True)
-    table(("run", "label", "date", "outcome", "error/tol", "detail", "what changed"), rows)
+    table(("run", "label", "date", "outcome", "error/tol", *titles, "detail", "what changed"), rows)
+    for past in db.views.pasts(case):
+        heading(f"{plots.span_of(past)}, {subject_of(past.runs[-1])}")
+        table(["", ""], plots.case_plots(past, past.of_case(case)), indent=2)
     for saved, line in zip(found, finding_lines(found), strict=True):
         say(f"{saved.created[:10]}, {saved.symptom} on {describe_stack(saved.stacks[0])}. {line}")

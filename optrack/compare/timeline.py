@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import compress, count, pairwise
+from itertools import accumulate, compress, count, pairwise
 from operator import or_
 
 from optrack.model.runs import Run
@@ -78,17 +78,19 @@ def columns(runs: Sequence[Run], by: str, states: Mapping[int, bytes]) -> list[C
     ]
 
 
-def _changed_layers(runs: Sequence[Run]) -> dict[int, set[str]]:
-    """By run id. A field that one run does not know is compared across it."""
+def layer_changes(runs: Sequence[Run]) -> dict[str, dict[int, str]]:
+    """By layer, where it changed and how. A field that one run does not know is compared across it."""
     known: dict[str, str | None] = {}
-    changed = {}
-    for run in runs:
+    changed: dict[str, dict[int, str]] = {layer: {} for layer in (*LAYERS, "toggles")}
+    for n, run in enumerate(runs):
         fields = stack_changes(known, run.stack)
-        changed[run.id] = {layer for layer in _NAMED_BY if fields.keys() & set(LAYERS[layer])}
+        for layer, names in LAYERS.items():
+            if name := next((name for name in names if name in fields), None):
+                changed[layer][n] = " → ".join(short_value(name, value) for value in fields[name])
+        if n and runs[n - 1].variant.key != run.variant.key:
+            changed["toggles"][n] = f"{runs[n - 1].variant.describe()} → {run.variant.describe()}"
         known |= {name: value for name, value in run.stack.items() if value}
-    for earlier, run in pairwise(runs):
-        changed[run.id] |= {"toggles"} if earlier.variant.key != run.variant.key else set()
-    return changed
+    return {layer: places for layer, places in changed.items() if places}
 
 
 def marks(shown: Sequence[Column]) -> dict[str, dict[int, str]]:
@@ -96,12 +98,12 @@ def marks(shown: Sequence[Column]) -> dict[str, dict[int, str]]:
 
     A layer that the columns are labelled with is left out.
     """
-    changed = _changed_layers([run for column in shown for run in column.runs])
-    within = {layer for column in shown for run in column.runs[1:] for layer in changed[run.id]}
+    changed = layer_changes([run for column in shown for run in column.runs])
+    starts = list(accumulate((len(column.runs) for column in shown[:-1]), initial=0))
     found = {}
     for layer in (*_NAMED_BY, "toggles"):
-        places = [n for n, column in enumerate(shown) if layer in changed[column.runs[0].id]]
-        if places and layer not in within:
+        places = [n for n, start in enumerate(starts) if start in changed.get(layer, ())]
+        if places and len(places) == len(changed[layer]):
             firsts = {n: shown[n].runs[0] for n in (0, *places)}
             found[layer] = {
                 n: r.variant.describe() if layer == "toggles" else _name(r, layer) for n, r in firsts.items()

@@ -19,6 +19,7 @@ from optrack.model.shifts import Shift
 from optrack.model.text import hex_digest
 from optrack.present import statistics
 from optrack.present.known import state_line
+from optrack.present.numbers import NumbersView, slow_host
 from optrack.present.results import finding_documents
 from optrack.present.review import Review
 from optrack.present.runs import PassRates, pass_rates
@@ -131,6 +132,21 @@ def _shift(shift: Shift) -> Document:
     return {name: getattr(shift, name) for name in fields}
 
 
+def _numbers(numbers: NumbersView) -> Document:
+    suites = [
+        {"suite": each.name, "cases": len(each.speeds), "percent": each.percent, "eager_percent": each.eager_percent}
+        for each in numbers.suites
+    ]
+    return {
+        "percent": numbers.percent,
+        "suites": suites,
+        "alike": numbers.comparison.numbers.alike,
+        "slow_host": slow_host(numbers.comparison),
+        "sentences": list(numbers.sentences()),
+        "cases": {case: list(map(_shift, shifts)) for case, shifts in numbers.comparison.numbers.shifts.items()},
+    }
+
+
 def review_document(review: Review) -> Document:
     comparison, found = review.comparison, defaultdict(list)
     for saved in review.findings(*comparison.flips):
@@ -187,6 +203,7 @@ def review_document(review: Review) -> Document:
             for n, group in enumerate(review.clusters)
         ],
         "mended": [{"issue": m.issue.issue, "cases": m.cases, "since": m.since} for m in review.fixed_issues],
+        "numbers": _numbers(review.numbers) if comparison.numbers.shifts else None,
         "statistics": review.kernels and kernel_comparison_document(review.kernels),
     }
 

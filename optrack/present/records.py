@@ -17,6 +17,7 @@ from optrack.compare.attribution import RuledOut, ruled_out
 from optrack.compare.clusters import Cluster, Families, cluster, families_of
 from optrack.compare.comparison import Comparison, default_base, failed_checks
 from optrack.compare.grid import Grid, grid
+from optrack.compare.series import Past, past_of_pair
 from optrack.compare.standing import FixedIssue, Standing, fixed_issues, standing_failures
 from optrack.compare.statistics import KernelComparison, compare_kernels
 from optrack.compare.tickets import Ticket, follow
@@ -139,6 +140,10 @@ class Records:
     @cached_property
     def kernels(self) -> KernelComparison:
         return self._comparison.kernels or compare_kernels(self._db, self._base, self._new)
+
+    @cached_property
+    def past(self) -> Past:
+        return past_of_pair(self._db, self._base, self._new, self._comparison.numbers.shifts.keys())
 
     @cached_property
     def standing(self) -> list[Standing]:

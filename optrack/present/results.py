@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from optrack.model.findings import Question, SavedFinding
+from optrack.model.measures import MEASURES, figure, speed_among
 from optrack.model.results import Detail, Result
 from optrack.model.text import first_line
 
@@ -28,6 +29,16 @@ def summarise(result: Result, detail: Detail) -> str:
     elif result.flaky:
         parts.append("passed only on a retry")
     return "; ".join(parts)
+
+
+def measure_facts(result: Result) -> dict[str, str]:
+    measures = result.measures
+    return {MEASURES[name].title: figure(name, measures[name]) for name in MEASURES if name in measures}
+
+
+def speed_of(result: Result) -> str | None:
+    name = speed_among(measures := result.measures)
+    return name and figure(name, measures[name])
 
 
 def outcome_word(result: Result | None) -> str:

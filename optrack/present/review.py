@@ -14,10 +14,12 @@ from optrack.compare.standing import FixedIssue, Standing
 from optrack.compare.statistics import KernelComparison
 from optrack.model.findings import SavedFinding
 from optrack.model.flips import Flip
+from optrack.model.measures import MEASURES, figure
 from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change
 from optrack.model.stack import import_changes, known_for_one, stack_changes
 from optrack.model.text import listing, plural
+from optrack.present.numbers import NumbersView, slow_host, slower_by
 from optrack.present.records import Records
 from optrack.present.results import summarise
 from optrack.present.runs import quick_notes
@@ -54,6 +56,18 @@ def _state(result: Result | None) -> str:
     if result is None:
         return "absent"
     return (result.symptom if result.bad else result.outcome) + " (flaky)" * bool(result.flaky)
+
+
+def _sides(flip: Flip) -> tuple[str, str]:
+    """Where both pass, what has moved says more than the outcomes."""
+    if flip.change == "drift":
+        return _state(flip.before), "other bits"
+    if not (shift := flip.shift) or flip.subject.bad:
+        return _state(flip.before), _state(flip.after)
+    if shift.measure == "spills":
+        return "no spills", "spills"
+    unit = "" if MEASURES[shift.measure].unit else f"{MEASURES[shift.measure].title} "
+    return unit + figure(shift.measure, shift.before), figure(shift.measure, shift.after)
 
 
 @dataclass(frozen=True)
@@ -100,10 +114,16 @@ class Review:
         return None if self.records.kernels.lacking else self.records.kernels
 
     @cached_property
+    def numbers(self) -> NumbersView:
+        """False where there is nothing to say of them."""
+        return NumbersView(self.comparison, self.records.past)
+
+    @cached_property
     def verdict(self) -> str:
         failed = listing([run.title for run in self.failed_checks])
         quick = "; a quick check" if self.new.options.quick else ""
-        return self._own_verdict() + quick + (f"; but the last check failed in {failed}" if failed else "")
+        host = "; the host looks slow" if slow_host(self.comparison) else ""
+        return self._own_verdict() + host + quick + (f"; but the last check failed in {failed}" if failed else "")
 
     def _own_verdict(self) -> str:
         comparison = self.comparison
@@ -234,7 +254,8 @@ class Review:
 
     def row(self, flip: Flip) -> FlipRow:
         """The flip in words, as a row of a table."""
-        before, after = _state(flip.before) + elsewhere(flip.since), _state(flip.after) + elsewhere(flip.found_in)
+        before, after = _sides(flip)
+        before, after = before + elsewhere(flip.since), after + elsewhere(flip.found_in)
         return FlipRow(flip.case, before, after, self.summary(flip), self.first_diffs[flip.case])
 
     def summary(self, flip: Flip) -> str:
@@ -243,7 +264,8 @@ class Review:
             return f"error {_share(flip.before.error_ratio)} → {_share(flip.after.error_ratio)} of tolerance"
         if flip.shift and not flip.shift.kernel:
             lapse = flip.worse.detail if flip.worse and flip.lapsed else ""
-            return "; ".join(filter(None, [flip.shift.describe(), lapse]))
+            moved = slower_by(flip.shift.percent)
+            return "; ".join(filter(None, [flip.shift.describe() if flip.shift.limit else moved, lapse]))
         line = summarise(flip.subject, self.records.detail(flip.subject))
         line = f"was: {line}" if line and flip.subject is not flip.after else line
         return "; ".join(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from optrack.model.launches import UNSEEN, Quick
 from optrack.model.results import PASSING
 from optrack.model.runs import Run
+from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
 from optrack.model.variant import show_value
 from optrack.present.results import summarise
@@ -96,6 +97,11 @@ def advice_on(db: Db, run: Run) -> str | None:
     skipped = results.of_run(db, run.id) if reason else []
     why = f" The first says: {summarise(skipped[0], interned.detail(db, skipped[0]))}" if skipped else ""
     return reason and f"No verdict: {reason}.{why}"
+
+
+def subject_of(run: Run) -> str:
+    """Tells one review of a report, or one line of a case's history, from the others."""
+    return f"{run.variant.describe()} on {run.options.stack_name or describe_stack(run.stack)}"
 
 
 def variant_names(made: Sequence[Run]) -> list[str]:

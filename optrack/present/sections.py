@@ -33,7 +33,12 @@ class FlipsView:
     def attribution(self) -> Attribution | None:
         """None where there is nothing that the flips could follow."""
         first = self.flips[0]
-        if first.change == "flaky" or not (self.review.changes or first.since):
+        # Where eager moved alike, the view of the numbers says whom to suspect.
+        if (
+            first.change == "flaky"
+            or (first.shift and first.shift.like_eager)
+            or not (self.review.changes or first.since)
+        ):
             return None
         return self.review.attribution(*self.flips)
 

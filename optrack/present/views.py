@@ -7,6 +7,7 @@ from typing import NamedTuple
 from optrack.compare import history, stages
 from optrack.compare.comparison import Comparison, default_base, first_flips
 from optrack.compare.grid import Grid, Place, grid, results_at
+from optrack.compare.series import Past, pasts_of_case
 from optrack.compare.standing import Standing
 from optrack.compare.waivers import issues_on
 from optrack.kernels.hashing import STAGES, stage_hashes
@@ -127,6 +128,9 @@ class Views:
 
     def history(self, case: str) -> list[tuple[Run, Result]]:
         return history.case_history(self._db, case)
+
+    def pasts(self, case: str) -> list[Past]:
+        return pasts_of_case(self._db, Case(case))
 
     def result_in(self, run: Run, case: str) -> Result | None:
         return history.result_in(self._db, run, case)

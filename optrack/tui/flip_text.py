@@ -4,12 +4,14 @@ from optrack import Database
 from optrack.compare.clusters import Cluster
 from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.runs import Run
+from optrack.model.shifts import Shift
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
 from optrack.model.verdict import Gap
 from optrack.present import statistics
 from optrack.present.review import Review
 from optrack.present.sections import ClusterView, FlipsView, GapsView
+from optrack.tui.plot_text import history_of_shift
 from optrack.tui.result_text import brief_findings, differences, evidence, fact, facts, outcome, repro
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, state_of, tile
 
@@ -48,6 +50,10 @@ def style_of_cluster(group: Cluster) -> str:
     return "bad" if group.blocking else "dim" if group.known or style == "bad" else style
 
 
+def moved_by(shift: Shift) -> str:
+    return f"{100 * (shift.after / shift.before - 1):+,.1f}%" if shift.before else ""
+
+
 def style_of_gaps(view: GapsView) -> str:
     return "warn" if view.withholds_verdict else "dim"
 
@@ -84,7 +90,7 @@ def describe_flip(db: Database, view: FlipsView) -> list[Paragraph]:
     return [
         [outcome(flip.before, row.before), (" → ", "dim"), outcome(flip.after, row.after)],
         *([[(row.summary, "")]] if row.summary else []),
-        _history(db, flip.case, review.new),
+        *(history_of_shift(review.numbers, flip) or [_history(db, flip.case, review.new)]),
         *brief_findings(view.findings, with_case=any(saved.case != subject.where for saved in view.findings)),
         *_why(db, view, base, new),
         *said,

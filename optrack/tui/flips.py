@@ -15,8 +15,8 @@ from optrack.model.text import plural
 from optrack.model.verdict import Gap
 from optrack.present.review import Review
 from optrack.present.sections import ClusterView, FlipsView, GapsView, gaps_views
-from optrack.tui import flip_text
-from optrack.tui.folds import FLIP_FIELDS, Folds, Group, category, groups_of, identity, members, name_of
+from optrack.tui import flip_text, plot_text
+from optrack.tui.folds import FLIP_FIELDS, Folds, Group, Overview, category, groups_of, identity, members, name_of
 from optrack.tui.lines import Pane
 from optrack.tui.names import Names
 from optrack.tui.page import ACTIONS, FILTER, PAIR, Page
@@ -141,9 +141,10 @@ class FlipsPage(Page):
         )
 
     def on_resize(self) -> None:
-        """In a narrow terminal, names that would be cut short beside the detail get the whole width above it."""
+        """In a narrow terminal, the list goes above the detail where names or plots would be cut short."""
         width = self.size.width
-        self.set_class(width < _NARROW and self.names.longest > width * 0.45 - _BESIDE_NAME, "stacked")
+        plotted = bool(self.review and self.review.comparison.numbers.shifts)
+        self.set_class(width < _NARROW and (plotted or self.names.longest > width * 0.45 - _BESIDE_NAME), "stacked")
 
     def _list(self, groups: list[Group], empty: str) -> None:
         if self.rows.count:
@@ -156,6 +157,8 @@ class FlipsPage(Page):
         self.on_rows_moved()
 
     def _group_row(self, group: Group) -> Line:
+        if isinstance(group, Overview):
+            return [(f"  {group.title.partition(',')[0]}", "bold")]
         sign = "▾" if self.folds.is_open(group) else "▸"
         if isinstance(group, GapsView):
             return [(f"{sign} {group.title}", f"bold {flip_text.style_of_gaps(group)}")]
@@ -175,6 +178,10 @@ class FlipsPage(Page):
             return self._group_row(group)
         if isinstance(flip, Gap):
             return [("   ? ", "warn"), (f" {self.names.fit(flip.subject, self.rows.width - 8)}", "")]
+        if flip.shift and not flip.subject.bad:
+            moved = f"  {flip_text.moved_by(flip.shift)}"
+            name = self.names.fit(flip.case, self.rows.width - 8 - len(moved))
+            return [("   ", ""), SIGNS[flip.change], (f"  {name}", ""), (moved, "dim")]
         before, after, ratio = SIGNS[state_of(flip.before)], SIGNS[state_of(flip.after)], flip.subject.error_ratio
         was, room = "was " * (flip.subject is not flip.after), self.rows.width - 8
         error = "" if ratio is None else f"  {was}{multiple(ratio)} × tol"
@@ -191,6 +198,8 @@ class FlipsPage(Page):
         group, member = self.folds.at(self.rows.cursor)
 
         def read() -> list[Paragraph]:
+            if isinstance(group, Overview):
+                return plot_text.describe_numbers(review.numbers)
             if isinstance(group, GapsView):
                 return flip_text.describe_gap(
                     db, group, member if isinstance(member, Gap) else group.gaps[0], review.new
@@ -199,7 +208,7 @@ class FlipsPage(Page):
                 return [FullName(member.case), *flip_text.describe_flip(db, FlipsView(review, [member]))]
             return flip_text.describe_cluster(db, ClusterView(review, group.flips, group))
 
-        title = name_of(member) if member else group.section if isinstance(group, GapsView) else "Cluster"
+        title = name_of(member) if member else "Cluster" if isinstance(group, Cluster) else group.section
         self.fetch("detail", read, lambda lines: self._detail(title, lines))
 
     def _detail(self, title: str, lines: list[Paragraph]) -> None:

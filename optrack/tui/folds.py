@@ -2,8 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import Literal
 
 from optrack.compare import query
 from optrack.compare.clusters import Cluster
@@ -20,11 +21,19 @@ FLIP_FIELDS: query.Fields[Flip] = {
 }
 
 
-Group = Cluster | GapsView
+@dataclass(frozen=True)
+class Overview:
+    """A row that tells of the comparison as a whole, and has no members."""
+
+    section: Literal["Speed"]
+    title: str
+
+
+Group = Cluster | GapsView | Overview
 
 
 def members(group: Group) -> Sequence[Flip | Gap]:
-    return group.flips if isinstance(group, Cluster) else group.gaps
+    return group.flips if isinstance(group, Cluster) else group.gaps if isinstance(group, GapsView) else ()
 
 
 def name_of(member: Flip | Gap) -> str:
@@ -33,14 +42,19 @@ def name_of(member: Flip | Gap) -> str:
 
 def category(group: Group) -> str:
     """The switch that hides it, if any."""
+    if isinstance(group, Overview):
+        return group.section
     return group.state if isinstance(group, GapsView) else "known" if group.known else group.change
 
 
 def groups_of(review: Review, terms: list[query.Term]) -> list[Group]:
-    """What fails the check, then what keeps it from a verdict, then the rest."""
-    groups: list[Group] = [replace(c, flips=query.select(terms, FLIP_FIELDS, c.flips)) for c in review.clusters]
+    """The speed, then what fails the check, then what keeps it from a verdict, then the rest."""
+    groups: list[Cluster | GapsView] = [
+        replace(c, flips=query.select(terms, FLIP_FIELDS, c.flips)) for c in review.clusters
+    ]
     groups += [_matching(view, terms) for view in gaps_views(review)]
-    return sorted(filter(members, groups), key=_urgency)
+    speed = [Overview("Speed", review.numbers.headline)] if review.numbers and not terms else []
+    return [*speed, *sorted(filter(members, groups), key=_urgency)]
 
 
 def _matching(view: GapsView, terms: list[query.Term]) -> GapsView:
@@ -52,7 +66,7 @@ def _matching(view: GapsView, terms: list[query.Term]) -> GapsView:
     return replace(view, gaps=query.select(terms, fields, list(view.gaps)))
 
 
-def _urgency(group: Group) -> int:
+def _urgency(group: Cluster | GapsView) -> int:
     if isinstance(group, Cluster):
         return 0 if group.blocking else 2
     return 1 if group.withholds_verdict else 3
@@ -60,8 +74,8 @@ def _urgency(group: Group) -> int:
 
 def identity(group: Group) -> Hashable:
     """Stays the same as the group grows or is filtered."""
-    if isinstance(group, GapsView):
-        return group.state
+    if not isinstance(group, Cluster):
+        return category(group)
     alike = group.change, group.symptom, group.cause, group.blocking, group.known, group.first_diff, group.worsening
     return alike, (since := group.flips[0].since) and since.key
 
@@ -80,7 +94,7 @@ class Folds:
 
     def is_open(self, group: Group) -> bool:
         small = len(members(group)) <= self._most_open and category(group) not in ("known", "standing gap")
-        return self._chosen.get(identity(group), small or len(self.groups) == 1)
+        return self._chosen.get(identity(group), small or sum(map(bool, map(members, self.groups[:4]))) == 1)
 
     def set_open(self, groups: list[Group], is_open: bool) -> None:
         self._chosen.update(dict.fromkeys(map(identity, groups), is_open))

@@ -14,7 +14,7 @@ from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change, run_changes
 from optrack.model.text import plural
 from optrack.present import elements
-from optrack.present.results import TITLES, finding_lines, outcome_word
+from optrack.present.results import TITLES, finding_lines, measure_facts, outcome_word
 from optrack.present.views import ResultView
 from optrack.tui.lines import TITLE_MARGIN
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, multiple, plain, state_of
@@ -132,7 +132,8 @@ def facts(result: Result, view: ResultView) -> list[Line]:
         "attempts": len(attempts) > 1 and ", ".join(f"{role} {attempt.symptom}" for role, attempt in attempts),
         "inputs": details.inputs and details.inputs.description,
     }
-    return [fact(name, value) for name, value in values.items() if value]
+    measures = ", ".join(f"{title} {figure}" for title, figure in measure_facts(result).items())
+    return [fact(name, value) for name, value in {**values, "measures": measures}.items() if value]
 
 
 def repro(run: Run, result: Result) -> list[Line]:

@@ -35,7 +35,7 @@ def test_a_slower_case_is_measured_again_and_fails_until_it_is_forced(lab):
     assert slower.json["flips"][0]["shift"] | {"before": 100} == {
         "measure": "latency_ms", "before": 100, "after": 108, "speed": "slower", "limit": None, "like_eager": False,
     }  # fmt: skip
-    assert "latency 100 → 108 ms (+8.0%)" in lab("flips").out
+    assert "100 ms → 108 ms  8.0% slower" in lab("flips").out
     assert lab("show", "latest", A, "--json").json["results"][0]["measures"]["latency_ms"] == 108
     assert week(lab, 108, "--accept", "--force").code == 1
     assert [week(lab, ms).code for ms in (108, 115)] == [0, 1]

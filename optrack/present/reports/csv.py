@@ -1,11 +1,13 @@
-"""CSV: a row for each flip, each gap and each standing failure."""
+"""CSV: a row for each flip, each gap, each standing failure, and each suite's mean."""
 
 import csv
 import io
 from collections.abc import Iterator
 
 from optrack.model.results import Detail, Result
+from optrack.model.shifts import Shift
 from optrack.model.text import printable
+from optrack.present.numbers import NumbersView
 from optrack.present.reports.outline import Report
 from optrack.present.review import Review
 from optrack.present.sections import gaps_views
@@ -14,6 +16,7 @@ COLUMNS = (
     *("case", "change", "before", "after", "blocking", "known", "first_diff", "kind", "op", "dtype", "sample"),
     *("attempts", "bad_attempts", "error_ratio", "mismatch_count", "mismatch_total", "max_abs", "max_rel"),
     *("base_run", "new_run", "variant", "cause", "message", "since", "found_in"),
+    *("measure", "expected", "measured", "percent_worse"),
 )
 Row = dict[str, object]
 
@@ -41,6 +44,19 @@ def _about(result: Result, detail: Detail, cause: str) -> Row:
     }
 
 
+def _number(shift: Shift) -> Row:
+    figures = {"expected": shift.before, "measured": shift.after, "percent_worse": round(shift.percent, 2)}
+    return {"measure": shift.measure, **figures}
+
+
+def _numbers(numbers: NumbersView) -> Iterator[Row]:
+    for suite in numbers.suites:
+        said = {"message": suite.detail, "cause": numbers.suspect}
+        yield {"case": suite.name, "change": "geometric mean", "percent_worse": round(suite.percent, 2), **said}
+    for remark in numbers.remarks:
+        yield from ({"case": case, "change": "moved", "blocking": False, **_number(s)} for case, s in remark.shifts)
+
+
 def _rows(review: Review) -> Iterator[Row]:
     comparison = review.comparison
     runs = {"base_run": comparison.base.id, "new_run": comparison.new.id, "variant": comparison.new.variant.describe()}
@@ -48,6 +64,7 @@ def _rows(review: Review) -> Iterator[Row]:
         yield {**runs, "change": "no verdict", "message": reason}
     for view in gaps_views(review):
         yield from ({**runs, "case": gap.subject, "change": view.state, "message": gap.reason} for gap in view.gaps)
+    yield from ({**runs, **row} for row in _numbers(review.numbers))
     entries: list[tuple[Result, Row]] = []
     for flip in comparison.flips:
         row: Row = {
@@ -59,6 +76,7 @@ def _rows(review: Review) -> Iterator[Row]:
             "first_diff": review.first_diffs[flip.case],
             "since": flip.since and flip.since.title,
             "found_in": flip.found_in and flip.found_in.title,
+            **(_number(flip.shift) if flip.shift else {}),
         }
         entries.append((flip.subject, row))
     entries += [

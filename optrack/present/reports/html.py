@@ -13,16 +13,18 @@ from optrack.compare.standing import Standing
 from optrack.model.flips import Flip
 from optrack.model.stack import FIELDS, short_value
 from optrack.model.text import plural, printable
-from optrack.present import known, statistics
+from optrack.present import known, plots, statistics
 from optrack.present.markdown_syntax import is_url
-from optrack.present.reports.outline import Report, runs_of, sections, subject_of
+from optrack.present.reports.outline import Report, runs_of, sections
 from optrack.present.review import Review
+from optrack.present.runs import subject_of
 from optrack.present.sections import gaps_views, standing_row
 
 #: For each comparison, so that a browser still opens the page when a driver breaks everything.
 MOST_ROWS = 5_000
 MOST_CLUSTERS = 200
 MOST_KERNELS = 500
+MOST_PLOTS_OF_CASES, MOST_SUITES = 20, 100
 MOST_TICKETS, MOST_CASES_OF_A_TICKET = 200, 50
 #: The tone of a map's cell, and what it means.
 TONES = {
@@ -101,7 +103,7 @@ def _view(review: Review) -> dict[str, Any]:
     stack = [(name, *(short_value(name, run.stack[name]) for run in (base, new))) for name in FIELDS]
     return {
         "review": review,
-        "subject": subject_of(review),
+        "subject": subject_of(review.new),
         "runs": runs_of(review),
         "stack": [row for row in stack if row[1:] != ("unknown", "unknown")],
         "sections": [
@@ -112,6 +114,7 @@ def _view(review: Review) -> dict[str, Any]:
             )
             for title, (clusters, hidden) in outline.items()
         ],
+        "numbers": review.numbers and (review.numbers, MOST_PLOTS_OF_CASES, MOST_SUITES),
         "standing": standing,
         "gaps": gaps,
         "kernels": review.kernels and statistics.brief(review.kernels, MOST_KERNELS),
@@ -128,7 +131,7 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(plural=plural, place_of=place_of, is_url=is_url, tones=TONES)
+    environment.globals.update(plural=plural, place_of=place_of, is_url=is_url, tones=TONES, plots=plots)
     style, script = (files(__package__ or "").joinpath(f"assets/page.{e}").read_text("utf-8") for e in ("css", "js"))
     # The page's policy lets no other script run, should some text ever get past the escaping.
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

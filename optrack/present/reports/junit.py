@@ -7,9 +7,10 @@ from optrack.model.cases import Case, sort_key
 from optrack.model.flips import Flip
 from optrack.model.results import Detail, Result
 from optrack.model.text import printable
-from optrack.present.reports.outline import Report, runs_of, subject_of
+from optrack.present.reports.outline import Report, runs_of
 from optrack.present.results import outcome_word, summarise
 from optrack.present.review import Review
+from optrack.present.runs import subject_of
 from optrack.present.sections import FlipsView, gaps_views
 
 
@@ -34,9 +35,10 @@ def _why_no_pass(result: Result | None, detail: Detail, ticket: str | None, lone
 
 def _add_suite(root: Element, review: Review, prefix: str) -> None:
     new = review.new
-    suite = _add(root, "testsuite", name=f"{runs_of(review)}: {subject_of(review)}", timestamp=new.started[:19])
+    suite = _add(root, "testsuite", name=f"{runs_of(review)}: {subject_of(review.new)}", timestamp=new.started[:19])
     properties = _add(suite, "properties")
-    for name, value in {"verdict": review.verdict, **new.stack, **new.variant.toggles()}.items():
+    means = {f"percent slower: {each.name}": f"{each.percent:.2f}" for each in review.numbers.suites}
+    for name, value in {"verdict": review.verdict, **means, **new.stack, **new.variant.toggles()}.items():
         if value is not None:
             _add(properties, "property", name=name, value=value)
     # Always there, so that CI never sees an empty file or a test that comes and goes.
@@ -57,6 +59,10 @@ def _add_suite(root: Element, review: Review, prefix: str) -> None:
         result, flip, (view, gap) = ran[case], flips.get(case), gaps.get(case, (None, None))
         seconds = f"{result.ms / 1000 if result else 0:g}"
         test = _add(suite, "testcase", classname=prefix + case.enclosing_names[-1], name=case, time=seconds)
+        if result and result.measures:
+            measures = _add(test, "properties")
+            for name, number in result.measures.items():
+                _add(measures, "property", name=name, value=str(number))
         if flip and flip.blocking:
             _add_failure(test, review, flip)
         elif view and gap:
@@ -64,7 +70,8 @@ def _add_suite(root: Element, review: Review, prefix: str) -> None:
         elif result is None or not result.clean_pass:
             detail = details[result.detail_id if result else None]
             _add(test, "skipped", message=_why_no_pass(result, detail, tickets.get(case), case in lone))
-    _add(suite, "system-out", "\n".join([review.verdict, *review.changes, review.coverage, *review.notes]))
+    numbers = [review.numbers.headline, *review.numbers.sentences()] if review.numbers else []
+    _add(suite, "system-out", "\n".join([review.verdict, *review.changes, review.coverage, *review.notes, *numbers]))
 
 
 def _count(element: Element) -> None:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from optrack.compare.tickets import Ticket
 from optrack.model.text import clipped, first_line, listing, plural
-from optrack.present import known, statistics
+from optrack.present import known, plots, statistics
 from optrack.present.markdown_syntax import GITHUB_LIMIT, code, fenced, inline, link, table
-from optrack.present.reports.outline import Report, runs_of, sections, subject_of
+from optrack.present.numbers import NumbersView
+from optrack.present.reports.outline import Report, runs_of, sections
 from optrack.present.review import Review
+from optrack.present.runs import subject_of
 from optrack.present.sections import ClusterView, GapsView, gaps_views, standing_row
 
 #: Leaves room for a few lines of the sender's own.
@@ -90,6 +92,19 @@ def _tickets(tickets: Sequence[Ticket], amount: Amount) -> Iterator[str]:
     yield from _more(amount.clusters, len(tickets), "ticket")
 
 
+def _numbers(numbers: NumbersView, amount: Amount) -> Iterator[str]:
+    if numbers.speeds:
+        listed = numbers.table(amount.cases // 2, amount.clusters)
+        rows = [
+            (code(plot), change, "↳ " * name.startswith(" ") + _name(name.strip()), _prose(detail))
+            for plot, change, name, detail in listed
+        ]
+        rows += [(code(marks), "", "", _prose(meaning)) for marks, meaning in plots.mark_lines(numbers.past)]
+        yield table(("History", "Change", "Suite or case", "Detail"), rows)
+        yield numbers.legend(amount.clusters)
+    yield from map(_prose, numbers.sentences())
+
+
 def _kernels(brief: statistics.Brief) -> Iterator[str]:
     yield _prose(brief.headline)
     if brief.rows:
@@ -100,11 +115,14 @@ def _kernels(brief: statistics.Brief) -> Iterator[str]:
 
 def _review(review: Review, clusters: dict[str, list[ClusterView]], amount: Amount, level: str) -> Iterator[str]:
     most_lines = 10 + amount.clusters
-    yield f"{_prose(runs_of(review))}: {_prose(subject_of(review))}. {review.coverage}."
+    yield f"{_prose(runs_of(review))}: {_prose(subject_of(review.new))}. {review.coverage}."
     yield f"{level} What changed"
     yield from _bullets([_name(line) for line in review.changes] or ["Nothing that is recorded."], most_lines)
     yield from ("> " + line for line in [*map(_prose, review.notes[:most_lines])])
     yield from _more(most_lines, len(review.notes), "note")
+    if review.numbers:
+        yield f"{level} {review.numbers.headline}"
+        yield from _numbers(review.numbers, amount)
     fixed = [
         f"Known issue {link(m.issue.issue)} passes since {_prose(m.since)}: {_name(listing(m.cases))}"
         for m in review.fixed_issues
@@ -134,7 +152,7 @@ def _blocks(report: Report, outlines: list[dict[str, list[ClusterView]]], amount
     yield f"## {_prose(report.verdict)}"
     several = len(report.reviews) + len(report.gaps) > 1
     if several:
-        lines = [f"{_prose(subject_of(review))}: **{_prose(review.verdict)}**" for review in report.worst_first]
+        lines = [f"{_prose(subject_of(review.new))}: **{_prose(review.verdict)}**" for review in report.worst_first]
         yield from _bullets([*(f"**NO VERDICT:** {_prose(gap)}" for gap in report.gaps), *lines], 40)
     for review, clusters in zip(report.worst_first, outlines, strict=True):
         if several:

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from optrack.compare.tickets import Ticket
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, worst_exit_code
-from optrack.model.stack import describe_stack
 from optrack.model.text import plural
 from optrack.present.review import Review
 from optrack.present.sections import ClusterView, Tone, cluster_views
@@ -58,12 +57,6 @@ def sections(review: Review) -> dict[str, list[ClusterView]]:
     for view in cluster_views(review):
         clusters[SECTIONS[view.tone]].append(view)
     return clusters
-
-
-def subject_of(review: Review) -> str:
-    """Tells one review of a report from the others."""
-    new = review.new
-    return f"{new.variant.describe()} on {new.options.stack_name or describe_stack(new.stack)}"
 
 
 def runs_of(review: Review) -> str:
