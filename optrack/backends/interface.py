@@ -42,6 +42,8 @@ class Stage(NamedTuple):
     validator: tuple[str, ...] = ()
     #: Pygments' name for its language.
     lexer: str | None = None
+    #: A pattern for lines that are hashed and shown, but are not what a change is about.
+    boilerplate: str | None = None
 
 
 class Dumps(NamedTuple):

@@ -16,6 +16,10 @@ _SOURCE_NOISE = (
     # On XPU it holds the driver's version among names with brackets, such as 'Intel(R) Arc(TM) A770'.
     (rf"DeviceProperties\((?:{_PLAIN}|\((?:{_PLAIN})*\))*\)", "DeviceProperties()"),
 )
+#: Imports, the aliases of torch's helpers, checks of sizes, and `del`. Each release of torch writes these another way.
+_SOURCE_BOILERPLATE = (
+    r"(?m)^(?:(?:import|from) .*|\w+ = torch(?:\.\w+)+|[ \t]+(?:assert_(?:size_stride|alignment)\w*\(.*|del [\w, ]+))\n"
+)
 _MLIR_NOISE = ((r"(?m)^#loc\d* = .*\n", ""), (r' loc\((?:"[^"\n]*"|[^()"\n]|\((?:"[^"\n]*"|[^()"\n])*\))*\)', ""))
 _LLVM_NOISE = (
     (r"(?m)^(!\d+ = (distinct )?!DI|!llvm\.dbg\.|; ModuleID|source_filename|[ \t]*#dbg_).*\n", ""),
@@ -45,7 +49,14 @@ def normalize_elf(content: bytes) -> bytes:
 
 
 _STAGES = (
-    Stage("source", "Inductor source", _SOURCE_NOISE, numbered=r"\b(tmp|buf)\d+", lexer="python"),
+    Stage(
+        "source",
+        "Inductor source",
+        _SOURCE_NOISE,
+        boilerplate=_SOURCE_BOILERPLATE,
+        numbered=r"\b(tmp|buf)\d+",
+        lexer="python",
+    ),
     Stage("ttir", "Triton IR", _MLIR_NOISE),
     Stage("ttgir", "Triton GPU IR", _MLIR_NOISE),
     Stage("llir", "LLVM IR", _LLVM_NOISE),

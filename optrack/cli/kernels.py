@@ -56,7 +56,7 @@ def _print_comparison(found: KernelComparison, everything: bool) -> None:
     say(f"{found.base.title} → {found.new.title}", bold=True)
     for name, values in run_changes(found.base, found.new).items():
         say(describe_change(name, *values), indent=2)
-    shown = found.kernels if everything else statistics.foremost(found, MOST_KERNELS)
+    shown = found.kernels if everything else statistics.foremost(found.kernels, MOST_KERNELS)
     if shown:
         say()
         table([title.lower() for title in statistics.KERNEL_HEADER], [statistics.row(pair) for pair in shown])

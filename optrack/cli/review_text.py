@@ -10,7 +10,7 @@ from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
-from optrack.present import plots, statistics
+from optrack.present import effects, plots, statistics
 from optrack.present.numbers import NumbersView
 from optrack.present.results import result_row
 from optrack.present.review import Review
@@ -21,7 +21,7 @@ MOST_CASES = 10
 #: Of a ticket, whose other cases `known show` has.
 MOST_KNOWN = 3
 MOST_KERNELS = 30
-MOST_SUITES = 12
+MOST_SUITES, MOST_EFFECTS = 12, 8
 
 
 def print_review(review: Review, everything: bool = False, before_verdict: Callable[[], None] = lambda: None) -> None:
@@ -51,6 +51,8 @@ def print_review(review: Review, everything: bool = False, before_verdict: Calla
     for fixed in review.fixed_issues:
         heading(f"Known issue {fixed.issue.issue} passes since {fixed.since}", "green")
         say(listing(fixed.cases), indent=2)
+    if review.effects:
+        _print_effects(review, everything)
     if review.kernels:
         brief = statistics.brief(review.kernels, MOST_KERNELS)
         heading(brief.headline)
@@ -73,6 +75,23 @@ def _print_numbers(numbers: NumbersView, everything: bool) -> None:
         say(numbers.legend(most), indent=2)
     for sentence in numbers.sentences():
         say(sentence, "yellow" if sentence == numbers.suspect else None, indent=2)
+
+
+def _print_effects(review: Review, everything: bool) -> None:
+    heading(effects.headline(review.records.touched))
+    shown = review.effects[: None if everything else MOST_EFFECTS]
+    for view in shown:
+        say(view.title, "yellow" if view.effect.drifted else None, indent=2)
+        for line in view.lines:
+            say(line, {"-": "red", "+": "green"}.get(line[0]), indent=4)
+        rows = view.rows[: None if everything else MOST_CASES // 2]
+        if rows:
+            table(["", ""], rows, indent=4)
+        if others := [*(case for case, _ in view.rows[len(rows) :]), *view.others]:
+            say("also " * bool(rows) + listing(others, len(others) if everything else 3), indent=4)
+    if hidden := review.effects[len(shown) :]:
+        cases = plural(sum(len(view.effect.cases) for view in hidden), "case")
+        say(f"+{plural(len(hidden), 'other change')} in {cases} (--all-flips lists them)", indent=2)
 
 
 def _folded(rows: Sequence[Sequence[object]], total: int) -> None:

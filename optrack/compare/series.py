@@ -87,6 +87,15 @@ def past_of_pair(db: Db, base: Run, new: Run, cases: Collection[Case]) -> Past:
     return _past(written, [*(each for each in earlier if each is not today), today], cases)
 
 
+def trend_of(db: Db, run: Run) -> Past:
+    """The runs of the same set up to this one, for their counts."""
+    written = log.read(db)
+    earlier = [each.run for each in written.before(written.entry_for(run))]
+    same = [each for each in earlier if (each.suite, each.baseline_key[3:5]) == (run.suite, run.baseline_key[3:5])]
+    # A quick check runs only a few of its cases in full.
+    return Past([*(each for each in same if not each.options.quick), run][-MOST_RUNS:])
+
+
 def pasts_of_case(db: Db, case: Case) -> list[Past]:
     """One for each device model, variant and named stack on which it was measured."""
     written, lines = log.read(db), defaultdict[Line, list[LoggedRun]](list)

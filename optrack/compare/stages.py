@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from optrack.kernels.edits import lines_of
 from optrack.kernels.hashing import STAGES, as_far_as, first_differing_stage, stage_hashes
 from optrack.model.flips import Flip, inputs_differ
 from optrack.model.results import BAD, Artifact, Result
@@ -16,10 +17,31 @@ _BATCH = 2_000
 _STOPPED = (*BAD, "xfail")
 
 
-def _comparable(sets: KernelSets, old: int | None, new: int | None) -> tuple[list[Artifact], list[Artifact]] | None:
-    if old in sets and new in sets and sets[old][0] == sets[new][0]:
-        return sets[old][1], sets[new][1]
-    return None
+def lines_at(db: Db, artifacts: Sequence[Artifact], stage: str) -> list[str] | None:
+    """Of all these kernels, without noise and boilerplate. None unless each text was kept."""
+    texts = [interned.text(db, artifact.hash) for artifact in sorted(artifacts) if artifact.stage == stage]
+    return None if None in texts else [line for text in texts for line in lines_of(stage, text or b"")]
+
+
+def _comparable(
+    db: Db, sets: KernelSets, old: int | None, new: int | None, with_boilerplate: bool = False
+) -> tuple[list[Artifact], list[Artifact]] | None:
+    """A source that differs only in boilerplate gets its counterpart's hash."""
+    if old not in sets or new not in sets or sets[old][0] != sets[new][0]:
+        return None
+    before, after = sets[old][1], sets[new][1]
+    if with_boilerplate or stage_hashes(before, "source") == stage_hashes(after, "source"):
+        return before, after
+    known = {(*lines,): a.hash for a in before if a.stage == "source" and (lines := lines_at(db, [a], "source"))}
+    return before, [
+        a._replace(hash=known.get((*(lines_at(db, [a], "source") or ()),), a.hash)) if known else a for a in after
+    ]
+
+
+def same_kernels(db: Db, sets: KernelSets, old: int | None, new: int | None) -> bool:
+    """At every stage that was recorded, boilerplate aside."""
+    sides = _comparable(db, sets, old, new)
+    return bool(sides and all(stage_hashes(sides[0], stage) == stage_hashes(sides[1], stage) for stage in STAGES))
 
 
 def reached_by_both(
@@ -33,12 +55,13 @@ def reached_by_both(
     return old, new
 
 
-def _first_diff(before: Result | None, after: Result | None, sets: KernelSets) -> str | None:
+def _first_diff(db: Db, before: Result | None, after: Result | None, sets: KernelSets) -> str | None:
     if before is None or after is None:
         return None
     if inputs_differ(before, after):
         return "inputs"
-    whole = _comparable(sets, before.kernels_id, after.kernels_id)
+    # An import or a check of sizes can raise, and can do nothing else.
+    whole = _comparable(db, sets, before.kernels_id, after.kernels_id, "exception" in (before.kind, after.kind))
     sides = whole and reached_by_both(before, after, *whole)
     stage = sides and first_differing_stage(*sides)
     if stage == "none" and whole and sides != whole:
@@ -56,7 +79,9 @@ def _first_diff(before: Result | None, after: Result | None, sets: KernelSets) -
 
 
 def first_diff(db: Db, before: Result | None, after: Result | None) -> str | None:
-    return _first_diff(before, after, interned.kernel_sets(db, (side.kernels_id for side in (before, after) if side)))
+    return _first_diff(
+        db, before, after, interned.kernel_sets(db, (side.kernels_id for side in (before, after) if side))
+    )
 
 
 def first_diffs(db: Db, flips: Sequence[Flip]) -> dict[str, str | None]:
@@ -64,7 +89,7 @@ def first_diffs(db: Db, flips: Sequence[Flip]) -> dict[str, str | None]:
     for start in range(0, len(flips), _BATCH):
         batch = flips[start : start + _BATCH]
         sets = interned.kernel_sets(db, (side.kernels_id for f in batch for side in (f.before, f.after) if side))
-        found.update({flip.case: _first_diff(flip.before, flip.after, sets) for flip in batch})
+        found.update({flip.case: _first_diff(db, flip.before, flip.after, sets) for flip in batch})
     return found
 
 
@@ -83,7 +108,7 @@ def spread(db: Db, base: Run, new: Run) -> Spread:
         batch = pairs[start : start + _BATCH]
         sets = interned.kernel_sets(db, (key for row in batch for key in row[:2]))
         for old, now, _passing, _moved, count in batch:
-            if sides := _comparable(sets, old, now):
+            if sides := _comparable(db, sets, old, now):
                 passing += count
                 differing.update({s: count for s in STAGES if stage_hashes(sides[0], s) != stage_hashes(sides[1], s)})
     return Spread(passing, differing)

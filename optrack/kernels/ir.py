@@ -78,7 +78,7 @@ def _numbered(stage: str) -> re.Pattern[str]:
     return re.compile(PIPELINE[stage].numbered or _MLIR_OR_LLVM)
 
 
-def _unnumbered(stage: str, line: str) -> str:
+def unnumbered(stage: str, line: str) -> str:
     """A compiler numbers its values in order, so one new line renumbers the rest."""
     return _numbered(stage).sub(lambda match: match[match.lastindex or 0], line)
 
@@ -103,7 +103,7 @@ def _rewired_lines(stage: str, pairs: Sequence[tuple[str, str]]) -> list[int]:
 
 def opcodes(stage: str, before: Sequence[str], after: Sequence[str]) -> list[Opcode]:
     """As difflib's, with lines that differ only by renumbering counted as equal, unless nothing else differs."""
-    old, new = ([_unnumbered(stage, line) for line in lines] for lines in (before, after))
+    old, new = ([unnumbered(stage, line) for line in lines] for lines in (before, after))
     for _ in range(_ALIGNMENTS):
         codes = _opcodes(old, new)
         same = [(i + n, j + n) for tag, i, end, j, _ in codes if tag == "equal" for n in range(end - i)]

@@ -204,6 +204,16 @@ def review_document(review: Review) -> Document:
         ],
         "mended": [{"issue": m.issue.issue, "cases": m.cases, "since": m.since} for m in review.fixed_issues],
         "numbers": _numbers(review.numbers) if comparison.numbers.shifts else None,
+        "effects": [
+            {
+                "first_diff": view.effect.stage,
+                "sentence": view.title,
+                "cases": list(view.effect.cases),
+                "drifted": list(view.effect.drifted),
+                "lines": view.effect.shared.lines if view.effect.shared else [],
+            }
+            for view in review.effects
+        ],
         "statistics": review.kernels and kernel_comparison_document(review.kernels),
     }
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from optrack.compare.series import Past, Series
 from optrack.model.measures import MEASURES, figure
+from optrack.model.results import PASSING
 from optrack.model.text import plural
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
@@ -66,6 +67,16 @@ def extremes(series: Series) -> str:
     values = [value for value in series.values if value is not None]
     last, low, high = (figure_of(series, value) for value in (values[-1], min(values), max(values)))
     return f"{title_of(series)} {last}" + (f" (least {low}, most {high})" if low != high else "")
+
+
+def counts_of(past: Past) -> list[tuple[str, str, list[int]]]:
+    """The failing and the passing cases of each run: a name, a sentence, and the counts."""
+    failing = [run.bad_cases for run in past.runs]
+    passing = [sum(run.counts.get(outcome, 0) for outcome in PASSING) for run in past.runs]
+    return [
+        (name, f"{counts[-1]:,} {name} now, and {counts[-2]:,} in {past.runs[-2].title}", counts)
+        for name, counts in (("failing", failing), ("passing", passing))
+    ]
 
 
 def case_plots(past: Past, series: list[Series]) -> list[tuple[str, str]]:

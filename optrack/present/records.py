@@ -16,8 +16,9 @@ from optrack.compare import stages
 from optrack.compare.attribution import RuledOut, ruled_out
 from optrack.compare.clusters import Cluster, Families, cluster, families_of
 from optrack.compare.comparison import Comparison, default_base, failed_checks
+from optrack.compare.effects import Effect, effects_of
 from optrack.compare.grid import Grid, grid
-from optrack.compare.series import Past, past_of_pair
+from optrack.compare.series import Past, past_of_pair, trend_of
 from optrack.compare.standing import FixedIssue, Standing, fixed_issues, standing_failures
 from optrack.compare.statistics import KernelComparison, compare_kernels
 from optrack.compare.tickets import Ticket, follow
@@ -28,6 +29,7 @@ from optrack.model.runs import Run
 from optrack.present.runs import recording_note
 from optrack.store import findings, interned, known, results
 from optrack.store.database import Db
+from optrack.store.touched import Touched, touched_between
 
 Reader = TypeVar("Reader", bound=Callable[..., Any])
 _unfinished: "WeakSet[Records]" = WeakSet()
@@ -140,6 +142,18 @@ class Records:
     @cached_property
     def kernels(self) -> KernelComparison:
         return self._comparison.kernels or compare_kernels(self._db, self._base, self._new)
+
+    @cached_property
+    def touched(self) -> list[Touched]:
+        return touched_between(self._db, self._base.id, self._new.id)
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return effects_of(self._db, self._base, self._new, self.touched)
+
+    @cached_property
+    def trend(self) -> Past:
+        return trend_of(self._db, self._new)
 
     @cached_property
     def past(self) -> Past:

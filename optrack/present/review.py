@@ -19,6 +19,7 @@ from optrack.model.results import Result
 from optrack.model.runs import Run, describe_change
 from optrack.model.stack import import_changes, known_for_one, stack_changes
 from optrack.model.text import listing, plural
+from optrack.present.effects import EffectView, drift_words, view_of
 from optrack.present.numbers import NumbersView, slow_host, slower_by
 from optrack.present.records import Records
 from optrack.present.results import summarise
@@ -119,6 +120,11 @@ class Review:
         return NumbersView(self.comparison, self.records.past)
 
     @cached_property
+    def effects(self) -> list[EffectView]:
+        """The cases that pass on both sides and are not the same there, grouped by the change that they share."""
+        return list(map(view_of, self.records.effects))
+
+    @cached_property
     def verdict(self) -> str:
         failed = listing([run.title for run in self.failed_checks])
         quick = "; a quick check" if self.new.options.quick else ""
@@ -184,7 +190,8 @@ class Review:
             notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")
         if toggled and (evidence := self.records.no_effect):
             notes.append(f"The toggles had no effect: {evidence}.")
-        if comparison.other_inputs:
+        # Those that pass are named among the effects.
+        if comparison.other_inputs and comparison.other_inputs > sum(e.other_inputs for e in self.records.touched):
             notes.append(f"{plural(comparison.other_inputs, 'case')} had other inputs in the two runs.")
         if reusing := [run.title for run in (base, new) if run.options.reuse]:
             notes.append(f"Reuse of Inductor's generated code was on in {' and '.join(reusing)}.")
@@ -261,7 +268,7 @@ class Review:
     def summary(self, flip: Flip) -> str:
         """One line on a flip: its figures, how often it fails, and whether its inputs differ."""
         if flip.change == "drift" and flip.before and flip.after:
-            return f"error {_share(flip.before.error_ratio)} → {_share(flip.after.error_ratio)} of tolerance"
+            return drift_words(flip.before.error_ratio, flip.after.error_ratio)
         if flip.shift and not flip.shift.kernel:
             lapse = flip.worse.detail if flip.worse and flip.lapsed else ""
             moved = slower_by(flip.shift.percent)
@@ -286,7 +293,3 @@ def _failure_word(flip: Flip) -> str:
         return "with a kernel past a limit" if flip.worse.name == "past a limit" else "got worse"
     words = {"flaky": "turned flaky", "changed": "failed in a new way", "appeared": "appeared bad"}
     return words.get(flip.change, flip.change)
-
-
-def _share(ratio: float | None) -> str:
-    return "unknown" if ratio is None else f"{ratio:.1%}"

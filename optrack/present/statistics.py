@@ -1,5 +1,6 @@
 """Kernel statistics in words and rows, as the terminal, the reports and the TUI show them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from optrack.compare.speed import why_not_timed
 from optrack.compare.statistics import KernelComparison, KernelListing, KernelPair, Total
 from optrack.model.kernel_changes import Event, has_register_modes, spills
 from optrack.model.kernels import NO_BINARY, Kernel, Stats
+from optrack.model.measures import MEASURES, figure
 from optrack.model.shifts import Shift
 from optrack.model.text import listing, plural
 from optrack.model.timings import SHORTEST, Speed, TimeChange
@@ -50,7 +52,7 @@ def _spill(stats: Stats) -> str:
     if stats.spill_bytes:
         return f"{stats.spill_bytes:,} bytes"
     if stats.spill_estimate:
-        return f"an estimated {stats.spill_estimate:,}"
+        return f"{stats.spill_estimate:,} in IGC's own units"
     return {True: "an unknown amount", False: "none", None: "?"}[spills(stats)]
 
 
@@ -105,7 +107,7 @@ def listing_summary(found: KernelListing) -> str:
 def _describe_event(event: Event, before: Kernel, after: Kernel) -> str:
     old, new = before.stats or Stats(), after.stats or Stats()
     if event == "register_mode":
-        why = retry_note(after) or ("no longer built again" if before.first_try else "")
+        why = retry_note(after) or ("the first build now serves" if before.first_try else "")
         return f"register mode {old.registers} → {new.registers}" + (f" ({why})" if why else "")
     if event == "simd":
         return f"SIMD width {old.simd} → {new.simd}"
@@ -160,11 +162,11 @@ def row(pair: KernelPair) -> KernelRow:
     return KernelRow(pair.change, pair.kernel, summary, _served(pair.kernel, pair.served))
 
 
-def foremost(comparison: KernelComparison, most: int) -> list[KernelPair]:
+def foremost(pairs: Sequence[KernelPair], most: int) -> list[KernelPair]:
     """The worst, and every other that is lost, slower, past a limit, or has a change that is always named."""
     return [
         pair
-        for number, pair in enumerate(comparison.kernels)
+        for number, pair in enumerate(pairs)
         if number < most
         or pair.difference.events
         or pair.excesses
@@ -232,14 +234,44 @@ class Brief(NamedTuple):
 
     headline: str
     rows: list[KernelRow]
-    #: The totals, and where to find the kernels that are not listed.
-    lines: list[str]
+    #: Where to find the kernels that are not listed, if there are any.
+    more: list[str]
+    totals: list[str]
+
+    @property
+    def lines(self) -> list[str]:
+        return [*self.more, *self.totals]
+
+
+def _steps(pair: KernelPair) -> str:
+    """Such as "code grew by 384 bytes". Empty where there is more to tell than that."""
+    if pair.difference.events or pair.excesses or (pair.time and pair.time.speed != "same"):
+        return ""
+    return ", ".join(
+        f"{MEASURES[name].title} {'grew' if after > before else 'fell'} by {figure(name, abs(after - before))}"
+        for name, before, after, *_ in pair.difference.shifts
+        if before != after
+    )
+
+
+def _shared(pairs: Sequence[KernelPair]) -> dict[str, list[KernelPair]]:
+    """The kernels whose figures moved by the same amounts, the largest group first."""
+    groups = defaultdict(list)
+    for pair in pairs:
+        groups[_steps(pair)].append(pair)
+    return {steps: alike for steps, alike in sorted(groups.items(), key=lambda g: -len(g[1])) if steps and alike[2:]}
 
 
 def brief(comparison: KernelComparison, most_rows: int) -> Brief:
-    shown = foremost(comparison, BRIEF)[:most_rows]
+    shared = dict(list(_shared(comparison.kernels).items())[: min(BRIEF, most_rows)])
+    grouped = {id(pair) for alike in shared.values() for pair in alike}
+    rest = [pair for pair in comparison.kernels if id(pair) not in grouped]
+    shown = foremost(rest, BRIEF)[:most_rows]
+    rows = [*map(row, shown)]
+    for steps, alike in shared.items():
+        served = listing(list(dict.fromkeys(case for pair in alike for case in pair.served)), 3)
+        rows.append(KernelRow(alike[0].change, plural(len(alike), "kernel"), f"in each, {steps}", served))
     lines = totals(comparison) if comparison.kernels or comparison.spills_not_compared else time_lines(comparison)
-    if hidden := len(comparison.kernels) - len(shown):
-        command = f"optrack kernels {comparison.base.id} {comparison.new.id} --all"
-        lines.insert(0, f"+{plural(hidden, 'more kernel')}, listed by {command}")
-    return Brief(headline(comparison), [row(pair) for pair in shown], lines)
+    hidden, command = len(rest) - len(shown), f"optrack kernels {comparison.base.id} {comparison.new.id} --all"
+    more = [f"+{plural(hidden, 'more kernel')}, listed by {command}"] * bool(hidden)
+    return Brief(headline(comparison), rows, more, lines)

@@ -8,17 +8,18 @@ from optrack.model.shifts import Shift
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
 from optrack.model.verdict import Gap
-from optrack.present import statistics
+from optrack.present import effects, statistics
 from optrack.present.review import Review
 from optrack.present.sections import ClusterView, FlipsView, GapsView
 from optrack.tui.plot_text import history_of_shift
-from optrack.tui.result_text import brief_findings, differences, evidence, fact, facts, outcome, repro
+from optrack.tui.result_text import brief_findings, diff_line, differences, evidence, fact, facts, outcome, repro
 from optrack.tui.styles import SIGNS, Line, Paragraph, Span, state_of, tile
 
 #: Past this many cases, looking for what they share would keep the detail waiting.
 _MOST_FOR_TRAITS = 2_000
 #: How many runs on either side of the new one the detail shows.
 _HISTORY = 10
+_MOST_NAMED = 20
 
 
 def header(base: Run | None, new: Run, *verdict: Line) -> list[Line]:
@@ -113,6 +114,16 @@ def describe_cluster(db: Database, view: ClusterView) -> list[Paragraph]:
         [("The first: ", "dim"), (cases[0], "bold")],
         *describe_flip(db, view),
     ]
+
+
+def describe_effects(review: Review) -> list[Paragraph]:
+    lines: list[Paragraph] = [[(effects.headline(review.records.touched), "bold")]]
+    for view in review.effects:
+        lines += [[], [(view.title, "warn bold" if view.rows else "accent bold")], *map(diff_line, view.lines)]
+        lines += [[(f"{case}  ", ""), (said, "dim")] for case, said in view.rows[:_MOST_NAMED]]
+        if others := [*(case for case, _ in view.rows[_MOST_NAMED:]), *view.others]:
+            lines.append([("also " * bool(view.rows) + listing(others, _MOST_NAMED), "dim")])
+    return lines
 
 
 def describe_gap(db: Database, view: GapsView, gap: Gap, new: Run) -> list[Paragraph]:

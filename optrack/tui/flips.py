@@ -199,7 +199,8 @@ class FlipsPage(Page):
 
         def read() -> list[Paragraph]:
             if isinstance(group, Overview):
-                return plot_text.describe_numbers(review.numbers)
+                is_speed = group.section == "Speed"
+                return plot_text.describe_numbers(review.numbers) if is_speed else flip_text.describe_effects(review)
             if isinstance(group, GapsView):
                 return flip_text.describe_gap(
                     db, group, member if isinstance(member, Gap) else group.gaps[0], review.new

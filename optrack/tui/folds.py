@@ -10,6 +10,7 @@ from optrack.compare import query
 from optrack.compare.clusters import Cluster
 from optrack.model.flips import Flip
 from optrack.model.verdict import Gap
+from optrack.present import effects
 from optrack.present.review import Review
 from optrack.present.sections import GapsView, gaps_views
 
@@ -25,7 +26,7 @@ FLIP_FIELDS: query.Fields[Flip] = {
 class Overview:
     """A row that tells of the comparison as a whole, and has no members."""
 
-    section: Literal["Speed"]
+    section: Literal["Speed", "Effects"]
     title: str
 
 
@@ -54,7 +55,8 @@ def groups_of(review: Review, terms: list[query.Term]) -> list[Group]:
     ]
     groups += [_matching(view, terms) for view in gaps_views(review)]
     speed = [Overview("Speed", review.numbers.headline)] if review.numbers and not terms else []
-    return [*speed, *sorted(filter(members, groups), key=_urgency)]
+    others = [Overview("Effects", effects.TITLE)] if not terms and review.records.touched else []
+    return [*speed, *sorted(filter(members, groups), key=_urgency), *others]
 
 
 def _matching(view: GapsView, terms: list[query.Term]) -> GapsView:

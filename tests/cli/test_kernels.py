@@ -45,7 +45,7 @@ lost     kernel/gone@a84a10fbf1ec     no longer builds
 hurt     kernel/softmax@281f0ba542fb  code 5,952 -> 7,808 bytes (+31.2%)
 hurt     kernel/matmul@fb68d6217f65   code 37,376 -> 44,288 bytes (+18.5%); spills in both, in different units
 hurt     kernel/add@f2f689a77361      code 3,712 -> 4,032 bytes (+8.6%)
-changed  kernel/scan@aad90a9e100f     register mode 128 -> 256 (built again after spilling 3,584 bytes with 128 registers); no longer spills (was an estimated 190); code 31,936 -> 30,000 bytes (-6.1%)
+changed  kernel/scan@aad90a9e100f     register mode 128 -> 256 (built again after spilling 3,584 bytes with 128 registers); no longer spills (was 190 in IGC's own units); code 31,936 -> 30,000 bytes (-6.1%)
 gained   kernel/mended@2d7948e527e2   builds now; code 1,000 bytes, register mode 128
 helped   kernel/fill@c3a3665e63e6     code 900 -> 800 bytes (-11.1%)
 

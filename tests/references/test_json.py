@@ -203,7 +203,8 @@ def gaps(call, db):
 
 def numbers(call, db):
     for ms in (100, 150):
-        store_run(db, {"model::Bert": attempt("", "pass", measures={"latency_ms": ms, "eager_latency_ms": 200})})
+        measures = {"latency_ms": ms, "eager_latency_ms": 200}
+        store_run(db, {"model::Bert": attempt("", "pass", measures=measures, output_hash=ms)})
     call("flips")
 
 

@@ -12,8 +12,8 @@ from optrack.compare.grid import Cell, place_of
 from optrack.compare.standing import Standing
 from optrack.model.flips import Flip
 from optrack.model.stack import FIELDS, short_value
-from optrack.model.text import plural, printable
-from optrack.present import known, plots, statistics
+from optrack.model.text import listing, plural, printable
+from optrack.present import effects, known, plots, statistics
 from optrack.present.markdown_syntax import is_url
 from optrack.present.reports.outline import Report, runs_of, sections
 from optrack.present.review import Review
@@ -23,7 +23,7 @@ from optrack.present.sections import gaps_views, standing_row
 #: For each comparison, so that a browser still opens the page when a driver breaks everything.
 MOST_ROWS = 5_000
 MOST_CLUSTERS = 200
-MOST_KERNELS = 500
+MOST_KERNELS, MOST_EFFECTS, MOST_CASES_OF_AN_EFFECT = 30, 50, 100
 MOST_PLOTS_OF_CASES, MOST_SUITES = 20, 100
 MOST_TICKETS, MOST_CASES_OF_A_TICKET = 200, 50
 #: The tone of a map's cell, and what it means.
@@ -118,6 +118,9 @@ def _view(review: Review) -> dict[str, Any]:
         "standing": standing,
         "gaps": gaps,
         "kernels": review.kernels and statistics.brief(review.kernels, MOST_KERNELS),
+        "every_kernel": [*map(statistics.row, review.kernels.kernels[:MOST_ROWS])] if review.kernels else [],
+        "effects": review.effects
+        and (effects.headline(review.records.touched), review.effects, MOST_EFFECTS, MOST_CASES_OF_AN_EFFECT),
         "map": _map(review),
     }
 
@@ -131,14 +134,13 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(plural=plural, place_of=place_of, is_url=is_url, tones=TONES, plots=plots)
+    environment.globals.update(
+        plural=plural, listing=listing, place_of=place_of, is_url=is_url, tones=TONES, plots=plots, report=report
+    )
     style, script = (files(__package__ or "").joinpath(f"assets/page.{e}").read_text("utf-8") for e in ("css", "js"))
     # The page's policy lets no other script run, should some text ever get past the escaping.
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     views = [_view(review) for review in report.worst_first]
     page = environment.get_template("page.html")
     tickets = [(ticket, known.facts(ticket, MOST_CASES_OF_A_TICKET)) for ticket in report.tickets[:MOST_TICKETS]]
-    return (
-        page.render(report=report, views=views, tickets=tickets, style=style, script=script, script_hash=script_hash)
-        + "\n"
-    )
+    return page.render(views=views, tickets=tickets, style=style, script=script, script_hash=script_hash) + "\n"

@@ -71,7 +71,8 @@ def _add_suite(root: Element, review: Review, prefix: str) -> None:
             detail = details[result.detail_id if result else None]
             _add(test, "skipped", message=_why_no_pass(result, detail, tickets.get(case), case in lone))
     numbers = [review.numbers.headline, *review.numbers.sentences()] if review.numbers else []
-    _add(suite, "system-out", "\n".join([review.verdict, *review.changes, review.coverage, *review.notes, *numbers]))
+    said = [review.verdict, *review.changes, review.coverage, *review.notes, *numbers]
+    _add(suite, "system-out", "\n".join([*said, *(view.title for view in review.effects)]))
 
 
 def _count(element: Element) -> None:

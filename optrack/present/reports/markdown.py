@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from optrack.compare.tickets import Ticket
 from optrack.model.text import clipped, first_line, listing, plural
-from optrack.present import known, plots, statistics
+from optrack.present import effects, known, plots, statistics
 from optrack.present.markdown_syntax import GITHUB_LIMIT, code, fenced, inline, link, table
 from optrack.present.numbers import NumbersView
 from optrack.present.reports.outline import Report, runs_of, sections
@@ -44,7 +44,7 @@ def _bullets(lines: Sequence[str], most: int) -> list[str]:
     return ["\n".join(f"- {line}" for line in [*lines[:most], *_more(most, len(lines), "line")])] if lines else []
 
 
-def _cluster(details: ClusterView, amount: Amount) -> Iterator[str]:
+def _cluster(report: Report, details: ClusterView, amount: Amount) -> Iterator[str]:
     review, group = details.review, details.group
     traits = f" ({'; '.join(details.traits)})" if details.traits else ""
     yield f"**{_prose(group.title + traits)}**" + (f" {link(group.known.issue)}" if group.known else "")
@@ -57,6 +57,8 @@ def _cluster(details: ClusterView, amount: Amount) -> Iterator[str]:
         if details.attribution.next_run:
             yield "This run would settle it:\n\n" + fenced(details.attribution.next_run, "sh")
     yield from _bullets(list(map(_prose, details.finding_lines)), amount.cases)
+    drafts = [f"A ticket for {_name(case)} is in {_name(path)}" for case, path in report.drafts_of(details)]
+    yield from _bullets(drafts, amount.cases)
     if details.reopening:
         yield _prose(details.reopening)
     if group.blocking and details.message and amount.message_length:
@@ -105,6 +107,19 @@ def _numbers(numbers: NumbersView, amount: Amount) -> Iterator[str]:
     yield from map(_prose, numbers.sentences())
 
 
+def _effects(views: Sequence[effects.EffectView], amount: Amount) -> Iterator[str]:
+    for view in views[: amount.clusters // 2]:
+        yield f"**{_prose(view.title)}**"
+        if view.lines and amount.message_length:
+            yield fenced("\n".join(view.lines), "diff")
+        rows = view.rows[: amount.cases // 2]
+        yield from _bullets([f"{_name(case)} {_prose(said)}" for case, said in rows], len(rows))
+        if others := [*(case for case, _ in view.rows[len(rows) :]), *view.others]:
+            named = [*map(_name, others[: amount.cases // 4 + 1])]
+            yield "Also " * bool(rows) + " ".join([", ".join(named), *_more(len(named), len(others), "case")])
+    yield from _more(amount.clusters // 2, len(views), "change")
+
+
 def _kernels(brief: statistics.Brief) -> Iterator[str]:
     yield _prose(brief.headline)
     if brief.rows:
@@ -113,7 +128,9 @@ def _kernels(brief: statistics.Brief) -> Iterator[str]:
     yield from _bullets([_prose(line) for line in brief.lines], len(brief.lines))
 
 
-def _review(review: Review, clusters: dict[str, list[ClusterView]], amount: Amount, level: str) -> Iterator[str]:
+def _review(
+    report: Report, review: Review, clusters: dict[str, list[ClusterView]], amount: Amount, level: str
+) -> Iterator[str]:
     most_lines = 10 + amount.clusters
     yield f"{_prose(runs_of(review))}: {_prose(subject_of(review.new))}. {review.coverage}."
     yield f"{level} What changed"
@@ -132,7 +149,7 @@ def _review(review: Review, clusters: dict[str, list[ClusterView]], amount: Amou
         if members or extra:
             yield f"{level} {title}"
         for details in members[: amount.clusters]:
-            yield from _cluster(details, amount)
+            yield from _cluster(report, details, amount)
         if hidden := members[amount.clusters :]:
             cases = sum(len(details.group.flips) for details in hidden)
             yield f"+{plural(len(hidden), 'more cluster')} with {plural(cases, 'case')}"
@@ -140,6 +157,9 @@ def _review(review: Review, clusters: dict[str, list[ClusterView]], amount: Amou
         for gaps in gaps_views(review) if title == "Regressions" else ():
             yield f"{level} {gaps.section}"
             yield from _gaps(gaps, amount)
+    if review.effects:
+        yield f"{level} {effects.headline(review.records.touched)}"
+        yield from _effects(review.effects, amount)
     if review.kernels:
         yield f"{level} Kernel statistics"
         yield from _kernels(statistics.brief(review.kernels, 2 * amount.cases))
@@ -157,7 +177,7 @@ def _blocks(report: Report, outlines: list[dict[str, list[ClusterView]]], amount
     for review, clusters in zip(report.worst_first, outlines, strict=True):
         if several:
             yield f"### {_prose(review.verdict)}"
-        yield from _review(review, clusters, amount, "####" if several else "###")
+        yield from _review(report, review, clusters, amount, "####" if several else "###")
     if report.tickets:
         yield "### Tickets"
         yield from _tickets(report.tickets, amount)

@@ -1,7 +1,7 @@
 """What every report says, and in which order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from optrack.compare.tickets import Ticket
@@ -24,6 +24,12 @@ class Report:
     reviews: Sequence[Review]
     #: Why each further run has no review.
     without_review: Sequence[str] = ()
+    #: By case, the ticket that a diagnosis wrote, as a path from the report's folder.
+    drafts: Mapping[str, str] = field(default_factory=dict)
+
+    def drafts_of(self, view: ClusterView) -> list[tuple[str, str]]:
+        names = (name for flip in view.flips for name in dict.fromkeys([flip.case, flip.subject.where]))
+        return [(name, self.drafts[name]) for name in names if name in self.drafts] if self.drafts else []
 
     @property
     def gaps(self) -> Sequence[str]:
