@@ -32,7 +32,7 @@ class EffectView(NamedTuple):
 
 
 def _share(ratio: float | None) -> str:
-    return "unknown" if ratio is None else f"{ratio:.1%}" if ratio >= 0.001 else f"{100 * ratio:.1g}%"
+    return "unknown" if ratio is None else "under 0.1%" if 0 < ratio < 0.001 else f"{ratio:.1%}"
 
 
 def drift_words(before: float | None, after: float | None) -> str:

@@ -63,10 +63,10 @@ def span_of(past: Past) -> str:
 
 
 def extremes(series: Series) -> str:
-    """Such as "latency: 108 ms, from 99.8 ms to 108 ms"."""
+    """Such as "latency: last 108 ms, least 99.8 ms, most 108 ms"."""
     values = [value for value in series.values if value is not None]
     last, low, high = (figure_of(series, value) for value in (values[-1], min(values), max(values)))
-    return f"{title_of(series)} {last}" + (f" (least {low}, most {high})" if low != high else "")
+    return f"{title_of(series)}: " + (f"last {last}, least {low}, most {high}" if low != high else last)
 
 
 def counts_of(past: Past) -> list[tuple[str, str, list[int]]]:

@@ -78,6 +78,20 @@ def is_too_short(stats: Stats | None) -> bool:
     return stats is not None and stats.microseconds is not None and stats.microseconds < SHORTEST
 
 
+def of_case(before: Sequence[Kernel], after: Sequence[Kernel]) -> list[tuple[str, str]]:
+    """Each kernel of a case by its name, with its figures, and what those were where they have changed."""
+    rows, unmatched = [], list(before)
+    for kernel in after:
+        old = next((each for each in unmatched if each.name == kernel.name), None)
+        unmatched = [each for each in unmatched if each is not old]
+        cells = zip(STATS_HEADER, stats_cells((old or kernel).stats), stats_cells(kernel.stats), strict=True)
+        figures = [
+            f"{name} {f'{was} → ' * (was not in (now, ''))}{now}" for name, was, now in cells if {was, now} != {"?"}
+        ]
+        rows.append((kernel.name, ", ".join(figures) if kernel.stats else "no binary"))
+    return rows
+
+
 def listing_header(found: KernelListing) -> tuple[str, ...]:
     return "kernel", *(["µs"] if found.run.options.timed else []), *STATS_HEADER, "note", "cases"
 

@@ -14,6 +14,7 @@ from optrack.kernels.hashing import STAGES, stage_hashes
 from optrack.model.cases import Case, sort_key
 from optrack.model.findings import SavedFinding
 from optrack.model.flips import Flip
+from optrack.model.kernels import Kernel
 from optrack.model.known import KnownIssue
 from optrack.model.results import Artifact, Result
 from optrack.model.runs import Run
@@ -131,6 +132,10 @@ class Views:
 
     def pasts(self, case: str) -> list[Past]:
         return pasts_of_case(self._db, Case(case))
+
+    def kernels_of(self, case: str, run: Run | None) -> list[Kernel]:
+        key = result.kernels_id if run and (result := self.result_in(run, case)) else None
+        return interned.kernels(self._db, [key]).get(key, [])
 
     def result_in(self, run: Run, case: str) -> Result | None:
         return history.result_in(self._db, run, case)

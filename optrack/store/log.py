@@ -98,6 +98,15 @@ class Log:
     def bits(self, cases: Iterable[str]) -> int:
         return int.from_bytes(observing.bits(_ids(self.db, cases).values()), "little")
 
+    def gone_wrong_under(self, prefixes: Iterable[str]) -> list[Observation]:
+        """As `gone_wrong`, without reading every case that one bad driver once broke."""
+        # A whole test goes by the sample that it stopped at, so its name is shorter than a pattern for that.
+        starts = {prefix.partition(":")[0] for prefix in prefixes}
+        query = """SELECT name, observation FROM observations o CROSS JOIN cases c
+            WHERE c.id = case_id AND NOT passed AND case_id IN (SELECT cases.id FROM json_each(?) CROSS JOIN cases
+                WHERE name >= value AND name < value || char(1114111))"""
+        return [Observation.from_text(*row) for row in self.db.rows(query, [json.dumps(list(starts))])]
+
     def gone_wrong(self, among: Iterable[LoggedRun] | None = None) -> list[Observation]:
         """Each distinct way in which a case did not pass, in these runs or in any."""
         within = (

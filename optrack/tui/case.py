@@ -4,19 +4,33 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 
+from optrack import Database
+from optrack.model.cases import Case
 from optrack.model.results import Result
 from optrack.model.runs import Run
+from optrack.present import plots, statistics
 from optrack.tui.history_strip import HistoryStrip
 from optrack.tui.kernels import KernelView, read_kernels
 from optrack.tui.lines import Bar, Item, LogPane, Pane
 from optrack.tui.page import ACTIONS, Page
+from optrack.tui.plot_text import plotted
 from optrack.tui.result_text import describe_result, differences, section
-from optrack.tui.styles import Paragraph
+from optrack.tui.styles import Line, Paragraph
 from optrack.tui.workspace import SelectedCases
 
 PARTS = ("result", "log", "kernels")
 #: From this size on, the three parts are shown together.
 _ROOMY = 140, 40
+
+
+def _numbers(db: Database, case: str, base: Run | None, run: Run) -> list[Line]:
+    """The history of its measures on this run's device, and its kernels' statistics."""
+    past = next((each for each in db.views.pasts(case) if any(run.key == other.key for other in each.runs)), None)
+    title = f"Measures in {plots.span_of(past)}" if past else ""
+    measures = [[], [(title, "accent bold")], *plotted(past, past.of_case(Case(case)))] if past else []
+    rows = statistics.of_case(db.views.kernels_of(case, base), db.views.kernels_of(case, run))
+    kernels: list[Line] = [line for name, said in rows for line in ([(name, "")], [("  ", ""), (said, "dim")])]
+    return [*measures, *([[], [("Kernel statistics", "accent bold")], *kernels] if kernels else [])]
 
 
 class CasePage(Page):
@@ -70,7 +84,7 @@ class CasePage(Page):
             if result is None:
                 return history, [[(f"{run.title} has no result for this case.", "")]], ""
             view = db.views.result(run, result, base)
-            lines = describe_result(run, result, view)
+            lines = describe_result(run, result, view, _numbers(db, case, base, run))
             lines += section(f"Since {base.title}", differences(base, run)) if base else []
             return history, lines, view.details.log or view.details.message
 

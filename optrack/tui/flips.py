@@ -122,7 +122,6 @@ class FlipsPage(Page):
 
     def _show(self, review: Review, header: list[Line], groups: list[Group], names: Names) -> None:
         self.review, self.names = review, names
-        self.on_resize()
         self.header.write(header)
         hidden, count, total = Counter[str](), 0, len(review.flips)
         for group in groups:
@@ -132,6 +131,7 @@ class FlipsPage(Page):
                 count += len(group.flips)
         shown = [group for group in groups if category(group) not in self.hidden]
         self._list(shown, "No flip matches." if total else "No flips.")
+        self.on_resize()
         self.rows.set_titles(
             (f"{count:,} of " if count < total else "") + plural(total, "flip"),
             ", ".join(
@@ -141,10 +141,10 @@ class FlipsPage(Page):
         )
 
     def on_resize(self) -> None:
-        """In a narrow terminal, the list goes above the detail where names or plots would be cut short."""
+        """In a narrow terminal, the list goes above the detail where names, plots or code would be cut short."""
         width = self.size.width
-        plotted = bool(self.review and self.review.comparison.numbers.shifts)
-        self.set_class(width < _NARROW and (plotted or self.names.longest > width * 0.45 - _BESIDE_NAME), "stacked")
+        wide = any(isinstance(group, Overview) for group in self.folds.groups[:1])
+        self.set_class(width < _NARROW and (wide or self.names.longest > width * 0.45 - _BESIDE_NAME), "stacked")
 
     def _list(self, groups: list[Group], empty: str) -> None:
         if self.rows.count:

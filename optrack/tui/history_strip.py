@@ -1,4 +1,4 @@
-"""One case across its runs: the outcomes, and above them the error as a multiple of the tolerance."""
+"""One case across its runs: the outcomes, and above them its speed, or else its error against the tolerance."""
 
 import math
 from collections.abc import Sequence
@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from textual import events
 from textual.message import Message
 
+from optrack.compare.series import Series
+from optrack.model.measures import MEASURES, speed_among
 from optrack.model.results import Result
 from optrack.model.runs import Run
+from optrack.present.plots import scale_of
 from optrack.tui.lines import Lines
 from optrack.tui.styles import SIGNS, Line, bar, state_of, tile
 
-_AXIS = 10
+_AXIS, _UNIT = 10, 8
 
 
 def _scale(ratios: Sequence[float]) -> tuple[int, int]:
@@ -45,7 +48,7 @@ class HistoryStrip(Lines, can_focus=False):
         self.refresh(layout=True)
 
     def rearrange(self) -> None:
-        room = self.width - _AXIS
+        room = self.width - _AXIS - _UNIT * any(result.measures for _, result in self.entries)
         narrowest = max([3, *(len(str(run.id)) + 1 for run, _ in self.entries)])
         size = self._size_of_cell = max(narrowest, min(7, room // max(1, len(self.entries))))
         fitting = max(1, room // size)
@@ -60,8 +63,26 @@ class HistoryStrip(Lines, can_focus=False):
             sign, here = SIGNS[state_of(result)][0].center(size - 2), run.id == self._chosen
             outcomes.append((f"[{sign}]", "chosen") if here else tile(state_of(result), f" {sign} "))
             ids.append((f" {run.id:^{size - 2}}".ljust(size), "accent bold" if here else "dim"))
-        lines = [*self._chart([result.error_ratio for _, result in shown]), outcomes, ids]
+        results = [result for _, result in shown]
+        lines = [*(self._speed_chart(results) or self._chart([r.error_ratio for r in results])), outcomes, ids]
         self.show(len(lines), lines.__getitem__)
+
+    def _speed_chart(self, shown: Sequence[Result]) -> list[Line]:
+        if not (name := speed_among({name for result in shown for name in result.measures})):
+            return []
+        series = Series(name, [result.measures.get(name) for result in shown])
+        scale, height, size = scale_of(series), 4 if self.app.size.height >= 36 else 2, self._size_of_cell
+        labels = {0: f"{math.exp(scale.high):.4g} ", height - 1: f"{math.exp(scale.low):.4g} "}
+        bars = [" " * height if value is None else bar(scale.share(value), height) for value in series.values]
+        unit: Line = [(f" {MEASURES[name].unit}", "dim")]
+        return [
+            [
+                (labels.get(y, "").rjust(_AXIS), "dim"),
+                *((f" {b[y] * (size - 2)} ", "accent") for b in bars),
+                *unit * (not y),
+            ]
+            for y in range(height)
+        ]
 
     def _chart(self, shown: Sequence[float | None]) -> list[Line]:
         ratios = [result.error_ratio for _, result in self.entries if result.error_ratio is not None]

@@ -1,5 +1,6 @@
 """A case's kernels with syntax colours: alone, or side by side with those of another run."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
@@ -16,7 +17,7 @@ from optrack.kernels.hashing import STAGES
 from optrack.kernels.side_by_side import Row, Side, side_by_side
 from optrack.model.runs import Run
 from optrack.tui.lines import Lines
-from optrack.tui.styles import Line, Span, fit, window
+from optrack.tui.styles import Line, Span, fit, from_column, to_skip
 
 _TOKENS = (
     (Token.Comment, "dim"),
@@ -73,6 +74,23 @@ def read_kernels(db: Database, case: str, base: Run | None, run: Run, stage: str
     return Kernels(differing, stage, rows, titles, view.sentence)
 
 
+def _before_the_gist(kernels: Kernels) -> int:
+    """The last row before the first difference that is more than boilerplate, or -1."""
+    same, boilerplate = -1, (kernels.stage and PIPELINE[kernels.stage].boilerplate) or ""
+    for number, row in enumerate(kernels.rows if boilerplate else ()):
+        if row.kind != "differs":
+            same = number
+        elif not all(re.match(boilerplate, f"{side.text}\n") for side in (row.left, row.right) if side):
+            return same
+    return -1
+
+
+def _dedented(text: str, width: int) -> str:
+    """Generated loops nest so deeply that half of a narrow terminal would show nothing else."""
+    code = text.lstrip(" ")
+    return text if width > _NARROW else " " * -((len(code) - len(text)) // 4) + code
+
+
 class KernelView(Lines):
     kernels = Kernels()
     shift = 0
@@ -87,7 +105,7 @@ class KernelView(Lines):
         if kernels != self.kernels or not kernels.rows:
             self.kernels, self.shift, self.empty = kernels, 0, "No kernels were recorded for this case."
             self.show(len(kernels.rows), self._row)
-            self._at = -1
+            self._at = _before_the_gist(kernels)
             self.jump(1)
 
     def _tabs(self) -> Line:
@@ -132,13 +150,16 @@ class KernelView(Lines):
         if side is None or side.number is None:
             return [(fit(f" {side.text}" if side else "", width), "bold resting" if row.kind == "title" else "dim")]
         fill = {"-": "bad-fill", "+": "good-fill"}[sign] if row.kind == "differs" else ""
-        code = side.text.lstrip(" ")
-        indent = len(side.text) - len(code)
-        # Generated loops nest so deeply that half of a narrow terminal would show nothing else.
-        spans = [(" " * (indent if width > _NARROW else -(-indent // 4)), "")]
-        spans += _coloured(self.kernels.stage, code[: max(_LONGEST, self.shift + width)])
-        number = f"{side.number:>4}"
-        visible = [(text, f"{style} {fill}") for text, style in window(spans, self.shift, width - len(number) - 1)]
+        number, text = f"{side.number:>4}", _dedented(side.text, width)
+        room, skip = width - len(number) - 1, self.shift
+        if fill and row.left and row.right:
+            skip += to_skip(_dedented(row.left.text, width), _dedented(row.right.text, width), room)
+        code = text.lstrip(" ")
+        spans = [
+            (text[: len(text) - len(code)], ""),
+            *_coloured(self.kernels.stage, code[: max(_LONGEST, skip + room)]),
+        ]
+        visible = [(part, f"{style} {fill}") for part, style in from_column(spans, skip, room)]
         return [(number, "faint"), (sign if fill else " ", f"bold {fill}"), *visible]
 
     def on_click(self, event: events.Click) -> None:

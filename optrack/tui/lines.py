@@ -18,6 +18,7 @@ from optrack.tui.styles import Line, Paragraph, plain, shortened, style_of, widt
 
 #: The columns of a border that its title cannot use.
 TITLE_MARGIN = 6
+_LEAST_ROOM = 16
 
 
 class Lines(ScrollView, can_focus=True, inherit_bindings=False):
@@ -144,7 +145,10 @@ class Pane(Lines):
             yield from paragraph(self.width or 80)
             return
         *lead, (text, style) = paragraph or [("", "")]
-        indent = width_of(lead)
+        if (indent := width_of(lead)) > (self.width or 80) - _LEAST_ROOM and text:
+            # As a plot in a narrow pane, beside which the text would have no room.
+            yield lead
+            lead, indent = [("  ", "")], 2
         room = max(10, (self.width or 80) - indent)
         for part in printable(text).expandtabs().split("\n"):
             fits = width_of([(part, "")]) <= room

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import cached_property
+from itertools import groupby, pairwise
 
 from rich.cells import cell_len, chop_cells
 
@@ -17,7 +18,7 @@ from optrack.present import elements
 from optrack.present.results import TITLES, finding_lines, measure_facts, outcome_word
 from optrack.present.views import ResultView
 from optrack.tui.lines import TITLE_MARGIN
-from optrack.tui.styles import SIGNS, Line, Paragraph, Span, multiple, plain, state_of
+from optrack.tui.styles import SIGNS, Line, Paragraph, Span, from_column, multiple, plain, state_of, to_skip
 
 _DIFF_STYLES = {"-": "bad", "+": "good", "@": "accent"}
 #: How much of a diff is shown beside other things.
@@ -39,27 +40,47 @@ def diff_line(text: str) -> Line:
     return [(text, _DIFF_STYLES.get(text[:1], "dim"))]
 
 
+def counterparts(diff: Sequence[str]) -> dict[int, int]:
+    """Of a unified diff's lines, the one that each has replaced, or is replaced by."""
+    blocks = [list(numbers) for _, numbers in groupby(range(len(diff)), lambda n: diff[n][:1])]
+    replaced = ((old, new) for old, new in pairwise(blocks) if (diff[old[0]][:1], diff[new[0]][:1]) == ("-", "+"))
+    pairs = {before: after for old, new in replaced for before, after in zip(old, new, strict=False)}
+    return pairs | {after: before for before, after in pairs.items()}
+
+
+def diff_window(text: str, other: str | None, shift: int, width: int) -> Line:
+    """A line of a diff in this width, with the part in which it differs from its counterpart in sight."""
+    skip = shift + (to_skip(text[1:], other[1:], width - 1) if other else 0)
+    return [*diff_line(text[:1]), *from_column([(text[1:], diff_line(text)[0][1])], skip, width - 1)]
+
+
 def diff_title(saved: SavedFinding) -> str:
     return f"LLVM IR across {saved.finding.culprit}"
 
 
 @dataclass(frozen=True)
-class _Unwrapped:
-    lines: list[Line]
+class ChangedLines:
+    """The first changed lines of a diff, not wrapped."""
+
+    diff: list[str]
+
+    @cached_property
+    def changed(self) -> list[int]:
+        return [n for n, text in enumerate(self.diff) if text[:1] in ("-", "+") and text[:4] not in ("--- ", "+++ ")]
 
     def __call__(self, width: int) -> list[Line]:
-        return self.lines
+        others = {n: self.diff[other] for n, other in counterparts(self.diff).items()}
+        return [diff_window(self.diff[n], others.get(n), 0, width) for n in self.changed[:_BRIEF]]
 
 
 def brief_findings(found: Sequence[SavedFinding], with_case: bool = False) -> list[Paragraph]:
     """The answers, and the first changed lines of the first diff. Nothing, where there is no finding."""
     lines: list[Paragraph] = [[], [("Findings", "accent bold")], *answers(found, with_case)] if found else []
     if saved := next((saved for saved in found if saved.finding.diff), None):
-        diff = saved.finding.diff.splitlines()
-        changed = [text for text in diff if text.startswith(("-", "+")) and not text.startswith(("--- ", "+++ "))]
-        lines += [[], [(diff_title(saved), "accent bold")], _Unwrapped(list(map(diff_line, changed[:_BRIEF])))]
-        if changed[_BRIEF:]:
-            lines.append([(f"… and {plural(len(changed) - _BRIEF, 'more changed line')}, on screen 9", "dim")])
+        diff = ChangedLines(saved.finding.diff.splitlines())
+        lines += [[], [(diff_title(saved), "accent bold")], diff]
+        if more := len(diff.changed[_BRIEF:]):
+            lines.append([(f"… and {plural(more, 'more changed line')}, on screen 9", "dim")])
     return lines
 
 
@@ -144,12 +165,13 @@ def repro(run: Run, result: Result) -> list[Line]:
     ]
 
 
-def describe_result(run: Run, result: Result, view: ResultView) -> list[Paragraph]:
+def describe_result(run: Run, result: Result, view: ResultView, numbers: Sequence[Line] = ()) -> list[Paragraph]:
     return [
         FullName(result.case),
         [outcome(result), (f" in {run.title}, {result.ms / 1000:.2f} s", "dim")],
         *facts(result, view),
         *brief_findings(view.findings),
         *evidence(view.details),
+        *numbers,
         *repro(run, result),
     ]

@@ -1,5 +1,6 @@
 """Colours and signs. Every state has a sign or a word of its own, so colour is never the only clue."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -138,6 +139,19 @@ def window(line: Line, skip: int, width: int) -> Line:
         shown.append((set_cell_size(text, used), style))
         room -= used
     return [*shown, ("…" if cut else " " * room, "dim")]
+
+
+def to_skip(text: str, other: str, width: int) -> int:
+    """How many of a line's first characters have to go for the place where it parts from the other to show."""
+    same = len(os.path.commonprefix([text, other]))
+    longest = max(len(text), len(other))
+    in_sight = text == other or longest <= width or same <= width // 2
+    return 0 if in_sight else min(same - width // 4, longest - width + 1)
+
+
+def from_column(line: Line, skip: int, width: int) -> Line:
+    """As `window`, and marked where its start is left out."""
+    return [("…", "dim"), *window(line, skip, width - 1)] if skip else window(line, 0, width)
 
 
 def bar(share: float, height: int) -> str:

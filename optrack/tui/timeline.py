@@ -122,7 +122,7 @@ class TimelinePage(Page):
         self._ruled = {n for layer in _RULED for n in table.marks.get(layer, {}) if n}
         self.on_lines_resized()
         cursor = table.rows.index(current) if current and current in table.rows else 0
-        empty = "Nothing matches." if self.terms else "No case has changed. Press e to see every case."
+        empty = "Nothing matches." if self.terms else "No outcome has changed. Press e to see every case."
         cells.show_rows(len(table.rows), self._row, cursor, empty)
         which = "" if self.every_row else " that changed"
         cells.set_titles(

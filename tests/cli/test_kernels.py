@@ -145,7 +145,7 @@ def test_without_statistics_there_is_no_verdict(db, optrack):
 
 def test_a_long_list_is_folded_but_not_what_has_to_be_named(db, optrack):
     recompiled(db, [kernel("wider"), *(kernel(f"k{n}") for n in range(60))])
-    recompiled(db, [kernel("wider", simd=32), *(kernel(f"k{n}", 2_000) for n in range(60))])
+    recompiled(db, [kernel("wider", simd=32), *(kernel(f"k{n}", 2_000 + n) for n in range(60))])
     for command, hidden in (("kernels", 20), ("flips", 55), ("report", 55)):
         out = optrack(command, 1, 2).out
         assert "SIMD width 16 → 32" in out and f"+{hidden} more kernels" in out

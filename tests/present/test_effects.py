@@ -62,7 +62,7 @@ def test_cases_are_grouped_by_the_change_that_they_share_without_the_boilerplate
         "    - auto tmp1 = tmp0.exp() - decltype(tmp0)(1);",
         "    + auto tmp1 = tmp0.expm1();",
         "    … and other changes in 1 of them",
-        f"    {EXPM1}  error 0.8% → 0% of tolerance",
+        f"    {EXPM1}  error 0.8% → 0.0% of tolerance",
         f"    also {ELU}",
         "  1 case of cos with other inputs, so that outputs cannot be compared",
         f"    {COS}  f32[5] → f32[7]",

@@ -97,7 +97,7 @@ def test_plots_reach_past_pruned_runs_and_outlive_the_database(optrack, steady):
         review = db.compare()
     assert "| `▁▁▁▁▁█` | 44.0% slower | ↳ `Bert` |" in db.report(review, format="md")
     history = optrack("history", f"{BERT}::Bert").out
-    assert "▁▁▁▁▁█  latency 144 ms (least 100 ms, most 144 ms)" in history and "···^··  driver changed" in history
+    assert "▁▁▁▁▁█  latency: last 144 ms, least 100 ms, most 144 ms" in history and "···^··  driver changed" in history
     assert re.search(r"eager's latency +200 ms", optrack("show", "latest", f"{BERT}::Bert").out)
 
 
@@ -108,4 +108,4 @@ async def test_the_tui_opens_on_the_speed_and_plots_a_slower_case(db, steady):
         assert user.pane("flips")[0] == "▌ Speed: 9.5% slower"
         assert "▁▁▁▁▁█ 44.0% slower Bert: latency 100 → 144 ms" in user.pane("detail")
         await user.press("j", "j")
-        assert "▁▁▁▁▁█ latency 144 ms (least 100 ms, most 144 ms)" in user.pane("detail")
+        assert "▁▁▁▁▁█ latency: last 144 ms, least 100 ms, most 144 ms" in user.pane("detail")

@@ -203,13 +203,15 @@ def test_a_case_that_the_base_never_ran_is_blamed_on_nothing(optrack, db):
     assert "Follows" not in said and "# on the stack of run 1" in said
 
 
-def test_other_inputs_are_counted_only_where_both_runs_recorded_them(db):
+def test_other_inputs_are_named_only_where_both_runs_recorded_them(db):
     def run_with(*keys):
         passes = (attempt("", "pass", inputs=key and Inputs(key, str(key))) for key in keys)
         return store_run(db, {f"exp:float32:{sample}": each for sample, each in enumerate(passes)})
 
     found = review(db, run_with(1, 1, 1, 1, None, None), run_with(1, 2, 3, None, 2, None, 4))
-    assert found.notes == ["2 cases had other inputs in the two runs."]
+    assert [(view.effect.stage, view.effect.cases) for view in found.effects] == [
+        ("inputs", ["exp:float32:1", "exp:float32:2"])
+    ]
 
 
 def test_a_check_of_a_toggle_asks_about_no_upgrade(db):

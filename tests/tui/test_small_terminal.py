@@ -2,11 +2,12 @@
 
 import pytest
 from rich.cells import cell_len
-from stored import store_run
+from stored import attempt, store_run
 from tui.driver import SMALL, asynchronous, tui
 from tui.example_runs import store_timed_runs
 from tui.long_names import KERNELS, TESTS
 
+from optrack.model.results import Artifact
 from optrack.tui.names import Names
 from optrack.tui.styles import fit, fit_ends, plain
 
@@ -79,3 +80,14 @@ async def test_a_long_toggle_does_not_push_a_form_s_field_off_the_screen(db):
             await user.press(*keys.split(), "ctrl+u", "enter")
             assert "Give at least one toggle." in user.screen and f"enter {verb}" in user.screen
             await user.press("escape")
+
+
+@asynchronous
+async def test_a_diff_opens_past_the_boilerplate_and_shows_where_a_long_line_differs(db):
+    load = "    tmp0 = tl.load(in_ptr0 + (x0 + 279 * x1 + 837 * x2), xmask, eviction_policy='evict_{}', other=0.0)"
+    for way, imports, policy in (("pass", "", "first"), ("mismatch", "import math\n", "last")):
+        source = (f"import torch\n{imports}" + "pass\n" * 30 + load.format(policy) + "\n").encode()
+        store_run(db, {"exp:float32:0": attempt("", way, artifacts=(Artifact("k", "source", len(source), source),))})
+    async with tui(db.path, size=SMALL) as user:
+        await user.press("j", "enter", "d")
+        assert [line for line in user.pane("kernels") if "evict_first" in line and "evict_last" in line]
