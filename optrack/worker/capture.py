@@ -95,8 +95,8 @@ class Capture:
 
         module.call = recorded
 
-    def finish(self, phase: str, disagreement: Disagreement | None) -> None:
-        self._record.update(phase=phase, wrong=disagreement and self._locate(disagreement))
+    def finish(self, phase: str, disagreement: Disagreement | None, in_float32: bool) -> None:
+        self._record.update(phase=phase, in_float32=in_float32, wrong=disagreement and self._locate(disagreement))
         self._save()
 
     def _locate(self, disagreement: Disagreement) -> Message:

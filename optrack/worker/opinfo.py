@@ -21,6 +21,7 @@ from .fingerprints import describe_inputs, dtype_name, fingerprint, tensors_in
 from .samples import Samples
 from .variation import VariationWatch
 from .vendors import vendor_of
+from .vendors.vendor import Leeway
 
 
 class OpInfoEngine(Engine):
@@ -43,6 +44,9 @@ class OpInfoEngine(Engine):
     def test_for(self, op: Any, dtype: Any) -> unittest.TestCase:
         """The test, decorated as PyTorch's is, which checks the sample at `self.index`."""
         raise NotImplementedError
+
+    def leeway(self, op: str, dtype: str) -> Leeway:
+        return self.vendor.leeway(op, dtype) if self.vendor else Leeway(in_float32=self.device == "cpu")
 
     def warm(self) -> Message:
         inductor.warm_up(self.device)
@@ -119,7 +123,7 @@ class OpInfoEngine(Engine):
             if self._inputs_changed():
                 self.samples.forget()
             if captured:
-                captured.finish(self.observer.phase, self.observer.disagreement)
+                captured.finish(self.observer.phase, self.observer.disagreement, self.leeway(name, dtype).in_float32)
         return reply
 
     def _inputs_changed(self) -> bool:

@@ -131,7 +131,8 @@ TABLE: dict[str, dict[str, str]] = {
     },
     # Set or replaced as their modules are imported, where a torch that does not fit is refused.
     "simulation": {
-        **_each(OPTIONAL, "torch._C", "_xpu_getCurrentRawStream _dynamo.guards._empty_strided_xpu"),
+        **_each(OPTIONAL, "torch._C", "_xpu_getCurrentRawStream _dynamo.guards._empty_strided_xpu _has_cuda"),
+        "torch.cuda._is_compiled": OPTIONAL,
         **_each(OPTIONAL, "triton", "__file__ runtime.driver.set_active compiler.CompiledKernel._init_handles"),
         f"{_INDUCTOR}.runtime.benchmarking.benchmarker": OPTIONAL,
     },

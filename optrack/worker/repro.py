@@ -120,12 +120,13 @@ def compile_graphs(case: dict[str, Any]) -> None:
         exec(compile(path.read_text(encoding="utf-8"), path, "exec"), scope)
         forward: Any = scope["forward"]
         inputs, eager_inputs = load(saved["inputs"], with_grad=True), load(saved["inputs"], with_grad=True)
-        if case["device"] == "cpu" and wrong:
-            # On the CPU, half precision is judged against float32.
+        if wrong and case["in_float32"]:
+            # Half precision was judged against float32.
             halves = (torch.float16, torch.bfloat16)
             eager_inputs = [x.float() if getattr(x, "dtype", None) in halves else x for x in eager_inputs]
         sides = [list(torch.compile(forward)(None, *inputs)), list(forward(None, *eager_inputs))]
         if case["phase"] == "gradient" and case["device"] != "cpu":
+            sides[1] = [b.to(a.dtype) if isinstance(b, torch.Tensor) else b for a, b in zip(*sides)]
             sides = [gradients(side, given) for side, given in zip(sides, (inputs, eager_inputs))]
         elif case["phase"] == "input":
             sides = [inputs, eager_inputs]

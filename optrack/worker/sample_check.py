@@ -17,7 +17,6 @@ from . import inductor
 from .fingerprints import dtype_name, tensors_in
 from .opinfo import OpInfoEngine
 from .samples import copy_of
-from .vendors.vendor import Leeway
 
 _HALF = (torch.float16, torch.bfloat16)
 
@@ -102,7 +101,9 @@ def check_sample(engine: OpInfoEngine, test: Any, op: Any, dtype: Any, sample: A
 
     eager_args, eager_kwargs = [copy_of(arg) for arg in args], kwargs
     eager = reference = _seeded(function, eager_args, kwargs)
-    if engine.device == "cpu" and any(map(_is_half, [*args, *kwargs.values()])):
+    leeway = engine.leeway(op.formatted_name, dtype_name(dtype))
+    reference_is_wider = leeway.in_float32 and any(map(_is_half, [*args, *kwargs.values()]))
+    if reference_is_wider:
         # Inductor computes half precision in float32, so that is the fair reference.
         eager_args = [arg.float() if _is_half(arg) else copy_of(arg) for arg in args]
         eager_kwargs = {name: value.float() if _is_half(value) else value for name, value in kwargs.items()}
@@ -122,7 +123,6 @@ def check_sample(engine: OpInfoEngine, test: Any, op: Any, dtype: Any, sample: A
     if one_graph and not graphs and not inductor.bisecting():
         raise AssertionError("Inductor compiled nothing: the op ran without reaching it.")
     _check_metadata(actual, eager)
-    leeway = engine.vendor.leeway(op.formatted_name, dtype_name(dtype)) if engine.vendor else Leeway()
     tolerance = leeway.tolerance or ({"rtol": 1.3e-5, "atol": 1.5e-5} if dtype == torch.float32 else {})
     if values_count:
         engine.saw_output(actual)
@@ -146,6 +146,8 @@ def check_sample(engine: OpInfoEngine, test: Any, op: Any, dtype: Any, sample: A
     # Where no input gets a gradient, AOTAutograd makes outputs that ask for none.
     if any(gradient is not None for gradient in wanted):
         got = _gradients(actual, [args, kwargs], seeds)
+        if reference_is_wider:
+            wanted = tuple(a.to(b.dtype) if a is not None and _is_half(b) else a for a, b in zip(wanted, got))
         if values_count:
             test.assertEqual(got, wanted, **(leeway.gradient_tolerance or tolerance))
         else:

@@ -56,6 +56,7 @@ def test_the_tables_name_real_ops():
     from torch.testing._internal.common_methods_invocations import op_db
 
     names = {*intel_leeway._ANY_STRIDES, *intel_leeway._NO_GRADIENTS, *intel_leeway._VALUES, *intel_leeway._GRADIENTS}
+    names.update(intel_leeway._IN_FLOAT32)
     assert {name.partition(":")[0] for name in names} - {op.formatted_name for op in op_db} <= {"native_group_norm"}
     assert all(isinstance(getattr(torch, name.partition(":")[2] or "bool"), torch.dtype) for name in names)
 

@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/detail/XPUHooksInterface.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
@@ -223,6 +224,8 @@ struct XPUHooks : XPUHooksInterface {
   Generator getNewGenerator(DeviceIndex) const override { return detail::createCPUGenerator(); }
 };
 REGISTER_XPU_HOOKS(XPUHooks);
+// torch allows one accelerator, and looks for each only once. Asked before its CUDA library has loaded, it finds none.
+const CUDAHooksInterface& no_cuda = detail::getCUDAHooks();
 }  // namespace at
 
 extern "C" void register_kernels() {

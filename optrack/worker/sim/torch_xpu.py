@@ -107,6 +107,7 @@ def _add_device(torch: Any) -> None:
     }
     vars(torch.xpu).update(members)
     vars(torch.version).update(xpu=_ONEAPI, cuda=None, hip=None)
+    torch.cuda._is_compiled, torch._C._has_cuda = _returning(False), False
     torch._C._xpu_getCurrentRawStream = _returning(0)
     torch._C._dynamo.guards._empty_strided_xpu = lambda size, stride, dtype: torch.empty_strided(
         size, stride, dtype=dtype, device="xpu"
@@ -126,6 +127,8 @@ def import_torch(torch: Any, run: Callable[[], None]) -> None:
         raise _unfit(version, f"its C++ part cannot be built or loaded ({error}).") from error
     # Or Inductor would ask for IGC's machine code, which only a GPU runs.
     os.environ["TORCHINDUCTOR_XPU_KERNEL_FORMAT"] = "spv"
+    # A program would otherwise prefer a real GPU, which this torch can no longer use.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     run()
     shim.register_kernels()
     try:

@@ -22,6 +22,13 @@ _NO_GRADIENTS = _names(
     "F.rrelu F.embedding_bag F.interpolate_trilinear:float32 F.interpolate_trilinear:float64"
     " index_reduce_mean index_reduce_amin index_reduce_amax"
 )
+#: In half precision, eager rounds between the steps of these and Inductor does not, so eager is the worse side.
+_IN_FLOAT32 = _names(
+    "addmm addr asin atanh cross cummin cumprod cumsum hypot kron linalg_cross logaddexp masked_cumprod outer"
+    " round_decimals_3 std_mean std_mean_unbiased unfold_copy _unsafe_masked_index F.batch_norm F.cosine_similarity"
+    " F.instance_norm F.interpolate_linear F.local_response_norm F.max_pool2d F.prelu F.rms_norm F.soft_margin_loss"
+    " F.softsign F.unfold F.upsample_bilinear"
+)
 #: By rtol and atol.
 _VALUES = _tolerances(
     {
@@ -75,4 +82,5 @@ def leeway(op: str, dtype: str) -> Leeway:
         gradient_tolerance=_GRADIENTS.get(test) or _GRADIENTS.get(op),
         strides=op not in _ANY_STRIDES,
         gradients=test not in _NO_GRADIENTS and op not in _NO_GRADIENTS,
+        in_float32=op in _IN_FLOAT32,
     )

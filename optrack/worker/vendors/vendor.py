@@ -16,6 +16,8 @@ class Leeway(NamedTuple):
     gradient_tolerance: dict[str, float] | None = None
     strides: bool = True
     gradients: bool = True
+    #: Half precision is held to eager's result in float32, as it always is on the CPU.
+    in_float32: bool = False
 
 
 class Vendor(NamedTuple):
