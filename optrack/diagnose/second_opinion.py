@@ -11,7 +11,7 @@ from optrack.diagnose.replayer import Replayer
 from optrack.diagnose.subjects.base import Subject
 from optrack.model.errors import InputError, NoVerdict
 from optrack.model.findings import Finding
-from optrack.model.launches import OPENCL
+from optrack.model.launches import OPENCL, XPU_SIM
 from optrack.model.text import first_line
 from optrack.runner.detect.stack import detect
 from optrack.runner.request import Request
@@ -62,6 +62,8 @@ def _opinion(subject: Subject, pair: LaunchPair) -> Finding:
 
 def second_opinion(subject: Subject) -> Finding:
     """Raises InputError or NoVerdict where it cannot be asked for."""
+    if subject.run.stack["device"] == XPU_SIM:
+        raise NoVerdict("A simulated run's values come from the OpenCL runtime for CPUs already, and never from IGC.")
     pairs = subject.launch_pairs
     if subject.kind == "launch":
         return _opinion(subject, pairs[0])

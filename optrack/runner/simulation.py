@@ -10,7 +10,7 @@ from pathlib import Path
 
 from optrack.backends.intel_sim import DEFAULT_ARCH
 from optrack.model.errors import InputError
-from optrack.model.kernels import Kernel
+from optrack.model.kernels import Build, Kernel
 from optrack.model.launches import NOT_SIMULATED
 from optrack.model.results import BAD, Attempt
 from optrack.model.text import first_line
@@ -21,10 +21,11 @@ from optrack.runner.toolchain import Toolchain, choose_toolchain
 
 #: As worker/sim/notes.py reads it.
 _NOTES = "OPTRACK_SIMULATION_NOTES"
-_STAGE = "spv"
+_STAGE, _TRIAL_SECONDS = "spv", 60
 #: In the words of torch's kernels for the CPU, which stand in for eager on the device, and of worker/sim/shim.cpp.
 _EAGER_LACKS = re.compile(
-    r"(?m)^.*(?:the simulated XPU lacks|not implemented for '\w+'|with arguments from the '\w*XPU' backend).*"
+    r"(?m)^.*(?:the simulated XPU lacks|not implemented for '\w+'|with arguments from the '\w*XPU' backend"
+    r"|unexpected device type was provided xpu|missing kernel for xpu).*"
 )
 _UNKNOWN_DEVICE = re.compile(r"Cannot get HW Info|Could not determine device target")
 
@@ -37,6 +38,10 @@ class Simulation:
     def __init__(self, target: Target, env: Mapping[str, str], scratch: Scratch) -> None:
         self._igc, self._scratch = igc_of(target, env).within(scratch), scratch
         self._arch = target.arch or DEFAULT_ARCH
+        # ocloc looks at the device first, so no real module is needed.
+        tried = self._build(Kernel("trial", _STAGE, 0, Build(arch=self._arch)), b"\0", "", _TRIAL_SECONDS)
+        if _UNKNOWN_DEVICE.search(tried.log):
+            raise InputError(f"{self._igc.path} does not know {self._arch}. Choose another --arch, or a newer IGC.")
         # The cases of one op share most of their kernels, and an entry holds a whole binary.
         self._built = lru_cache(maxsize=256)(self._build)
 
@@ -65,10 +70,10 @@ class Simulation:
 
     def _build(self, kernel: Kernel, module: bytes, cache: str, timeout: float) -> Attempt:
         """Another `cache` builds it again, so that a failure can be confirmed."""
-        built = self._igc.build(kernel, module, timeout, self._scratch.watch)
-        if built.outcome == "fail" and _UNKNOWN_DEVICE.search(built.log):
-            raise InputError(f"{self._igc.path} does not know {self._arch}. Choose another --arch, or a newer IGC.")
-        return built
+        try:
+            return self._igc.build(kernel, module, timeout, self._scratch.watch)
+        except OSError as error:
+            raise InputError(f"Cannot start {self._igc.path}: {error}") from error
 
     def with_igc(self, attempt: Attempt, cache: str, timeout: float) -> Attempt:
         """With each kernel's binary and statistics. One that is not built fails the case, as it would on a GPU."""

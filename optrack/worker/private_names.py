@@ -132,7 +132,7 @@ TABLE: dict[str, dict[str, str]] = {
     # Set or replaced as their modules are imported, where a torch that does not fit is refused.
     "simulation": {
         **_each(OPTIONAL, "torch._C", "_xpu_getCurrentRawStream _dynamo.guards._empty_strided_xpu _has_cuda"),
-        "torch.cuda._is_compiled": OPTIONAL,
+        **_each(OPTIONAL, "torch", "cuda._is_compiled _C.DispatchKey ops.aten._scaled_dot_product_attention_math"),
         **_each(OPTIONAL, "triton", "__file__ runtime.driver.set_active compiler.CompiledKernel._init_handles"),
         f"{_INDUCTOR}.runtime.benchmarking.benchmarker": OPTIONAL,
     },

@@ -6,6 +6,7 @@
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/detail/XPUHooksInterface.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
 
@@ -163,7 +164,10 @@ void on_host(const OperatorHandle& op, DispatchKeySet, Stack* stack) {
     if (value.isStorage() && value.toStorage().device().is_xpu())
       label(lent.storages.emplace_back(value.toStorage()), HOST);
     each_tensor(value, [&](const Tensor& tensor) {
-      if (!seen.insert(held.emplace_back(tensor).unsafeGetTensorImpl()).second || !tensor.is_xpu()) return;
+      if (!seen.insert(held.emplace_back(tensor).unsafeGetTensorImpl()).second) return;
+      TORCH_CHECK(tensor.is_xpu() || tensor.dim() == 0 || !op.hasTag(at::Tag::pointwise),
+                  "Expected all tensors to be on the same device, but found at least two devices, xpu:0 and cpu!");
+      if (!tensor.is_xpu()) return;
       label(tensor, HOST);
       lent.tensors.push_back(tensor);
     });
@@ -198,13 +202,19 @@ struct Guard : impl::NoOpDeviceGuardImpl<kXPU> {
 };
 C10_REGISTER_GUARD_IMPL(XPU, Guard);
 
-struct Memory : Allocator {
+struct Memory : DeviceAllocator {
   DataPtr allocate(size_t size) override {
     DataPtr data = GetDefaultCPUAllocator()->allocate(size);
     data.unsafe_set_device(XPU0);
     return data;
   }
   void copy_data(void* to, const void* from, size_t size) const override { default_copy_data(to, from, size); }
+  bool initialized() override { return true; }
+  void emptyCache(MempoolId_t) override {}
+  void recordStream(const DataPtr&, Stream) override {}
+  CachingDeviceAllocator::DeviceStats getDeviceStats(DeviceIndex) override { return {}; }
+  void resetAccumulatedStats(DeviceIndex) override {}
+  void resetPeakStats(DeviceIndex) override {}
 } memory;
 }  // namespace
 

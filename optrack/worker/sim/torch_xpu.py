@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import fcntl
 import hashlib
+import math
 import os
 import runpy
 import subprocess
@@ -114,6 +115,22 @@ def _add_device(torch: Any) -> None:
     )
 
 
+def _add_attention(torch: Any) -> None:
+    """Its choice of a fused kernel is compiled out of this torch, so the device takes the plain formula."""
+    op, composite = torch.ops.aten.scaled_dot_product_attention.default, torch._C.DispatchKey.CompositeImplicitAutograd
+
+    def attention(query: Any, key: Any, value: Any, attn_mask: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if not query.is_xpu:
+            return op._op_dk(composite, query, key, value, attn_mask, *args, **kwargs)
+        if attn_mask is not None and attn_mask.dtype == torch.bool:
+            attn_mask = torch.where(attn_mask, 0.0, -math.inf).to(query.dtype)
+        return torch.ops.aten._scaled_dot_product_attention_math(query, key, value, attn_mask, *args, **kwargs)[0]
+
+    torch.library.impl(op.name(), ("XPU", "AutogradXPU"), attention)
+    # Tracing calls the composite kernel directly.
+    op.py_impl(composite)(attention)
+
+
 def import_torch(torch: Any, run: Callable[[], None]) -> None:
     folder = Path(torch.__file__).parent
     facts = runpy.run_path(str(folder / "version.py"))
@@ -133,6 +150,7 @@ def import_torch(torch: Any, run: Callable[[], None]) -> None:
     shim.register_kernels()
     try:
         _add_device(torch)
+        _add_attention(torch)
     except (AttributeError, TypeError) as error:
         raise _unfit(version, f"{error}.") from error
 
