@@ -15,6 +15,8 @@ from optrack.backends.vendors import backend_of
 from optrack.compare import stages
 from optrack.diagnose.shifted import measure_again
 from optrack.diagnose.subjects.base import Subject
+from optrack.diagnose.subjects.simulated import write_simulated
+from optrack.model.launches import XPU_SIM
 from optrack.model.progress import Progress
 from optrack.model.reduction import Reduction
 from optrack.model.results import Artifact
@@ -51,6 +53,8 @@ def _fill(subject: Subject, folder: Path, reduction: Reduction | None, late: boo
     # A kernel is built again in a moment.
     if subject.kind != "kernel" and (late or facts.shift):
         made = measure_again(subject, facts.shift, folder) if facts.shift and not late else _UNTRIED
+    elif subject.run.stack["device"] == XPU_SIM:
+        made = write_simulated(subject, folder)
     else:
         made = subject.write_reproducer(folder)
     fresh = {artifact.hash: artifact.content for artifact in made.fresh}

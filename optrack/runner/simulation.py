@@ -24,7 +24,7 @@ _NOTES = "OPTRACK_SIMULATION_NOTES"
 _STAGE, _TRIAL_SECONDS = "spv", 60
 #: In the words of torch's kernels for the CPU, which stand in for eager on the device, and of worker/sim/shim.cpp.
 _EAGER_LACKS = re.compile(
-    r"(?m)^.*(?:the simulated XPU lacks|not implemented for '\w+'|with arguments from the '\w*XPU' backend"
+    r"(?m)^.*(?:the simulated XPU lacks|not implemented for '\w+'|with arguments from the '\w+' backend"
     r"|unexpected device type was provided xpu|missing kernel for xpu).*"
 )
 _UNKNOWN_DEVICE = re.compile(r"Cannot get HW Info|Could not determine device target")

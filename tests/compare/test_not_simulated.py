@@ -24,3 +24,9 @@ def test_a_case_that_passed_before(db, optrack, accepted, message, code, said):
     reply = optrack("flips")
     assert reply.code == code and said in reply.out and "fft:float16:0" not in reply.out
     assert "simulated" in reply.out.replace(NOT_SIMULATED, "")
+
+
+def test_without_its_tools_the_simulation_says_how_to_get_them(optrack, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPTRACK_TOOLS", str(tmp_path))
+    reply = optrack("run", "--device", "xpu-sim")
+    assert (reply.code, "optrack tools install xpu-sim" in reply.err) == (2, True)

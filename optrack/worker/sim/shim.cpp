@@ -91,6 +91,8 @@ void in_float32(const OperatorHandle& op, Stack* stack, ScalarType half) {
   struct Copy { Tensor own, wide; bool written; };
   std::vector<Copy> copies;
   auto values = last(stack, op.schema().arguments().size());
+  // Inductor adds a convolution's bias to its rounded result, so eager has to.
+  IValue bias = op.schema().name() == "aten::convolution" ? std::exchange(values[2], IValue()) : IValue();
   for (size_t at = 0; at < values.size(); ++at) {
     const Argument& parameter = op.schema().arguments()[at];
     // The schema of native_batch_norm does not say that it writes.
@@ -112,6 +114,7 @@ void in_float32(const OperatorHandle& op, Stack* stack, ScalarType half) {
         if (tensor.is_same(copy.wide)) return copy.own;
       return is_inexact(tensor) ? tensor.to(tensor.is_complex() ? toComplexType(half) : half) : tensor;
     });
+  each_tensor(bias, [&](const Tensor& added) { results[0].toTensor().transpose(1, -1).add_(added); });
 }
 
 // Labels
@@ -246,10 +249,11 @@ extern "C" void register_kernels() {
   auto* aten = new torch::Library(torch::Library::IMPL, "aten", DispatchKey::XPU, __FILE__, __LINE__);
   for (const OperatorName& name : Dispatcher::singleton().getAllOpNames()) {
     auto op = Dispatcher::singleton().findSchema(name);
-    if (op && name.name.starts_with("aten::") && !op->hasKernelForDispatchKey(DispatchKey::XPU) &&
-        !op->hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
-        (op->hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd) ||
-         op->hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional)))
+    auto has = [&](DispatchKey key) { return op->hasKernelForDispatchKey(key); };
+    if (!op || !name.name.starts_with("aten::") || has(DispatchKey::XPU)) continue;
+    // Where the CPU has a kernel in place of a formula, as for silu_backward, a GPU has one too.
+    if (has(DispatchKey::CompositeImplicitAutograd) ? has(DispatchKey::CPU)
+        : has(DispatchKey::CompositeExplicitAutograd) || has(DispatchKey::CompositeExplicitAutogradNonFunctional))
       aten->impl(toString(name).c_str(), boxed());
   }
 }

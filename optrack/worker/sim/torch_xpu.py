@@ -156,9 +156,6 @@ def import_torch(torch: Any, run: Callable[[], None]) -> None:
 
 
 def import_benchmarking(module: Any, run: Callable[[], None]) -> None:
-    def launch_once(launch: Callable[[], Any], *_: Any, **__: Any) -> float:
-        launch()
-        return MILLISECONDS
-
     run()
-    module.benchmarker.benchmark_gpu = launch_once
+    # IGC builds every candidate. The OpenCL runtime, which can take minutes over a large one, gets only the winner.
+    module.benchmarker.benchmark_gpu = _returning(MILLISECONDS)

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..channel import Refusal
+from ..hooks import wrap
 from . import notes, settings
 
 #: Triton's launcher passes a 16-bit float as a 32-bit one.
@@ -73,6 +74,7 @@ class _Launcher:
         _packed, described, on_entry, on_exit, *values = rest
         if not function.code.startswith(_SPIRV_MAGIC):
             raise _lacking(f"Triton was asked for the machine code of {function.name}, which only a GPU runs")
+        # It may have been loaded in an earlier case.
         notes.kernel(function.code, self._metadata)
         arguments = list(_arguments(self._kinds, values))
         function.built = function.built or _device().load(function.name, function.code, self._metadata)
@@ -83,6 +85,12 @@ class _Launcher:
             _device().launch(function.built, (x, y, z), arguments)
         if on_exit:
             on_exit(described)
+
+
+def _load(original: Callable[[Any], None], kernel: Any) -> None:
+    if kernel.module is None and kernel.kernel.startswith(_SPIRV_MAGIC):
+        notes.kernel(kernel.kernel, kernel.metadata._asdict())
+    original(kernel)
 
 
 def _benchmark(call: Callable[[], Any], *_: Any, quantiles: Sequence[float] | None = None, **__: Any) -> Any:
@@ -136,4 +144,5 @@ def import_triton(triton: Any, run: Callable[[], None]) -> None:
         "get_current_stream": lambda driver, device=None: 0,
         "get_benchmarker": lambda driver: _benchmark,
     }
+    wrap(triton.compiler.CompiledKernel, "_init_handles", _load)
     triton.runtime.driver.set_active(type("SimulatedDriver", (intel.driver,), members)())
