@@ -67,7 +67,7 @@ def _sight(db: Db, base: Run, request: Request, here: Detected) -> Sight:
         raise NoVerdict(f"The baseline, {base.title}, holds no recorded launch. {RUN_IN_FULL}")
     kernel_sets = interned.kernels(db, [result.kernels_id for result in results.of_run(db, base.id)])
     native = {kernel.build.native for kernels in kernel_sets.values() for kernel in kernels} == {True}
-    through_ocloc = native and here.device.backend.is_gpu
+    through_ocloc = (native and here.device.backend.is_gpu) or request.target.is_simulated
     return Sight(request.target.stage, all(SOURCE in launch.contents for launch in made), through_ocloc)
 
 
@@ -75,7 +75,8 @@ def _replay_request(request: Request, base: Run, here: Detected, sight: Sight) -
     # Inductor's config is the baseline's, and has left its mark on the recording.
     target = as_replay(request.target, here.device.backend.is_gpu)
     target = replace(target, path=base.uid, given=Variant(request.target.given.env))
-    if sight.through_ocloc and sight.stage in (None, "spv"):
+    # A simulation calls its own.
+    if sight.through_ocloc and sight.stage in (None, "spv") and not target.is_simulated:
         target = replace(target, tool="ocloc")
     asked = Request(target, Selection(), purpose="follow-up", keep="bad")
     return replace(asked, jobs=request.jobs, timeout=request.timeout, repeat=request.repeat)
