@@ -89,4 +89,11 @@ def properties_of(arch: str | None) -> dict[str, Any]:
 
 
 #: Its toggles, errors and stages are those of Intel's backend, which apply whatever the device is.
-BACKEND = Backend(device=XPU_SIM, simulates="xpu", binary_suffix="zebin", memory_per_worker=2 << 30, compiler=OCLOC)
+BACKEND = Backend(
+    device=XPU_SIM,
+    simulates="xpu",
+    skip_platforms=("xpu",),
+    binary_suffix="zebin",
+    memory_per_worker=2 << 30,
+    compiler=OCLOC,
+)

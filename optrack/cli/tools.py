@@ -32,6 +32,9 @@ def list_tools() -> None:
             about = home / name / ABOUT
             rows.append((name, "yes", "", about.read_text("utf-8", "replace").strip() if about.is_file() else "", ""))
     table(("name", "installed", "size", "what", "licence"), rows)
+    for name, tool in TOOLS.items():
+        if tool.needs:
+            say(f"\n{name} also fetches {', '.join(tool.needs)}.")
     say(f"\nTheir folder is {home}.")
 
 

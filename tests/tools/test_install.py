@@ -175,7 +175,7 @@ def test_a_tool_comes_through_the_users_pip_and_is_then_a_stack(optrack, monkeyp
     assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout == "from the wheel\n" * 2
     assert settings.load().stacks["ptxas-new"].tool == str(home / "ptxas-new/ptxas")
     assert "already" in optrack("tools", "install", "ptxas-new").out
-    installed = {line.split()[0]: line.split()[1] for line in optrack("tools", "list").out.splitlines()[1:7]}
+    installed = {line.split()[0]: line.split()[1] for line in optrack("tools", "list").out.splitlines()[1:8]}
     assert installed == {**dict.fromkeys(TOOLS, "no"), "ptxas-new": "yes"}
 
 
