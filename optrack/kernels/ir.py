@@ -1,6 +1,7 @@
 """A kept kernel stage as text to read and to diff."""
 
 import difflib
+import itertools
 import os
 import re
 import subprocess
@@ -139,9 +140,11 @@ def unified_diff(stage: str, before: str, after: str, context: int = 3) -> Itera
 def differing_pairs(
     before: Sequence[Artifact], after: Sequence[Artifact], stage: str
 ) -> list[tuple[Artifact | None, Artifact | None]]:
-    """The kernels that differ at a stage, paired in order."""
+    """The kernels that differ at a stage. Namesakes are paired, and the rest in order."""
     common = Counter(a.hash for a in before) & Counter(a.hash for a in after)
     old, new = ([a for a in side if a.stage == stage and a.hash not in common] for side in (before, after))
-    return [
-        (old[n] if n < len(old) else None, new[n] if n < len(new) else None) for n in range(max(len(old), len(new)))
-    ]
+    pairs: list[tuple[Artifact | None, Artifact | None]] = []
+    for one in list(old):
+        if other := next((each for each in new if each.kernel == one.kernel), None):
+            pairs.append((old.pop(old.index(one)), new.pop(new.index(other))))
+    return [*pairs, *itertools.zip_longest(old, new)]

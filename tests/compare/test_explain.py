@@ -207,3 +207,8 @@ def test_explain_draws_the_map_and_refuses_a_case_that_one_run_lacks(optrack, db
     assert "(0, 1): 0 instead of 2\n\n  0 .#\n  1 ..\n" in optrack("explain", 1, 2, "chunk_cat:float64:7").out
     store_run(db, {"a:bool:0": "pass"})
     assert "has no result in run 3" in optrack("explain", 1, 3, CASE).err
+
+
+def test_a_kernel_that_was_not_built_is_not_paired_with_another():
+    lost, old, new = Artifact("gather", "binary", 1), Artifact("zeros", "binary", 2), Artifact("zeros", "binary", 3)
+    assert ir.differing_pairs([lost, old], [new], "binary") == [(old, new), (lost, None)]

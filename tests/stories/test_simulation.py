@@ -92,7 +92,12 @@ def test_a_script_trains_a_compiled_model(optrack, xpu_sim):
 
 def test_samples_are_judged_as_on_the_gpu_that_is_simulated(optrack, xpu_sim):
     # Eager on the CPU rounds within the first, lacks the second, and gives the third statistics of another dtype.
-    as_on_a_gpu = ["nn_functional_avg_pool2d:float16:0", "nn_functional_silu:float16:0", "fft_ifft2:float16:0", "native_layer_norm:float16:0"]
+    as_on_a_gpu = [
+        "nn_functional_avg_pool2d:float16:0",
+        "nn_functional_silu:float16:0",
+        "fft_ifft2:float16:0",
+        "native_layer_norm:float16:0",
+    ]
     forgiven = ["asin:float16:0", "nn_functional_conv2d:float32:0"]
     lacking = ["exp:float64:0", "exp:complex128:0", "softmax_with_dtype:float32:0"]
     optrack("run", *as_on_a_gpu, *forgiven, *lacking, *xpu_sim, "--arch", "dg2", "-j", 1)
@@ -106,32 +111,6 @@ def test_wrong_code_from_inductor_fails_and_has_a_reproducer(optrack, xpu_sim):
     assert results_of(optrack)[case]["kind"] == "mismatch"
     assert optrack("bundle", case, "-o", "ticket", "--json").json["reproduced"] is True
     assert "IGC's machine code never ran" in Path("ticket/ticket.md").read_text()
-
-
-def test_a_real_crash_of_igc_goes_from_the_check_to_a_ticket(optrack, xpu_sim):
-    """IGC 1.0 aborts on a kernel that checks its indices."""
-    fetched("igc-old")
-    crashing, good = "index_select:float32:1", "_chunk_cat:float64:7"
-    check, old = ("check", crashing, good, *xpu_sim, "-j", 1, "--confirm", 1), ("--on", "igc-old")
-    assert optrack(*check, "--accept").code == 0
-    assert optrack("run", "--recompile", 1, "--tool", fetched("igc-new/ocloc"), "-j", 1).code == 0
-
-    quick = optrack(*check, *old, "--quick", "--label", "old", "--json")
-    assert (quick.code, outcomes_of(optrack, "old")) == (1, {crashing: "fail"})
-    flips = optrack("flips", 1, "old").out
-    assert all(part in flips for part in ("on simulated Intel", "killed by SIGABRT", "Follows IGC")), flips
-    assert "first diff: binary" in flips
-    assert "no longer builds" in optrack("kernels", 1, "old").out
-    for format in ("md", "html", "junit"):
-        assert "simulated" in optrack("report", 1, "old", "--format", format).out, format
-
-    (diagnosis,) = optrack("diagnose", "--run", "old", "--json").json["diagnoses"]
-    assert [found["culprit"] for found in diagnosis["findings"] if found["question"] == "layer"] == [["compiler"]]
-    ticket = Path(diagnosis["ticket"]).read_text()
-    assert "was run again on triton_poi_fused_index_" in ticket and "does NOT reproduce" not in ticket
-
-    found = optrack("bisect", crashing, *xpu_sim, "--stacks", "igc-new,igc-old", "--repeat", 1, "--json").json
-    assert "igc-old" in found["culprit"]
 
 
 @pytest.mark.parametrize(

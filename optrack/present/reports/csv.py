@@ -16,7 +16,7 @@ COLUMNS = (
     *("case", "change", "before", "after", "blocking", "known", "first_diff", "kind", "op", "dtype", "sample"),
     *("attempts", "bad_attempts", "error_ratio", "mismatch_count", "mismatch_total", "max_abs", "max_rel"),
     *("base_run", "new_run", "variant", "cause", "message", "since", "found_in"),
-    *("measure", "expected", "measured", "percent_worse"),
+    *("measure", "expected", "measured", "percent_worse", "device"),
 )
 Row = dict[str, object]
 
@@ -59,7 +59,12 @@ def _numbers(numbers: NumbersView) -> Iterator[Row]:
 
 def _rows(review: Review) -> Iterator[Row]:
     comparison = review.comparison
-    runs = {"base_run": comparison.base.id, "new_run": comparison.new.id, "variant": comparison.new.variant.describe()}
+    runs: Row = {
+        "base_run": comparison.base.id,
+        "new_run": comparison.new.id,
+        "variant": comparison.new.variant.describe(),
+    }
+    runs["device"] = comparison.new.stack["device_name"]
     if reason := comparison.why_no_verdict():
         yield {**runs, "change": "no verdict", "message": reason}
     for view in gaps_views(review):
