@@ -9,7 +9,7 @@ from optrack.compare.statistics import compare_kernels
 from optrack.model.cases import Case
 from optrack.model.flips import drifted
 from optrack.model.kernel_limits import same_compiler
-from optrack.model.measures import BITS
+from optrack.model.measures import BITS, EAGER, MEASURES
 from optrack.model.results import PASSING
 from optrack.model.runs import Run
 from optrack.model.shifts import Shift
@@ -64,7 +64,9 @@ def worsened(db: Db, comparison: Comparison, names: Names = lambda case: True) -
     """The worst cases come first, and for each what fails a check, then what is slower, bigger and drifted."""
     shifts = comparison.numbers.shifts
     noisy = [(case, each) for case in filter(names, shifts) for each in shifts[case] if each.speed.endswith("slower")]
-    noisy.sort(key=lambda pair: -pair[1].percent)
+    # Eager's time is what the case is held beside, and no number of its own.
+    noisy = [pair for pair in noisy if pair[1].measure != EAGER]
+    noisy.sort(key=lambda pair: (list(MEASURES).index(pair[1].measure), -pair[1].percent))
     every = [*noisy, *(pair for find in (_past_limits, _bigger, _drifted) for pair in find(db, comparison, names))]
     found = defaultdict[Case, dict[str, Shift]](dict)
     for case, shift in sorted(every, key=lambda pair: not pair[1].fails):

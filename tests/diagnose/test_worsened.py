@@ -10,8 +10,12 @@ from fake_lab import Health, Lab, Machine
 from optrack.runner import session
 
 SLOW, BIG, DRIFTS = CASES = "abs:float32:0", "cos:float32:0", "exp:float32:0"
-STEADY = {SLOW: Health(measures={"latency_ms": [100]})}
-WORSE = {SLOW: Health(measures={"latency_ms": [130]}), BIG: Health(size=1500), DRIFTS: Health(bits=2)}
+STEADY = {SLOW: Health(measures={"latency_ms": [100], "eager_latency_ms": [100], "compile_s": [10]})}
+WORSE = {
+    SLOW: Health(measures={"latency_ms": [130], "eager_latency_ms": [200], "compile_s": [30]}),
+    BIG: Health(size=1500),
+    DRIFTS: Health(bits=2),
+}
 
 
 @pytest.fixture
