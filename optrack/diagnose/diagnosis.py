@@ -25,6 +25,7 @@ from optrack.diagnose.bisection.step import Step
 from optrack.diagnose.bisection.toggles import Toggles
 from optrack.diagnose.bundle import REPORT, write_bundle
 from optrack.diagnose.crossing import cross, require_stack_of, wrong_launch_of
+from optrack.diagnose.inside_igc import inside_igc, sides_of
 from optrack.diagnose.reduction.reduce import Asked, reduce_case
 from optrack.diagnose.replayer import WrongLaunch
 from optrack.diagnose.second_opinion import second_opinion
@@ -158,13 +159,22 @@ class Examination:
 
         self._ask("pass", answer)
 
+    def look_inside_igc(self, settings: Settings) -> None:
+        if (found := self._facts.explanation) and (sides := sides_of(self._db, found)):
+            with self._step(TITLES["dumps"]):
+                self._keep_time()
+                if finding := inside_igc(self._db, found.base, found.new, sides, settings):
+                    self._ask("dumps", lambda: replace(finding, measure=self._facts.measure))
+
     def find_workaround(self) -> None:
-        """Tries the good run's toggles, or else going without the pass that was found."""
+        """Tries the good run's toggles, or else going without the pass that was found, or else IGC's keys."""
         run, good = self._facts.run, self._facts.good
         changed = [name.removeprefix("env.") for name in run.variant.changes_to(good.variant)] if good else []
         suspects = [f"{name}={good.variant.value_of(name)}" for name in changed] if good else []
         if self._subject.kind == "test" and (found := self._found.get("pass")) and found.culprit:
             suspects = suspects or [_NO_OPTIMIZING]
+        if self._subject.kind == "kernel" and "dumps" in self._found:
+            suspects = suspects or ["IGC_*"]
         if suspects:
             self._ask(
                 "toggle", lambda: self._search(Toggles(suspects), self._subject.alone(), self._facts.result.symptom)
@@ -261,10 +271,11 @@ def limits(tickets: str | PathLike[str] | None, budget: str | None) -> tuple[Pat
     return folder, parse_duration(_BUDGET if budget is None else str(budget))
 
 
-def _examine(examination: Examination, review: Review, facts: FailureFacts) -> None:
+def _examine(examination: Examination, review: Review, facts: FailureFacts, settings: Settings) -> None:
     traits, on_gpu = review.new.traits, review.new.stack["device"] != "cpu"
     if traits.imported or (traits.starts_programs and not facts.shift) or not facts.result.case.is_test:
         return
+    examination.look_inside_igc(settings)
     if facts.shift:
         # Some pass changes every number, so that is worth asking only where Triton's output is what differs.
         if facts.explanation and facts.explanation.first_diff in _OF_TRITON:
@@ -309,7 +320,7 @@ def diagnose(
                 f"Since {facts.explanation.base.title}: {in_words(facts.shift)}. {facts.explanation.sentence}"
             )
         examination = Examination(subject_of(db, facts, settings), progress, deadline, in_check)
-        _examine(examination, review, facts)
+        _examine(examination, review, facts, settings)
         yield examination.diagnosis(examination.write_report(_free_folder(folder, run.id, case)))
 
 

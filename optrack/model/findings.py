@@ -11,8 +11,8 @@ from optrack.model.stack import Stack, stack_changes
 from optrack.model.variant import Variant
 
 #: What was asked, in the order in which a ticket gives the answers. `layer` is the answer of crossing a launch's two
-#: sides, and `opinion` that of replaying it on a CPU.
-Question = Literal["stack", "commit", "number", "inductor", "pass", "layer", "opinion", "toggle"]
+#: sides, and `opinion` that of replaying it on a CPU. `dumps` is what IGC's own dumps show.
+Question = Literal["stack", "commit", "number", "inductor", "pass", "dumps", "layer", "opinion", "toggle"]
 
 
 @dataclass(frozen=True)

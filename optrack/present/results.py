@@ -54,6 +54,7 @@ def result_row(result: Result, detail: Detail) -> ResultRow:
 TITLES: dict[Question, str] = {
     **dict.fromkeys(("stack", "commit", "number", "inductor"), "Bisected"),
     "pass": "Pass",
+    "dumps": "Inside IGC",
     "layer": "Side",
     "opinion": "Second opinion",
     "toggle": "Toggle",
