@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from optrack import Database
 from optrack.compare import query
-from optrack.model.runs import Run
+from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.model.stack import describe_stack, short_value
 from optrack.present.runs import pass_rates, percent
 from optrack.tui.result_text import fact, section
@@ -30,7 +30,7 @@ def _stack(*names: str) -> Callable[[Run], Span]:
 
 #: In the order shown: the heading, how soon the column is dropped for want of room, and its cell.
 _COLUMNS: list[tuple[str, int, Callable[[Run], Span]]] = [
-    ("run", 0, lambda run: (f"{run.id}{' ★' * run.is_baseline}{' ↳' * (run.purpose == 'follow-up')}", "bold")),
+    ("run", 0, lambda run: (f"{run.id}{' ★' * run.is_baseline}{' ↳' * (run.purpose in SIDE_PURPOSES)}", "bold")),
     ("label", 1, lambda run: (run.label or "", "")),
     ("started", 6, lambda run: (run.started[:16].replace("T", " "), "dim")),
     ("results", 0, _status),
@@ -63,7 +63,7 @@ def table(listed: Sequence[Run], width: int) -> tuple[Line, Callable[[Run], Line
 
 
 def describe_run(db: Database, run: Run) -> list[Line]:
-    role = ", follow-up" if run.purpose == "follow-up" else ", baseline" * run.is_baseline
+    role = f", {run.purpose}" if run.purpose in SIDE_PURPOSES else ", baseline" * run.is_baseline
     values = {
         "note": run.note,
         "results": run.describe_counts(),

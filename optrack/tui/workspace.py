@@ -9,7 +9,7 @@ from optrack import Database
 from optrack.model.errors import NoVerdict
 from optrack.model.flips import Flip
 from optrack.model.known import KnownIssue
-from optrack.model.runs import Run
+from optrack.model.runs import SIDE_PURPOSES, Run
 from optrack.present.review import Review
 
 #: Run ids: the base, and the new run.
@@ -31,7 +31,7 @@ class Contents:
     @property
     def latest(self) -> Run | None:
         runs = self.runs
-        return next((run for run in reversed(runs) if run.purpose != "follow-up"), runs[-1] if runs else None)
+        return next((run for run in reversed(runs) if run.purpose not in SIDE_PURPOSES), runs[-1] if runs else None)
 
 
 @dataclass(frozen=True)
