@@ -18,7 +18,8 @@ _SOURCE_NOISE = (
 )
 #: Imports, the aliases of torch's helpers, checks of sizes, and `del`. Each release of torch writes these another way.
 _SOURCE_BOILERPLATE = (
-    r"(?m)^(?:(?:import|from) .*|\w+ = torch(?:\.\w+)+|[ \t]+(?:assert_(?:size_stride|alignment)\w*\(.*|del [\w, ]+))\n"
+    r"(?m)^(?:(?:import|from) .*|\w+ = torch(?:\.\w+)+"
+    r"|[ \t]+(?:assert_(?:size_stride|alignment|tensor_metadata)\w*\(.*|del [\w, ]+))\n"
 )
 _MLIR_NOISE = ((r"(?m)^#loc\d* = .*\n", ""), (r' loc\((?:"[^"\n]*"|[^()"\n]|\((?:"[^"\n]*"|[^()"\n])*\))*\)', ""))
 _LLVM_NOISE = (
