@@ -104,6 +104,7 @@ class KernelView(Lines):
     def show_kernels(self, kernels: Kernels) -> None:
         if kernels != self.kernels or not kernels.rows:
             self.kernels, self.shift, self.empty = kernels, 0, "No kernels were recorded for this case."
+            self.set_class(not kernels.rows, "bare")
             self.show(len(kernels.rows), self._row)
             self._at = _before_the_gist(kernels)
             self.jump(1)
