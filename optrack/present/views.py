@@ -95,6 +95,14 @@ class Views:
         ]
         return MatrixView(names, {c: [column.get(c) for column in columns] for c in sorted(cases, key=sort_key)}, idle)
 
+    def measure_of(self, case: str, base: Run | None, run: Run) -> str | None:
+        """The number by which a passing case is worse than in the base, or `bits`."""
+        from optrack.compare.failure_facts import shift_of
+
+        result = self.result_in(run, case)
+        shift = shift_of(self._db, run, Case(case), base) if base and result and not result.bad else None
+        return shift.measure if shift else None
+
     def rates_by_suite(self, run: Run) -> dict[str, runs.PassRates]:
         return runs.rates_by_suite(self._db, run)
 
@@ -142,7 +150,7 @@ class Views:
 
     def result(self, run: Run, result: Result, base: Run | None = None) -> ResultView:
         known = issues_on(self._db, run).covering(result) if result.bad or result.flaky else None
-        found = history.findings_on(self._db, run, [result], base) if result.bad else []
+        found = history.findings_on(self._db, run, [result], base)
         return ResultView(history.details_of(self._db, run, result), known, found)
 
     def rows(self, listed: Sequence[Result]) -> list[ResultRow]:

@@ -116,24 +116,37 @@ class Actions:
         back = toggles_between(run.variant, base.variant) if base else ""
         self._ask(f"Rerun {_named(selected)} with other toggles", note, {"Toggles": back}, "Run", submit)
 
+    def _with_measure(self, selected: SelectedCases, act: Callable[[SelectedCases, str | None], None]) -> None:
+        """A case that passes is chased by the number that has got worse, or by its bits."""
+        ask = partial(self.tui.workspace.db.views.measure_of, selected.cases[0], selected.base, selected.run)
+        self.page.fetch("measure", ask, partial(act, selected))
+
     def bisect(self, selected: SelectedCases) -> None:
-        run, case = selected.run, selected.cases[0]
+        self._with_measure(selected, self._bisect)
+
+    def _bisect(self, selected: SelectedCases, measure: str | None) -> None:
+        run, case, by = selected.run, selected.cases[0], ["--measure", measure] if measure else []
         start = selected.base.variant if selected.base else Variant()
 
         def submit(axis: str, text: str) -> AfterClose:
             rerun = rerun_options(run, [case], start if axis == _TOGGLES else None)
             options = replace(rerun, follow_up=False, time=False)
             if axis == _PASSES:
-                task = partial(tasks.bisect_passes, options)
-                return self._job(f"Bisect LLVM passes on {case}", task, "bisect", "--passes", *arguments_in(options))
+                task = partial(tasks.bisect_passes, options, measure)
+                return self._job(
+                    f"Bisect LLVM passes on {case}", task, "bisect", "--passes", *by, *arguments_in(options)
+                )
             toggles = ["=".join(pair) for pair in _assignments(text)]
-            words = [*(f"--toggle={word}" for word in toggles), *arguments_in(options)]
-            task = partial(tasks.bisect_toggles, toggles, options)
+            words = [*(f"--toggle={word}" for word in toggles), *by, *arguments_in(options)]
+            task = partial(tasks.bisect_toggles, toggles, options, measure)
             return self._job(f"Bisect toggles on {case}", task, "bisect", *words)
 
+        does, exposes = (
+            (f"change its {measure}", f"changes its {measure}") if measure else ("flip it", "exposes its failure")
+        )
         note = (
-            f"Toggles: finds which of those below flip it, starting from {start.describe()}. Each is {_TOGGLE_FORMS}\n"
-            f"Passes: finds the first that exposes its failure in {run.title}."
+            f"Toggles: finds which of those below {does}, starting from {start.describe()}. Each is {_TOGGLE_FORMS}\n"
+            f"Passes: finds the first that {exposes} in {run.title}."
         )
         suspects = toggles_between(start, run.variant)
         axes = (_TOGGLES, _PASSES) if suspects else (_PASSES, _TOGGLES)
@@ -157,12 +170,18 @@ class Actions:
         self._ask(title, note, {"Time budget": "30m", "Folder for tickets": "optrack-tickets"}, "Diagnose", submit)
 
     def bundle(self, selected: SelectedCases) -> None:
+        self._with_measure(selected, self._bundle)
+
+    def _bundle(self, selected: SelectedCases, measure: str | None) -> None:
         run, case = selected.run, selected.cases[0]
+        # It is worse than the base on the screen, and may not be than its own.
+        good = selected.base.id if measure and selected.base else None
         folder = "bundle-" + re.sub(r"\W+", "-", case).strip("-")[-60:]
 
         def submit(text: str) -> AfterClose:
-            task = partial(tasks.bundle, run.id, case, _path(text))
-            return self._job(f"Bundle {case} into {text}", task, "bundle", run.id, case, "-o", _path(text))
+            task = partial(tasks.bundle, run.id, case, _path(text), good)
+            words = run.id, case, "-o", _path(text), *(("--good", good) if good else ())
+            return self._job(f"Bundle {case} into {text}", task, "bundle", *words)
 
         self._ask(
             f"Bundle {case}",

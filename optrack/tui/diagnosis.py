@@ -43,7 +43,9 @@ class Failures:
 
 
 def _fails(flip: Flip) -> bool:
-    return flip.after is not None and flip.after.bad
+    """Or it is slower, past a limit or has drifted, which is chased in the same way."""
+    worse = flip.change == "drift" or (flip.shift is not None and flip.change != "faster")
+    return flip.after is not None and (flip.after.bad or worse)
 
 
 def _failures(review: Review, terms: list[query.Term]) -> Failures:
@@ -173,6 +175,8 @@ class DiagnosisPage(Page):
         sides = (flip.before, flip.since), (flip.after, flip.found_in)
         before, after = (outcome(result, outcome_word(result) + elsewhere(run)) for result, run in sides)
         lines: list[Paragraph] = [FullName(flip.case), [before, (" → ", "dim"), after]]
+        if self.review and (flip.shift or flip.change == "drift"):
+            lines.append([(self.review.summary(flip), "")])
         if flip.known:
             lines.append(fact("known", flip.known.issue, 6))
         if self.review and not _fails(flip):

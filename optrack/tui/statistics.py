@@ -10,7 +10,7 @@ from optrack.present import statistics
 from optrack.tui import flip_text
 from optrack.tui.lines import Pane
 from optrack.tui.names import Names
-from optrack.tui.page import FILTER, PAIR, REPORT, Page
+from optrack.tui.page import BISECT, BUNDLE, FILTER, MARK, PAIR, REPORT, Page
 from optrack.tui.result_text import FullName, fact
 from optrack.tui.rows import Rows
 from optrack.tui.styles import Line, Paragraph, Span
@@ -47,6 +47,8 @@ def _describe(pair: KernelPair) -> list[Paragraph]:
 class StatisticsPage(Page):
     BINDINGS = [
         Binding("enter", "app.open_case", "Open", tooltip="Open the kernel's first case"),
+        Binding("d", "app.act('diagnose')", "Diagnose", tooltip="Run every search, and write a ticket"),
+        *(MARK, BISECT, BUNDLE),
         *PAIR,
         FILTER,
         REPORT,

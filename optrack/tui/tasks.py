@@ -27,25 +27,22 @@ def rerun(options: Options, db: Database) -> int:
     return summary.exit_code
 
 
-def _print_step(step: "optrack.Step") -> None:
-    rate = f"{step.bad_attempts} of {step.attempts}" if step.bad_attempts else plural(step.attempts, "attempt")
-    facts = [rate, f"run {step.run}"] if step.run else []
-    print(f"{step.name}: {step.state} ({', '.join(filter(None, [*facts, step.note]))})")
+def _bisect(axis: "optrack.Axis", options: Options, measure: str | None, db: Database) -> int:
+    def on_step(step: "optrack.Step") -> None:
+        print(step.describe(measure))
 
-
-def _bisect(axis: "optrack.Axis", options: Options, db: Database) -> int:
-    found = db.bisect(axis, options, progress=Notes(quiet=True), on_step=_print_step)
+    found = db.bisect(axis, options, measure=measure, progress=Notes(quiet=True), on_step=on_step)
     print(found.sentence + " Press 9 for the IR diff across it." * bool(found.diff))
     return EXIT_NO_VERDICT if found.culprit is None else EXIT_OK
 
 
-def bisect_toggles(toggles: Sequence[str], options: Options, db: Database) -> int:
+def bisect_toggles(toggles: Sequence[str], options: Options, measure: str | None, db: Database) -> int:
     # Naming an axis imports the runner, which the screen's own process should not wait for.
-    return _bisect(optrack.Toggles(toggles), options, db)
+    return _bisect(optrack.Toggles(toggles), options, measure, db)
 
 
-def bisect_passes(options: Options, db: Database) -> int:
-    return _bisect(optrack.Passes(), options, db)
+def bisect_passes(options: Options, measure: str | None, db: Database) -> int:
+    return _bisect(optrack.Passes(), options, measure, db)
 
 
 def diagnose(base_id: int, new_id: int, case: str, tickets: Path, budget: str, db: Database) -> int:
@@ -58,8 +55,8 @@ def diagnose(base_id: int, new_id: int, case: str, tickets: Path, budget: str, d
     return EXIT_OK
 
 
-def bundle(run_id: int, case: str, folder: Path, db: Database) -> int:
-    made = db.bundle(run_id, case, folder, progress=Notes())
+def bundle(run_id: int, case: str, folder: Path, good_id: int | None, db: Database) -> int:
+    made = db.bundle(run_id, case, folder, good=good_id, progress=Notes())
     print(f"Wrote {plural(len(made.files), 'file')} to {folder}; start with ticket.md.\n{made.sentence}")
     return EXIT_OK
 

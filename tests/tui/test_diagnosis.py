@@ -146,3 +146,16 @@ async def test_the_passes_are_bisected(planted):
         assert job.code == 0 and job.command.startswith("optrack bisect --passes kernel/chunk_f64@")
         await user.press("9")
         await user.until(lambda: "LLVM IR across DivRemPairsPass" in user.screen)
+
+
+@asynchronous
+async def test_a_slower_case_is_listed_and_bisected_by_its_number(db):
+    for ms, env in ((100, {}), (130, {"IGC_BAD": "1"})):
+        store_run(db, {CASE: Attempt(CASE, "pass", measures={"latency_ms": ms})}, env=env)
+    async with tui(db.path, "1", "2") as user:
+        await user.press("9")
+        assert CASE in user.pane("failures")[0] and "30.0% slower" in user.pane("answers")
+        await user.press("B")
+        await user.until(lambda: "change its latency_ms" in user.screen)
+        await user.press("escape", "d")
+        assert "Time budget" in user.screen
