@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from real import commit, git, start, suite, tool, wait_until, write
 
-from optrack.diagnose.bisection.ordered import first_new
+from optrack.diagnose.bisection.line import places
 from optrack.diagnose.bisection.toggles import smallest_set
 
 pytestmark = pytest.mark.workers
@@ -31,7 +31,7 @@ def test_the_smallest_of_several_causes_is_found(causes):
 @settings(derandomize=True, database=None)
 @given(st.integers(1, 100), st.sets(st.integers(1, 99), max_size=10))
 def test_a_skipped_point_is_never_blamed(first, skipped):
-    left = first_new(0, 100, lambda n: "skip" if n in skipped else "new" if n >= first else "old")
+    (left,) = places(0, 100, lambda n: n not in skipped, lambda a, b: a < first <= b)
     assert first in left and set(left[:-1]) <= skipped and left[-1] not in skipped
 
 

@@ -212,3 +212,10 @@ def test_the_baseline_is_that_of_the_new_run(optrack, clock, intel_kernels):
         db.measure_kernels("baseline", 2)
         assert db.compare_kernels(1, 2).speeds["slower"] == 1
     assert optrack("kernels", "baseline", 2, "--json").json["base"]["id"] == 1
+
+
+def test_a_launchs_time_is_bisected(optrack, clock, intel_kernels):
+    add_launch("launches", intel_kernels)
+    asked = "bisect", "add", "--replay", "launches", "--device", "opencl", "--measure", "launch_us"
+    found = optrack(*asked, "--toggle", "NEO_Cost=2", "--json").json
+    assert found["sentence"] == "NEO_Cost=2 alone slows the case (time 45 → 90 µs, +100.0%)."

@@ -6,23 +6,14 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from optrack.config import settings
-from optrack.diagnose.bisection.line import Change, changes, conclusion, places
-from optrack.diagnose.bisection.search import Search, Side
+from optrack.diagnose.bisection.line import Change, changes, conclusion
+from optrack.diagnose.bisection.search import Search
 from optrack.diagnose.bisection.step import Step
 from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.text import listing
 from optrack.model.variant import Variant, toggle
 from optrack.workflows.requests import on_stack
-
-
-def first_new(low: int, high: int, side_at: Callable[[int], Side]) -> range:
-    """The positions where the change may lie, given `old` at low and `new` at high: one, unless some are skipped."""
-
-    def is_new(n: int) -> bool:
-        return n == high or (n != low and side_at(n) != "old")
-
-    return next(places(low, high, lambda n: side_at(n) != "skip", lambda a, b: is_new(a) != is_new(b)))
 
 
 def _along(

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from optrack.diagnose.bisection.gauges import Gauge, failures_of
-from optrack.diagnose.bisection.step import PASS, UNTESTABLE, Step
+from optrack.diagnose.bisection.gauges import Gauge
+from optrack.diagnose.bisection.step import PASS, Step
 from optrack.model.errors import NoVerdict
 from optrack.model.progress import Progress
 from optrack.model.runs import Run
@@ -19,8 +19,6 @@ from optrack.runner.session import session_on
 from optrack.store import interned, results, runs
 from optrack.store.database import open_for_reading
 from optrack.workflows.run import perform, run_plan
-
-__all__ = ["PASS", "UNTESTABLE", "Probe", "RunProbe", "Step", "failures_of"]
 
 
 class Probe(Protocol):
