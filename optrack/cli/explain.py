@@ -1,11 +1,11 @@
 import click
 
 from optrack import Database, InputError
-from optrack.cli.out import db_option, emit_json, json_option, print_diff, print_elements, say, say_command
+from optrack.cli.out import db_option, emit_json, json_option, print_diff, print_elements, say, say_command, table
 from optrack.kernels.hashing import STAGES
 from optrack.model.repro import command_line
 from optrack.model.runs import run_changes
-from optrack.present import elements
+from optrack.present import elements, losses
 from optrack.present.documents import run_document
 from optrack.present.results import finding_documents, finding_lines, outcome_word
 
@@ -13,7 +13,7 @@ from optrack.present.results import finding_documents, finding_lines, outcome_wo
 @click.command()
 @click.argument("names", nargs=-1, required=True, metavar="[BASE NEW] CASE")
 @click.option("--stage", type=click.Choice(STAGES), help="Show this stage's diff instead of the first that differs.")
-@click.option("--full", is_flag=True, help="Show all of a long diff.")
+@click.option("--full", is_flag=True, help="Show all of a long diff or list.")
 @click.option("--cross", is_flag=True, help="Find the wrong launch, and try each side with the other's compiler.")
 @click.option("--second-opinion", is_flag=True, help="Replay the wrong launch's SPIR-V on an OpenCL CPU device.")
 @db_option
@@ -73,6 +73,12 @@ def explain_command(
             "find the launch:",
             command_line(["optrack", "explain", str(base_run.id), str(new_run.id), found.case, "--cross"]),
         )
+    if found.first_wrong:
+        say(found.first_wrong)
+    if found.losses:
+        say(losses.headline(found.losses), bold=True)
+    if slowed := losses.rows(found.losses, full):
+        table([title.lower() for title in losses.HEADER], slowed)
     for kernel, word in found.validation.items():
         say(f"spirv-val on {kernel}: {word}")
     if record:

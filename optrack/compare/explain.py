@@ -17,11 +17,12 @@ from optrack.kernels.hashing import STAGES
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.findings import SavedFinding
-from optrack.model.results import BAD, Artifact, Result
+from optrack.model.profiles import Loss, losses
+from optrack.model.results import BAD, WRONG_VALUES, Artifact, Result
 from optrack.model.runs import Run, describe_change, possible_causes
 from optrack.model.stack import LAYERS, short_value
 from optrack.model.text import plural
-from optrack.store import interned
+from optrack.store import interned, results, runs
 from optrack.store.database import Db
 
 _LAYER_NAMES = {
@@ -73,6 +74,10 @@ class Explanation:
     findings: Sequence[SavedFinding] = ()
     #: Why each search that was asked for just now has no answer.
     unanswered: Sequence[str] = ()
+    #: For a script or a graph that both runs timed: each kernel, the one that lost the most time first.
+    losses: Sequence[Loss] = ()
+    #: For a graph that went wrong: which of its results is the first, and where in the model that is made.
+    first_wrong: str | None = None
 
     @property
     def reach(self) -> str | None:
@@ -162,6 +167,17 @@ def _validation(old: list[Artifact], now: list[Artifact], fixed: bool) -> dict[s
     return shown
 
 
+def _losses(db: Db, base: Run, new: Run, case: Case) -> list[Loss]:
+    cases = runs.plan(db, new.id) if case == new.carrier else [case]
+    before, after = (
+        {result.case: interned.detail(db, result).profile for result in results.of_cases(db, run.id, cases)}
+        for run in (base, new)
+    )
+    timed = (graph for graph in after if after[graph] and before.get(graph))
+    found = [loss for graph in timed for loss in losses(graph, before[graph], after[graph])]
+    return sorted(found, key=lambda loss: -loss.microseconds)
+
+
 def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -> Explanation:
     """The diff is of `stage`, or else of the first that differs."""
     if stage is not None and stage not in STAGES:
@@ -190,4 +206,6 @@ def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -
         ),
         validation=_validation(old, now, fixed=before.outcome in BAD and after.outcome not in BAD),
         findings=findings_on(db, new, [after], base) if after.bad else findings_on(db, base, [before]),
+        losses=_losses(db, base, new, case),
+        first_wrong=interned.detail(db, after).message if case.is_graph and after.kind in WRONG_VALUES else None,
     )

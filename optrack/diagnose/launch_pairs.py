@@ -26,6 +26,8 @@ class LaunchPair(NamedTuple):
     stage: str | None = None
     #: Whether the bad run's own recording of this launch ends with other memory.
     recorded_apart: bool = False
+    #: Or whether it was seen to make the same of the same inputs.
+    recorded_alike: bool = False
 
     @property
     def same_module(self) -> bool:
@@ -68,7 +70,8 @@ def _pair(db: Db, good: Launch, recorded: Sequence[Launch], artifacts: Sequence[
         bad = max(alike, key=likeness)
         # Digests of other made-up values say nothing.
         apart = bad.outputs != good.outputs and (bad.inputs == good.inputs or not (good.made_up or bad.made_up))
-        return LaunchPair(stored(good), stored(bad.with_memory_of(good)), recorded_apart=apart)
+        same = (bad.inputs, bad.outputs) == (good.inputs, good.outputs)
+        return LaunchPair(stored(good), stored(bad.with_memory_of(good)), recorded_apart=apart, recorded_alike=same)
     if _made(good, artifacts, COMPILERS):
         return LaunchPair(stored(good), stored(good))
     return LaunchPair(stored(good), stored(good), "ttir") if _made(good, artifacts, ["ttir"]) else None

@@ -70,7 +70,8 @@ class Replayer:
     def first_wrong(self, pairs: Sequence[LaunchPair]) -> WrongLaunch | None:
         """A launch whose threads race may fail on any stack, so it counts only if no other fails."""
         racing = None
-        for pair in pairs:
+        # A model makes dozens of launches before the wrong one, and each replay takes seconds.
+        for pair in sorted(pairs, key=lambda pair: pair.recorded_alike):
             if (attempt := self.attempt(pair.bad, pair.stage)).outcome in BAD:
                 if not attempt.output_varies:
                     return WrongLaunch(pair, attempt)

@@ -113,7 +113,7 @@ class Options(PaceFlags, AimFlags[Place]):
     budget: str | None = flag("--budget 10m", "Cover the most ops and kernels in this time.", "run")
     reuse: bool | None = flag("--reuse/--no-reuse", "Reuse Inductor's generated code [on for GPUs].", "run")
     record: bool | None = flag("--record/--no-record", "Save Triton launches [on for GPU checks and scripts].", "run")
-    time: bool = flag("--time", "Time each launch of a replay, for `optrack kernels`.", "run", False)
+    time: bool = flag("--time", "Time each launch of a replay, or each kernel of a script's graphs.", "pace", False)
 
     def __post_init__(self) -> None:
         """A script's values have not been through the command line's checks, and may be numbers where it has text."""

@@ -8,6 +8,7 @@ from optrack.model.cases import Case
 from optrack.model.kernels import Kernel
 from optrack.model.launches import Recording
 from optrack.model.measures import as_text, from_text, medians
+from optrack.model.profiles import KernelTime
 from optrack.model.timings import Timing
 
 Outcome = Literal["pass", "fail", "crash", "timeout", "skip", "xfail", "xpass"]
@@ -111,6 +112,8 @@ class Attempt:
     recording: Recording | None = None
     #: None unless it is a launch that was timed.
     timing: Timing | None = None
+    #: Empty unless it is a graph that was timed.
+    profile: tuple[KernelTime, ...] = ()
     crash: Crash | None = None
     #: By their names in `MEASURES`.
     measures: Mapping[str, float] = field(default_factory=dict)
@@ -171,6 +174,7 @@ class Detail:
     elements: Mapping[str, Any] | None = None
     log_hash: int | None = None
     crash: Crash | None = None
+    profile: tuple[KernelTime, ...] = ()
 
 
 def derive(attempts: Sequence[tuple[Role, Result]]) -> Result:

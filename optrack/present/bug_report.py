@@ -133,7 +133,8 @@ def _statistics(sides: Sequence[Kernel | None]) -> Iterator[str]:
 def _failure(db: Db, facts: FailureFacts, kind: str) -> Iterator[str]:
     run, result = facts.run, facts.result
     detail = interned.detail(db, result)
-    yield from ("## Expected", "The compiled op agrees with eager." if result.inputs_id else _EXPECTED[kind])
+    compiled = "graph" if result.case.is_graph else "op" if result.inputs_id else None
+    yield from ("## Expected", f"The compiled {compiled} agrees with eager." if compiled else _EXPECTED[kind])
     if given := interned.inputs(db, [result.inputs_id]).get(result.inputs_id):
         yield f"Inputs: {code(given.description)}"
     yield from ("## Actual", fenced(clipped(detail.message, 3000) or result.outcome))

@@ -80,7 +80,7 @@ class Views:
     def run(self, run: Run) -> RunView:
         notes = list(filter(None, [runs.recording_note(self._db, run), runs.drift_note(self._db, run)]))
         gaps = list(filter(None, [runs.advice_on(self._db, run)]))
-        gaps += [f"No verdict on {entry}, which did not run: {why}" for entry, why in run.options.gaps.items()]
+        gaps += [f"No verdict on {entry}: {why}" for entry, why in run.options.gaps.items()]
         return RunView(results.troubled(self._db, run.id), stages.unsteady_kernels(self._db, run), notes, gaps)
 
     def matrix(self, made: Sequence[Run]) -> MatrixView:

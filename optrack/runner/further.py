@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from optrack.model.cases import Case
+from optrack.model.profiles import KernelTime
 from optrack.model.results import BAD, Attempt
 from optrack.runner.attempts import attempt_from
 from optrack.runner.process import Answer
@@ -28,7 +29,8 @@ def further_from(answer: Answer, scratch: str, cache_dir: str) -> Further:
             own = set(map(tuple, fields["kernels"]))
             files = [file for file in answer.artifacts if (file["folder"], file["kernel"]) in own]
             part = Answer(fields={**fields, "kernels_recorded": True}, artifacts=files)
-            attempts.append(attempt_from(case, part, scratch, cache_dir))
+            profile = tuple(KernelTime(**row) for row in fields.get("profile", ()))
+            attempts.append(replace(attempt_from(case, part, scratch, cache_dir), profile=profile))
     return Further(tuple(attempts), {case: each["reason"] for case, each in answer.further.items() if "reason" in each})
 
 

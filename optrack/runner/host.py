@@ -181,7 +181,8 @@ class LocalHost:
         target = self._target
         setup = {
             **{"engine": target.engine, "path": target.path, "args": target.args, "config": dict(target.given.config)},
-            **{"probes": str(self._scratch.probes), "backtrace": handler_library(), "continued": True, **self._setup},
+            **{"probes": str(self._scratch.probes), "backtrace": handler_library(), "continued": True},
+            **{"timed": target.timed, **self._setup},
         }
         env = {**env, **self._simulation.new_notes()} if self._simulation else env
         return Worker(self._python, env, target.cwd, setup, self._scratch, self._warnings.setdefault)

@@ -10,6 +10,7 @@ from optrack.kernels.hashing import RULES_VERSION
 from optrack.model.cases import parse_case
 from optrack.model.errors import InputError
 from optrack.model.kernels import TRITON_INPUT, Kernel
+from optrack.model.profiles import KernelTime
 from optrack.model.results import Artifact, Attempt, Crash, Detail, Inputs, Mismatch, Result
 from optrack.model.secrets import mask, shell_secrets
 from optrack.model.text import clipped, digest, printable
@@ -87,7 +88,7 @@ def text(db: Db, key: int | None) -> bytes | None:
 
 
 def detail_id(db: Db, attempt: Attempt, secrets: frozenset[str]) -> int | None:
-    if not (attempt.message or attempt.log or attempt.mismatch or attempt.elements or attempt.crash):
+    if not (attempt.message or attempt.log or attempt.mismatch or attempt.elements or attempt.crash or attempt.profile):
         return None
     log_hash = None
     if attempt.log:
@@ -96,6 +97,8 @@ def detail_id(db: Db, attempt: Attempt, secrets: frozenset[str]) -> int | None:
         keep_text(db, log_hash, log_text)
     figures = ["nan" if isinstance(n, float) and math.isnan(n) else n for n in attempt.mismatch or [None] * 4]
     record = dict(attempt.elements or {})
+    if attempt.profile:
+        record["profile"] = attempt.profile
     if attempt.crash:
         record["crash"] = {name: storable(text, LOG_LIMIT, secrets) for name, text in attempt.crash._asdict().items()}
     row = {
@@ -130,7 +133,8 @@ def details(db: Db, ids: Iterable[int | None]) -> dict[int | None, Detail]:
     for key, message, log_hash, elements, *numbers in by_ids(db, "details", columns, ids):
         record = json.loads(elements) if elements else {}
         crash = Crash(**record.pop("crash")) if "crash" in record else None
-        found[key] = Detail(message, _mismatch(*numbers), record or None, log_hash, crash)
+        profile = tuple(KernelTime(*row) for row in record.pop("profile", ()))
+        found[key] = Detail(message, _mismatch(*numbers), record or None, log_hash, crash, profile)
     return found
 
 

@@ -34,6 +34,8 @@ class Line(Channel):
 
     def __init__(self, folder: str) -> None:
         self._folder, self._pid, self._connecting = folder, 0, threading.Lock()
+        # Another thread may hold it just then.
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_connecting", threading.Lock()))
 
     def send(self, event: str, **fields: Any) -> None:
         # A process that outlives the script has nobody left to tell.
@@ -63,6 +65,9 @@ class Follower:
             ("torch._inductor.compile_fx",): self._watch_graphs,
         }
         wrap(threading, "excepthook", self._thread_died)
+        # A launcher such as torchrun never imports Triton, and still has to say that it launched nothing.
+        if script["record"]:
+            self._record()
         after_each_import(self._imported)
         self._imported()
 
@@ -105,7 +110,7 @@ class Follower:
         try:
             from .graphs.watching import Watcher
 
-            Watcher(self._line, self._kernels.sent).install()
+            Watcher(self._line, self._kernels.sent, self._script["timed"]).install()
         except Exception as error:
             reason = f"optrack cannot watch the graphs of this version of torch ({faults.summary(error)})."
             self._line.send("graph", family="", name="any", side="forward", rank="", reason=reason)

@@ -38,7 +38,7 @@ def run(case: dict[str, Any], folder: str) -> tuple[int, Verdicts, list[str]]:
     sys.path.insert(0, folder)
     relay = importlib.import_module("optrack_worker.relay").Relay(verdicts := Verdicts(), case["script"])
     caches = {name: tempfile.mkdtemp(dir=folder) for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")}
-    script = {"relay": relay.folder, "config": case["config"], "record": "", "graphs": True}
+    script = {"relay": relay.folder, "config": case["config"], "record": "", "graphs": True, "timed": False}
     rules = {"own": folder, "folders": caches, "controls": _CACHES_OFF, "imports": os.devnull, "script": script}
     # Its sitecustomize.py brings the checker into each Python that starts.
     places = [str(Path(folder, "optrack_worker", "site")), *filter(None, [os.environ.get("PYTHONPATH")])]

@@ -154,8 +154,12 @@ def _refuse_replay_flags(target: Target, options: Options, quick: bool) -> None:
         raise InputError("--from goes with --replay, with --recompile, or with `check --quick`.")
     if options.from_stage in ("source", "llir") and target.traits.subject != "kernel":
         raise InputError(f"--from {options.from_stage} goes with --recompile. A replay can start --from ttir.")
-    if options.time and target.traits.subject != "launch":
-        raise InputError("--time goes with --replay. Save the launches with --record, and then replay that run.")
+    if options.time and quick:
+        raise InputError("--time cannot go with --quick, which runs no graph that it can vouch for.")
+    if options.time and target.traits.subject != "launch" and not target.traits.yields_cases:
+        raise InputError(
+            "--time goes with --replay or --script. Save the launches with --record, and then replay that run."
+        )
     if options.time and target.is_simulated:
         raise InputError(f"--time cannot go with --device {XPU_SIM}, whose times say nothing of a GPU.")
     if target.device.startswith(OPENCL) and target.traits.subject != "launch":

@@ -36,4 +36,4 @@ def test_the_smoke_set_only_warns(name):
 def test_run_says_why_it_has_no_verdict(optrack):
     write("optrack.toml", '[sets]\nweekly = ["empty:float32:0", "cumsumm:float32:0"]\n')
     ran = optrack("run", "--set", "weekly", *QUICK, "-j1")
-    assert ran.code == 3 and "No verdict on cumsumm:float32:0, which did not run: This torch has no op" in ran.out
+    assert ran.code == 3 and "No verdict on cumsumm:float32:0: This torch has no op" in ran.out

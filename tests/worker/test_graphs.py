@@ -102,3 +102,28 @@ def test_a_pass_that_rewrites_the_graph_wrongly_is_caught_and_what_cannot_be_che
     said = " ".join((reply.out + reply.err).split())
     assert "graph/poisoned/forward" in said and "eager's own results are NaN" in said
     assert "graph/large/forward" in said and "not enough memory" in said
+
+
+def test_a_slower_graph_leads_to_its_kernel_and_timing_leaves_the_program_alone(optrack):
+    source = """
+        import os, time, torch
+
+        @torch.library.custom_op("lab::wait", mutates_args=())
+        def wait(x: torch.Tensor) -> torch.Tensor:
+            time.sleep(float(os.environ["SECONDS_LOST"]))
+            return x.clone()
+
+        wait.register_fake(torch.empty_like)
+
+        def step(x, count):
+            count.add_(1)
+            return wait(x @ x)
+
+        torch.compile(step)(torch.ones(4, 4), count := torch.zeros(()))
+        assert count == 1
+    """
+    for seconds in (0, 0.2):
+        reply, results = run(optrack, source, "--time", "--env", f"SECONDS_LOST={seconds}")
+        assert reply.code == 0 and results["graph/step/forward"]["measures"]["time_us"] > seconds * 1e6
+    ranked = optrack("explain", 1, 2, "model.py::main").out.partition("lost µs")[2].splitlines()
+    assert "lab::wait 4x4" in ranked[1]

@@ -150,7 +150,7 @@ class ScriptEngine(Engine):
 
     def run(self, case: str, next_case: str | None = None, capture: str | None = None) -> Message:
         with closing(Relay(self.channel, os.path.basename(self.setup["path"]))) as relay:
-            script = {name: self.setup.get(name, True) for name in ("config", "record", "graphs")}
+            script = {name: self.setup.get(name, True) for name in ("config", "record", "graphs", "timed")}
             status, endings = self._run_program({**script, "relay": relay.folder})
         if status < 0:
             _die_of(-status)

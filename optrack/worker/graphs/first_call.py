@@ -16,9 +16,10 @@ from ..launch_scope import not_recorded
 from . import Unproven
 from .draws import Draws
 from .judging import Judge
-from .memory import copied, has_ample_room, is_out_of_memory, no_room
+from .memory import copied, is_out_of_memory, no_room, place_for_copies
 from .plan import Plan, Result
 from .reference import Call
+from .timing import timed
 
 #: The supervisor stops a case's clock for 900 s at most.
 _MOST_SECONDS = 600
@@ -33,16 +34,26 @@ def _aside() -> Iterator[None]:
             yield
 
 
+@contextmanager
+def _never_one_at_a_time() -> Iterator[None]:
+    """An op that vmap does not know would take hours, and no deadline is looked at inside it."""
+    before = torch._C._functorch._is_vmap_fallback_enabled()
+    torch._C._functorch._set_vmap_fallback_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._functorch._set_vmap_fallback_enabled(before)
+
+
 def _device_of(plan: Plan) -> Any:
     values = (node.meta.get("val") for node in plan.nodes)
     devices = [value.device for value in values if isinstance(value, torch.Tensor)]
     return next((device for device in devices if device.type not in ("cpu", "meta")), torch.device("cpu"))
 
 
-def _kept(value: Any, in_place: bool = False) -> tuple[Any, Any]:
-    """On the host, unless the program's own call can surely spare the device's memory."""
+def _kept(value: Any, place: str | None = "cpu") -> tuple[Any, Any]:
     if isinstance(value, torch.Tensor):
-        return copied(value, device=None if in_place else "cpu", always=True), value.device
+        return copied(value, device=place, always=True), value.device
     if isinstance(value, torch.Generator):
         return value.clone_state(), None
     if value is None or isinstance(value, (bool, int, float, torch.SymInt, torch.SymFloat)):
@@ -58,8 +69,8 @@ class FirstCall:
         if getattr(self._module, "is_current_stream_capturing", bool)():
             raise Unproven("It was called only while a device graph was being captured.")
         with _aside():
-            in_place = has_ample_room(self.device, plan.nodes, args)
-            self._given = {node: _kept(value, in_place) for node, value in zip(plan.inputs, args)}
+            place = place_for_copies(self.device, plan.nodes, args)
+            self._given = {node: _kept(value, place) for node, value in zip(plan.inputs, args)}
         self._written = {result: args[result.place] for result in plan.results if result.is_input}
         self._draws = Draws(self.device)
 
@@ -71,16 +82,32 @@ class FirstCall:
             self._module.synchronize(self.device)
         return outputs
 
-    def verdict(self, outputs: Any, phase: str) -> Message:
+    def verdict(self, outputs: Any, phase: str, to_time: Any = None) -> Message:
+        """`to_time` is Inductor's generated function, if its kernels are to be timed."""
         found = {each: self._written[each] if each.is_input else outputs[each.place] for each in self._plan.results}
         got = {result: value for result, value in found.items() if isinstance(value, torch.Tensor)}
         try:
-            with _aside(), self._draws.kept() if self._plan.draws else nullcontext():
-                return self._judged(got, phase)
+            with _aside(), _never_one_at_a_time(), self._draws.kept() if self._plan.draws else nullcontext():
+                verdict = self._judged(got, phase)
+            return self._with_times(verdict, to_time) if to_time and verdict["outcome"] == "pass" else verdict
         finally:
             self._given.clear()
             if self._module:
                 self._module.empty_cache()
+
+    def _with_times(self, verdict: Message, function: Any) -> Message:
+        def fresh(value: Any, device: Any) -> Any:
+            return _kept(value)[0] if device is None else copied(value, device=device, always=True)
+
+        def inputs() -> list[Any]:
+            return [fresh(*self._given[node]) for node in self._plan.inputs]
+
+        if torch.autograd._profiler_enabled():
+            raise Unproven("It cannot be timed while the program's own profiler is on.")
+        with _aside(), self._draws.kept():
+            microseconds, rows = timed(function, inputs, self.device)
+        measures = {**verdict["measures"], **({"time_us": microseconds} if microseconds else {})}
+        return {**verdict, "measures": measures, "profile": rows}
 
     def _judged(self, got: dict[Result, Any], phase: str) -> Message:
         # From torch 2.13 on, some CUDA kernels deal out their random numbers by the block.

@@ -66,7 +66,7 @@ class _Score:
 
     @property
     def tells(self) -> bool:
-        """A gradient that is truly zero is all rounding error, in eager too."""
+        """Of the size of the graph's error. A gradient that is truly zero is all rounding error, in eager too."""
         return self.fails or (self.total > 0 and self.allowed <= (self.size or _NEARLY_ZERO))
 
     @property
@@ -182,8 +182,8 @@ class Judge:
                 scores[result] = _score(got, pair, self._floor)
         self._allow_for_edges(scores)
         telling = [score for score in scores.values() if score.tells]
-        if 2 * len(telling) < len(scores) and not any(score.fails for score in telling):
-            raise UnfitInputs("On the inputs that it was given, eager's own results are NaN or mostly rounding error.")
+        if 2 * sum(not score.total for score in scores.values()) > len(scores) and not any(s.fails for s in telling):
+            raise UnfitInputs("On the inputs that it was given, eager's own results are NaN.")
         error = min(max((score.share for score in telling), default=0.0), _LARGEST_ERROR)
         figures = {
             "error_ratio": max((score.ratio for score in scores.values()), default=0.0),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,7 +44,8 @@ def free_on_host() -> int:
 
 
 def require_room(size: int) -> None:
-    if size > _SMALL and size + _SPARE > free_on_host():
+    # Each rank on this machine is about to take as much.
+    if size > _SMALL and size * int(os.environ.get("LOCAL_WORLD_SIZE") or 1) + _SPARE > free_on_host():
         raise Unproven(_NO_ROOM)
 
 
@@ -68,15 +70,22 @@ def made_by(node: Any) -> list[Any]:
     return [each for each in tree_leaves(node.meta.get("val")) if isinstance(each, torch.Tensor)]
 
 
-def has_ample_room(device: Any, nodes: Sequence[Any], inputs: Sequence[Any]) -> bool:
-    """Whether copies of the inputs leave the call more than it could need if it freed nothing."""
-    if device.type != "cuda":
-        return False
-    free, total = torch.cuda.mem_get_info(device)
-    allowed = total * torch.cuda.get_per_process_memory_fraction(device) - torch.cuda.memory_reserved(device)
-    made = sum(hint(each.numel()) * each.element_size() for node in nodes for each in made_by(node))
-    given = sum(each.numel() * each.element_size() for each in inputs if isinstance(each, torch.Tensor))
-    return bool(made + 4 * given + _SPARE < min(free, allowed))
+def _size(values: Any) -> int:
+    return sum(hint(each.numel()) * each.element_size() for each in values if isinstance(each, torch.Tensor))
+
+
+def place_for_copies(device: Any, nodes: Sequence[Any], inputs: Sequence[Any]) -> str | None:
+    """None for beside the inputs, or else the host. The program's own call must not miss the memory."""
+    given, made = _size(inputs), [_size(made_by(node)) for node in nodes]
+    if device.type == "cuda":
+        free, total = torch.cuda.mem_get_info(device)
+        allowed = total * torch.cuda.get_per_process_memory_fraction(device) - torch.cuda.memory_reserved(device)
+        # More than the call could need if it freed nothing.
+        if sum(made) + 4 * given + _SPARE < min(free, allowed):
+            return None
+    returned = _size(each.meta.get("val") for each in nodes[-1].all_input_nodes if each.op != "placeholder")
+    require_room(given + (returned + 4 * max(made) if device.type == "cpu" else 0))
+    return "cpu"
 
 
 def span(shape: Any, strides: Any) -> int:

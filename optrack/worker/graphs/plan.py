@@ -27,6 +27,15 @@ _joint_numbers = itertools.count()
 _joints: dict[int, dict[str, Any]] = {}
 
 
+def _for_eager(subgraph: Any) -> Any:
+    """Flex attention maps it over every score, and would convert them one at a time."""
+    own = copy.deepcopy(subgraph)
+    for node in own.graph.find_nodes(op="call_function", target=torch.ops.prims.convert_element_type.default):
+        node.target = torch.ops.aten.to.dtype
+    own.recompile()
+    return own
+
+
 def _snapshot(module: Any) -> dict[str, Any]:
     """A copy of each node, by name and in order. Passes change the graph in place."""
     graph, copies = torch.fx.Graph(), dict[Any, Any]()
@@ -34,7 +43,7 @@ def _snapshot(module: Any) -> dict[str, Any]:
         copies[node] = graph.node_copy(node, copies.__getitem__)
         if node.op == "get_attr":
             value = attrgetter(node.target)(module)
-            copies[node].meta["constant"] = copy.deepcopy(value) if isinstance(value, torch.nn.Module) else value
+            copies[node].meta["constant"] = _for_eager(value) if isinstance(value, torch.fx.GraphModule) else value
     return {node.name: each for node, each in copies.items()}
 
 

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -76,9 +77,9 @@ class _Report:
 
 
 class Watcher:
-    def __init__(self, channel: Channel, kernels: list[Any]) -> None:
+    def __init__(self, channel: Channel, kernels: list[Any], timed: bool = False) -> None:
         """`kernels` grows by each kernel that is recorded."""
-        self._channel, self._kernels = channel, kernels
+        self._channel, self._kernels, self._timed = channel, kernels, timed
         self._numbers = itertools.count()
         #: By Inductor's id, which a backward graph shares with its forward graph.
         self._families: dict[object, Message] = {}
@@ -122,10 +123,12 @@ class Watcher:
             self._unproven("passes", _reason(error))
             raise
 
-    def _loaded(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _loaded(self, original: Callable[..., Any], compiled: Any, *args: Any, **kwargs: Any) -> Any:
+        # Before it is wrapped for a device graph, whose state a call of ours would upset.
+        _thread.generated = compiled.current_callable
         if not getattr(_thread, "half", False):
             self._unproven("precompiled", "It was loaded ready compiled.")
-        return original(*args, **kwargs)
+        return original(compiled, *args, **kwargs)
 
     def _function(self) -> str:
         """The module's class, or else the function. It holds no line number, shape or id, which would move."""
@@ -167,7 +170,8 @@ class Watcher:
             compiled = original(module, *args, **options)
         report.measures["compile_s"] = time.monotonic() - began
         if isinstance(compiled, torch._inductor.output_code.CompiledFxGraph):
-            compiled.current_callable = _StandIn(compiled, plan, report, self._channel, phase)
+            verdict = partial(FirstCall.verdict, phase=phase, to_time=_thread.generated if self._timed else None)
+            compiled.current_callable = _StandIn(compiled, plan, report, self._channel, verdict)
         elif has_work and isinstance(compiled, torch._inductor.output_code.OutputCode):
             report(reason="It was compiled ahead of time or in the background, and ran unseen.")
         return compiled
@@ -176,8 +180,9 @@ class Watcher:
 class _StandIn:
     """Takes the place of a compiled graph's function until that has been judged."""
 
-    def __init__(self, compiled: Any, plan: Plan | Unproven, report: _Report, channel: Channel, phase: str) -> None:
-        self._compiled, self._plan, self._report, self._channel, self._phase = compiled, plan, report, channel, phase
+    def __init__(self, compiled: Any, plan: Plan | Unproven, report: _Report, channel: Channel, verdict: Any) -> None:
+        self._compiled, self._plan, self._report = compiled, plan, report
+        self._channel, self._verdict = channel, verdict
         self._real, self._turn, self._calls = compiled.current_callable, threading.Lock(), 0
 
     def __call__(self, args: list[Any]) -> Any:
@@ -205,7 +210,7 @@ class _StandIn:
             outputs = first.make(lambda: self._real(args))
         self._channel.send("pause")
         try:
-            self._report(**first.verdict(outputs, self._phase))
+            self._report(**self._verdict(first, outputs))
             self._compiled.current_callable = self._real
         except Exception as error:
             self._give_up(error)

@@ -21,8 +21,8 @@ def _hold(worker: str) -> None:
 if __name__ == "sitecustomize":
     _here = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != _here]
-    # Some tool's own Python may be too old for the worker's code.
-    if sys.hexversion >= 0x03090000:
+    # Some tool's own Python may be too old for the worker's code. A reproducer brings a second copy of this file.
+    if sys.hexversion >= 0x03090000 and "optrack_worker" not in sys.modules:
         _hold(os.path.dirname(_here))
     _this = sys.modules.pop(__name__)
     try:
