@@ -37,6 +37,13 @@ class Script(Engine):
         args_make_suite=True,
     )
 
+    def open_host(self, target: Target, jobs: int | None, cases: int = 0) -> Host:
+        if target.results is None:
+            return super().open_host(target, jobs, cases)
+        from optrack.engines.result_files import ResultsHost
+
+        return ResultsHost(target, cases)
+
     def find_cases(self, host: Host, cache: Cache, selection: Selection) -> Discovery:
         """Which graphs there are is known only once the program has run, so a graph's name is taken on trust."""
         graphs = [name for name in selection.patterns if Case(name).is_graph and not is_glob(name)]

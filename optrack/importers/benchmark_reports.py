@@ -20,7 +20,7 @@ _OF_THE_STACK = (
     *("libigc1_version", "level_zero_version", "gpu_device", "agama_version", "torch_version", "compiler_version"),
 )
 #: Other numbers are of one part of a benchmark, as `first_token_latency_s`. By their ending: a measure and a factor.
-_UNITS = {"_us": ("time_us", 1), "_ms": ("latency_ms", 1), "_s": ("latency_ms", 1000)}
+_UNITS = {"_memory_mb": ("memory_mb", 1), "_us": ("time_us", 1), "_ms": ("latency_ms", 1), "_s": ("latency_ms", 1000)}
 
 
 def _shape(row: Row) -> list[str]:

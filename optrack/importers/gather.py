@@ -1,5 +1,6 @@
 """Reads every file of one import."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from optrack.importers import benchmark_reports, limits, model_results
@@ -107,7 +108,7 @@ def _read(gathered: Gathered, source: Source) -> bool:
     return False
 
 
-def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:
+def read_paths(paths: Sequence[str], texts: Texts) -> Gathered:
     walker = Walker(lambda source: _read(gathered, source))
     gathered = Gathered(texts, broken=walker.broken, passed_over=walker.passed_over, digests=walker.digests)
     for path in dict.fromkeys(paths):
@@ -115,6 +116,11 @@ def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:
         walker.walk(path)
         if _files_read(gathered) == before and path not in gathered.passed_over[-1:]:
             gathered.empty.append(f"{path}: no JUnit file, CSV file or log with test results in it")
+    return gathered
+
+
+def gather(paths: list[str], texts: Texts, skip_bad: bool) -> Gathered:
+    gathered = read_paths(paths, texts)
     usable = any(report.results or report.unfinished for report in gathered.reports)
     problems = gathered.broken + gathered.empty + ([] if usable else gathered.harmless)
     if not usable and not problems:

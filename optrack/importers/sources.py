@@ -53,6 +53,11 @@ class _Metered(io.RawIOBase):
         return len(data)
 
 
+def is_read(name: str) -> bool:
+    # macOS adds a ._ twin of each file to an archive.
+    return _READ.search(name) is not None and not Path(name).name.startswith("._")
+
+
 def _natural(name: str) -> list[str]:
     """Orders attempt-2 before attempt-10, and a folder's files as its zip's."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"([0-9]+)", name)]
@@ -96,9 +101,7 @@ class Walker:
     def _wanted(self, name: str) -> bool:
         self._files += 1
         limits.check(self._files, limits.FILES, "The import", "files")
-        # macOS adds a ._ twin of each file to an archive.
-        wanted = _READ.search(name) is not None and not Path(name).name.startswith("._")
-        if not wanted:
+        if not (wanted := is_read(name)):
             self.passed_over.append(name)
         return wanted
 

@@ -53,6 +53,7 @@ class AimFlags(Generic[Place]):
     python: Place | None = flag("--python PATH", "The Python under test. Default: optrack's own.")
     tool: Place | None = flag("--tool PATH", "The ocloc or ptxas for --recompile, --replay or xpu-sim.")
     arch: str | None = flag("--arch ARCH", "What to build for, as pvc or pvc,dg2. Default: each kernel's own, or pvc.")
+    results: str | None = flag("--results GLOB", "The CSV or JUnit files that --script writes; their rows are cases.")
     tool_options: str | None = flag("--options FLAGS", "More flags for the compiler of --recompile.")
 
 

@@ -126,7 +126,9 @@ class Run:
         A script, a kernel and a launch have plain names, so their namesakes from another folder are other suites.
         """
         if self.traits.args_make_suite:
-            return self.engine, folder_name(PurePath(self.options.path or "").parent), *self.options.args
+            # A program has other cases when its results are read.
+            args = (*self.options.args, *(["--results"] if self.options.results else []))
+            return self.engine, folder_name(PurePath(self.options.path or "").parent), *args
         sources = (name for name in self.selection.patterns if name.startswith("from "))
         return ("opinfo",) if self.traits.opinfo else (self.engine, *sources)
 
