@@ -1,5 +1,6 @@
 """Results that were read from a report or a log."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,6 +40,11 @@ class ImportedResults(Engine):
         if (test := next((case for case in cases if not parse_case(case)), None)) is None:
             return {}
         if program := _program_of(run, test):
-            return {"script": program[0]}
+            group = test.partition("::")[0]
+            # The harness takes a relative path from a folder of its own.
+            file = os.path.abspath(f"{group.replace('/', '_')}.csv")
+            if program[1:]:
+                return {"script": program[0], "results": file, "args": [*program[1:], "--output", file]}
+            return {"script": program[0], "results": "REPORT.csv"}
         # A report does not say where a lit suite is, so it is taken to be here.
         return {"lit": "."} if _maker_of(test).name == "lit" else {"pytest": test.partition("::")[0]}

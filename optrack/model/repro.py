@@ -62,7 +62,7 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
     run = maker_of(run, cases)
     stored, tests = run.options, [case for case in cases if case != EXIT_CASE]
     device = None if run.traits.subject == "kernel" else run.stack["device"]
-    return Options(
+    options = Options(
         **values_of(AimFlags, replace(stored, device=device, arch=stored.architecture)),
         # A worker's exit belongs to no test, so all of them run again.
         cases=tests or list(map(str, run.selection.selectors)),
@@ -76,8 +76,8 @@ def rerun_options(run: Run, cases: Sequence[str], variant: Variant | None = None
         env=environment_of(run, variant),
         config=(variant or run.variant).config,
         follow_up=True,
-        **engine_named(run.engine).path_option(run, tests),
     )
+    return replace(options, **engine_named(run.engine).path_option(run, tests))
 
 
 def _spelled(name: str, value: Any) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import pytest
 from reports import Imported, flips, write
@@ -63,7 +64,9 @@ def test_each_status_of_the_harness(optrack):
     assert kinds(imported) == {"a": "pass", "b": "skip", "c": "mismatch", "d": "oom", "e": "timeout", "f": "exception"}
     assert imported.run["stack"]["device"] == "xpu"
     flags = "--accuracy --training --amp --amp-dtype bfloat16 -d xpu --backend=inductor --only c"
-    assert f"python benchmarks/dynamo/huggingface.py {flags}" in optrack("show", "latest").out
+    shown, file = optrack("show", "latest").out, Path("huggingface_amp_bf16_training_accuracy.csv").absolute()
+    assert f"python benchmarks/dynamo/huggingface.py {flags}" in shown
+    assert f"--results {file} --follow-up -- {flags} --output {file}" in shown
 
 
 def test_a_row_of_zeros_fails_and_a_missing_row_vanishes(optrack):
