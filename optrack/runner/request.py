@@ -26,15 +26,6 @@ class Request(Pace):
     #: What its workflow wants stored with the run.
     stored: RunOptions = field(default_factory=RunOptions)
 
-    def __post_init__(self) -> None:
-        if (results := self.target.results) is None:
-            return
-        if not (results.strip() and self.target.traits.yields_cases):
-            raise InputError("--results goes with --script, and takes a glob of the files that the script writes.")
-        if self.record or self.target.timed:
-            raise InputError("--results cannot go with --record or --time, which would spoil the program's own times.")
-        object.__setattr__(self, "record", False)
-
     def options(self) -> RunOptions:
         """As a run stores it."""
         return self.target.options(replace(self.stored, **values_of(Pace, self)))

@@ -164,6 +164,10 @@ def _refuse_replay_flags(target: Target, options: Options, quick: bool) -> None:
         raise InputError(f"--time cannot go with --device {XPU_SIM}, whose times say nothing of a GPU.")
     if target.device.startswith(OPENCL) and target.traits.subject != "launch":
         raise InputError(f"--device {OPENCL} goes with --replay.")
+    if options.results is not None and not (options.results.strip() and target.traits.yields_cases):
+        raise InputError("--results goes with --script, and takes a glob of the files that the script writes.")
+    if options.results and (options.record or options.keep_values or options.time or quick):
+        raise InputError("--results cannot go with --record, --time or --quick, which would spoil the program's times.")
     if options.keep_values and options.record is False:
         raise InputError("--keep-values says what to record, so it cannot go with --no-record.")
     if (options.record or options.keep_values) and not target.traits.launches_kernels:
@@ -210,7 +214,7 @@ def requests_from(options: Options, settings: Settings, quick: bool = False) -> 
         shard=parse_shard(options.shard) if options.shard is not None else None,
         budget=parse_duration(str(options.budget)) if options.budget is not None else None,
         reuse=options.reuse,
-        record=options.keep_values or options.record,
+        record=False if options.results else options.keep_values or options.record,
         purpose="follow-up" if options.follow_up else "run",
         side_by_side=len(stacks) > 1,
     )

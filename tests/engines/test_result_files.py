@@ -74,8 +74,6 @@ def test_a_check_measures_again_and_notices_a_missing_row(optrack, week):
     assert check({"A": [20], "B": [20]}) == (1, {A: "slower", B: "slower"}, 3)
     assert check({"A": [10]})[:2] == (1, {B: "vanished"})
 
-    assert week({"A": [10]}, "check", "--quick").code == 3
-
     assert week({"A": [10], "B": [10]}, "run", A).code == 0
     assert outcomes(optrack) == {A: "pass"}
 

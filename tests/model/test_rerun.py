@@ -33,6 +33,7 @@ STORED = RunOptions(
         "overrides": {"driver": "1"},
         "timeout": 1234.5678,
         "tool_options": "-g -O1",
+        "results": "out/*.csv",
     },
 )
 
@@ -82,8 +83,8 @@ def test_a_resumed_run_gets_back_every_field_that_was_stored():
 def test_a_flag_of_the_run_spec_is_stored_as_it_was_given():
     given = {"tool": "/ocloc", "tool_options": "-g", "arch": "pvc", "device": "xpu", "python": "/python"}
     given |= {"shard": "2/3", "jobs": 5, "scheduler": "lab", "keep": "bad"}
-    # A recompile records nothing.
-    unset = {"keep_values": False}
+    # A recompile records nothing, and writes no results of its own.
+    unset = {"keep_values": False, "results": None}
     (request,) = requests_from(parsed(arguments_in(Options(recompile="/kernels", **given))), Settings())
     assert values_of(AimFlags, request.options()) | values_of(PaceFlags, request.options()) == given | unset
 
