@@ -101,7 +101,7 @@ def measure(model, fault, arguments):
         "The full check": f"{full.seconds:.1f} s, {full.seconds / plain:.2f} times as long",
         "The quick check": f"{quick.seconds:.1f} s, {full.seconds / quick.seconds:.1f} times as fast",
     }
-    # No more is timed, so the rest can crowd the machine.
+    # No more is timed. Nine checks at a time have used up the 80 GB of an H100.
     row, ways = {}, {"full": (), "quick": ("--quick",)}
     with ThreadPoolExecutor(arguments.jobs) as pool:
         faulty = {title: pool.submit(model.check, *way, *fault) for title, way in ways.items()}
@@ -121,7 +121,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--quiet", type=int, default=5, help="How many checks of each kind have nothing to find.")
-    parser.add_argument("-j", "--jobs", type=int, default=3, help="Untimed checks at a time, for each model.")
+    parser.add_argument("-j", "--jobs", type=int, default=1, help="Untimed checks at a time, for each model.")
     parser.add_argument("--keep", type=Path, help="A new folder to work in, which is then left.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(len(arguments.models)) as side_by_side:

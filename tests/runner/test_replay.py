@@ -12,7 +12,7 @@ from launches import add_launch, launch_folder, subtracting
 from real import fetched, results_of
 
 from optrack.backends.spirv_runner import launch_files
-from optrack.kernels.launch_folder import read, read_converted
+from optrack.kernels.launch_folder import Flaw, read, read_converted
 
 pytestmark = pytest.mark.tools
 
@@ -207,3 +207,30 @@ def test_wrong_usage(optrack, opencl, intel_kernels, arguments, words):
     Path("empty").mkdir()
     reply = optrack("run", *arguments)
     assert (reply.code, words in reply.err) == (2, True), reply.err
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "words"),
+    [
+        ("0.recipe", {"bytes": 1 << 50}, "does not give a size"),
+        ("0.recipe", {"bytes": 400}, "reaches past its buffer"),
+        ("0.recipe", {"dtype": "float64"}, "has not its buffer's dtype"),
+        ("0.recipe", {"low": 2}, "has no range that fits float32"),
+        ("0.recipe", {"high": "1"}, "has no range that fits float32"),
+        ("0.recipe", {"order": "rising"}, "cannot have the order 'rising'"),
+        ("2.digest", {"hash": 7}, "has no `hash`"),
+        ("2.digest", {"sample": "AAAA"}, "does not fit its buffer"),
+        ("2.digest", {"sample": "?"}, "is not base64"),
+        ("witness.metadata", {}, "how many threads"),
+    ],
+)
+def test_a_damaged_recipe_or_digest_is_named(tmp_path, intel_kernels, file, changes, words):
+    folder = add_launch(tmp_path / "launch", intel_kernels)
+    sides = {"recipe": {"bytes": 11_200, "dtype": "float32", "low": -1, "high": 1}, "digest": {"hash": None}}
+    files = {f"{number}.{side}": fields for number in range(3) for side, fields in sides.items()}
+    for name, fields in files.items():
+        (folder / name).write_text(json.dumps(fields))
+    assert read(folder)[0].made_up
+    (folder / file).write_text(json.dumps(files.get(file, {}) | changes))
+    with pytest.raises(Flaw, match=words):
+        read(folder)

@@ -142,9 +142,9 @@ def test_a_failed_launch_fails_the_check_of_a_script_that_asserts_nothing(optrac
 
 #: Each launch leaves another number where the kernel wrote 2.
 RACING_DRIVER = """
-    import itertools, numpy, pyopencl
+    import itertools, os, numpy, pyopencl
 
-    copy, winners = pyopencl.enqueue_copy, itertools.count(3)
+    copy, winners = pyopencl.enqueue_copy, itertools.count(os.getpid() % 1000 * 1000 + 3, 1000)
 
     def racing(queue, to, source):
         copy(queue, to, source)
