@@ -6,63 +6,39 @@ import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from optrack import Database, Options
 from optrack.compare.tickets import Ticket
 from optrack.model.errors import EXIT_BAD, InputError
 from optrack.model.options import parse_duration
-from optrack.model.repro import arguments_in, command_line, native_command, rerun_options
+from optrack.model.repro import arguments_in, native_command, rerun_options
 from optrack.model.runs import Run
-from optrack.model.secrets import HIDDEN
 from optrack.model.text import plural, printable
-from optrack.model.variant import UNSET, Variant, parse_assignment
+from optrack.model.variant import Variant
 from optrack.present.reports import format_for
 from optrack.tui import tasks
+from optrack.tui.asking import TOGGLE_FORMS, Asking, assignments, command_of, path_of, toggles_between, words_of
+from optrack.tui.bisecting import Bisecting
 from optrack.tui.dialogs import AfterClose, Fields, Form
-from optrack.tui.job import Job, Task
-from optrack.tui.page import Page, Services
+from optrack.tui.job import Job
 from optrack.tui.workspace import SelectedCases
 
 #: More would not fit on a command line.
 MOST_CASES = 2_000
-_TOGGLE_FORMS = f"NAME=VALUE, NAME={UNSET} or config.NAME=VALUE, with spaces between them."
-_TOGGLES, _PASSES = "Toggles", "Triton's LLVM passes"
+#: What can be started, and its words on the command line.
+_COMMANDS = {"Check": ["check"], "Check and accept": ["check", "--accept"], "Run only": ["run"]}
 _TICKET_FIELDS = "Ticket", "Owner", "Note"
 _PATIENCE_SECONDS = 2
 
 
-def _assignments(text: str) -> list[tuple[str, str]]:
-    try:
-        words = shlex.split(text)
-    except ValueError as error:
-        raise InputError(f"{error}.") from error
-    if not words:
-        raise InputError("Give at least one toggle.")
-    return [parse_assignment(word, "A toggle") for word in words]
-
-
 def changed_variant(variant: Variant, text: str) -> Variant:
-    for name, value in _assignments(text):
+    for name, value in assignments(text):
         variant = variant.with_toggle(name, value)
     return variant
 
 
-def toggles_between(old: Variant, new: Variant) -> str:
-    """What to type to get from one to the other."""
-    changes = {name.removeprefix("env."): value for name, (_, value) in old.changes_to(new).items() if value != HIDDEN}
-    return shlex.join(f"{name}={UNSET if value is None else value}" for name, value in changes.items())
-
-
 def _named(selected: SelectedCases) -> str:
     return plural(len(selected.cases), "case") if selected.cases[1:] else selected.cases[0]
-
-
-def _path(text: str) -> Path:
-    if not text:
-        raise InputError("Give a path.")
-    # As in a shell, a ~ before a word that names no user stays as it is.
-    return Path(os.path.expanduser(text)).absolute()
 
 
 def _name_of(ticket: Ticket, db: Database) -> str:
@@ -79,28 +55,46 @@ def diagnosis_title(run: Run, case: str) -> str:
     return f"Diagnose {case} in run {run.id}"
 
 
-def _command(*words: object) -> str:
-    return command_line(["optrack", *map(str, words)])
-
-
 def _rerun_options(selected: SelectedCases, variant: Variant | None = None) -> Options:
     if len(selected.cases) > MOST_CASES:
         raise InputError(f"That is {_named(selected)}, and the limit is {MOST_CASES:,}. Narrow them with /.")
     return rerun_options(selected.run, selected.cases, variant)
 
 
-class Actions:
-    def __init__(self, tui: Services, page: Page) -> None:
-        self.tui, self.page = tui, page
+def arguments_like(run: Run | None) -> str:
+    """What to type to run the same cases in the same way. The stack is left for the new run to find."""
+    if run is None or run.traits.imported:
+        return ""
+    options = replace(rerun_options(run, []), follow_up=False, stack={})
+    return shlex.join(
+        arguments_in(replace(options, cases=(), set_name=name) if (name := run.selection.name) else options)
+    )
 
-    def _ask(self, title: str, note: str, fields: Fields, verb: str, submit: Callable[..., AfterClose]) -> None:
-        self.page.app.push_screen(Form(title, note, fields, verb, submit))
 
-    def _job(self, title: str, task: Task, *words: object) -> AfterClose:
-        return partial(self.tui.start_job, title, task, _command(*words))
-
+class Actions(Asking):
     def _rerun_job(self, title: str, options: Options) -> AfterClose:
         return self._job(title, partial(tasks.rerun, options), "run", *arguments_in(options))
+
+    def start(self, then: Callable[[Job], None]) -> None:
+        workspace = self.tui.workspace
+
+        def submit(what: str, text: str) -> AfterClose:
+            words = [*_COMMANDS[what], *words_of(text)]
+            return partial(begin, f"{what} {text}".strip(), words)
+
+        def begin(title: str, words: list[str]) -> None:
+            self.tui.start_job(title, partial(tasks.command, words), command_of(*words), then)
+            self.tui.action_go("jobs")
+
+        note = (
+            "A check compares today's stack with the baseline. Accepting makes the first one.\n"
+            "Type what you would after `optrack check`, such as `lerp --device xpu` or `--pytest tests/`."
+            " With nothing, it runs the default set."
+        )
+        has_baseline = any(run.accepted for run in workspace.runs)
+        choices = (*sorted(_COMMANDS, key=lambda name: not has_baseline and "--accept" not in _COMMANDS[name]),)
+        fields: Fields = {"What (← → choose)": choices, "Cases and options": arguments_like(workspace.new)}
+        self._ask("Start a check or a run", note, fields, "Start", submit)
 
     def rerun(self, selected: SelectedCases) -> None:
         self._rerun_job(f"Rerun {_named(selected)} as in {selected.run.title}", _rerun_options(selected))()
@@ -112,45 +106,12 @@ class Actions:
             options = _rerun_options(selected, changed_variant(run.variant, text))
             return self._rerun_job(f"Rerun {_named(selected)} with {text}", options)
 
-        note = f"{run.title} had {run.variant.describe()}.\nChange: {_TOGGLE_FORMS}"
+        note = f"{run.title} had {run.variant.describe()}.\nChange: {TOGGLE_FORMS}"
         back = toggles_between(run.variant, base.variant) if base else ""
         self._ask(f"Rerun {_named(selected)} with other toggles", note, {"Toggles": back}, "Run", submit)
 
-    def _with_measure(self, selected: SelectedCases, act: Callable[[SelectedCases, str | None], None]) -> None:
-        """A case that passes is chased by the number that has got worse, or by its bits."""
-        ask = partial(self.tui.workspace.db.views.measure_of, selected.cases[0], selected.base, selected.run)
-        self.page.fetch("measure", ask, partial(act, selected))
-
     def bisect(self, selected: SelectedCases) -> None:
-        self._with_measure(selected, self._bisect)
-
-    def _bisect(self, selected: SelectedCases, measure: str | None) -> None:
-        run, case, by = selected.run, selected.cases[0], ["--measure", measure] if measure else []
-        start = selected.base.variant if selected.base else Variant()
-
-        def submit(axis: str, text: str) -> AfterClose:
-            rerun = rerun_options(run, [case], start if axis == _TOGGLES else None)
-            options = replace(rerun, follow_up=False, time=False)
-            if axis == _PASSES:
-                task = partial(tasks.bisect_passes, options, measure)
-                return self._job(
-                    f"Bisect LLVM passes on {case}", task, "bisect", "--passes", *by, *arguments_in(options)
-                )
-            toggles = ["=".join(pair) for pair in _assignments(text)]
-            words = [*(f"--toggle={word}" for word in toggles), *by, *arguments_in(options)]
-            task = partial(tasks.bisect_toggles, toggles, options, measure)
-            return self._job(f"Bisect toggles on {case}", task, "bisect", *words)
-
-        does, exposes = (
-            (f"change its {measure}", f"changes its {measure}") if measure else ("flip it", "exposes its failure")
-        )
-        note = (
-            f"Toggles: finds which of those below {does}, starting from {start.describe()}. Each is {_TOGGLE_FORMS}\n"
-            f"Passes: finds the first that {exposes} in {run.title}."
-        )
-        suspects = toggles_between(start, run.variant)
-        axes = (_TOGGLES, _PASSES) if suspects else (_PASSES, _TOGGLES)
-        self._ask(f"Bisect {case}", note, {"Search (← → choose)": axes, "Toggles": suspects}, "Bisect", submit)
+        Bisecting(self.tui, self.page).start(selected)
 
     def diagnose(self, selected: SelectedCases) -> None:
         base, run, case = selected.base, selected.shown_in or selected.run, selected.cases[0]
@@ -162,9 +123,9 @@ class Actions:
 
         def submit(budget: str, folder: str) -> AfterClose:
             parse_duration(budget)
-            task = partial(tasks.diagnose, base.id, run.id, case, _path(folder), budget)
-            flags = "--base", base.id, "--run", run.id, "--budget", budget, "--tickets", _path(folder)
-            return partial(self.tui.start_job, title, task, _command("diagnose", case, *flags), self.tui.announce)
+            task = partial(tasks.diagnose, base.id, run.id, case, path_of(folder), budget)
+            flags = "--base", base.id, "--run", run.id, "--budget", budget, "--tickets", path_of(folder)
+            return partial(self.tui.start_job, title, task, command_of("diagnose", case, *flags), self.tui.announce)
 
         note = "Runs every search that applies to it, on the stack that is installed now, and writes a ticket."
         self._ask(title, note, {"Time budget": "30m", "Folder for tickets": "optrack-tickets"}, "Diagnose", submit)
@@ -179,8 +140,8 @@ class Actions:
         folder = "bundle-" + re.sub(r"\W+", "-", case).strip("-")[-60:]
 
         def submit(text: str) -> AfterClose:
-            task = partial(tasks.bundle, run.id, case, _path(text), good)
-            words = run.id, case, "-o", _path(text), *(("--good", good) if good else ())
+            task = partial(tasks.bundle, run.id, case, path_of(text), good)
+            words = run.id, case, "-o", path_of(text), *(("--good", good) if good else ())
             return self._job(f"Bundle {case} into {text}", task, "bundle", *words)
 
         self._ask(
@@ -197,7 +158,7 @@ class Actions:
             raise InputError("A report needs two runs, and there is no base.")
 
         def submit(text: str) -> AfterClose:
-            path = _path(text)
+            path = path_of(text)
             format_for(path)
             if os.path.lexists(path):
                 raise InputError(f"{text} exists; choose another name.")
@@ -282,7 +243,7 @@ class Actions:
         self._ask_and_write(f"Remove ticket {ticket.id}?", note, {}, "Remove", remove)
 
     def copy(self, selected: SelectedCases) -> None:
-        self.tui.copy(_command("run", *arguments_in(_rerun_options(selected))))
+        self.tui.copy(command_of("run", *arguments_in(_rerun_options(selected))))
 
     def copy_native(self, selected: SelectedCases) -> None:
         def command() -> str:
@@ -299,5 +260,5 @@ class Actions:
             else:
                 self.tui.show_message(said, "error" if job.code else "information")
 
-        command = _command("baseline", "accept", run.id, *["--force"] * force)
+        command = command_of("baseline", "accept", run.id, *["--force"] * force)
         self.tui.start_job(f"Accept {run.title} as the baseline", partial(tasks.accept, run.id, force), command, then)

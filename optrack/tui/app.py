@@ -55,6 +55,7 @@ class OptrackApp(App[None]):
     DEFAULT_MODE = "flips"
     BINDINGS = [
         *(Binding(str(n), f"go('{name}')", f"Go to {name.title()}") for n, name in enumerate(MODES, start=1)),
+        Binding("C", "start", "Start a check or a run"),
         Binding("t", "other_theme", "Switch between dark and light"),
         Binding("question_mark", "keys", "List the keys", key_display="?"),
         Binding("q", "quit", "Quit"),
@@ -224,6 +225,20 @@ class OptrackApp(App[None]):
         self.jobs.append(job)
         self._watched.append(job)
         self.page.load_if_changed() if then else self.action_go("jobs")
+
+    def action_start(self) -> None:
+        if self.screen is self.page:
+            Actions(self, self.page).start(partial(self._show_new_run, max(self.workspace.contents.by_id, default=0)))
+
+    def _show_new_run(self, last_id: int, job: Job) -> None:
+        def show(pair: Pair | None) -> None:
+            if pair:
+                self.set_pair(pair)
+                self.show_message(f"{job.title}: {job.status[0]}. Press 1 for its flips, or 6 for its output.")
+            else:
+                self.announce(job)
+
+        self.page.fetch("started", partial(self.workspace.pair_after, last_id), show)
 
     def announce(self, job: Job) -> None:
         if self.current_mode != "jobs":

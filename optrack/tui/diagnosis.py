@@ -20,10 +20,11 @@ from optrack.tui.job import Job
 from optrack.tui.lines import Lines, Pane
 from optrack.tui.names import Names
 from optrack.tui.page import ACTIONS, FILTER, PAIR, Page
-from optrack.tui.result_text import FullName, answers, culprit, diff_line, diff_title, fact, outcome
+from optrack.tui.result_text import FullName, answers, counterparts, culprit, diff_title, diff_window, fact, outcome
 from optrack.tui.rows import Rows
-from optrack.tui.styles import SIGNS, Line, Paragraph, Span, shortened, window
+from optrack.tui.styles import SIGNS, Line, Paragraph, Span, shortened
 from optrack.tui.workspace import SelectedCases
+from optrack.tui.written_ticket import VIEW, show_ticket
 
 _NOTHING_YET = (
     "Nothing has been found yet. Press d to look for the launch, the side, the LLVM pass and a workaround,"
@@ -67,7 +68,8 @@ class DiffView(Lines):
     def show_diff(self, diff: str) -> None:
         if diff != self._diff:
             self._diff, self._shift, lines = diff, 0, diff.splitlines()
-            self.show(len(lines), lambda n: window(diff_line(lines[n]), self._shift, self.width))
+            others = {n: lines[other] for n, other in counterparts(lines).items()}
+            self.show(len(lines), lambda n: diff_window(lines[n], others.get(n), self._shift, self.width))
             self.go_to_line(0)
 
     def action_sideways(self, columns: int) -> None:
@@ -78,6 +80,7 @@ class DiffView(Lines):
 class DiagnosisPage(Page):
     BINDINGS = [
         Binding("d", "diagnose", "Diagnose", tooltip="Run every search, and write a ticket"),
+        VIEW,
         Binding("z", "zoom", "Zoom", tooltip="Give the IR diff the whole screen"),
         Binding("enter", "app.open_case", "Open", tooltip="Open the case"),
         FILTER,
@@ -173,7 +176,9 @@ class DiagnosisPage(Page):
 
     def _describe(self, flip: Flip, found: list[SavedFinding]) -> list[Paragraph]:
         sides = (flip.before, flip.since), (flip.after, flip.found_in)
-        before, after = (outcome(result, outcome_word(result) + elsewhere(run)) for result, run in sides)
+        states = [outcome_word(result) + elsewhere(run) for result, run in sides]
+        states = [*self.review.row(flip)[1:3]] if self.review and (flip.shift or flip.change == "drift") else states
+        before, after = outcome(flip.before, states[0]), outcome(flip.after, states[1])
         lines: list[Paragraph] = [FullName(flip.case), [before, (" → ", "dim"), after]]
         if self.review and (flip.shift or flip.change == "drift"):
             lines.append([(self.review.summary(flip), "")])
@@ -185,7 +190,10 @@ class DiagnosisPage(Page):
         if job is None:
             return [*lines, *(answers(found) or [[(_NOTHING_YET, "dim")]])]
         (words, state), told = job.status, tuple(saved.finding.sentence for saved in found)
-        status = [(f"{SIGNS[state][0]} Diagnosis: {words}", SIGNS[state][1]), ("  (job on screen 6)", "dim")]
+        status = [
+            (f"{SIGNS[state][0]} Diagnosis: {words}", SIGNS[state][1]),
+            ("  (v shows the ticket)" if job.tickets else "  (job on screen 6)", "dim"),
+        ]
         output = [[("  ", ""), (line, "dim")] for line in job.output.copy() if not line.endswith(told)]
         # The last line is the step under way, the ticket's path or the error, and a small pane shows only its top.
         return [*lines, status, *output[-1:], *answers(found), *output[:-1]]
@@ -234,6 +242,9 @@ class DiagnosisPage(Page):
             self.tui.show_message(f"It does not fail in {self.review.new.title}. x swaps the two runs.", "warning")
         else:
             self.tui.act("diagnose", self.selected())
+
+    def action_view_ticket(self) -> None:
+        show_ticket(self, self.current and self._job(self.current))
 
     def on_rows_chosen(self) -> None:
         self.tui.action_open_case()

@@ -18,6 +18,7 @@ from optrack.model.errors import EXIT_BAD, EXIT_FAULT, EXIT_NO_VERDICT, EXIT_OK,
 #: Prints as it goes and returns an exit code. It is pickled, so it cannot be a lambda or a nested function.
 Task = Callable[[Database], int]
 MOST_LINES = 2_000
+WROTE_TICKET = "Ticket: "
 _LONGEST_LINE = 4_000
 #: An exit code's words, and the state whose sign it shows.
 _ENDINGS = {
@@ -68,6 +69,11 @@ class Job:
     @property
     def running(self) -> bool:
         return self.code is None
+
+    @property
+    def tickets(self) -> list[Path]:
+        """Those that its output names."""
+        return [Path(line.removeprefix(WROTE_TICKET)) for line in self.output.copy() if line.startswith(WROTE_TICKET)]
 
     @property
     def status(self) -> tuple[str, str]:

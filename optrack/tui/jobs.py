@@ -9,11 +9,13 @@ from optrack.tui.lines import Pane
 from optrack.tui.page import Page
 from optrack.tui.rows import Rows
 from optrack.tui.styles import SIGNS, Line, fit_ends
+from optrack.tui.written_ticket import VIEW, show_ticket
 
 
 class JobsPage(Page):
     BINDINGS = [
         Binding("x", "cancel", "Cancel", tooltip="Cancel the job; a second time, kill it"),
+        VIEW,
         Binding("escape", "leave", "Back", key_display="esc", tooltip="Go back; the job goes on"),
         Binding("y", "copy", "Copy command", tooltip="Copy the job's command"),
     ]
@@ -35,7 +37,9 @@ class JobsPage(Page):
     def load(self) -> None:
         cursor = self.rows.cursor if len(self.listed) == len(self.tui.jobs) else 0
         self.listed = self.tui.jobs[::-1]
-        self.rows.show_rows(len(self.listed), self._row, cursor, "None yet. On a case, r reruns it and B bisects.")
+        self.rows.show_rows(
+            len(self.listed), self._row, cursor, "None yet. C starts a check. On a case, r reruns it and B bisects."
+        )
         self.rows.set_titles("Jobs")
         self.on_rows_moved()
 
@@ -46,7 +50,7 @@ class JobsPage(Page):
 
     def on_rows_moved(self) -> None:
         output, job = self.output, self.current
-        output.set_titles("Output")
+        output.set_titles("Output", "v shows the ticket" if job and job.tickets else "")
         if job:
             # The output is followed, unless the reader has scrolled up.
             top, following = output.scroll_offset.y, output.scroll_offset.y >= output.count - output.room
@@ -57,6 +61,9 @@ class JobsPage(Page):
         if job := self.current:
             job.cancel()
             self.load_if_changed()
+
+    def action_view_ticket(self) -> None:
+        show_ticket(self, self.current)
 
     def action_copy(self) -> None:
         if job := self.current:

@@ -35,7 +35,7 @@ PAIR = [
 REPORT = Binding("W", "app.act('report')", "Report", tooltip="Write a report of the two runs")
 RERUN = Binding("r", "app.act('rerun')", "Rerun", tooltip="Rerun the case or cluster")
 MARK = Binding("m", "app.act('mark_known')", "Mark", tooltip="Mark as a known issue")
-BISECT = Binding("B", "app.act('bisect')", "Bisect", tooltip="Bisect toggles or LLVM passes")
+BISECT = Binding("B", "app.act('bisect')", "Bisect", tooltip="Bisect toggles, passes, stacks or commits")
 BUNDLE = Binding("w", "app.act('bundle')", "Bundle", tooltip="Write a bundle for a ticket")
 ACTIONS = [
     RERUN,
@@ -158,7 +158,9 @@ class Page(Screen[None], inherit_bindings=False):
             [("No runs yet", "bold")],
             [(str(self.workspace.db.path), "dim")],
             [],
-            [("In another terminal, with the same --db if you gave one, type:", "")],
+            [("C", "accent bold"), (" starts a first run, and makes it the baseline for later checks.", "")],
+            [],
+            [("Or in another terminal, with the same --db if you gave one, type:", "")],
         ]
         return [*lead, [], *steps, [], [("Runs show up here as their results arrive.", "")]]
 

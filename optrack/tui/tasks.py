@@ -1,5 +1,6 @@
 """What a job does in its own process: one call of the API. It prints for the Jobs screen, and returns an exit code."""
 
+import os
 import pickle
 import shlex
 import signal
@@ -13,6 +14,16 @@ from optrack.model.errors import EXIT_FAULT, EXIT_NO_VERDICT, EXIT_OK, OptrackEr
 from optrack.model.text import plural
 from optrack.present.faults import logged
 from optrack.present.progress import Attempts, Notes
+from optrack.tui.job import WROTE_TICKET
+
+
+def command(words: Sequence[str], db: Database) -> int:
+    """Becomes the command itself, so that it has every option of the command line and says the same."""
+    path = str(db.path)
+    db.close()
+    own = words.index("--") if "--" in words else len(words)
+    arguments = [sys.executable, "-u", "-m", "optrack", *words[:own], "--db", path, *words[own:]]
+    os.execve(sys.executable, arguments, {**os.environ, "PYTHONIOENCODING": "utf-8"})
 
 
 def rerun(options: Options, db: Database) -> int:
@@ -41,6 +52,16 @@ def bisect_toggles(toggles: Sequence[str], options: Options, measure: str | None
     return _bisect(optrack.Toggles(toggles), options, measure, db)
 
 
+def bisect_stacks(names: Sequence[str], options: Options, measure: str | None, db: Database) -> int:
+    return _bisect(optrack.Stacks(names), options, measure, db)
+
+
+def bisect_commits(
+    folder: Path, good: str, bad: str, build: str, options: Options, measure: str | None, db: Database
+) -> int:
+    return _bisect(optrack.Commits(folder, good, bad, build or None), options, measure, db)
+
+
 def bisect_passes(options: Options, measure: str | None, db: Database) -> int:
     return _bisect(optrack.Passes(), options, measure, db)
 
@@ -51,13 +72,15 @@ def diagnose(base_id: int, new_id: int, case: str, tickets: Path, budget: str, d
     for line in made.unanswered:
         print(line)
     if made.ticket:
-        print(f"Ticket: {made.ticket}")
+        print(f"{WROTE_TICKET}{made.ticket}")
     return EXIT_OK
 
 
 def bundle(run_id: int, case: str, folder: Path, good_id: int | None, db: Database) -> int:
     made = db.bundle(run_id, case, folder, good=good_id, progress=Notes())
-    print(f"Wrote {plural(len(made.files), 'file')} to {folder}; start with ticket.md.\n{made.sentence}")
+    print(
+        f"Wrote {plural(len(made.files), 'file')} to {folder}.\n{made.sentence}\n{WROTE_TICKET}{folder / 'ticket.md'}"
+    )
     return EXIT_OK
 
 

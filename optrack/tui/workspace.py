@@ -90,6 +90,11 @@ class Workspace:
             return self.db.views.default_base(new).id, new.id
         return None, new.id
 
+    def pair_after(self, run_id: int) -> Pair | None:
+        """That of the newest run that was made after this one."""
+        made = [run for run in self.db.runs() if run.id > run_id and run.purpose != "follow-up"]
+        return self.pair_for(made[-1]) if made else None
+
     def reread(self) -> tuple[Contents, Pair | None] | None:
         """None when nothing was written. A pair comes with it when the one in use lacks a run that can be had."""
         if self.db.views.version() == self.contents.version:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import subprocess
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import psutil
 import pytest
 from real import write
 from stored import accept, store_run
-from tui.driver import asynchronous, finished, tui
+from tui.driver import SMALL, asynchronous, finished, tui
 from tui.example_runs import CASE
 
 from optrack.model.cases import Case
@@ -19,7 +20,8 @@ from optrack.model.variant import Variant
 from optrack.store import known, runs
 from optrack.store.database import open_for_reading
 from optrack.tui import tasks
-from optrack.tui.actions import changed_variant, toggles_between
+from optrack.tui.actions import changed_variant
+from optrack.tui.asking import toggles_between
 from optrack.tui.workspace import Workspace
 
 SUITE = """
@@ -91,6 +93,9 @@ async def test_toggles_are_bisected_and_a_bundle_is_written(flipped):
         await user.press("escape", "w", "enter")
         assert (await finished(user)).code == 0
         assert any("test_it" in file.read_text() for file in Path("bundle-test_suite-py-test_it").glob("*.md"))
+        await user.press("v")
+        title = Path("bundle-test_suite-py-test_it/ticket.md").read_text().splitlines()[0]
+        assert title[:60] in user.screen and "y copies it" in user.screen
 
 
 @asynchronous
@@ -223,3 +228,45 @@ def test_broken_settings_are_refused_before_a_screen_waits_for_them(example_db):
     write("optrack.toml", "kernels = [")
     with pytest.raises(InputError, match=r"optrack\.toml"):
         Workspace(example_db)
+
+
+@pytest.mark.workers
+@asynchronous
+async def test_a_first_baseline_and_a_check_are_started_from_an_empty_screen(optrack, tmp_path):
+    suite = write("test_suite.py", "def test_it(): pass")
+    async with tui(tmp_path / "results.db", size=SMALL) as user:
+        assert "C starts a first run" in user.screen
+        await user.press("C", "tab")
+        await user.type("--pytest test_suite.py -- -k test_it")
+        await user.press("enter")
+        assert (await finished(user)).output[-1].startswith("Accepted run 1 as the first baseline")
+        await user.until(lambda: user.app.workspace.new and user.app.workspace.new.accepted)
+        Path(suite).write_text("def test_it(): assert False")
+        await user.press("C", "tab", "home")
+        await user.type("--confirm 1 ")
+        await user.press("enter")
+        assert (await finished(user)).code == 1
+        await user.press("1")
+        await user.until(lambda: "FAIL: 1 regressed" in user.screen)
+
+
+@pytest.mark.workers
+@asynchronous
+async def test_stacks_and_commits_are_bisected(optrack, tmp_path):
+    write("optrack.toml", "\n".join(f'[stacks.igc{n}]\nenv = {{BUILD = "{n}"}}' for n in (1, 2)))
+    write("test_suite.py", "import os\ndef test_it(): assert os.environ['BUILD'] == open('repo/works_with').read()")
+    git, commits = partial(subprocess.check_output, cwd="repo", text=True), []
+    for build in ("2", "1"):
+        write("repo/works_with", build)
+        for words in ("init -q", "add .", "-c user.name=A -c user.email=a@example.com commit -qm edit"):
+            git(["git", *words.split()])
+        commits.append(git(["git", "rev-parse", "HEAD"]).strip())
+        optrack("run", "--pytest", "test_suite.py", "--on", "igc2", "--stack", f"triton_commit={commits[-1]}")
+    async with tui(tmp_path / "results.db", size=SMALL) as user:
+        await user.press("B", "right", "right", "enter", "enter")
+        assert "igc2" in (await finished(user)).output[-1] and user.app.jobs[-1].code == 0
+        await user.press("escape", "B", "left", "enter")
+        await user.type("repo")
+        await user.press("enter")
+        job = await finished(user)
+        assert job.code == 0 and commits[1][:7] in job.output[-1] and f"--good {commits[0]}" in job.command
