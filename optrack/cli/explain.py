@@ -85,6 +85,9 @@ def explain_command(
         print_elements(record)
     for finding in (saved.finding for saved in found.findings):
         print_diff(f"LLVM IR across {finding.culprit}", finding.diff.splitlines(), None if full else "--full")
+    if found.diff and not (stage or full) and any(saved.question == "dumps" for saved in found.findings):
+        say(f"The diff of the {found.first_diff} has {len(found.diff):,} lines, which --full shows.")
+        return
     print_diff(f"Diff of {stage or found.first_diff}", found.diff, None if full else "--full")
     if stage and not found.diff:
         say(f"No recorded kernel differs at {stage}.")

@@ -22,7 +22,7 @@ from optrack.model.results import BAD, WRONG_VALUES, Artifact, Result
 from optrack.model.runs import Run, describe_change, possible_causes
 from optrack.model.stack import LAYERS, short_value
 from optrack.model.text import plural
-from optrack.store import interned, results, runs
+from optrack.store import interned, kernels, results, runs
 from optrack.store.database import Db
 
 _LAYER_NAMES = {
@@ -183,6 +183,8 @@ def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -
     if stage is not None and stage not in STAGES:
         raise InputError(f"There is no stage {stage!r}. Choose from {', '.join(STAGES)}.")
     before, after = result_in(db, base, case), result_in(db, new, case)
+    if before is None and (earlier := kernels.moved(db, base, new).get(case)):
+        before = result_in(db, base, earlier)
     if before is None or after is None:
         raise InputError(f"{case} has no result in {(new if before else base).title}.")
     first = stages.first_diff(db, before, after)

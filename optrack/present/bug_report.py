@@ -93,7 +93,9 @@ def _diffs(facts: FailureFacts) -> Iterator[str]:
     for finding in (each.finding for each in facts.findings if each.finding.diff):
         title = f"## LLVM IR across {inline(str(finding.culprit))}"
         yield from _diff(title, finding.diff.splitlines(), "all of it is in pass.diff")
-    if (explanation := facts.explanation) and explanation.diff:
+    # What IGC's dumps show says more than thousands of lines of machine code.
+    summed_up = any(each.question == "dumps" for each in facts.findings)
+    if (explanation := facts.explanation) and explanation.diff and not summed_up:
         yield from _diff(f"## Diff of {explanation.first_diff}, good to bad", explanation.diff, "both sides are in ir/")
 
 

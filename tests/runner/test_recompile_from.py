@@ -90,6 +90,8 @@ def test_a_cache_that_another_triton_filled_has_lost_no_kernel(optrack, nvidia_k
     check = optrack("check", *asked, "--accept", "--json")
     assert (check.code, check.json["flips"], check.json["changed"]) == (0, [], {"triton": ["3.6.0", "3.9.0"]})
     assert (changes(optrack, 1, 2), optrack("check", *asked).code) == ((1, ["hurt"]), 0)
+    (moved,) = optrack("kernels", 1, 2, "--json").json["kernels"]
+    assert "Other PTX: Triton changed from 3.6.0" in optrack("explain", 1, 2, moved["kernel"]).out
     shutil.rmtree("kernels/add")
     assert [flip["change"] for flip in optrack("check", *asked, "--json").json["flips"]] == ["vanished"]
 
