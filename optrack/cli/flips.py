@@ -14,7 +14,7 @@ from optrack.present.reports import FORMATS, format_for
 from optrack.present.review import Review
 
 all_flips_option = click.option("--all-flips", is_flag=True, help="List every case instead of folding long lists.")
-drift_option = click.option("--drift", is_flag=True, help="Also list passing cases whose output bits changed.")
+drift_option = click.option("--drift", is_flag=True, help="Count passing cases whose output bits changed as flips.")
 
 
 def review_between(db: Database, base: str | None, new: str, drift: bool, as_json: bool) -> Review:
