@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optrack.engines.base import Engine, Probe
+from optrack.engines.base import Engine, Probe, bundle_command
 from optrack.model.cases import Case, is_glob
 from optrack.model.repro import config_lines, environment_of, with_environment
 from optrack.model.runs import Run
@@ -57,6 +57,9 @@ class Script(Engine):
         return replace(found, selection=Selection(patterns=tuple(graphs)), cases=cases, missing=missing)
 
     def native_command(self, run: Run, case: str, failed_sample: int | None) -> str:
+        if Case(case).is_graph:
+            # The script by itself may well exit with 0.
+            return bundle_command(run, case, "repro.py, which runs the script and holds the graph against eager")
         start = ["-c", "; ".join([*lines, *_AS_MAIN])] if (lines := config_lines(run)) else []
         return with_environment(environment_of(run), ["python", *start, run.options.path or "", *run.options.args])
 

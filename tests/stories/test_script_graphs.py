@@ -1,6 +1,8 @@
 """The verdict on a script whose graphs come, go and go wrong. The script says what its graphs did, to save on torch."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -97,3 +99,18 @@ def test_an_exception_in_a_thread_is_no_pass(optrack, start):
     write("model.py", source)
     assert optrack("run", *ARGUMENTS).code == 1
     assert results_of(optrack)["model.py::main"]["message"].startswith("ZeroDivisionError")
+
+
+def test_a_graphs_bundle_holds_the_scripts_code_and_neither_its_data_nor_a_secret(optrack, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", token := "hf_" + "k3Jd" * 9)
+    write("work/parts/verdicts.py", f"TOKEN = {token!r}\nGRAPHS = {[('A', wrong())]}")
+    write("work/weights.py", "NEVER_IMPORTED = 1")
+    source = SCRIPT.replace("os, sys", "os, sys, parts.verdicts")
+    write("work/model.py", source.replace('json.load(open("graphs.json"))', "parts.verdicts.GRAPHS"))
+    assert optrack("run", "--device", "cpu", "--script", "work/model.py").code == 1
+    bundle = optrack("bundle", "latest", graph("A"), "-o", "ticket", "--json").json
+    copied = {str(file.relative_to("ticket/script")): file.read_text() for file in Path("ticket/script").rglob("*.*")}
+    assert copied.keys() == {"model.py", "parts/verdicts.py"} and token not in str(copied)
+    assert bundle["reproduced"] and not Path("ticket/executions").exists()
+    write("ticket/script/parts/verdicts.py", f"GRAPHS = {[('A', PASS)]}")
+    assert subprocess.run([sys.executable, "ticket/repro.py"]).returncode == 0

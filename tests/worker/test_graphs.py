@@ -104,6 +104,20 @@ def test_a_pass_that_rewrites_the_graph_wrongly_is_caught_and_what_cannot_be_che
     assert "graph/large/forward" in said and "not enough memory" in said
 
 
+def test_attention_fails_on_a_torch_that_fuses_it_wrongly_and_only_there(optrack):
+    source = """
+        import torch
+
+        def attend(q, k, v):
+            return (q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * 0.35).softmax(dim=-1) @ v.transpose(1, 2)
+
+        inputs = torch.randn(3, 2, 4, 4, 8)
+        right = torch.allclose(torch.compile(attend)(*inputs), attend(*inputs), atol=1e-3)
+        open("seen", "w").write("pass" if right else "fail")
+    """
+    assert outcomes(run(optrack, source)[1]) == {"main": "pass", "graph/attend/forward": Path("seen").read_text()}
+
+
 def test_a_slower_graph_leads_to_its_kernel_and_timing_leaves_the_program_alone(optrack):
     source = """
         import os, time, torch

@@ -7,6 +7,7 @@ from typing import ClassVar
 from optrack.diagnose.bisection.line import changes
 from optrack.diagnose.bisection.search import Ends, Search
 from optrack.diagnose.bisection.step import PASS, UNTESTABLE, Step
+from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.findings import Finding, Question
 from optrack.model.variant import Variant
@@ -69,7 +70,8 @@ class Inductor:
         backends = _backends(search)
         # Each does what the one before it does, and more. The last is Inductor, which has just been seen to fail.
         *earlier, backend = backends
-        for name in reversed(earlier):
+        # Only Inductor has a graph to check, and the backend before it is what the graph is held against.
+        for name in reversed([] if any(Case(each).is_graph for each in search.request.selection.patterns) else earlier):
             if _is_gone(search, step := _step(search, name), failing):
                 break
             backend = name if step.state == failing.state and not search.differ(step, failing) else backend
