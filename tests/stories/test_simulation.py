@@ -128,3 +128,27 @@ def test_an_architecture_that_cannot_be_had_is_refused(optrack, xpu_sim):
     assert "takes pvc, bmg or dg2" in optrack("run", *xpu_sim, "--arch", "lnl").err
     reply = optrack("run", *xpu_sim, "--arch", "bmg", "--tool", fetched("igc-old/ocloc"))
     assert (reply.code, "does not know bmg" in reply.err) == (2, True)
+
+
+def test_a_real_crash_of_igc_goes_from_the_check_to_a_ticket(optrack, xpu_sim):
+    """IGC 1.0 aborts on a kernel that checks its indices."""
+    fetched("igc-old")
+    crashing, good = "index_select:float32:1", "_chunk_cat:float64:7"
+    check, old = ("check", crashing, good, *xpu_sim, "-j", 1, "--confirm", 1), ("--on", "igc-old")
+    assert optrack(*check, "--accept").code == 0
+    assert optrack("run", "--recompile", 1, "--tool", fetched("igc-new/ocloc"), "-j", 1).code == 0
+
+    quick = optrack(*check, *old, "--quick", "--label", "old", "--json")
+    assert (quick.code, outcomes_of(optrack, "old")) == (1, {crashing: "fail"})
+    flips = optrack("flips", 1, "old").out
+    assert all(part in flips for part in ("on simulated Intel", "killed by SIGABRT", "Follows IGC")), flips
+    assert "first diff: binary" in flips
+    assert "no longer builds" in optrack("kernels", 1, "old").out
+
+    (diagnosis,) = optrack("diagnose", "--run", "old", "--json").json["diagnoses"]
+    assert [found["culprit"] for found in diagnosis["findings"] if found["question"] == "layer"] == [["compiler"]]
+    ticket = Path(diagnosis["ticket"]).read_text()
+    assert "was run again on triton_poi_fused_index_" in ticket and "does NOT reproduce" not in ticket
+
+    found = optrack("bisect", crashing, *xpu_sim, "--stacks", "igc-new,igc-old", "--repeat", 1, "--json").json
+    assert "igc-old" in found["culprit"]
