@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from typing import Any, cast
 
 from optrack.model.cases import EXIT_CASE
-from optrack.model.launches import LAUNCH_PREFIX, OPENCL
+from optrack.model.launches import LAUNCH_PREFIX, OPENCL, XPU_SIM
 from optrack.model.options import FromStage, Options, as_words
 from optrack.model.results import Result
 from optrack.model.run_spec import DEFAULT_TIMEOUT, AimFlags, flags_of, values_of
@@ -133,7 +133,9 @@ def config_lines(run: Run) -> list[str]:
 
 def native_command(run: Run, case: str, failed_sample: int | None = None) -> str:
     """The same without optrack, as the engine that made the result has it."""
-    return engine_named(maker_of(run, [case]).engine).native_command(run, case, failed_sample)
+    command = engine_named(maker_of(run, [case]).engine).native_command(run, case, failed_sample)
+    needs_a_gpu = run.stack["device"] == XPU_SIM and not command.startswith("optrack ")
+    return command + "  # on an Intel GPU" * needs_a_gpu
 
 
 def repro_commands(run: Run, result: Result) -> tuple[str, str]:

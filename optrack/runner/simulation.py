@@ -22,10 +22,12 @@ from optrack.runner.toolchain import Toolchain, choose_toolchain
 #: As worker/sim/notes.py reads it.
 _NOTES = "OPTRACK_SIMULATION_NOTES"
 _STAGE, _TRIAL_SECONDS = "spv", 60
-#: In the words of torch's kernels for the CPU, which stand in for eager on the device, and of worker/sim/shim.cpp.
+#: Eager runs the CPU's kernels. The first words here can come only from the simulation, and count wherever they stand.
+#: The others count only as the error itself. In a wider dtype, what the CPU lacks is mostly an error on a GPU too.
 _EAGER_LACKS = re.compile(
-    r"(?m)^.*(?:the simulated XPU lacks|not implemented for '\w+'|with arguments from the '\w+' backend"
-    r"|unexpected device type was provided xpu|missing kernel for xpu).*"
+    r"the simulated XPU lacks [\w ]+|An unexpected device type was provided xpu|DispatchStub: missing kernel for xpu"
+    r"|\ANotImplementedError: Could not run '\S+' with arguments from the '\w+' backend"
+    r"|\A(?:NotImplemented|Runtime)Error: \S+ not implemented for '(?:Half|BFloat16|ComplexHalf|Float8\w+)'"
 )
 _UNKNOWN_DEVICE = re.compile(r"Cannot get HW Info|Could not determine device target")
 

@@ -17,6 +17,7 @@ from . import inductor
 from .fingerprints import dtype_name, tensors_in
 from .opinfo import OpInfoEngine
 from .samples import copy_of
+from .sim import notes
 
 _HALF = (torch.float16, torch.bfloat16)
 
@@ -100,7 +101,8 @@ def check_sample(engine: OpInfoEngine, test: Any, op: Any, dtype: Any, sample: A
     values_count = not (random or getattr(op, "has_nondeterministic_output", False) or "empty" in op.name.split("_"))
 
     eager_args, eager_kwargs = [copy_of(arg) for arg in args], kwargs
-    eager = reference = _seeded(function, eager_args, kwargs)
+    with notes.reference():
+        eager = reference = _seeded(function, eager_args, kwargs)
     leeway = engine.leeway(op.formatted_name, dtype_name(dtype))
     reference_is_wider = leeway.in_float32 and any(map(_is_half, [*args, *kwargs.values()]))
     if reference_is_wider:

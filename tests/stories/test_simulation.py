@@ -50,6 +50,16 @@ def test_a_suite_runs_its_kernels_and_skips_what_cannot_be_simulated(optrack, xp
         def test_eager_lacks():
             torch.ones(2, device="xpu").to_sparse()
 
+        def test_error_on_a_gpu_too():
+            torch.ones(2, device="xpu") & torch.ones(2, device="xpu")
+
+        def test_quoted_lack():
+            with pytest.raises(RuntimeError, match="not implemented for 'Half'"):
+                raise RuntimeError("something else")
+
+        def test_no_kernel_for_the_cpu():
+            torch.nn.LSTMCell(2, 2).xpu()(torch.ones(1, 2, device="xpu"))
+
         def test_two_devices():
             torch.ones(2, device="xpu") + torch.ones(2)
 
@@ -68,9 +78,11 @@ def test_a_suite_runs_its_kernels_and_skips_what_cannot_be_simulated(optrack, xp
         **{"test_right": "pass", "test_wrong": "fail", "test_child": "pass"},
         **{"test_matrix_unit": "skip", "test_eager_lacks": "skip", "test_z_runtime_crashes": "skip"},
         **{"test_two_devices": "fail", "test_attention": "pass"},
+        **{"test_error_on_a_gpu_too": "fail", "test_quoted_lack": "fail", "test_no_kernel_for_the_cpu": "skip"},
     }
     assert results["test_matrix_unit"]["message"].endswith("(it uses the matrix unit).")
     assert results["test_z_runtime_crashes"]["message"].startswith("Not simulated, because the OpenCL runtime crashed")
+    assert "  # on an Intel GPU" in optrack("show", 1, "test_it.py::test_wrong").out
     kernels = optrack("kernels", 1).out
     assert "4 kernels" in kernels and "test_child" in kernels and "test_matrix_unit" in kernels
     assert "simulated Intel Arc Pro B60 (bmg)" in optrack("show", 1).out

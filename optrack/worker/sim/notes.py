@@ -20,6 +20,7 @@ def _own_name() -> str:
 
 
 def _write(name: str, text: str) -> None:
+    # There is none on a real device.
     if _FOLDER:
         draft = os.path.join(_FOLDER, _own_name())
         with open(draft, "w", encoding="utf-8") as file:
@@ -40,6 +41,16 @@ def kernel(module: bytes, metadata: Message) -> None:
 def lack(what: str) -> None:
     """The case is then skipped, even if it catches the error that follows."""
     _write(f"{_own_name()}.lack", what)
+
+
+@contextmanager
+def reference() -> Iterator[None]:
+    """Round eager's result for a sample that a GPU is known to take, so that what it lacks is the CPU's doing."""
+    try:
+        yield
+    except NotImplementedError as error:
+        lack(f"eager runs on the CPU here, which lacks something ({str(error).partition('. ')[0][:300]})")
+        raise
 
 
 @contextmanager
