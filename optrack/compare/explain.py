@@ -17,6 +17,7 @@ from optrack.kernels.hashing import STAGES
 from optrack.model.cases import Case
 from optrack.model.errors import InputError
 from optrack.model.findings import SavedFinding
+from optrack.model.launches import XPU_SIM
 from optrack.model.profiles import Loss, losses
 from optrack.model.results import BAD, WRONG_VALUES, Artifact, Result
 from optrack.model.runs import Run, describe_change, possible_causes
@@ -126,12 +127,13 @@ def sentence(db: Db, base: Run, new: Run, before: Result, after: Result) -> str:
 
 
 def tool_folders(*runs: Run | None) -> list[str]:
-    """Where the compilers of these recompiles lie. They are seldom on PATH, and a disassembler comes with them."""
+    """Where the compilers of these runs lie. They are seldom on PATH, and a disassembler comes with them."""
     tools = []
     for run in runs:
-        if run and run.traits.subject == "kernel":
+        if run and ((simulated := run.stack["device"] == XPU_SIM) or run.traits.subject == "kernel"):
             stack = settings.load().stacks.get(run.options.stack_name) if run.options.stack_name else None
-            tools.append(run.options.tool or (stack and stack.tool) or "")
+            fetched = str(settings.tools_folder() / "igc-new/ocloc") if simulated else ""
+            tools.append(run.options.tool or (stack and stack.tool) or fetched)
     return list(dict.fromkeys(os.path.dirname(tool) for tool in tools if os.path.isabs(tool)))
 
 
