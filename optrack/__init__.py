@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from optrack.workflows.pruning import Pruned, PrunePlan, PrunePolicy
     from optrack.workflows.run import RunSummary
     from optrack.workflows.skip_list import SkipList
+    from optrack.workflows.verifying import Verification, Verified
 
 __all__ = [
     "Attempt", "Attribution", "Axis", "Bisection", "Bundle", "Case", "Check", "CheckSummary", "Cluster", "Commits",
@@ -50,6 +51,7 @@ __all__ = [
     "Merged", "NoVerdict", "OpCase", "Options", "OptrackError", "Passes", "Progress", "PrunePlan", "PrunePolicy",
     "Pruned", "Range", "Reduction", "Result", "ResultDetails", "Review", "Revoked", "Run", "RunSummary", "SavedFinding",
     "Search", "SkipList", "Stacks", "Standing", "Step", "Ticket", "Toggles", "UncoveredRegressions", "Wheels",
+    "Verification", "Verified",
 ]  # fmt: skip
 
 #: Searched in order, the lightest first, when a name is first used: `optrack --help` must not wait for any of them.
@@ -60,7 +62,7 @@ _MODULES = (
     *(f"workflows.{name}" for name in ("accept", "pruning", "run", "check", "importing")),
     *(f"diagnose.bisection.{name}" for name in ("search", "toggles", "ordered", "commits", "inductor", "passes")),
     "diagnose.bisection.wheels",
-    *(f"workflows.{name}" for name in ("known_issues", "skip_list", "merging")),
+    *(f"workflows.{name}" for name in ("known_issues", "skip_list", "merging", "verifying")),
     *("diagnose.bundle", "runner.discovery", "runner.doctor"),
 )
 

@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from optrack.workflows.pruning import Pruned, PrunePlan, PrunePolicy
     from optrack.workflows.run import RunSummary
     from optrack.workflows.skip_list import SkipList
+    from optrack.workflows.verifying import Verification
 
 #: A run, its id, its label, `baseline`, `latest` or `latest~N`.
 RunName = Run | int | str
@@ -115,9 +116,9 @@ class Database:
         return replace(settings.load(), db=str(self.path.absolute()))
 
     def _requests(self, options: Options, quick: bool = False) -> list[Request]:
-        from optrack.workflows.requests import requests_from
+        from optrack.workflows.sets import requests_of_sets
 
-        return requests_from(options, self.settings, quick)
+        return requests_of_sets(options, self.settings, quick)
 
     # Running
 
@@ -135,6 +136,7 @@ class Database:
         accept: bool = False,
         force: bool = False,
         confirm: int | None = None,
+        trial: bool = False,
         quick: bool = False,
         diagnose: bool = False,
         diagnose_budget: str | None = None,
@@ -149,6 +151,8 @@ class Database:
 
         if force and not accept:
             raise InputError("--force goes with --accept.")
+        if trial and accept:
+            raise InputError("A trial changes no baseline, so --trial cannot go with --accept.")
         if diagnose:
             from optrack.diagnose.diagnosis import diagnose_check, limits, with_secrets_of
 
@@ -178,7 +182,7 @@ class Database:
             on_check(check := self._conclude(run))
             return check
 
-        summary = check_each(self.path, requests, asked, progress, concluded, quick)
+        summary = check_each(self.path, requests, asked, progress, concluded, quick, trial)
         summary.write_reports(asked.reports, progress)
         reviews = [check.review for check in summary.checks if check.review and check.run.complete]
         if diagnose and reviews and not any(check.run.stopped == "interrupted" for check in summary.checks):
@@ -205,7 +209,7 @@ class Database:
         from optrack.workflows.run import RunSummary, resume, run_plan
 
         run = self.get_run(run)
-        if run.purpose != "check":
+        if not run.is_check:
             return RunSummary((resume(self.path, run, changes, self.settings, progress, run_plan),))
         check = self._conclude(resume(self.path, run, changes, self.settings, progress, finish))
         summary = whole_command(self.store, check, self.settings.kernels)
@@ -316,7 +320,8 @@ class Database:
         """Where the two runs of a case first differ. `cross` and `second_opinion` replay its launches first."""
         from optrack.compare.explain import explain
 
-        (base, new), case = self._pair(base, new), history.stored_case(self.store, case)
+        base, new = self._pair(base, new)
+        case = history.stored_case(self.store, case, new)
         if not (cross or second_opinion):
             return explain(self.store, base, new, case, stage)
         from optrack.compare.failure_facts import gather
@@ -505,6 +510,15 @@ class Database:
         run = self.get_run(run)
         base = None if base is None else self.get_run(base, beside=run)
         return mark_cases(self._writing(), run, base, list(as_words(cases)), ticket, owner, note)
+
+    def verify_ticket(
+        self, which: int | str, options: Options = _DEFAULTS, *, progress: Progress = _SILENT
+    ) -> Verification:
+        """Runs its cases as a trial, on today's stack or the one that `options` names, and says whether it is fixed."""
+        from optrack.workflows.known_issues import one_ticket
+        from optrack.workflows.verifying import verify
+
+        return verify(self.path, self._writing, one_ticket(self.store, str(which)), options, self.settings, progress)
 
     def reopen_known_issues(self, which: int | str, *, whole_ticket: bool = False) -> list[KnownIssue]:
         """The patterns with this id, text or ticket then cover their cases as they fail now."""

@@ -9,10 +9,11 @@ import click
 from optrack import Check, Database
 from optrack.cli.diagnose import diagnosis_document, print_diagnoses, tickets_option
 from optrack.cli.flips import all_flips_option
-from optrack.cli.out import db_option, emit_json, json_option, say
+from optrack.cli.out import db_option, emit_json, heading, json_option, say, table
 from optrack.cli.review_text import print_review, print_standing
 from optrack.cli.run_options import SuiteCommand, number_type, options_from, run_options
-from optrack.cli.run_text import Reporter, print_matrix
+from optrack.cli.run_text import Reporter, print_matrices
+from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.present.documents import Document, empty_comparison, review_document, standing_documents
 
 
@@ -47,6 +48,7 @@ def check_document(check: Check) -> Document:
 @click.option("--baseline", metavar="RUN", help="Default: the last accepted run of this device model, variant and set.")
 @click.option("--accept", is_flag=True, help="Make this run the baseline, if there is none or the check passes.")
 @click.option("--force", is_flag=True, help="With --accept: accept it although the check fails or nothing passes.")
+@click.option("--trial", is_flag=True, help="For a pull request, say: change no baseline, ticket or history.")
 @click.option("--quick", is_flag=True, help="Replay the baseline's launches, and run only the cases whose bits moved.")
 @click.option("--diagnose", is_flag=True, help="Take the first case of each new cluster to its pass and a ticket.")
 @click.option("--diagnose-budget", metavar="30m", help="The time for all diagnoses together [30m].")
@@ -61,6 +63,7 @@ def check_command(
     baseline: str | None,
     accept: bool,
     force: bool,
+    trial: bool,
     quick: bool,
     diagnose: bool,
     diagnose_budget: str | None,
@@ -78,6 +81,7 @@ def check_command(
         baseline=baseline,
         accept=accept,
         force=force,
+        trial=trial,
         quick=quick,
         diagnose=diagnose,
         diagnose_budget=diagnose_budget,
@@ -96,7 +100,12 @@ def check_command(
         more |= {"diagnoses": list(map(diagnosis_document, summary.diagnoses))} if diagnose else {}
         emit_json({**documents[deciding], **more})
         return code
-    if checks[1:]:
-        print_matrix(db, [check.run for check in checks])
+    print_matrices(db, [check.run for check in checks])
     print_diagnoses(summary.diagnoses)
+    if checks[1:] or summary.missing:
+        heading("In all")
+        table([""] * 3, [(check.run.title, check.run.describe_setting(), check.verdict) for check in checks], indent=2)
+        for reason in summary.missing:
+            say(reason, indent=2)
+        heading(summary.verdict, {EXIT_OK: "green", EXIT_BAD: "red"}.get(code, "yellow"))
     return code

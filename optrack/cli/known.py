@@ -1,10 +1,16 @@
+from typing import Any
+
 import click
 
-from optrack import Database, KnownIssue, Ticket
-from optrack.cli.out import Messages, db_option, emit_json, json_option, say, table
+from optrack import Database, KnownIssue, Options, Ticket
+from optrack.cli.out import Messages, db_option, emit_json, heading, json_option, say, table
+from optrack.cli.run_options import number_type
+from optrack.cli.run_text import Reporter
+from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.results import SYMPTOMS
 from optrack.model.shifts import SHIFT_KINDS
 from optrack.model.text import listing, plural
+from optrack.model.variant import parse_assignment
 from optrack.present import known
 from optrack.present.documents import known_document, ticket_document
 
@@ -112,6 +118,29 @@ def show(which: str, db: Database, as_json: bool) -> None:
     _print_ticket(ticket, max(len(ticket.cases), 4))
     say()
     table(known.PATTERN_HEADER, [known.pattern_row(ticket, pattern) for pattern in ticket.patterns])
+
+
+@known_command.command("verify")
+@click.argument("which", metavar="ID")
+@click.option("--on", metavar="NAME", multiple=True, help="A named stack. Default: the one that a check would run on.")
+@click.option("--python", metavar="PATH", help="The Python under test. Default: the one in which it failed.")
+@click.option("--tool", metavar="PATH", help="The ocloc or ptxas. Default: the one with which it failed.")
+@click.option("--device", help="Only its failures on this type of device, as xpu or xpu:1.")
+@click.option("--env", metavar="K=V", multiple=True, help="Set a variable.")
+@click.option("--repeat", type=number_type("repeat"), metavar="N", help="At least this many attempts for each case.")
+@db_option
+@json_option
+def verify(which: str, env: tuple[str, ...], db: Database, as_json: bool, **flags: Any) -> int:
+    """Run a ticket's cases on today's stack. Exits with 0 if it is fixed there, and with 1 if it still fails."""
+    options = Options(env=dict(parse_assignment(text, "--env") for text in env), **flags)
+    found = db.verify_ticket(which, options, progress=Reporter())
+    if as_json:
+        cases = [{**each._asdict(), "run": each.run and each.run.id} for each in found.cases]
+        emit_json({"issue": found.ticket, "verdict": found.verdict, "cases": cases})
+    else:
+        table([""] * 4, [(*each[:3], each.run.title if each.run else "") for each in found.cases])
+        heading(found.verdict, {EXIT_OK: "green", EXIT_BAD: "red"}.get(found.exit_code, "yellow"))
+    return found.exit_code
 
 
 @known_command.command("edit")

@@ -8,7 +8,7 @@ from optrack import CheckSummary, Database
 from optrack.cli.check import check_document, print_check
 from optrack.cli.out import db_option, emit_json, json_option, say, warn
 from optrack.cli.run_options import SuiteCommand, options_from, run_options, selection_options, target_options
-from optrack.cli.run_text import Reporter, print_matrix, print_run
+from optrack.cli.run_text import Reporter, print_matrices, print_run
 from optrack.model.text import plural
 from optrack.present.documents import Document, run_document
 
@@ -42,8 +42,8 @@ def run_command(resume: str | None, db: Database, as_json: bool, **flags: Any) -
     if made[1:] and as_json:
         rows = db.views.matrix(made).rows
         document = {"matrix": {case: [result and result.outcome for result in row] for case, row in rows.items()}}
-    elif made[1:]:
-        print_matrix(db, made)
+    elif not as_json:
+        print_matrices(db, made)
     if as_json:
         runs = [{**run_document(run), "unsteady_kernels": db.views.run(run).unsteady} for run in made]
         emit_json({"runs": runs, **document})

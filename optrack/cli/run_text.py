@@ -40,7 +40,14 @@ def print_run(db: Database, run: Run) -> None:
         say(line, "yellow")
 
 
-def print_matrix(db: Database, made: Sequence[Run]) -> None:
+def print_matrices(db: Database, made: Sequence[Run]) -> None:
+    """One for each set that had several runs."""
+    for name in dict.fromkeys(run.options.set_name for run in made):
+        if len(of_set := [run for run in made if run.options.set_name == name]) > 1:
+            _print_matrix(db, of_set)
+
+
+def _print_matrix(db: Database, made: Sequence[Run]) -> None:
     names, rows, idle = db.views.matrix(made)
     heading(f"{plural(len(rows), 'case')} differ{'s' * (len(rows) == 1)} between the {len(made)} runs")
     if rows:

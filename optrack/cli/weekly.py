@@ -43,7 +43,7 @@ def _publish(report: Path) -> None:
 def _accept(db: Database, checked: Path) -> None:
     document = json.loads(checked.read_bytes())
     for run in [db.get_run(check["new"]["id"]) for check in document.get("checks", [document])]:
-        if not run.accepted and not run.options.quick:
+        if not run.accepted:
             say(f"Accepted {db.accept(run).title} as the new baseline.")
 
 
@@ -53,19 +53,20 @@ def _accept(db: Database, checked: Path) -> None:
 def weekly_command(context: click.Context, arguments: tuple[str, ...], args: tuple[str, ...]) -> int:
     """Check today's stack, keep the reports, and accept the run if nothing is wrong.
 
-    It takes the arguments of `optrack check`, and exits as that does. With --quick it accepts nothing.
+    It takes the arguments of `optrack check`, and exits as that does. With --quick or --trial it accepts nothing.
     Each job gets a folder in $OPTRACK_REPORTS, or in ./reports, where `latest` links to the newest.
     """
     now = datetime.now(timezone.utc)
     with _new_folder(Path(os.environ.get("OPTRACK_REPORTS") or "reports"), now) as folder:
         reports = [f"--report={folder}/report.{suffix}" for suffix in ("md", "html", "xml", "csv")]
         # Without --accept: a lost database must give no verdict, not a green first baseline.
-        words = ["--json", f"--label=weekly-{now:%G-W%V}", *reports, *arguments, "--", *args]
+        tickets = [f"--tickets={folder}/tickets"] * ("--diagnose" in arguments)
+        words = ["--json", f"--label=weekly-{now:%G-W%V}", *reports, *tickets, *arguments, "--", *args]
         with check_command.make_context("check", words, parent=context.parent) as check:
             with (folder / "check.json").open("w", encoding="utf-8") as file, redirect_stdout(file):
                 code = int(check_command.invoke(check))
             _publish(folder / "report.md")
-            if code == EXIT_OK:
+            if code == EXIT_OK and not (check.params["quick"] or check.params["trial"]):
                 _accept(check.params["db"], folder / "check.json")
     say(f"weekly: exit {code}; the reports are in {folder}", err=True)
     return code

@@ -117,7 +117,21 @@ class Accepted:
             return surely or self._is_of_the_set(other)
 
         related = (act.logged.cases for act in self.acts if act.logged.cases & missing and is_related(act.logged))
-        return self.log.names(missing & reduce(or_, related, 0))
+        return self.log.names(missing & reduce(or_, related, 0) | self._failed_since() & ~self.today.cases)
+
+    def _failed_since(self) -> int:
+        """The new cases that went wrong in this job's imports since its last acceptance. They have to pass."""
+        last = max((act.logged.order for act in self.acts if self._is_of_the_set(act.logged)), default=None)
+        if last is None or not self.today.run.traits.imported:
+            return 0
+        since = [
+            each
+            for each in self.log.before(self.today)
+            if each.order > last and each.run.traits.imported and self._is_of_the_set(each)
+        ]
+        wrong = {seen.result.case for seen in self.log.gone_wrong(since) if seen.result.bad} - {EXIT_CASE}
+        respelt = same_tests(wrong, set(self.log.names(self.today.cases))) if wrong else {}
+        return self.log.bits(wrong - respelt.keys()) & ~self.cases
 
     def skipped_or_gone(self, base: Run, earlier: Sequence[LoggedRun]) -> list[Case]:
         """The expected cases that the base did not run, nor the last whole sweep, nor one on today's stack."""
@@ -146,7 +160,7 @@ class Accepted:
             last[act.logged] = n
         return dict(undone)
 
-    def _holds_for(self, act: Acceptance, case: Case, histories: Histories) -> bool:
+    def holds_for(self, act: Acceptance, case: Case, histories: Histories) -> bool:
         # Every set has workers that exit.
         if case == EXIT_CASE and not self._is_of_the_set(act.logged):
             return False
@@ -174,21 +188,34 @@ class Accepted:
             found[case] = self._expectation(case, histories, sorted(telling) if case.is_test else range(len(logged)))
         return found
 
-    def _expectation(self, case: Case, histories: Histories, telling: Iterable[int]) -> Expectation | None:
+    @cached_property
+    def _former_names(self) -> dict[str, tuple[int, Case]]:
+        """By a case's name, the act that gave it that one, and the name that it had until then."""
+        return {
+            name: (n, Case(old))
+            for n, act in enumerate(self.acts)
+            if act.retired and act.logged.run.traits.imported
+            for old, name in same_tests(act.retired, act.loosened | act.waived).items()
+        }
+
+    def _expectation(
+        self, case: Case, histories: Histories, telling: Iterable[int], end: int | None = None
+    ) -> Expectation | None:
         """Between the `telling` acts it passed or did not run, so once no failure is left, the last pass decides."""
 
         def step(n: int) -> list[tuple[Acceptance, Sighting | None]]:
             act = self.acts[n]
-            return [(act, histories.in_each(case, [act.logged])[0])] if self._holds_for(act, case, histories) else []
+            return [(act, histories.in_each(case, [act.logged])[0])] if self.holds_for(act, case, histories) else []
 
-        expected, n = None, 0
-        for stop in (*telling, len(self.acts)):
+        expected, n, end = None, 0, len(self.acts) if end is None else end
+        if (former := self._former_names.get(case)) and former[0] < end:
+            n, old = former
+            expected = self._expectation(old, Histories(self.log, [old]), range(n), n)
+        for stop in (*(each for each in telling if each >= n), end):
             while n < stop and expected and expected.failures:
                 expected, n = expectation_of(case, step(n), expected), n + 1
             passes = (steps for steps in map(step, reversed(range(n, stop))) if steps and steps[0][1])
-            expected = expectation_of(
-                case, [*next(passes, ()), *(step(stop) if stop < len(self.acts) else ())], expected
-            )
+            expected = expectation_of(case, [*next(passes, ()), *(step(stop) if stop < end else ())], expected)
             n = stop + 1
         return expected
 
@@ -207,7 +234,7 @@ class Accepted:
             rested_on = {case: left.pop(case) for case in list(left) if histories.ran(case, act.logged)}
             same = {case: kernels for case, (earlier, kernels) in rested_on.items() if act.at < earlier.revoked}
             for case, kernels in (same | by_act[act.id]).items():
-                if self._holds_for(act, case, histories):
+                if self.holds_for(act, case, histories):
                     found[case].append((act, kernels))
         return dict(found)
 

@@ -17,7 +17,7 @@ from optrack.model.kernel_limits import NO_LIMITS, Limits
 from optrack.model.known import KnownIssue
 from optrack.model.launches import NOT_SIMULATED, XPU_SIM
 from optrack.model.results import Result
-from optrack.model.runs import Run, run_changes
+from optrack.model.runs import SIDE_PURPOSES, Run, run_changes
 from optrack.model.shifts import Shift
 from optrack.model.stack import Changes
 from optrack.model.text import plural
@@ -135,7 +135,7 @@ def compare(
     lacking, rest = [case for case in lacking if case not in skipped], Unmatched()
     if compared < max(base.planned, new.planned) or lacking:
         same_set = new.selection.name is not None and new.selection.name == base.selection.name
-        gating = bool(accepted) or same_set or new.purpose == "check" or base.traits.imported
+        gating = bool(accepted) or same_set or new.is_check or base.traits.imported
         rest = match_the_rest(db, base, new, accepted, lacking, gating)
         compared += len(rest.pairs)
         held += sum(all(_ran(side) for side in pair) for pair in rest.pairs.values())
@@ -262,7 +262,7 @@ def baseline_of_check(db: Db, run: Run) -> Run | None:
     """The one that the check was told to use, while that is stored; else the usual one."""
     given = run.options.baseline_given and runs.by_uid(db, run.options.baseline or "")
     # A run by hand of a few cases is meant to be compared with the one before it.
-    return given or baseline_for(db, run, of_any_set=run.purpose == "check" or run.traits.imported)
+    return given or baseline_for(db, run, of_any_set=run.is_check or run.traits.imported)
 
 
 def unsettled_cases(db: Db, base: Run, today: Run, limits: Limits) -> set[Case]:
@@ -283,7 +283,7 @@ def default_base(db: Db, new: Run) -> Run:
     """Its baseline, else the most recent earlier run that shares cases, preferring the same device model."""
     if baseline := baseline_of_check(db, new):
         return baseline
-    earlier = [run for run in reversed(runs.listed(db)) if run.order < new.order and run.purpose != "follow-up"]
+    earlier = [run for run in reversed(runs.listed(db)) if run.order < new.order and run.purpose not in SIDE_PURPOSES]
     earlier.sort(key=lambda run: run.stack["device_name"] != new.stack["device_name"])
     for run in earlier:
         if results.share_a_test(db, run.id, new.id):
@@ -296,8 +296,11 @@ def default_base(db: Db, new: Run) -> Run:
 
 
 def failed_checks(db: Db, shown: Run, limits: Limits = NO_LIMITS) -> list[Run]:
-    """The runs of the last check that failed and were not accepted, if `shown` came after them."""
-    checks = [run for run in runs.listed(db) if run.purpose == "check"]
+    """The runs of the last check of its cases that failed and were not accepted, if `shown` came after them."""
+    written = log.read(db)
+    today = written.entry_for(shown)
+    alike = (run for run in runs.listed(db) if run.purpose == "check" and run.setting[:2] == shown.setting[:2])
+    checks = [run for run in alike if run.suite == shown.suite and written.same_set(written.entry_for(run), today)]
     if not checks or shown.order < checks[-1].order:
         return []
     # One command checks each variant in a run of its own.

@@ -87,8 +87,9 @@ def result_in(db: Db, run: Run, name: str) -> Result | None:
 
 
 def case_history(db: Db, case: str, with_bisect_steps: bool = False) -> list[tuple[Run, Result]]:
-    """Oldest first."""
-    return history_among(db, Case(case), runs.listed(db, with_bisect_steps))
+    """Oldest first. A trial is no part of it."""
+    listed = runs.listed(db, with_bisect_steps)
+    return history_among(db, Case(case), [run for run in listed if run.purpose != "trial"])
 
 
 def history_among(db: Db, case: Case, listed: Sequence[Run]) -> list[tuple[Run, Result]]:
@@ -125,7 +126,7 @@ def last_check(db: Db, case: str) -> Run:
     history = [(run, result) for run, result in case_history(db, case) if run.purpose != "follow-up"]
     history = [pair for pair in history if pair[0].purpose == "check"] or history
     if not history:
-        raise InputError(f"Only follow-ups and bisections have run {case}. Name the run.")
+        raise InputError(f"Only follow-ups, trials and bisections have run {case}. Name the run.")
     last = history[-1][0]
     together = [pair for pair in history if last.options.command and pair[0].options.command == last.options.command]
     return next((run for run, result in together if result.bad), last)

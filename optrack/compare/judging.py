@@ -146,7 +146,7 @@ class Judge:
         """Within today's scope: what was found on this stack, and today's run does not show to be gone either."""
         new, today = self._new, self._today
         # An import's stack is seldom known well enough to call another the same.
-        if new.traits.imported or not (self._accepted or new.purpose == "check"):
+        if new.traits.imported or not (self._accepted or new.is_check):
             return {}
         failing = self.not_gone(lambda run: not run_changes(run, new))
         seen = observing.observe(self._db, new.id, results.of_cases(self._db, new.id, failing))

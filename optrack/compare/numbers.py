@@ -95,7 +95,7 @@ class _History:
     def _follows(self, past: _Past, case: Case) -> Sequence[Speed]:
         if not self._accepted:
             return _BASE if past.logged is self._base else _SERIES
-        if not (past.act and self._accepted._holds_for(past.act, case, self._histories)) or case in past.act.waived:
+        if not (past.act and self._accepted.holds_for(past.act, case, self._histories)) or case in past.act.waived:
             return ()
         return _BASE if past.act.first else _FORCED if past.act.forced else _ACCEPTED
 

@@ -97,6 +97,8 @@ class Course(NamedTuple):
     last_run: Run
     #: The runs that show it.
     evidence: list[Run]
+    #: What a pass has to overcome to be a fix, as of its last failure.
+    held: Expectation
 
 
 def course_of(
@@ -116,6 +118,7 @@ def course_of(
             if any(expects(fix) or not expects(run) for fix in fixes):
                 failing, ended = Turn("came back", run, previous), [failure.logged.run, now.run]
             now, held, failure, fixes = failing, held.after_failure(each), each, []
+            at_failure = held
         elif held.failures:
             held = after_pass(held, each)
             if not held.failures or now is failing:
@@ -125,7 +128,7 @@ def course_of(
             fixes.append(run)
         previous = run
     evidence = [*first[1:], *failing[1:], *now[1:], failure.logged.run, *ended]
-    return Course(first, now, failure, previous, list(filter(None, evidence)))
+    return Course(first, now, failure, previous, list(filter(None, evidence)), at_failure)
 
 
 def course_of_shift(
@@ -184,7 +187,7 @@ def _follow(db: Db, issues: Sequence[KnownIssue]) -> dict[str, _Followed]:
         return {}
     written, index = log.read(db), KnownIndex(issues)
     named: dict[str, dict[Case, dict[KnownIssue, None]]] = defaultdict(lambda: defaultdict(dict))
-    for seen in written.gone_wrong():
+    for seen in written.gone_wrong_under(issue.prefix for issue in issues):
         for issue in index.naming(seen.result.where):
             if issue.covers_symptom(seen.result.symptom) and _is_about(issue, seen.result.case):
                 named[issue.issue][seen.result.case][issue] = None
@@ -216,6 +219,12 @@ def _follow(db: Db, issues: Sequence[KnownIssue]) -> dict[str, _Followed]:
         if both := [each for each in (found, courses.get(line, {}).get(case)) if each]:
             courses[line][case] = min(both, key=lambda each: STATES.index(each.now.state))
     return followed
+
+
+def courses_of(db: Db, issues: Sequence[KnownIssue]) -> list[tuple[Case, Course]]:
+    """Of each of their cases, in each line in which it has failed."""
+    lines = (by_case for followed in _follow(db, issues).values() for by_case in followed.courses.values())
+    return [each for by_case in lines for each in by_case.items()]
 
 
 def follow(db: Db, issues: Sequence[KnownIssue]) -> list[Ticket]:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from optrack.config.table import Table
 from optrack.model.errors import InputError, did_you_mean
 from optrack.model.kernel_limits import FAILING_EVENTS, NO_LIMITS, Limits
+from optrack.model.options import Options
 from optrack.model.pasted import parse_pasted
 from optrack.model.secrets import HIDDEN
 from optrack.model.selection import Selector
@@ -18,6 +19,8 @@ FILE_NAME = "optrack.toml"
 MAX_BYTES = 4 << 20
 #: Enters a stack that `optrack tools install` has made.
 SETUP_SCRIPT = "env.sh"
+#: The keys by which a set runs something other than OpInfo. Each is the option of that name.
+_SUITES = ("pytest", "lit", "script", "recompile", "replay")
 
 
 @dataclass(frozen=True)
@@ -74,14 +77,21 @@ class Settings:
     jobs: int | None = None
     timeout: float | None = None
     confirm: int | None = None
-    default_set: str | None = None
+    default_sets: tuple[str, ...] = ()
     default_variants: tuple[str, ...] = ()
     default_stacks: tuple[str, ...] = ()
     kernels: Limits = NO_LIMITS
+    #: The OpInfo cases of each set. A set of another engine has none.
     sets: Mapping[str, tuple[Selector, ...]] = field(default_factory=dict)
+    #: What else a set says, as the options of a command.
+    set_options: Mapping[str, Options] = field(default_factory=dict)
     variants: Mapping[str, Variant] = field(default_factory=dict)
     stacks: Mapping[str, NamedStack] = field(default_factory=NamedStacks)
     secrets: GivenSecrets = field(default_factory=GivenSecrets, repr=False)
+
+    @property
+    def default_set(self) -> str | None:
+        return next(iter(self.default_sets), None)
 
     def require(self, noun: str, name: str, known: Mapping[str, Any]) -> None:
         if name not in known:
@@ -124,6 +134,7 @@ def load(start: Path | None = None) -> Settings:
 
 def _settings(top: Table) -> Settings:
     sets, variants, stacks = top.table("sets"), top.table("variants"), top.table("stacks")
+    read = {name: _set(sets, name) for name in sets.data}
     settings = Settings(
         path=top.file,
         db=top.path("db"),
@@ -133,17 +144,19 @@ def _settings(top: Table) -> Settings:
         jobs=top.number("jobs"),
         timeout=top.number("timeout"),
         confirm=top.number("confirm"),
-        default_set=top.text("default_set"),
+        # A file with suites of its own describes a lab, and a check is then of all of it.
+        default_sets=_default_sets(top) or (() if all(cases for cases, _ in read.values()) else tuple(read)),
         default_variants=top.texts("default_variants"),
         default_stacks=top.texts("default_stacks"),
         kernels=_limits(top.table("kernels")),
-        sets={name: _set(sets, name) for name in sets.data},
+        sets={name: cases for name, (cases, _) in read.items()},
+        set_options={name: options for name, (_, options) in read.items()},
         variants={name: _variant(variants.table(name)) for name in variants.data},
         stacks=NamedStacks({name: _stack(name, stacks.table(name)) for name in stacks.data}),
     )
     top.refuse_other_keys()
     for key, names, known in (
-        ("default_set", filter(None, [settings.default_set]), {"smoke", *settings.sets}),
+        ("default_set", settings.default_sets, {"smoke", *settings.sets}),
         ("default_variants", settings.default_variants, settings.variants),
         ("default_stacks", settings.default_stacks, settings.stacks),
     ):
@@ -165,19 +178,48 @@ def _limits(table: Table) -> Limits:
     return limits
 
 
-def _set(sets: Table, name: str) -> tuple[Selector, ...]:
+def _default_sets(top: Table) -> tuple[str, ...]:
+    if isinstance(top.data.get("default_set"), list):
+        return top.texts("default_set")
+    return tuple(filter(None, [top.text("default_set")]))
+
+
+def _set(sets: Table, name: str) -> tuple[tuple[Selector, ...], Options]:
+    options = Options()
     if isinstance(sets.data[name], dict):
         table = sets.table(name)
-        cases = table.texts("cases")
+        suites = {key: path for key in _SUITES if (path := table.path(key))}
+        cases, options = table.texts("cases"), _set_options(table)
         table.refuse_other_keys()
+        if len(suites) > 1:
+            raise sets.mistake(name, f"has {' and '.join(suites)}; a set runs one suite.")
+        if suites:
+            return (), replace(options, cases=cases, **suites)  # type: ignore[arg-type]
     else:
         cases = sets.texts(name)
     if not cases:
-        raise sets.mistake(name, "holds no case.")
+        raise sets.mistake(name, f"holds no case, and names no suite with {', '.join(_SUITES)}.")
     try:
-        return tuple(map(parse_pasted, cases))
+        return tuple(map(parse_pasted, cases)), options
     except InputError as error:
         raise sets.mistake(name, f"is wrong: {error}") from error
+
+
+def _set_options(table: Table) -> Options:
+    return Options(
+        args=table.texts("args"),
+        results=table.text("results"),
+        device=table.text("device"),
+        python=table.program("python"),
+        arch=",".join(table.texts("arch")) or None,
+        tool=table.program("tool"),
+        on=table.texts("stacks"),
+        variants=table.texts("variants"),
+        env=table.values("env"),
+        config=table.values("config"),
+        jobs=table.number("jobs"),
+        timeout=table.number("timeout"),
+    )
 
 
 def _variant(table: Table) -> Variant:

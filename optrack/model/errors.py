@@ -48,3 +48,10 @@ def did_you_mean(name: str, known: Iterable[str], spelt: Callable[[str], str] = 
     likely = heapq.nlargest(_MOST_COMPARED, names, key=lambda other: _shared_ends(name, other))
     nearest = list(dict.fromkeys([*difflib.get_close_matches(name, likely, n=3), *containing]))[:4]
     return f" Did you mean {', '.join(map(spelt, nearest))}?" if nearest else ""
+
+
+def verdict_on(codes: Sequence[int]) -> str:
+    """The one verdict on several runs."""
+    worst = worst_exit_code(codes)
+    word = {EXIT_OK: "OK", EXIT_BAD: "FAIL"}.get(worst, "NO VERDICT")
+    return f"{word} in {codes.count(worst)} of {len(codes):,} runs"

@@ -29,6 +29,8 @@ class RunOptions(Aim, Pace):
     cwd: str | None = None
     root: str | None = None
     stack_name: str | None = None
+    #: The set of optrack.toml that it was run for.
+    set_name: str | None = None
     #: Variables that say where things are, such as CXX, and so are no part of the variant.
     places: Mapping[str, str | None] = field(default_factory=dict)
     #: The suite's own variables that came from the shell.

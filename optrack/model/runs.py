@@ -17,9 +17,9 @@ from optrack.model.text import digest, hex_digest
 from optrack.model.traits import Traits, engine_named
 from optrack.model.variant import Variant, show_value, without_unread
 
-Purpose = Literal["run", "check", "bisect", "follow-up"]
-#: Runs that answer a question about another run. They are never `latest` or a baseline.
-SIDE_PURPOSES = ("bisect", "follow-up")
+Purpose = Literal["run", "check", "trial", "bisect", "follow-up"]
+#: Runs that only answer a question. They are never `latest` or a baseline, and no later verdict rests on them.
+SIDE_PURPOSES = ("trial", "bisect", "follow-up")
 
 
 def days_ago(days: float) -> str:
@@ -74,6 +74,11 @@ class Run:
     def covers(self, case: str) -> bool:
         """Whether its selection asked for the case. To ask for a script is to ask for all that it yields."""
         return self.selection.covers(case) or (self.carrier is not None and self.selection.covers(self.carrier))
+
+    @property
+    def is_check(self) -> bool:
+        """It was made by `check`, perhaps as a trial."""
+        return self.purpose == "check" or (self.purpose == "trial" and self.options.command is not None)
 
     @property
     def status(self) -> str:
@@ -143,7 +148,8 @@ class Run:
 
     def describe_setting(self) -> str:
         """What tells it from the other runs of its command."""
-        return ", ".join(filter(None, [self.options.architecture, self.variant.describe()]))
+        of_lab = f"set {self.options.set_name}" if self.options.set_name else None
+        return ", ".join(filter(None, [of_lab, self.options.architecture, self.variant.describe()]))
 
     def describe_counts(self) -> str:
         counts = [f"{self.counts[outcome]:,} {outcome}" for outcome in OUTCOMES if self.counts.get(outcome)]

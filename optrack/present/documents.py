@@ -41,7 +41,7 @@ def run_document(run: Run) -> Document:
         "stack": dict(run.stack),
         "started": run.started,
         "purpose": run.purpose,
-        "set": run.selection.name,
+        "set": run.selection.name or run.options.set_name,
         "planned": run.planned,
         "accepted": run.accepted,
         "baseline": run.is_baseline,

@@ -127,7 +127,7 @@ class Review:
     @cached_property
     def verdict(self) -> str:
         failed = listing([run.title for run in self.failed_checks])
-        quick = "; a quick check" if self.new.options.quick else ""
+        quick = "; a quick check" * bool(self.new.options.quick) + "; a trial" * (self.new.purpose == "trial")
         host = "; the host looks slow" if slow_host(self.comparison) else ""
         return self._own_verdict() + host + quick + (f"; but the last check failed in {failed}" if failed else "")
 
@@ -186,7 +186,7 @@ class Review:
         imports = import_changes(base.options.imported, new.options.imported)
         same_stack = not stack_changes(base.stack, new.stack) and not imports
         toggled = same_stack and base.variant.changes_to(new.variant)
-        if same_stack and not toggled and new.purpose == "check" and base.id != new.id:
+        if same_stack and not toggled and new.is_check and base.id != new.id:
             notes.append(f"The stack is the same as in {base.title}. Did the upgrade take?")
         if toggled and (evidence := self.records.no_effect):
             notes.append(f"The toggles had no effect: {evidence}.")
@@ -218,7 +218,7 @@ class Review:
         if failures := [result.case for result in comparison.lone_failures]:
             count = plural(len(failures), "failing case")
             notes.append(f"{count} not compared, being in {new.title} only: {listing(failures, _MOST_NAMED)}.")
-        if new.purpose == "check" or (new.selection.name and base.selection.name == new.selection.name):
+        if new.is_check or (new.selection.name and base.selection.name == new.selection.name):
             for verb, cases in (("added", comparison.added), ("dropped", comparison.dropped)):
                 if cases:
                     notes.append(

@@ -101,7 +101,7 @@ def advice_on(db: Db, run: Run) -> str | None:
 
 def subject_of(run: Run) -> str:
     """Tells one review of a report, or one line of a case's history, from the others."""
-    return f"{run.variant.describe()} on {run.options.stack_name or describe_stack(run.stack)}"
+    return f"{run.describe_setting()} on {run.options.stack_name or describe_stack(run.stack)}"
 
 
 def variant_names(made: Sequence[Run]) -> list[str]:

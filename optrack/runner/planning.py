@@ -74,7 +74,8 @@ def expected_size(request: Request) -> int:
 
 def settled(request: Request, here: Detected) -> Request:
     reuse = here.device.kind != "cpu" if request.reuse is None else request.reuse
-    usual = (request.purpose == "check" or request.target.traits.always_records) and bool(here.device.backend.compiler)
+    is_check = request.purpose in ("check", "trial")
+    usual = (is_check or request.target.traits.always_records) and bool(here.device.backend.compiler)
     record = usual if request.record is None else request.record
     return replace(
         request, reuse=reuse and request.target.traits.opinfo, record=record and request.target.traits.launches_kernels

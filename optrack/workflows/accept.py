@@ -29,7 +29,7 @@ class UncoveredRegressions(OptrackError):
 
 def accept(db: Db, run: Run, force: bool, limits: Limits) -> Run:
     if run.purpose in SIDE_PURPOSES:
-        what = "a step of a bisection" if run.purpose == "bisect" else "a follow-up"
+        what = "a step of a bisection" if run.purpose == "bisect" else f"a {run.purpose}"
         raise InputError(f"{run.title} is {what} and cannot be a baseline.")
     if run.options.quick:
         raise InputError(f"{run.title} is a quick check and cannot be a baseline. Run the check without --quick.")

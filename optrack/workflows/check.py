@@ -8,7 +8,15 @@ from pathlib import Path
 from optrack.compare.comparison import baseline_of_check, compare
 from optrack.compare.standing import Standing, standing_failures
 from optrack.config import settings
-from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict, OptrackError, worst_exit_code
+from optrack.model.errors import (
+    EXIT_BAD,
+    EXIT_NO_VERDICT,
+    EXIT_OK,
+    NoVerdict,
+    OptrackError,
+    verdict_on,
+    worst_exit_code,
+)
 from optrack.model.findings import Diagnosis
 from optrack.model.kernel_limits import Limits
 from optrack.model.progress import Progress
@@ -63,6 +71,12 @@ class CheckSummary:
         return worst_exit_code([*(check.exit_code for check in self.checks), *[EXIT_NO_VERDICT] * len(self.missing)])
 
     @property
+    def verdict(self) -> str:
+        """One for them all."""
+        codes = [*(check.exit_code for check in self.checks), *[EXIT_NO_VERDICT] * len(self.missing)]
+        return verdict_on(codes) if codes[1:] else self.checks[0].verdict
+
+    @property
     def without_review(self) -> list[str]:
         """What keeps a report from being green, beyond its reviews."""
         reasons = [
@@ -78,7 +92,7 @@ class CheckSummary:
         reviews = [check.review for check in self.checks if check.review]
         for file in map(Path, files):
             if reviews or self.without_review:
-                write_report(reviews, format_for(file), file, self.without_review)
+                write_report(reviews, format_for(file), file, self.without_review, self.diagnoses)
             else:
                 progress.warn(f"A first baseline has nothing to be compared with, so there is no {file}.")
 
@@ -94,14 +108,20 @@ def check_each(
     progress: Progress,
     concluded: Callable[[Run], Check],
     quick: bool = False,
+    trial: bool = False,
 ) -> CheckSummary:
     """`asked` holds what the check adds to a run's options. It is stored, so that a resumed check ends the same way."""
     asked = replace(asked, command=uuid.uuid4().hex, command_runs=len(requests))
-    requests = [
-        replace(request, purpose="check", stored=replace(asked, gaps=request.stored.gaps)) for request in requests
-    ]
-    perform_one = perform_quick if quick else perform
-    made = perform_each(requests, progress, lambda request: perform_one(db_path, request, progress, finish))
+
+    def perform_one(request: Request) -> Run:
+        stored = replace(asked, gaps=request.stored.gaps, set_name=request.stored.set_name)
+        # Among a lab's sets, one that launches no kernels has nothing to replay, and is checked in full.
+        can_replay = request.target.traits.launches_kernels and not request.target.results
+        replays = quick and (can_replay or not stored.set_name)
+        request = replace(request, purpose="trial" if trial else "check", stored=stored)
+        return (perform_quick if replays else perform)(db_path, request, progress, finish)
+
+    made = perform_each(requests, progress, perform_one)
     ends = [concluded(end) if isinstance(end, Run) else end for end in made]
     return CheckSummary(tuple(e for e in ends if isinstance(e, Check)), tuple(e for e in ends if isinstance(e, str)))
 

@@ -45,7 +45,7 @@ def _runnable(flip: Flip) -> str:
     return flip.case.with_sample(samples[0] if samples else 0)
 
 
-def _executions(session: Session, cases: Sequence[str]) -> list[str]:
+def executions(session: Session, cases: Sequence[str]) -> list[str]:
     """One execution of a script serves all the cases that it yields."""
     carrier = session.run.carrier
     return [carrier] if cases and carrier and carrier in runs.plan(session.db, session.run.id) else list(cases)
@@ -72,7 +72,7 @@ def confirm(session: Session, base: Run | None, times: int) -> bool:
     chosen = [result.case for result in results.of_cases(db, run_id, chosen)]
     if not chosen:
         return not base or _persist(session, base)
-    made = {case: _made(session, case, "confirm") for case in _executions(session, chosen)}
+    made = {case: _made(session, case, "confirm") for case in executions(session, chosen)}
     batches = _alone([case for number in range(times) for case in made if number >= made[case]])
     if batches and not session.work(f"confirming {plural(len(chosen), 'case')}", batches):
         return False
@@ -98,7 +98,7 @@ def _persist(session: Session, base: Run) -> bool:
     while True:
         found = results.of_cases(session.db, session.run.id, wanted)
         left = {r.case: wanted[r.case] - r.attempts for r in found if not r.flaky and r.attempts < wanted[r.case]}
-        if (runnable := _executions(session, list(left))) != list(left):
+        if (runnable := executions(session, list(left))) != list(left):
             # A case that the script has stopped yielding would be waited for without end.
             (program,) = results.of_cases(session.db, session.run.id, runnable)
             count = min(max(left.values()), max(wanted[case] for case in left) - program.attempts)

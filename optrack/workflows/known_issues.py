@@ -12,7 +12,9 @@ from optrack.importers.entries import as_issue
 from optrack.importers.skip_lists import read_skip_list
 from optrack.model.cases import OpCase, parse_test_name
 from optrack.model.errors import InputError, NoVerdict
+from optrack.model.kernels import KERNEL_PREFIX
 from optrack.model.known import OF_A_SKIP_LIST, REGEX_PREFIX, KnownIssue, KnownShift, Opening, Reach
+from optrack.model.launches import LAUNCH_PREFIX
 from optrack.model.node_patterns import parse_node_pattern
 from optrack.model.observations import Sighting, absent
 from optrack.model.pasted import parse_pasted, resolve_op
@@ -42,6 +44,11 @@ def _pattern(db: Db, text: str) -> str:
     op, colon, rest = text.partition(":")
     if "/" in text or "::" in text or op.endswith(".py"):
         return text
+    if not colon and not results.case_names(db, f"{text}:") and results.case_names(db, text)[:1] != [text]:
+        # As everywhere, a kernel needs no prefix. Of several with one name, it is written for those that fail.
+        for prefix in (KERNEL_PREFIX, LAUNCH_PREFIX):
+            if named := results.case_names(db, prefix + text + ("" if "@" in text else "@")):
+                return f"{prefix}{text}@*" if named[1:] and "@" not in text else named[0]
     op = op.replace(".", "_") if colon or op.startswith(("nn.", "linalg.", "special.", "fft.", "masked.")) else op
     return (resolve_op(op, results.op_names(db)) or op) + colon + rest
 

@@ -32,6 +32,7 @@ from optrack.runner.session import Session
 from optrack.runner.target import Target
 from optrack.store import launches, results, runs
 from optrack.store.database import Db
+from optrack.workflows.confirmation import executions
 
 #: A launch of a timed run, with its contents.
 Kept = tuple[Launch, Mapping[str, bytes]]
@@ -143,11 +144,11 @@ def measure_again(session: Session, base: Run, times: int, limits: Limits) -> bo
         run = runs.get(db, session.run.id)
         shifts = numbers_of(db, base, run, limits).shifts
         moved = results.of_cases(db, run.id, (case for case in shifts if any(map(has_moved, shifts[case]))))
-        cases = [each.case for each in moved if each.attempts <= times and each.case in planned]
+        cases = [each.case for each in moved if each.attempts <= times and (run.carrier or each.case in planned)]
         if not cases:
             break
         # In one process, so that no measurement disturbs another, and a program that writes many rows runs once.
-        batch = Batch(cases, Cache(uuid.uuid4().hex, brief=True), "repeat")
+        batch = Batch(executions(session, cases), Cache(uuid.uuid4().hex, brief=True), "repeat")
         if not session.work(f"measuring {plural(len(cases), 'case')} again", [batch]):
             return False
     return True

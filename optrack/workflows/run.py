@@ -56,16 +56,23 @@ def perform(db_path: Path, request: Request, progress: Progress, work: Callable[
 def perform_each(
     requests: Sequence[Request], progress: Progress, perform_one: Callable[[Request], Run]
 ) -> Iterator[Run | str]:
-    """Each run, or why it could not be made. Only the first may be refused, since after it something is written."""
+    """Each run, or why it could not be made.
+
+    Only the first may be refused, since after it something is written. Another set may still run when it cannot.
+    """
+    refusals: list[OptrackError] = []
+    several_sets = len({request.stored.set_name for request in requests}) > 1
     for number, request in enumerate(requests):
         try:
             run = perform_one(request)
         except OptrackError as error:
-            if not number or error.exit_code == EXIT_FAULT:
+            refusals.append(error)
+            if error.exit_code == EXIT_FAULT or not (number or several_sets) or len(refusals) == len(requests):
                 raise
-            toggles = Variant(mask_values(request.target.given.env)).describe()
-            name = " ".join(filter(None, [request.target.stack.name, request.target.architecture, toggles]))
-            progress.warn(reason := f"The run with {name} did not finish: {error}")
+            toggles, target = Variant(mask_values(request.target.given.env)).describe(), request.target
+            name = " ".join(filter(None, [target.stack.name, target.architecture, toggles]))
+            of_set = f" of the set {request.stored.set_name}" * several_sets
+            progress.warn(reason := f"The run{of_set} with {name} did not finish: {error}")
             yield reason
             continue
         yield run

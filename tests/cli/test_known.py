@@ -106,3 +106,10 @@ def test_an_id_is_not_taken_for_a_ticket_of_that_number(optrack):
     optrack("known", "add", "cos", "--issue", "1")
     optrack("known", "remove", "1")
     assert [issue["issue"] for issue in optrack("known", "list", "--json").json["known"]] == ["1"]
+
+
+@pytest.mark.parametrize(("others", "pattern"), [({}, "kernel/norm@1a"), ({"kernel/norm@2b": "pass"}, "kernel/norm@*")])
+def test_a_kernel_goes_by_its_short_name(optrack, db, others, pattern):
+    store_run(db, {"kernel/norm@1a": "compile_error", "kernel/norm_bwd@3c": "crash", **others}, engine="recompile")
+    (added,) = optrack("known", "add", "norm", "--issue", "T", "--json").json["known"]
+    assert (added["pattern"], added["kinds"]) == (pattern, ["compile_error"])

@@ -191,7 +191,9 @@ def known_issues(call, db):
     call("label", "2", "good", "--note", "rebooted")
     call("baseline", "revoke", "2")
     call("known", "remove", "1")
-    call("import", write("results.xml", junit({"test_a.py::test_b": "pass"})))
+    call("import", write("results.xml", junit({"test_a.py::test_b": "pass", "test_a.py::test_d": "fail"})))
+    call("known", "add", "test_a.py::test_d", "--issue", "T")
+    call("known", "verify", "T")
 
 
 def gaps(call, db):

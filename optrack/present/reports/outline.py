@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from optrack.compare.tickets import Ticket
-from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, worst_exit_code
-from optrack.model.text import plural
+from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, verdict_on, worst_exit_code
 from optrack.present.review import Review
 from optrack.present.sections import ClusterView, Tone, cluster_views
 
@@ -53,8 +52,7 @@ class Report:
         codes = [*(review.exit_code for review in self.reviews), *[EXIT_NO_VERDICT] * len(self.gaps)]
         if len(codes) == 1:
             return self.reviews[0].verdict if self.reviews else f"NO VERDICT: {self.gaps[0]}"
-        word = {EXIT_OK: "OK", EXIT_BAD: "FAIL", EXIT_NO_VERDICT: "NO VERDICT"}[self.exit_code]
-        return f"{word} in {codes.count(self.exit_code)} of {plural(len(codes), 'run')}"
+        return verdict_on(codes)
 
 
 def sections(review: Review) -> dict[str, list[ClusterView]]:
