@@ -60,7 +60,12 @@ def test_every_type_in_a_public_signature_is_exported():
     }
     # These are there for optrack's own code.
     del signatures["Database.store"], signatures["Database.views"], signatures["Database.settings"]
-    del signatures["Run.traits"], signatures["Review.numbers"], signatures["Review.effects"]
+    del (
+        signatures["Run.traits"],
+        signatures["KnownIssue.shifts"],
+        signatures["Review.numbers"],
+        signatures["Review.effects"],
+    )
     lacking = {name: private.intersection(re.findall(r"\w+", text)) for name, text in signatures.items()}
     assert {name: types for name, types in lacking.items() if types} == {}
 

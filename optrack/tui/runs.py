@@ -55,7 +55,11 @@ class RunsPage(Page):
     def on_lines_resized(self) -> None:
         heading, self._cells = run_text.table(self.listed, self.rows.width - 6)
         self.rows.set_heading([[(" " * 6, ""), *heading]])
-        hint = f"run {self.marked} is marked; mark another" if self.marked else "★ baseline  ↳ follow-up  … incomplete"
+        hint = (
+            f"run {self.marked} is marked; mark another"
+            if self.marked
+            else "★ baseline  ↳ follow-up or trial  … incomplete"
+        )
         self.rows.set_titles(plural(len(self.listed), "run"), hint)
         self.on_rows_moved()
 
@@ -75,7 +79,7 @@ class RunsPage(Page):
         """Of the runs with the same cases on the same device model, since other runs' rates say nothing of it."""
         kind = run.baseline_key[:2], run.baseline_key[3:]
         like = [r for r in self.workspace.runs if (r.baseline_key[:2], r.baseline_key[3:]) == kind]
-        like = [other for other in like if not other.why_no_verdict()]
+        like = [other for other in like if not other.why_no_verdict() and other.purpose != "trial"]
         self.trend.set_titles("Pass rate", f"{plural(len(like), 'run')} of these cases")
         room, height = max(1, self.trend.width - _AXIS), self.trend.size.height - 1
         if not like or height < 1:

@@ -48,7 +48,7 @@ class TableReader:
         self._ordered: tuple[object, list[Row], Names] = None, [], Names()
 
     def read(self, contents: Contents, terms: list[query.Term], by: str, every_row: bool) -> Table:
-        runs = query.select(terms, query.RUN_FIELDS, contents.runs)
+        runs = query.select(terms, query.RUN_FIELDS, [run for run in contents.runs if run.purpose != "trial"])
         for run in runs:
             if not self._wanted():
                 return Table()

@@ -142,3 +142,15 @@ async def test_only_the_baseline_that_holds_has_a_star(db):
     async with tui(db.path) as user:
         await user.press("5")
         assert ("1 ★" in user.screen, "2 ★" in user.screen) == (True, False)
+
+
+@asynchronous
+async def test_a_trial_is_marked_among_the_runs_and_is_neither_the_latest_nor_in_the_timeline(db):
+    for outcome, purpose in (("pass", "check"), ("pass", "check"), ("crash", "trial")):
+        store_run(db, {"exp:float32:0": outcome}, purpose=purpose)
+    async with tui(db.path) as user:
+        assert "run 1 → run 2" in user.screen
+        await user.press("2")
+        assert "No outcome has changed" in user.screen
+        await user.press("5")
+        assert "3 ↳" in user.screen and "2 runs of these cases" in user.screen
