@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 from reports import write
+from stored import attempt, store_run
 from tui.driver import SMALL, asynchronous, tui
 
 from optrack import Database, PrunePolicy
@@ -109,3 +110,12 @@ async def test_the_tui_opens_on_the_speed_and_plots_a_slower_case(db, steady):
         assert "▁▁▁▁▁█ 44.0% slower Bert: latency 100 → 144 ms" in user.pane("detail")
         await user.press("j", "j")
         assert "▁▁▁▁▁█ latency: last 144 ms, least 100 ms, most 144 ms" in user.pane("detail")
+
+
+def test_an_error_is_told_once_it_has_grown_tenfold_and_less_throughput_is_slower(db, optrack):
+    for tflops, small, large in ((200, 0.001, 0.001), (100, 0.009, 0.012)):
+        measures = {"gemm::M=1": {"tflops": tflops}, "a.py::0": {"error": small}, "a.py::1": {"error": large}}
+        store_run(db, {case: attempt("", "pass", measures=each) for case, each in measures.items()})
+    out = re.sub(" +", " ", optrack("flips").out)
+    assert "█▁ 100.0% slower gemm::M=1 throughput 200 → 100 TFLOP/s" in out
+    assert "Error grew tenfold or more in a.py::1: 0.001 → 0.012" in out and "a.py::0" not in out
