@@ -14,6 +14,7 @@ from optrack.model.cases import EXIT_CASE, Case, sort_key
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, NoVerdict
 from optrack.model.flips import CHANGES, Flip, drifted
 from optrack.model.kernel_limits import NO_LIMITS, Limits
+from optrack.model.kernels import NOT_READ
 from optrack.model.known import KnownIssue
 from optrack.model.launches import NOT_SIMULATED, XPU_SIM
 from optrack.model.results import Result
@@ -98,12 +99,12 @@ def _binding(db: Db, base: Run, new: Run) -> Accepted | None:
     return Accepted(written, new, accepted.today.logged) if was_its_baseline else None
 
 
-def _not_simulated(db: Db, run: Run, cases: Collection[Case]) -> list[Gap]:
-    """Those that the simulation had to skip. They are still there, and nothing is known of them."""
-    skips = results.of_cases(db, run.id, cases) if run.stack["device"] == XPU_SIM else []
+def _not_tried(db: Db, run: Run, cases: Collection[Case]) -> list[Gap]:
+    """Those that the simulation or another Triton had to skip. They are still there, and nothing is known of them."""
+    skips = results.of_cases(db, run.id, cases) if run.stack["device"] == XPU_SIM or run.options.stage else []
     said = interned.details(db, (result.detail_id for result in skips))
     gaps = (Gap(result.case, said[result.detail_id].message) for result in skips)
-    return [gap for gap in gaps if gap.reason.startswith(NOT_SIMULATED)]
+    return [gap for gap in gaps if gap.reason.startswith((NOT_SIMULATED, NOT_READ))]
 
 
 def numbers_of(db: Db, base: Run, new: Run, limits: Limits, among: Collection[Case] | None = None) -> Numbers:
@@ -152,7 +153,7 @@ def compare(
     shifts = {case: listed for case, listed in telling if listed}
     gaps = [*set_gaps(new), *rest.gaps.values(), *{**numbers.gaps, **(limited.gaps if limited else {})}.values()]
     due = skipped if accepted else {after.case for before, after in differing if _ran(before) and not _ran(after)}
-    gaps += _not_simulated(db, new, due)
+    gaps += _not_tried(db, new, due)
     standing_gaps = accepted.standing(gaps) if accepted and gaps else set()
     open_gaps = {Case(gap.subject): gap for gap in gaps if gap.kind != "set" and gap not in standing_gaps}
     # A result that is the same as in the base may still break what is expected.

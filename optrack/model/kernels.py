@@ -6,6 +6,8 @@ from optrack.model.cases import Case
 from optrack.model.text import digest
 
 KERNEL_PREFIX = "kernel/"
+#: How the message of a kernel starts whose IR the Triton under test cannot parse.
+NOT_READ = "Triton cannot read "
 #: Among a result's artifacts, in a stage's place: what Triton made a kernel from. It is never compared or shown.
 TRITON_INPUT = "triton_input"
 

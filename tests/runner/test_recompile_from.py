@@ -125,6 +125,14 @@ def test_a_kernel_that_triton_refuses_fails_and_one_that_it_cannot_read_is_skipp
     assert optrack("show", "latest", "--json").json["results"][0]["outcome"] == softmax["outcome"]
 
 
+def test_a_kernel_that_passed_and_can_no_longer_be_read_is_unproven(optrack, nvidia_kernels):
+    asked = *folder_of(nvidia_kernels, "add", "softmax"), *on("triton-nvidia")
+    optrack("check", *asked, "--accept")
+    Path("kernels/add/add.ttir").write_text("module { tt.withdrawn }")
+    check = optrack("check", *asked, "--from", "ttir")
+    assert (check.code, "unproven" in check.out, "vanished" in check.out) == (3, True, False)
+
+
 def test_what_cannot_be_rebuilt_is_refused_with_the_reason(optrack, intel_kernels):
     asked = *folder_of(intel_kernels, "add"), *on("triton-intel")
     for more, words in [

@@ -10,7 +10,7 @@ from optrack.backends.vendors import backend_building
 from optrack.kernels.hashing import STAGES, stage_hash
 from optrack.kernels.triton_input import TRITON_STAGES, TritonInput
 from optrack.model.errors import InputError
-from optrack.model.kernels import Kernel
+from optrack.model.kernels import NOT_READ, Kernel
 from optrack.model.results import Artifact, Attempt, Kind
 from optrack.model.stack import Stack
 from optrack.model.variant import Variant
@@ -78,9 +78,9 @@ class Rebuilder:
             attempt = build(kernel, module)
             artifacts += [*(attempt.artifacts or ()), *TritonInput(made.metadata, texts).artifacts(kernel, artifacts)]
         else:
-            what = f"cannot read this .{self.stage} file" if made.outcome == "skip" else "cannot compile it"
+            what = f"{NOT_READ}this .{self.stage} file" if made.outcome == "skip" else "Triton cannot compile it"
             kind: Kind | None = "compile_error" if made.outcome == "fail" else None
-            attempt = Attempt(kernel.case, made.outcome, kind, f"Triton {what}: {made.message}", made.log)
+            attempt = Attempt(kernel.case, made.outcome, kind, f"{what}: {made.message}", made.log)
         return replace(attempt, artifacts=tuple(artifacts), seconds=time.monotonic() - started)
 
     def close(self) -> None:
