@@ -10,6 +10,7 @@ from rich.text import Text
 
 from optrack import Database
 from optrack.cli.out import heading, print_repro, say, table
+from optrack.compare.readings import reading
 from optrack.model.repro import repro_commands
 from optrack.model.runs import Run
 from optrack.model.text import plural, printable
@@ -48,10 +49,14 @@ def print_matrices(db: Database, made: Sequence[Run]) -> None:
 
 
 def _print_matrix(db: Database, made: Sequence[Run]) -> None:
-    names, rows, idle = db.views.matrix(made)
-    heading(f"{plural(len(rows), 'case')} differ{'s' * (len(rows) == 1)} between the {len(made)} runs")
+    names, rows, idle, numbers = db.views.matrix(made)
+    count = len(rows) + len(numbers)
+    heading(f"{plural(count, 'case')} differ{'s' * (count == 1)} between the {len(made)} runs")
     if rows:
         _folded(["case", *names], [(case, *map(outcome_word, row)) for case, row in rows.items()], len(rows))
+    if numbers:
+        cells = [(case, name, *(reading(name, value) for value in values)) for case, (name, values) in numbers.items()]
+        _folded(["case", "measure", *names], cells, len(cells))
     for line in idle:
         say(line, indent=2)
 

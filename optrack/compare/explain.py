@@ -209,7 +209,7 @@ def explain(db: Db, base: Run, new: Run, case: Case, stage: str | None = None) -
             *stages.reached_by_both(before, after, old, now), stage or first or "", tool_folders(new, base)
         ),
         validation=_validation(old, now, fixed=before.outcome in BAD and after.outcome not in BAD),
-        findings=findings_on(db, new, [after], base) if after.bad else findings_on(db, base, [before]),
+        findings=findings_on(db, base, [before]) if before.bad > after.bad else findings_on(db, new, [after], base),
         losses=_losses(db, base, new, case),
-        first_wrong=interned.detail(db, after).message if case.is_graph and after.kind in WRONG_VALUES else None,
+        first_wrong=interned.detail(db, after).message if Case(case).is_graph and after.kind in WRONG_VALUES else None,
     )

@@ -57,16 +57,16 @@ def stored_cases(db: Db, text: str) -> list[Case]:
     return cases
 
 
-def stored_case(db: Db, text: str, failing_in: Run | None = None) -> Case:
+def stored_case(db: Db, text: str, within: Run | None = None) -> Case:
     """One case; the samples of one test stand for the whole test.
 
-    A kernel's bare name stands for its one kernel or launch that fails in that run, whatever other runs hold.
+    A kernel's bare name stands for its one kernel or launch in that run, or the one that fails there.
     """
-    if failing_in:
+    if within:
         prefixes = f"{KERNEL_PREFIX}{text}@", f"{LAUNCH_PREFIX}{text}@"
-        named = (each for prefix in prefixes for each in results.starting_with(db, failing_in.id, prefix))
-        if len(failing := [each.case for each in named if each.bad]) == 1:
-            return failing[0]
+        named = [each for prefix in prefixes for each in results.starting_with(db, within.id, prefix)]
+        if len(meant := [each for each in named if each.bad] or named) == 1:
+            return meant[0].case
     cases = stored_cases(db, text)
     if cases[1:] and cases[0].startswith((KERNEL_PREFIX, LAUNCH_PREFIX)):
         # Each step of a search through the passes leaves another of that name.

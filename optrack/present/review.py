@@ -253,9 +253,9 @@ class Review:
         return replace(found, sentence=f"Since {base.title}: {found.sentence}") if base.uid != self.base.uid else found
 
     def findings(self, *flips: Flip) -> list[SavedFinding]:
-        """What searches have found out about the side of these flips that fails."""
+        """What searches have found out about the side of these flips that fails, or is the worse."""
         stored = self.records.findings()
-        failing = [flip.after for flip in flips if flip.after and flip.after.bad]
+        failing = [flip.after for flip in flips if flip.after and flip.change != "fixed"]
         fixed = [flip.before for flip in flips if flip.before and flip.change == "fixed"]
         return findings_among(stored, self.new, failing, self.base) + findings_among(stored, self.base, fixed)
 

@@ -1,23 +1,29 @@
 """Finished records of what is stored, for the command line and the TUI, which hold no connection themselves."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import NamedTuple
 
 from optrack.compare import history, stages
-from optrack.compare.comparison import Comparison, default_base, first_flips
+from optrack.compare.comparison import Comparison, compare, default_base, first_flips
 from optrack.compare.grid import Grid, Place, grid, results_at
+from optrack.compare.readings import number_of
 from optrack.compare.series import Past, pasts_of_case
 from optrack.compare.standing import Standing
 from optrack.compare.waivers import issues_on
+from optrack.compare.worsened import worsened
 from optrack.kernels.hashing import STAGES, stage_hashes
 from optrack.model.cases import Case, sort_key
 from optrack.model.findings import SavedFinding
 from optrack.model.flips import Flip
 from optrack.model.kernels import Kernel
 from optrack.model.known import KnownIssue
+from optrack.model.measures import BITS, MEASURES
 from optrack.model.results import Artifact, Result
 from optrack.model.runs import Run
+from optrack.model.shifts import Shift
 from optrack.present import documents, runs
 from optrack.present.results import ResultRow, result_row
 from optrack.present.review import Review
@@ -46,6 +52,8 @@ class MatrixView(NamedTuple):
     rows: dict[str, list[Result | None]]
     #: Where none does, which toggles had no effect.
     idle: list[str]
+    #: By case, for those that pass and differ in a number or in bits: which, and its value in each run.
+    numbers: dict[str, tuple[str, list[float | None]]]
 
 
 class ResultView(NamedTuple):
@@ -88,12 +96,32 @@ class Views:
         pairs = (pair for run in made[1:] for pair in results.differing_pairs(db, first.id, run.id, with_drift=False))
         cases = {old.case for old, new in pairs if (old.symptom, old.flaky) != (new.symptom, new.flaky)}
         columns = [{result.case: result for result in results.of_cases(db, run.id, cases)} for run in made]
+        numbers = {case: row for case, row in self._numbers(made).items() if case not in cases}
         idle = [
             f"{name} had no effect against {names[0]}: {evidence}."
             for name, run in zip(names, made, strict=True)
-            if not cases and first.variant.changes_to(run.variant) and (evidence := stages.no_effect(db, first, run))
+            if not (cases or numbers)
+            and first.variant.changes_to(run.variant)
+            and (evidence := stages.no_effect(db, first, run))
         ]
-        return MatrixView(names, {c: [column.get(c) for column in columns] for c in sorted(cases, key=sort_key)}, idle)
+        rows: dict[str, list[Result | None]] = {
+            c: [each.get(c) for each in columns] for c in sorted(cases, key=sort_key)
+        }
+        return MatrixView(names, rows, idle, numbers)
+
+    def _numbers(self, made: Sequence[Run]) -> dict[str, tuple[str, list[float | None]]]:
+        db, shifts = self._db, defaultdict[Case, list[Shift]](list)
+        # A toggle that helps is as much of an answer as one that hurts.
+        for base, new in (pair for run in made[1:] for pair in permutations((made[0], run))):
+            for case, found in worsened(db, compare(db, base, new)).items():
+                shifts[case] += found
+        order = [*MEASURES, BITS].index
+        names = {case: min((shift.measure for shift in found), key=order) for case, found in shifts.items()}
+        columns = [{result.case: result for result in results.of_cases(db, run.id, names)} for run in made]
+        return {
+            case: (names[case], [number_of(db, each[case], names[case]) if case in each else None for each in columns])
+            for case in sorted(names, key=lambda case: (order(names[case]), sort_key(case)))
+        }
 
     def measure_of(self, case: str, base: Run | None, run: Run) -> str | None:
         """The number by which a passing case is worse than in the base, or `bits`."""

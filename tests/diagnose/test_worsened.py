@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 from fake_lab import Health, Lab, Machine
+from stored import store_run
 
+from optrack.compare.history import stored_case
 from optrack.runner import session
 
 SLOW, BIG, DRIFTS = CASES = "abs:float32:0", "cos:float32:0", "exp:float32:0"
@@ -53,6 +55,7 @@ def test_with_no_failure_the_worst_of_each_kind_is_diagnosed(worse):
     ticket = Path(made[SLOW]["ticket"]).read_text()
     assert "latency 100 → 130 ms" in ticket.splitlines()[0] and "Workaround: `IGC_BAD=@unset`" in ticket
     assert "gave 130 ms, 130 ms, 130 ms, which shows the change" in ticket and "## History" in ticket
+    assert "speeds up the case" in worse("flips").out and "improves the case" in worse("explain", BIG).out
 
 
 def test_a_case_with_a_ticket_is_diagnosed_only_by_name(worse):
@@ -74,3 +77,15 @@ def test_a_bundle_takes_a_drift_and_refuses_a_case_that_is_no_worse(worse):
     assert (made["reproduced"], made["good"]) == (True, 1)
     assert "The same inputs give other bits" in Path("drift/ticket.md").read_text()
     assert "nothing to report" in worse("bundle", 1, BIG, "--good", 2, "-o", "better").err
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_matrix_shows_the_numbers_that_differ_either_way(lab, order):
+    matrix = "--matrix", f"IGC_BAD={','.join('01'[::order])}"
+    said = lab("run", "--set", "weekly", "--device", "xpu", *matrix).out
+    assert "3 cases differ" in said and "1,500 bytes" in said
+
+
+def test_a_kernels_short_name_is_settled_within_the_run(db):
+    first, second = (store_run(db, {f"kernel/k@{tag}": "pass"}) for tag in "ab")
+    assert [stored_case(db, "k", run) for run in (first, second)] == ["kernel/k@a", "kernel/k@b"]
