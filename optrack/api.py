@@ -319,11 +319,13 @@ class Database:
     ) -> Explanation:
         """Where the two runs of a case first differ. `cross` and `second_opinion` replay its launches first."""
         from optrack.compare.explain import explain
+        from optrack.diagnose.inside_igc import with_dumps
 
         base, new = self._pair(base, new)
         case = history.stored_case(self.store, case, new)
         if not (cross or second_opinion):
-            return explain(self.store, base, new, case, stage)
+            found = explain(self.store, base, new, case, stage)
+            return found if stage else with_dumps(self.store, found, self.settings)
         from optrack.compare.failure_facts import gather
         from optrack.diagnose.diagnosis import Examination
         from optrack.diagnose.subjects import subject_of

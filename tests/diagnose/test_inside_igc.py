@@ -34,6 +34,42 @@ def built_by_both(optrack, name, *ages):
         optrack("run", "--recompile", "kernels", "--tool", fetched(f"igc-{age}/ocloc"), "--arch", "pvc")
 
 
+def test_explain_says_where_the_dumps_part_in_place_of_the_diff(optrack, intel_triton):
+    built_by_both(optrack, "divide", "old", "new")
+    found = optrack("explain", 1, 2, "divide", "--json").json
+    (inside,) = found["findings"]
+    assert (inside["question"], inside["culprit"]) == ("dumps", "PreCompiledFuncImport")
+    for words in ("__igcbuiltin_s64_sdiv_dp", "where it brought in __precompiled_sdiv", "PartialEmuI64Ops +", "mov +"):
+        assert words in inside["sentence"]
+    assert ["Diff of" in optrack("explain", 1, 2, "divide", *more).out for more in ([], ["--full"])] == [False, True]
+
+
+def test_explain_says_that_a_crash_comes_before_any_pass(optrack, intel_triton):
+    built_by_both(optrack, "checked", "new", "old")
+    found = optrack("explain", 1, 2, "checked", "--json").json
+    (inside,) = found["findings"]
+    assert (found["after"], "under IGC 1.0.12504" in inside["sentence"]) == ("crash", True)
+    assert (inside["culprit"], "stops as it translates the SPIR-V" in inside["sentence"]) == (None, True)
+
+
+def test_explain_names_the_last_pass_before_an_error(optrack, intel_kernels):
+    module = next(intel_kernels.glob("*/chunk_f64.spv"))
+    for arch in ("pvc", "dg2"):
+        optrack("run", "--recompile", module, "--tool", fetched("igc-new/ocloc"), "--arch", arch)
+    (inside,) = optrack("explain", 1, 2, "chunk_f64", "--json").json["findings"]
+    assert inside["culprit"] and f"to finish is {inside['culprit']}" in inside["sentence"]
+
+
+def test_an_igc_that_has_been_replaced_is_not_asked(optrack, intel_triton):
+    built_by_both(optrack, "divide")
+    for age in ("old", "new"):
+        tool = write("ocloc", f'#!/bin/sh\nexec {fetched(f"igc-{age}/ocloc")} "$@"\n')
+        optrack("run", "--recompile", "kernels", "--tool", tool, "--arch", "pvc")
+    found = optrack("explain", 1, 2, "divide", "--json").json
+    assert (found["findings"], bool(found["diff"])) == ([], True)
+    assert "does not load the IGC of run 1" in found["unanswered"][0]
+
+
 def test_the_keys_that_change_the_code_are_tried_on_the_case(optrack, intel_triton):
     built_by_both(optrack, "divide")
     asked = "bisect", "divide", "--recompile", "kernels", "--tool", fetched("igc-new/ocloc"), "--arch", "pvc"
