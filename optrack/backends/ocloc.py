@@ -120,7 +120,10 @@ def _build_of(metadata: Mapping[str, Any], module: bytes) -> Build:
 def _arguments(file: str, build: Build) -> list[str]:
     # An old ocloc has no -o, and writes another format unless it is told.
     output = ["-output", _stem(file), "-output_no_suffix", "--format", "zebin"]
-    options = ["-options", build.flags] if build.flags else []
+    # Given two numbers of registers, IGC takes the smaller. The last is the one that the user added.
+    overruled = _REGISTER_FLAG.findall(build.flags)[:-1]
+    flags = _REGISTER_FLAG.sub("", build.flags, len(overruled)).strip() if overruled else build.flags
+    options = ["-options", flags] if flags else []
     return ["compile", "-file", file, "-spirv_input", "-device", str(build.arch), *output, *options]
 
 

@@ -69,7 +69,8 @@ class Triton:
                 self.close()
                 raise InputError(
                     f"{self._python} cannot compile IR. {answer.trouble}\n"
-                    "Name the Python that made the kernel with --python."
+                    "Name the Python that made the kernel with --python, or get Intel's Triton with"
+                    " `optrack tools install triton-intel` and add --on triton-intel."
                 )
         return self._worker
 

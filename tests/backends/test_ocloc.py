@@ -238,3 +238,8 @@ def test_a_pyyaml_without_libyaml_reads_the_same_statistics(compiled, monkeypatc
     monkeypatch.setattr("yaml.__with_libyaml__", False)
     monkeypatch.delattr("yaml.CSafeLoader")
     assert OCLOC.statistics("softmax", made.binary, made.build, made.log) == made.stats is not None
+
+
+def test_the_last_number_of_registers_is_the_one_that_igc_gets():
+    build = OCLOC.build_of({"build_flags": "-cl-intel-128-GRF-per-thread -g -cl-intel-256-GRF-per-thread"}, b"")
+    assert OCLOC.arguments("k.spv", build)[-1] == "-g -cl-intel-256-GRF-per-thread"
