@@ -29,6 +29,12 @@ def warn(subject: str, message: str) -> None:
             print(message, file=sys.stderr)
 
 
+def exception_text(error: BaseException) -> str:
+    lines = traceback.format_exception_only(type(error), error)
+    # A SyntaxError quotes its place first.
+    return "".join(line for line in lines if not line.startswith("  ")).strip()
+
+
 def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0]
 

@@ -7,7 +7,6 @@ import os
 import socket
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -21,12 +20,6 @@ from .imports import after_each_import
 def address_in(folder: int) -> str:
     """Through the folder's descriptor, since a socket's path has to be short."""
     return f"/proc/self/fd/{folder}/relay"
-
-
-def exception_text(error: BaseException) -> str:
-    lines = traceback.format_exception_only(type(error), error)
-    # A SyntaxError quotes its place first.
-    return "".join(line for line in lines if not line.startswith("  ")).strip()
 
 
 class Line(Channel):
@@ -73,7 +66,7 @@ class Follower:
 
     def _thread_died(self, original: Callable[..., None], death: Any) -> None:
         if not isinstance(death.exc_value, SystemExit):
-            self._line.send("thread", message=exception_text(death.exc_value))
+            self._line.send("thread", message=faults.exception_text(death.exc_value))
         original(death)
 
     def _imported(self) -> None:

@@ -87,6 +87,9 @@ TABLE: dict[str, dict[str, str]] = {
         **_each(_GRAPHS, "torch", "_dynamo.symbolic_convert.InstructionTranslator.current_tx _C._DisableAutocast"),
         **_each(_GRAPHS, "torch", "_ops.OpOverload _ops.HigherOrderOperator utils._pytree.tree_map"),
         **_each(_GRAPHS, "torch", "utils._python_dispatch._disable_current_modes autograd._profiler_enabled"),
+        **_each(
+            _GRAPHS, "torch._dynamo.exc", "TorchDynamoException ShortenTraceback exceptions_allowed_to_be_fallback"
+        ),
         **_each(_GRAPHS, "torch._C._functorch", "_is_vmap_fallback_enabled _set_vmap_fallback_enabled"),
     },
     "config": {f"{_INDUCTOR}.config._config": REQUIRED},

@@ -28,7 +28,7 @@ from .. import bisector, faults, launch
 from ..channel import Channel, Message, Refusal
 from ..engine import Engine, synchronize
 from ..environment import with_script
-from ..following import Follower, exception_text
+from ..following import Follower
 from ..hooks import wrap
 from ..imports import after_each_import
 from ..relay import Relay
@@ -85,7 +85,7 @@ class _Program(Engine):
             # The traceback starts in the program, as Python's would.
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             try:
-                self._tell(outcome="fail", message=exception_text(error))
+                self._tell(outcome="fail", message=faults.exception_text(error))
                 sys.excepthook(type(error), error, error.__traceback__)
             except Exception:
                 traceback.print_exc()
@@ -113,7 +113,7 @@ class _Program(Engine):
         try:
             synchronize(self.device)
         except RuntimeError as error:
-            self._tell(outcome="fail", message=exception_text(error), late_fault=True)
+            self._tell(outcome="fail", message=faults.exception_text(error), late_fault=True)
         else:
             self._tell(outcome="pass")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -16,7 +17,7 @@ from ..launch_scope import not_recorded
 from . import Unproven
 from .draws import Draws
 from .judging import Judge
-from .memory import copied, is_out_of_memory, no_room, place_for_copies
+from .memory import copied, is_as_copied, is_out_of_memory, no_room, place_for_copies
 from .plan import Plan, Result
 from .reference import Call
 from .timing import timed
@@ -61,6 +62,11 @@ def _kept(value: Any, place: str | None = "cpu") -> tuple[Any, Any]:
     raise Unproven(f"It takes a {type(value).__name__}, which cannot be copied.")
 
 
+def _storage_of(value: Any) -> int | None:
+    has_one = isinstance(value, torch.Tensor) and value.layout == torch.strided
+    return value.untyped_storage().data_ptr() if has_one else None
+
+
 class FirstCall:
     def __init__(self, plan: Plan, args: list[Any], source: str) -> None:
         """`source` is Inductor's generated code."""
@@ -71,7 +77,11 @@ class FirstCall:
         with _aside():
             place = place_for_copies(self.device, plan.nodes, args)
             self._given = {node: _kept(value, place) for node, value in zip(plan.inputs, args)}
+            storages = list(map(_storage_of, args))
         self._written = {result: args[result.place] for result in plan.results if result.is_input}
+        may_change = {None, *(storages[result.place] for result in self._written)}
+        #: By place. Weakly, since the call may count on freeing them.
+        self._only_read = {at: weakref.ref(args[at]) for at, each in enumerate(storages) if each not in may_change}
         self._draws = Draws(self.device)
 
     def make(self, call: Callable[[], Any]) -> Any:
@@ -88,12 +98,21 @@ class FirstCall:
         got = {result: value for result, value in found.items() if isinstance(value, torch.Tensor)}
         try:
             with _aside(), _never_one_at_a_time(), self._draws.kept() if self._plan.draws else nullcontext():
-                verdict = self._judged(got, phase)
+                # A backward graph may work in the tensors that were saved for it.
+                verdict = (phase == "output" and self._overwritten()) or self._judged(got, phase)
             return self._with_times(verdict, to_time) if to_time and verdict["outcome"] == "pass" else verdict
         finally:
             self._given.clear()
             if self._module:
                 self._module.empty_cache()
+
+    def _overwritten(self) -> Message | None:
+        for place, reference in self._only_read.items():
+            tensor, (copy, _) = reference(), self._given[self._plan.inputs[place]]
+            if tensor is not None and not is_as_copied(tensor, copy):
+                message = f"The compiled graph changed its input {place}, which eager only reads."
+                return {"outcome": "fail", "kind": "mismatch", "message": message}
+        return None
 
     def _with_times(self, verdict: Message, function: Any) -> Message:
         def fresh(value: Any, device: Any) -> Any:

@@ -30,6 +30,8 @@ _NEARLY_ZERO = 1e-7
 _FLOORS = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 _TF32_FLOOR = 2e-3
 _SHAKEN_TRIALS = 8
+#: The mildest of the usual masks, -10,000, as bfloat16 rounds it. A mask says nothing of the size of what it leaves.
+_MASK = -9984
 #: A measure is finite, so this stands for a NaN, an infinity and all that is as far off.
 _LARGEST_ERROR = 1e6
 _AT_ONCE = 1 << 24
@@ -47,6 +49,8 @@ class _Score:
     floor: float
     total: int
     has_nans: bool
+    #: Eager has NaNs or infinities too, but so few that they do not account for the compiled graph's.
+    is_hidden: bool = False
     shaken_error: float = 0.0
 
     @property
@@ -113,18 +117,22 @@ def _score(got: Any, pair: Pair, floor: float) -> _Score:
     dtype = wide.dtype if wide.dtype in (torch.float32, torch.float64) else torch.float32
     spoilt = any(_overflows(theirs.to(dtype), right.to(dtype)) for theirs, right in zip(*parts[1:]))
     norms, total, misplaced, nans = [0.0] * 3, 0, False, False
+    lost_by_eager = 0
     for part in zip(*parts):
         mine, theirs, right = (each.to(wide.device).to(dtype) for each in part)
-        finite = mine.isfinite() & theirs.isfinite() & right.isfinite()
+        known = theirs.isfinite() & right.isfinite()
+        finite, lost_by_eager = known & mine.isfinite(), lost_by_eager + (int((~known).sum()) if spoilt else 0)
         if not spoilt and (~finite & (mine != theirs)).any():
             misplaced, nans = True, nans or bool(mine.isnan().any())
-        sides = [each.where(finite, 0) for each in (mine - right, theirs - right, right)]
+        counted = finite & ((theirs > _MASK) | (mine != theirs))
+        sides = [each.where(counted, 0) for each in (mine - right, theirs - right, right)]
         # Scaled, since a mask may hold the lowest number that there is.
         scales = [float(each.abs().max()) or 1.0 for each in sides]
         found = [scale * float((each / scale).norm()) for each, scale in zip(sides, scales)]
         norms, total = list(map(math.hypot, norms, found)), total + (int(finite.sum()) if spoilt else len(right))
     error, eager_error, size = (norm / math.sqrt(total or 1) for norm in norms)
-    return _Score(math.inf if misplaced else error, eager_error, size, floor, total, nans)
+    is_hidden = wide.numel() - total > 2 * lost_by_eager
+    return _Score(math.inf if misplaced else error, eager_error, size, floor, total, nans, is_hidden)
 
 
 def _named(result: Result) -> str:
@@ -182,8 +190,11 @@ class Judge:
                 scores[result] = _score(got, pair, self._floor)
         self._allow_for_edges(scores)
         telling = [score for score in scores.values() if score.tells]
-        if 2 * sum(not score.total for score in scores.values()) > len(scores) and not any(s.fails for s in telling):
-            raise UnfitInputs("On the inputs that it was given, eager's own results are NaN.")
+        if not any(score.fails for score in telling):
+            if 2 * sum(not score.total for score in scores.values()) > len(scores):
+                raise UnfitInputs("On the inputs that it was given, eager's own results are NaN.")
+            if any(score.is_hidden for score in scores.values()):
+                raise UnfitInputs("It has far more NaNs or infinities than eager, whose results are not finite either.")
         error = min(max((score.share for score in telling), default=0.0), _LARGEST_ERROR)
         figures = {
             "error_ratio": max((score.ratio for score in scores.values()), default=0.0),

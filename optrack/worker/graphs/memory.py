@@ -17,6 +17,7 @@ from . import Unproven
 
 #: Less than this is taken without asking, and this much is always left.
 _SMALL, _SPARE = 4 << 20, 1 << 30
+_AT_ONCE = 1 << 26
 _NO_ROOM = "There is not enough memory, on the device or on the host, to run it in eager too."
 
 
@@ -93,6 +94,16 @@ def span(shape: Any, strides: Any) -> int:
     return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides))
 
 
+def _flat(tensor: Any) -> Any:
+    return tensor.detach().as_strided([span(tensor.shape, tensor.stride())], [1])
+
+
+def is_as_copied(tensor: Any, copy: Any) -> bool:
+    """Bit for bit, and in parts, since the copy may be on another device."""
+    sides = (_flat(each).resolve_conj().resolve_neg().view(torch.uint8).split(_AT_ONCE) for each in (tensor, copy))
+    return all(torch.equal(mine.to(theirs.device), theirs) for mine, theirs in zip(*sides))
+
+
 def copied(tensor: Any, dtype: Any = None, device: Any = None, always: bool = False) -> Any:
     """With the same strides, on which kernels depend. `Tensor.to` keeps only those of a dense tensor."""
     dtype, device = dtype or tensor.dtype, torch.device(device or tensor.device)
@@ -100,7 +111,7 @@ def copied(tensor: Any, dtype: Any = None, device: Any = None, always: bool = Fa
         return tensor
     if tensor.layout != torch.strided:
         return tensor.detach().to(device, dtype, copy=True)
-    flat = tensor.detach().as_strided([span(tensor.shape, tensor.stride())], [1])
+    flat = _flat(tensor)
     if device.type == "cpu":
         require_room(flat.numel() * dtype.itemsize)
     return flat.to(device, dtype, copy=True).as_strided(tensor.shape, tensor.stride())

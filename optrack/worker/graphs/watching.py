@@ -8,7 +8,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -44,6 +44,19 @@ def _reason(error: Exception) -> str:
         return str(error if isinstance(error, Unproven) else no_room())
     # The error's own words may quote a tensor.
     return f"optrack's check of it failed ({type(error).__name__} in {faults.place(error)})."
+
+
+@contextmanager
+def _telling_failure(report: Callable[[], _Report]) -> Iterator[None]:
+    """A harness catches a compiler's error and exits with 0. Dynamo's own exceptions only ask it for another graph."""
+    try:
+        yield
+    except Exception as error:
+        exc = torch._dynamo.exc
+        steers = isinstance(error, (exc.TorchDynamoException, *exc.exceptions_allowed_to_be_fallback))
+        if isinstance(error, exc.ShortenTraceback) or not steers:
+            report()(outcome="fail", kind="compile_error", message=faults.exception_text(error))
+        raise
 
 
 def _rank() -> str:
@@ -97,7 +110,9 @@ class Watcher:
         around("torch._inductor.output_code.CompiledFxGraph.post_compile", self._loaded)
 
     def _compile_whole(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with _within("whole"):
+        if getattr(_thread, "whole", False):
+            return original(*args, **kwargs)
+        with _within("whole"), _telling_failure(self._new_report):
             return original(*args, **kwargs)
 
     def _look_up(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -153,8 +168,11 @@ class Watcher:
             self._families[key] = {"family": f"{os.getpid()}.{next(self._numbers)}", "name": name or self._function()}
         return self._families[key]
 
+    def _new_report(self, name: str | None = None) -> _Report:
+        return _Report(self._channel, {**self._family(None, name), "side": "forward"}, [])
+
     def _unproven(self, name: str, reason: str) -> None:
-        _Report(self._channel, {**self._family(None, name), "side": "forward"}, [])(reason=reason)
+        self._new_report(name)(reason=reason)
 
     def _compile(self, original: Callable[..., Any], module: Any, *args: Any, **options: Any) -> Any:
         plan: Plan | Unproven
@@ -165,7 +183,9 @@ class Watcher:
         has_work = any(node.op == "call_function" for node in module.graph.nodes)
         side, phase = ("backward", "gradient") if options.get("is_backward") else ("forward", "output")
         report = _Report(self._channel, {**self._family(options.get("graph_id")), "side": side}, self._kernels)
-        with _within("half"), report.noting_kernels():
+        # A backward graph is mostly compiled later, by itself.
+        telling = nullcontext() if getattr(_thread, "whole", False) else _telling_failure(lambda: report)
+        with _within("half"), report.noting_kernels(), telling:
             began = time.monotonic()
             compiled = original(module, *args, **options)
         report.measures["compile_s"] = time.monotonic() - began
