@@ -14,8 +14,9 @@ from optrack.model.kernel_changes import Difference, difference
 from optrack.model.launches import LAUNCH_PREFIX, SOURCE, Launch, Quick, Recording
 from optrack.model.progress import Progress
 from optrack.model.results import WRONG_VALUES, Attempt, Result
-from optrack.model.runs import Run
+from optrack.model.runs import Run, run_changes
 from optrack.model.selection import Selection
+from optrack.model.stack import LAYER_OF
 from optrack.model.variant import Variant
 from optrack.runner.detect.imports import imported_now
 from optrack.runner.detect.stack import Detected
@@ -29,8 +30,9 @@ from optrack.runner.schedule import in_shard
 from optrack.runner.session import Session, session_on
 from optrack.store import interned, launches, recording, results, runs
 from optrack.store.database import Db, open_for_reading
+from optrack.store.kernels import of_run as kernels_of
 from optrack.workflows.held_launches import fails, is_explained
-from optrack.workflows.replay_sight import RUN_IN_FULL, Sight, refuse_unseen_changes
+from optrack.workflows.replay_sight import BUILDING_LAYERS, RUN_IN_FULL, Sight, refuse_unseen_changes
 
 Work = Callable[[Session], None]
 
@@ -108,6 +110,16 @@ def _kept_statistics(db: Db, before: Result, replayed: Sequence[Result]) -> bool
     return bool(had) and all(old.case in rebuilt and same(difference(old, rebuilt[old.case], False)) for old in had)
 
 
+def _no_longer_built(db: Db, base: Run, today: Run, replay: Run, host: ReplayHost, timeout: float) -> set[Case]:
+    """A case also builds kernels that it never launches, such as autotuning's losers, and fails if one is refused."""
+    if not any(LAYER_OF.get(name) in BUILDING_LAYERS for name in run_changes(base, today)):
+        return set()
+    replayed = kernels_of(db, replay.id)
+    others = {use.kernel: use.cases for key, use in kernels_of(db, base.id).items() if key not in replayed}
+    modules = {kernel: interned.text(db, kernel.input_hash) for kernel in others}
+    return {case for kernel in host.unbuilt(modules, timeout) for case in others[kernel]}
+
+
 def _sort_out(
     db: Db, base: Run, replay: Run, cases: Sequence[Case], must_run: Collection[str], with_limits: bool
 ) -> tuple[list[Case], Quick, dict[Result, list[Case]]]:
@@ -180,6 +192,8 @@ def _replay_and_run(
     try:
         with closing(host), session_on([host], Path(db.path), asked, session.progress) as replay:
             replay.update(complete=replay.run_plan())
+            if replay.run.complete:
+                unbuilt = _no_longer_built(db, base, run, replay.run, host, asked.timeout)
     except KeyboardInterrupt:
         session.update(stopped="interrupted")
         return
@@ -192,7 +206,7 @@ def _replay_and_run(
     cases = [run.carrier] if run.carrier and run.carrier in cases else cases
     limits = settings.load().kernels
     # What failed before may have done so in a part that no replay sees.
-    must_run = {*unsettled_cases(db, base, run, limits), *results.attempt_counts(db, run.id)}
+    must_run = {*unsettled_cases(db, base, run, limits), *results.attempt_counts(db, run.id), *unbuilt}
     if run.carrier and any(Case(case).is_graph for case in must_run):
         must_run.add(run.carrier)
     plan, quick, failed = _sort_out(db, base, replay.run, cases, must_run, bool(limits))

@@ -10,7 +10,7 @@ from optrack.model.stack import LAYER_OF, version_key
 
 RUN_IN_FULL = "Run the check without --quick."
 #: The layers that every replay goes through, and those that one from the vendor compiler's input does too.
-_RUNNING_LAYERS, _BUILDING_LAYERS = ("driver", "os"), ("igc", "ptxas")
+_RUNNING_LAYERS, BUILDING_LAYERS = ("driver", "os"), ("igc", "ptxas")
 #: Read below Inductor, and not by a replay: it keeps the recorded kernel and its options, and calls the driver itself.
 _BYPASSED_TOGGLES = re.compile(r"OPTRACK_AUTOTUNE|TRITON_DEFAULT_FP_FUSION|CCC_OVERRIDE_OPTIONS|(SYCL|UR)(_\w+)?")
 #: Intel's Triton generates other code from these drivers on: the first that is not LTS, and one with more 2D block I/O.
@@ -46,7 +46,7 @@ def _sees(sight: Sight, change: str, old: str | None, new: str | None) -> bool:
     if scope == "env":
         is_read = is_read_below_inductor if through_triton else is_read_below_triton
         return is_read(toggle) and not _BYPASSED_TOGGLES.fullmatch(toggle)
-    return LAYER_OF.get(change) in (*_RUNNING_LAYERS, *_BUILDING_LAYERS, *(["triton"] if through_triton else []))
+    return LAYER_OF.get(change) in (*_RUNNING_LAYERS, *BUILDING_LAYERS, *(["triton"] if through_triton else []))
 
 
 def refuse_unseen_changes(base: Run, today: Run, sight: Sight) -> None:

@@ -5,6 +5,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from optrack.runner.replay import sources
 from optrack.runner.replay.builder import Builder
 from optrack.runner.replay.route import OPENCL_STAGE, Route, device_for, route_for
 from optrack.runner.replay.sources import LaunchToReplay
+from optrack.runner.simulation import igc_of
 from optrack.runner.target import Target
 from optrack.store.database import open_for_reading
 
@@ -113,6 +115,19 @@ class ReplayHost(LocalHost):
             attempt = replace(attempt, kernels=(self._kernel_of(launch, contents),))
             attempt = self._simulation.with_igc(attempt, cache.name, timeout)
         return done._replace(attempt=self._timed(attempt, launch, contents) if self._target.timed else attempt)
+
+    def unbuilt(self, modules: Mapping[Kernel, bytes | None], timeout: float) -> list[Kernel]:
+        """Those that the replay's compiler does not build. Where the driver builds, none can be tried."""
+        if not (found := igc_of(self._target, self._env) if self._simulation else self.route.tool):
+            return []
+        tool = found.within(self._scratch)
+
+        def builds(kernel: Kernel) -> bool:
+            module = modules[kernel]
+            return module is not None and tool.build(kernel, module, timeout, self._scratch.watch).outcome == "pass"
+
+        with ThreadPoolExecutor(self.slots) as pool:
+            return [kernel for kernel, built in zip(modules, pool.map(builds, modules), strict=True) if not built]
 
     def blanked(self, source: LaunchToReplay, timeout: float) -> LaunchToReplay:
         """Without the memory that is none of its business, which older recordings and other people's folders hold."""
