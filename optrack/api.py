@@ -353,7 +353,8 @@ class Database:
         from optrack.diagnose.diagnosis import diagnose, limits
 
         folder, seconds = limits(tickets, budget)
-        names = [history.stored_case(self.store, case) for case in as_words(cases)]
+        within = reviews[0].new if len(reviews) == 1 else None
+        names = [history.stored_case(self.store, case, within) for case in as_words(cases)]
         return list(
             diagnose(self._writing(), reviews, names, self.settings, folder, seconds, progress, measure=measure)
         )

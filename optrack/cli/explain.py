@@ -55,6 +55,8 @@ def explain_command(
             "float64": elements.blame(record) if record else None,
             "findings": finding_documents(found.findings),
             "unanswered": found.unanswered,
+            "first_wrong": found.first_wrong,
+            "time_lost": losses.documents(found.losses),
         }
         emit_json(document)
         return

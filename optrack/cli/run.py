@@ -1,6 +1,6 @@
 """`run` and `list`."""
 
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -9,7 +9,8 @@ from optrack.cli.check import check_document, print_check
 from optrack.cli.out import db_option, emit_json, json_option, say, warn
 from optrack.cli.run_options import SuiteCommand, options_from, run_options, selection_options, target_options
 from optrack.cli.run_text import Reporter, print_matrices, print_run
-from optrack.model.text import plural
+from optrack.model.measures import BITS
+from optrack.model.text import hex_digest, plural
 from optrack.present.documents import Document, run_document
 
 
@@ -40,8 +41,16 @@ def run_command(resume: str | None, db: Database, as_json: bool, **flags: Any) -
         for run in made:
             print_run(db, run)
     if made[1:] and as_json:
-        rows = db.views.matrix(made).rows
+        _, rows, _, numbers = db.views.matrix(made)
         document = {"matrix": {case: [result and result.outcome for result in row] for case, row in rows.items()}}
+        document["matrix_measures"] = [
+            {
+                "case": case,
+                "measure": name,
+                "values": [hex_digest(cast(int | None, v)) if name == BITS else v for v in values],
+            }
+            for case, (name, values) in numbers.items()
+        ]
     elif not as_json:
         print_matrices(db, made)
     if as_json:

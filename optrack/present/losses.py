@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from optrack.model.profiles import Loss
+from optrack.model.profiles import KernelTime, Loss
 from optrack.model.text import plural
 
 HEADER = ("Lost µs", "Time µs", "Kernel", "Graph", "Launches", "Registers", "Spills", "Choice")
@@ -36,4 +36,17 @@ def rows(found: Sequence[Loss], everything: bool = False) -> list[list[str]]:
             *(_both(each, field) for field in ("calls", "registers", "spills", "choice")),
         ]
         for each in (real if everything else real[:_MOST_ROWS])
+    ]
+
+
+def documents(found: Sequence[Loss]) -> list[dict[str, object]]:
+    def side(time: KernelTime | None) -> dict[str, object] | None:
+        return time and {
+            name: getattr(time, name) for name in ("microseconds", "calls", "choice", "registers", "spills")
+        }
+
+    return [
+        {"graph": each.graph, "kernel": each.name, "lost_us": round(each.microseconds, 2), "beyond_noise": each.is_real}
+        | {"before": side(each.before), "after": side(each.after)}
+        for each in found
     ]

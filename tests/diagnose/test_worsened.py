@@ -82,6 +82,11 @@ def test_a_bundle_takes_a_drift_and_refuses_a_case_that_is_no_worse(worse):
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_matrix_shows_the_numbers_that_differ_either_way(lab, order):
     matrix = "--matrix", f"IGC_BAD={','.join('01'[::order])}"
+    assert [(row["case"], row["values"][::order]) for row in lab.run(*matrix).json["matrix_measures"]] == [
+        (SLOW, [100, 130]),
+        (BIG, [1000, 1500]),
+        (DRIFTS, ["1", "2"]),
+    ]
     said = lab("run", "--set", "weekly", "--device", "xpu", *matrix).out
     assert "3 cases differ" in said and "1,500 bytes" in said
 

@@ -139,5 +139,6 @@ def test_a_slower_graph_leads_to_its_kernel_and_timing_leaves_the_program_alone(
     for seconds in (0, 0.2):
         reply, results = run(optrack, source, "--time", "--env", f"SECONDS_LOST={seconds}")
         assert reply.code == 0 and results["graph/step/forward"]["measures"]["time_us"] > seconds * 1e6
-    ranked = optrack("explain", 1, 2, "model.py::main").out.partition("lost µs")[2].splitlines()
-    assert "lab::wait 4x4" in ranked[1]
+    worst, *others = optrack("explain", 1, 2, "model.py::main", "--json").json["time_lost"]
+    assert worst["kernel"] == "lab::wait 4x4"
+    assert sorted(each["kernel"].partition("_")[0] for each in others) == ["aten::mm 4x4 4x4 4x4", "cpp"]
