@@ -160,7 +160,7 @@ class Accepted:
             last[act.logged] = n
         return dict(undone)
 
-    def holds_for(self, act: Acceptance, case: Case, histories: Histories) -> bool:
+    def _holds_for(self, act: Acceptance, case: Case, histories: Histories) -> bool:
         # Every set has workers that exit.
         if case == EXIT_CASE and not self._is_of_the_set(act.logged):
             return False
@@ -205,7 +205,7 @@ class Accepted:
 
         def step(n: int) -> list[tuple[Acceptance, Sighting | None]]:
             act = self.acts[n]
-            return [(act, histories.in_each(case, [act.logged])[0])] if self.holds_for(act, case, histories) else []
+            return [(act, histories.in_each(case, [act.logged])[0])] if self._holds_for(act, case, histories) else []
 
         expected, n, end = None, 0, len(self.acts) if end is None else end
         if (former := self._former_names.get(case)) and former[0] < end:
@@ -234,7 +234,7 @@ class Accepted:
             rested_on = {case: left.pop(case) for case in list(left) if histories.ran(case, act.logged)}
             same = {case: kernels for case, (earlier, kernels) in rested_on.items() if act.at < earlier.revoked}
             for case, kernels in (same | by_act[act.id]).items():
-                if self.holds_for(act, case, histories):
+                if self._holds_for(act, case, histories):
                     found[case].append((act, kernels))
         return dict(found)
 

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 from optrack.compare.accepted import Accepted
 from optrack.compare.speed import time_changes
 from optrack.model.cases import Case
-from optrack.model.expectations import Acceptance
 from optrack.model.kernel_limits import Limits
 from optrack.model.levels import LEAST, Level, Speed
 from optrack.model.measures import EAGER, LAUNCH, MEASURES, SPEEDS, Measured, median, speed_among, typical
@@ -25,7 +24,9 @@ from optrack.store.database import Db
 _ACCEPTED: tuple[Speed, ...] = ("faster",)
 _SERIES: tuple[Speed, ...] = ("faster", "slower")
 _FORCED: tuple[Speed, ...] = (*_SERIES, "maybe_slower")
-_BASE: tuple[Speed, ...] = (*_FORCED, "maybe_faster")
+#: A run is held to a faster base in any case. A base that is maybe slower waits for that run to confirm it.
+_BASE: tuple[Speed, ...] = (*_SERIES, "maybe_faster")
+_ANEW: tuple[Speed, ...] = (*_FORCED, "maybe_faster")
 #: With no eager time to go by, it takes this many cases, and this share of them, to say that all moved alike.
 _MANY, _NEARLY_ALL = 10, 0.8
 
@@ -67,37 +68,43 @@ class _Past(NamedTuple):
     measured: Mapping[Case, Measured]
     #: How many of its cases have each measure.
     counts: Mapping[str, int]
-    act: Acceptance | None
+    #: The readings with which it moves a level, and the cases whose levels it never moves.
+    follows: Sequence[Speed]
+    waived: Container[str]
 
 
 def _counts(measured: Mapping[Case, Measured]) -> Mapping[str, int]:
     return Counter(name for each in measured.values() for name in each.values)
 
 
+def _as_accepted(written: log.Log, accepted: Accepted) -> list[tuple[LoggedRun, Sequence[Speed], Container[str]]]:
+    """Each run once, at its last acceptance. Only an acceptance moves a level."""
+    earlier = (each for each in written.before(accepted.today) if each.run.suite == accepted.today.run.suite)
+    events: dict[LoggedRun, tuple[int, Sequence[Speed], Container[str]]] = {e: (e.logged, (), ()) for e in earlier}
+    seen: list[LoggedRun] = []
+    for act in accepted.acts:
+        restores = act.logged in seen and act.logged is not seen[-1]
+        follows = _ANEW if act.first or restores else _FORCED if act.forced else _ACCEPTED
+        events[act.logged] = act.at, max(follows, events.get(act.logged, (0, ()))[1], key=len), act.waived
+        seen.append(act.logged)
+    return [(logged, *events[logged][1:]) for logged in sorted(events, key=lambda logged: events[logged][0])]
+
+
 class _History:
-    """With `accepted`, only an acceptance moves a level. Without, it follows the series up to the base."""
+    """Without `accepted`, a level follows the series up to the base."""
 
-    def __init__(self, written: log.Log, base: Run, accepted: Accepted | None, cases: Sequence[Case]) -> None:
-        self._accepted, self._base = accepted, written.entry_for(base)
-        last = accepted.today if accepted else self._base
-        acts = accepted.acts if accepted else []
-        events: list[tuple[int, LoggedRun, Acceptance | None]] = [(act.at, act.logged, act) for act in acts]
-        taken = {act.logged for act in acts}
-        events += [
-            (e.logged, e, None) for e in written.before(last) if e.run.suite == last.run.suite and e not in taken
+    def __init__(self, written: log.Log, base: Run, accepted: Accepted | None) -> None:
+        self._base = written.entry_for(base)
+        if accepted:
+            events = _as_accepted(written, accepted)
+        else:
+            series = (each for each in written.before(self._base) if each.run.suite == base.suite)
+            events = [*((each, _SERIES, ()) for each in series), (self._base, _BASE, ())]
+        self._past = [
+            _Past(logged, found, _counts(found), follows, waived)
+            for logged, follows, waived in events
+            if (found := written.measured(logged))
         ]
-        # Runs that were imported late take their place by their dates, where no act says otherwise.
-        events = sorted(events, key=lambda event: event[0]) if accepted else [*events, (0, last, None)]
-        measured = ((logged, written.measured(logged), act) for _, logged, act in events)
-        self._past = [_Past(logged, found, _counts(found), act) for logged, found, act in measured if found]
-        self._histories = log.Histories(written, cases if accepted else ())
-
-    def _follows(self, past: _Past, case: Case) -> Sequence[Speed]:
-        if not self._accepted:
-            return _BASE if past.logged is self._base else _SERIES
-        if not (past.act and self._accepted.holds_for(past.act, case, self._histories)) or case in past.act.waived:
-            return ()
-        return _BASE if past.act.first else _FORCED if past.act.forced else _ACCEPTED
 
     def _of(self, case: Case, inputs: int | None, name: str) -> Iterator[tuple[_Past, Sequence[float]]]:
         for past in self._past:
@@ -110,7 +117,7 @@ class _History:
             return None
         level = Level(measure.precise)
         for past, values in earlier:
-            level.take([*map(measure.cost, values)], past.counts[name], self._follows(past, case))
+            level.take([*map(measure.cost, values)], past.counts[name], () if case in past.waived else past.follows)
         speed, expected, bar = level.read([*map(measure.cost, today)], cases)
         since = None
         if speed != "same":
@@ -133,7 +140,7 @@ def compare_numbers(
     counts = _counts(today)
     today, then = ({c: e for c, e in side.items() if among is None or c in among} for side in (today, then))
     names = {case: times[case].base_case if case in times else case for case in today}
-    history = _History(written, base, accepted, list(names.values()))
+    history = _History(written, base, accepted)
     shifts: dict[Case, list[Shift]] = defaultdict(list)
     for case, (inputs, values) in today.items() if _same_model(base, new) else ():
         for name in (name for name in MEASURES if name in values):
@@ -187,7 +194,7 @@ def _doubt(
 
 def _same_model(base: Run, new: Run) -> bool:
     """Two device models differ in speed, and neither is at fault."""
-    return base.stack["device_name"] == new.stack["device_name"]
+    return base.setting[:2] == new.setting[:2]
 
 
 def _beside_eager(numbers: Numbers) -> Numbers:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from optrack.compare.readings import number_of
 from optrack.compare.waivers import issues_on
 from optrack.model.cases import Case
-from optrack.model.flips import Worsening
+from optrack.model.flips import Worsening, inputs_differ
 from optrack.model.known import KnownIssue, KnownShift, Opening
 from optrack.model.measures import BITS, figure, typical
 from optrack.model.observations import LoggedRun, Observation, Sighting
@@ -24,13 +24,18 @@ from optrack.store.log import Log
 _GOOD, _BAD = 1 / 4, 1 / 2
 
 
-def _value(log: Log, logged: LoggedRun, case: str, measure: str) -> float | None:
-    if (measured := log.measured(logged).get(Case(case))) and measure in measured.values:
-        return typical(measured.values[measure])
-    result = results.one(log.db, logged.run.id, case)
-    if result is None or not result.clean_pass:
+def _value(log: Log, logged: LoggedRun, known: KnownShift) -> float | None:
+    """None where it was not measured on the device model and the inputs that the issue was written for."""
+    written, case = log.by_key[known.run], Case(known.case)
+    if (logged.line[:2], logged.run.suite) != (written.line[:2], written.run.suite):
         return None
-    return result.output_hash if measure == BITS else number_of(log.db, result, measure)
+    if (measured := log.measured(logged).get(case)) and known.measure in measured.values:
+        same_inputs = measured.inputs == log.measured(written)[case].inputs
+        return typical(measured.values[known.measure]) if same_inputs else None
+    result, then = (results.one(log.db, each.run.id, case) for each in (logged, written))
+    if result is None or not result.clean_pass or inputs_differ(then, result):
+        return None
+    return result.output_hash if known.measure == BITS else number_of(log.db, result, known.measure)
 
 
 def history_of(log: Log, known: KnownShift, among: Sequence[LoggedRun]) -> list[Sighting]:
@@ -38,7 +43,7 @@ def history_of(log: Log, known: KnownShift, among: Sequence[LoggedRun]) -> list[
     written, failure = log.by_key[known.run], Observation(Result(Case(known.case), "fail"))
     history: list[Sighting] = []
     for logged in among:
-        if (value := _value(log, logged, known.case, known.measure)) is None:
+        if (value := _value(log, logged, known)) is None:
             continue
         exact = known.measure == BITS or known.before == known.after
         way = value != known.before if exact else (value - known.before) / (known.after - known.before)
@@ -50,33 +55,35 @@ def history_of(log: Log, known: KnownShift, among: Sequence[LoggedRun]) -> list[
 
 
 def _fixed_in(log: Log, known: KnownShift, today: LoggedRun) -> LoggedRun | None:
+    """In the line of runs that it was written for, since each line has figures of its own."""
     written = log.by_key[known.run]
-    since = history_of(log, known, [each for each in log.before(today) if each.order > written.order])
-    passes = (each.logged for each in since if each.seen.result.clean_pass)
+    since = [each for each in log.runs if written.order < each.order < today.order and each.follows(written)]
+    passes = (each.logged for each in history_of(log, known, since) if each.seen.result.clean_pass)
     return next((logged for logged in passes if not logged.rolled_back_from(written)), None)
 
 
 class _Covers:
     def __init__(self, log: Log, today: LoggedRun, issue: KnownIssue, opening: Opening) -> None:
         self._log, self._today, self._issue, self._wide = log, today, issue, opening.wide
-        self._known: dict[str, dict[str, KnownShift]] = defaultdict(dict)
-        for each in opening.shifts:
+        self._known: dict[str, list[KnownShift]] = defaultdict(list)
+        # Those of today's own line come first.
+        for each in sorted(opening.shifts, key=lambda each: log.by_key[each.run].line != today.line):
             if "devices" in opening.wide or log.by_key[each.run].line[:2] == today.line[:2]:
-                self._known[each.measure][each.case] = each
+                self._known[each.measure].append(each)
 
     def of(self, case: Case, shift: Shift) -> Cover | None:
         log, today, issue, alike = self._log, self._today, self._issue, self._known[shift.measure]
-        if not (known := alike.get(case)):
-            # A wildcard takes up further cases that are no worse than one of its own which is not yet fixed.
-            as_bad = (each for each in alike.values() if Shift(*each[2:]).percent >= shift.percent)
-            takes_up = "cases" in self._wide and any(not _fixed_in(log, each, today) for each in as_bad)
-            return Cover(issue, is_new=True) if takes_up else None
+        own = [each for each in alike if each.case == case]
+        known = next((each for each in own if today.follows(log.by_key[each.run])), None)
+        if known is None or (now := _value(log, today, known)) is None:
+            # Another variant has other figures, and so has another case that a wildcard takes up.
+            likes, slack = own or alike * ("cases" in self._wide), shift.allowed * bool(own)
+            as_bad = (each for each in likes if Shift(*each[2:]).percent + slack >= shift.percent)
+            return Cover(issue, is_new=not own) if any(not _fixed_in(log, each, today) for each in as_bad) else None
         if fixed := _fixed_in(log, known, today):
-            return Cover(
-                issue, Worsening("came back", f"known issue {issue.issue} had been fixed in {fixed.run.title}")
-            )
-        now = _value(log, today, case, shift.measure)
-        if now is None or Shift(shift.measure, known.after, now).percent > shift.allowed:
+            detail = f"known issue {issue.issue} had been fixed in {fixed.run.title}"
+            return Cover(issue, Worsening("came back", detail))
+        if Shift(shift.measure, known.after, now).percent > shift.allowed:
             return Cover(issue, Worsening("much worse", f"{issue.issue} is about {figure(shift.measure, known.after)}"))
         return Cover(issue)
 

@@ -81,7 +81,7 @@ def fixed_issues(db: Db, run: Run) -> list[FixedIssue]:
     }
     courses = [(index.covering(c.last_failure.seen.result), case, c) for case, c in outcomes.items() if c]
     for issue, each in ((one, each) for one in on_device for each in one.shifts):
-        course = course_of_shift(written, issue, each, [*earlier, today])
+        course = course_of_shift(written, issue, each, [*earlier, today] * today.follows(written.by_key[each.run]))
         courses += [(issue, Case(each.case), course)] if course and course.last_run.key == run.key else []
     fixed: dict[tuple[str, str], FixedIssue] = {}
     for covering, case, course in courses:

@@ -19,6 +19,8 @@ LEAST, LEAST_OF_FEW = math.log(1.05), math.log(1.10)
 REMEMBERED = 30
 #: The chance that noise alone takes any of a run's cases past the bar, and the most that one case is given.
 CHANCE, CHANCE_OF_ONE = 0.03, 0.001
+#: A value this many deviations away is an outlier. Attempts that differ by more than that much are not merely noisy.
+_WILD, _NOISIEST = 7, 0.08
 
 #: Worst first. A `maybe` waits for a second measurement.
 Speed = Literal["slower", "maybe_slower", "faster", "maybe_faster", "same"]
@@ -71,14 +73,19 @@ def spread_of(stretches: Sequence[Sequence[float]]) -> Spread:
 
 
 def _without_outliers(values: list[float]) -> list[float]:
-    """One slow day must not blind a case for the thirty that follow."""
+    """A few wild days must not blind a case for the thirty that follow."""
     if len(values) < ENOUGH:
         return values
-    rest = list(values)
-    rest.remove(worst := max(values))
-    deviation, freedom = spread_of([rest])
-    is_outlier = worst - median(rest) > max(LEAST_OF_FEW, _sigmas(1, freedom) * deviation)
-    return _without_outliers(rest) if is_outlier else values
+    middle = median(values)
+    # Two thirds of normal noise lie within one deviation.
+    usual = sorted(abs(value - middle) for value in values)[math.ceil(len(values) * 2 / 3) - 1]
+    return [value for value in values if abs(value - middle) <= max(LEAST_OF_FEW, _WILD * usual)]
+
+
+def _shown_today(attempts: Sequence[float]) -> float:
+    """The deviation of a case's attempts, but for the worst, which something may have disturbed."""
+    rest = sorted(attempts)[:-1]
+    return math.sqrt(sum((each - sum(rest) / len(rest)) ** 2 for each in rest) / (len(rest) - 1)) if rest[1:] else 0.0
 
 
 @dataclass
@@ -115,8 +122,10 @@ class Level:
         history = [_without_outliers(values) for values in self._stretches]
         deviation, freedom = spread_of(history)
         known = self.count >= ENOUGH and freedom > 2
-        # Measured again, it shows its own noise too. A few values cannot tell noise from a creep.
-        deviation = max(deviation * known, spread_of([sorted(attempts)[:-1]]).deviation)
+        # A few values cannot tell noise from a creep.
+        deviation *= known
+        # Measured again, a case shows its own noise too, which a short history may understate.
+        widened = max(deviation, min(_shown_today(attempts), 2 * deviation if known else _NOISIEST))
 
         def noise(count: int, values: int = 1) -> float:
             # The level is itself only the median of a sample.
@@ -124,7 +133,8 @@ class Level:
 
         for sign, (expected, count, least) in (*((1, term) for term in reversed(self._terms)), (-1, self._terms[-1])):
             speed, maybe = _SIDES[sign]
-            if sign * (value - expected) > (bar := max(least, _sigmas(cases) * deviation * noise(count))):
+            bar, wider = (max(least, _sigmas(cases) * each * noise(count)) for each in (deviation, widened))
+            if sign * (value - expected) > wider or min(sign * (each - expected) for each in attempts) > bar:
                 in_a_row = [*self._apart[-ENOUGH:] * (self._latest in (speed, maybe)), value]
                 change = min(sign * (each - expected) for each in in_a_row)
                 if known:

@@ -33,7 +33,8 @@ def shifts_in(
             continue
         for case, shifts in worsened(db, comparison, names).items():
             for shift in _weightiest(shifts):
-                found[run.setting[:2], case, shift.measure] = KnownShift(case, run.key, *shift[:3]), shift.fails
+                key = written.by_key[run.key].line, run.suite, case, shift.measure
+                found[key] = KnownShift(case, run.key, *shift[:3]), shift.fails
     present = {kind_of(each.measure) for each, _ in found.values()}
     failing = {kind_of(each.measure) for each, fails in found.values() if fails}
     wanted = kinds or failing or [kind for kind in SHIFT_KINDS if kind in present][:1]

@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 
 from optrack.config.settings import Settings
 from optrack.model.errors import InputError
+from optrack.model.launches import XPU_SIM
 from optrack.model.options import Options
 from optrack.runner.op_samples import SMOKE_NAME
 from optrack.runner.request import Request
@@ -52,4 +53,10 @@ def requests_of_sets(options: Options, settings: Settings, quick: bool = False) 
         raise InputError("Cases and arguments after -- go with one set at a time.")
     # --dtype and --sample narrow the OpInfo sets, and the others have nothing that they could choose.
     narrowed = [name for name in names if settings.sets.get(name, True)] if options.dtypes or options.samples else []
-    return [request for name in narrowed or names for request in _of_set(name, options, settings, quick)]
+    own = {name: settings.set_options.get(name, _UNSET) for name in narrowed or names}
+    # So --tool and --arch are for the sets that call a vendor's compiler themselves.
+    building = [
+        n for n, each in own.items() if each.recompile or (options.device or each.device or settings.device) == XPU_SIM
+    ]
+    given = {name: options if name in (building or own) else replace(options, tool=None, arch=None) for name in own}
+    return [request for name in own for request in _of_set(name, given[name], settings, quick)]

@@ -77,7 +77,7 @@ def _groups(db: Db, issues: Sequence[KnownIssue], device: str | None) -> list[_G
     return list(groups.values())
 
 
-def _options(group: _Group, issues: Sequence[KnownIssue], today: Options) -> Options | None:
+def _options(group: _Group, issues: Sequence[KnownIssue], today: Options, settings: Settings) -> Options | None:
     """As the cases last failed, but for the stack. None for an import of tests that optrack cannot run."""
     courses = [course for listed in group.values() for course in listed]
     run = max((course.last_failure.logged for course in courses), key=lambda logged: logged.order).run
@@ -87,13 +87,18 @@ def _options(group: _Group, issues: Sequence[KnownIssue], today: Options) -> Opt
     cases = [EXIT_CASE] if in_company or EXIT_CASE in group else sorted(group, key=sort_key)
     then = Options(cases=cases, device=run.stack["device"]) if run.traits.imported else rerun_options(run, cases)
     timed = any(each.measure in SPEEDS for issue in issues for each in issue.shifts)
-    other_stack = today.on or today.tool
+    own = settings.set_options.get(run.options.set_name or "", Options())
+    on = today.on or own.on or settings.default_stacks
+    stacks = [settings.named_stack(name) for name in on]
+    # The programs with which it failed serve only where neither a flag nor optrack.toml names today's.
+    python = None if settings.python or any(stack.python for stack in stacks) else then.python
+    tool = None if any(stack.tool for stack in stacks) else then.tool
     return replace(
         then,
         device=today.device or then.device,
-        python=today.python or (None if today.on else then.python),
-        on=today.on,
-        tool=today.tool if other_stack else then.tool,
+        python=today.python or own.python or python,
+        on=on,
+        tool=today.tool or (tool if today.on else own.tool or tool),
         stack=today.stack,
         env={**run.variant.env, **today.env},
         config={**run.variant.config, **today.config},
@@ -116,7 +121,10 @@ def _judged(db: Db, issues: Sequence[KnownIssue], case: Case, courses: Sequence[
     here = [course for course in courses if course.last_failure.logged.run.stack["device_name"] in (None, model)]
     if not here:
         return Verified(case, "unproven", f"it passes, but it never failed on {model}", run)
-    if shifts := [each for issue in issues for each in issue.shifts if each.case == case]:
+    lines = {course.last_failure.logged.line for course in here}
+    lines = {line for line in lines if line.lane == run.options.stack_name} or lines
+    of_case = (each for issue in issues for each in issue.shifts if each.case == case)
+    if shifts := [each for each in of_case if written.by_key[each.run].line in lines]:
         shown = [history_of(written, each, [today]) for each in shifts]
         if any(history and not history[0].seen.result.clean_pass for history in shown):
             return Verified(case, "failing", f"its {listing([each.measure for each in shifts])} is not back", run)
@@ -155,7 +163,7 @@ def verify(
             reasons = summary.missing if asked else ["it failed in an import, which cannot be run"]
             yield from (Verified(case, "unproven", reason) for reason in reasons)
 
-    plans = [(group, requests(_options(group, issues, today))) for group in groups]
+    plans = [(group, requests(_options(group, issues, today, settings))) for group in groups]
     cases = [each for group, asked in plans for each in verified(group, asked)]
     order = ("failing", "unproven", "fixed")
     return Verification(ticket, sorted(cases, key=lambda each: (order.index(each.state), sort_key(each.case))))

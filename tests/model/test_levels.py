@@ -32,6 +32,9 @@ NOISY = (100, 108, 93, 104, 97, 111, 91, 101)
         ((100,), (150, 100), "same"),
         ((100,), (150, 150, 100, 100), "same"),
         ((100,), (80,), "maybe_faster"),
+        ((100,), (130, 115, 130), "slower"),
+        (STEADY, (200, 150, 200), "slower"),
+        (STEADY, (200, 100, 200), "slower"),
         ((100, 130), (130.5,), "slower"),
         (STEADY, (104.5,), "same"),
         (STEADY, (106,), "slower"),
@@ -70,8 +73,9 @@ def test_only_a_confirmed_speedup_tightens():
     assert read(level_after(*STEADY, 80), 100) == "slower"
 
 
-def test_one_slow_day_at_the_start_does_not_blind_it():
-    assert read(level_after(100, 150, *STEADY), 107) == "slower"
+@pytest.mark.parametrize("start", [(100, 150), (100, 100.5, 70), (100, 150, 100, 150)])
+def test_wild_days_at_the_start_do_not_blind_it(start):
+    assert read(level_after(*start, *STEADY[:5]), 107) == "slower"
 
 
 @pytest.mark.parametrize(("freedom", "from_a_table"), [(3, 10.215), (7, 4.785), (29, 3.396)])

@@ -83,3 +83,10 @@ def test_options_make_other_kernels_with_a_baseline_and_a_rerun_of_their_own(opt
     rerun = optrack("show", "latest", kernel.case).out.partition("optrack run ")[2].partition("\n")[0]
     assert (optrack("run", *shlex.split(rerun)).code, built()) == (0, {"add": kernel})
     assert optrack("check", *asked).code == 0
+
+
+def test_a_kernel_that_is_only_text_is_built_beside_the_modules(recompile, intel_triton, module):
+    shutil.copytree(module.parent, "mixed")
+    write("mixed/other.llir", module.with_suffix(".llir").read_text())
+    assert recompile("mixed", "--arch", "pvc").code == 0
+    assert sorted(built()) == ["add", "other"]

@@ -2,6 +2,9 @@
 
 import pytest
 from fake_lab import Health, Lab, blocking
+from stored import attempt, store_run
+
+from optrack.model.results import Inputs
 
 A, B = "abs:float32:0", "cos:float32:0"
 
@@ -98,7 +101,8 @@ def test_with_no_baseline_the_series_up_to_the_base_is_what_is_expected(optrack,
     run(100)
     doubtful = run(120)
     assert (doubtful.code, flips(doubtful)) == (0, {A: ("slower", False)})
-    assert [flips(run(ms)) for ms in (120.2, 119.9, 120.1, 120)] == [{}] * 4
+    assert blocking(run(120.2)) == {A}
+    assert [flips(run(ms)) for ms in (119.9, 120.1, 120)] == [{}] * 3
     assert blocking(run(128)) == {A}
     assert flips(run(128)) == {}
     assert flips(lab("flips", 1, 2, "--json")) == {A: ("slower", False)}
@@ -156,3 +160,40 @@ def test_a_ticket_follows_what_fails_no_check(optrack, monkeypatch, health, kind
     assert (ticket["last_good"]["id"], ticket["first_bad"]["id"]) == (1, 2)
     lab.week({})
     assert state(lab) == ["fixed"]
+
+
+def stored(db, ms, inputs=1, **fields):
+    return store_run(db, {A: attempt(A, "pass", measures={"latency_ms": ms}, inputs=Inputs(inputs, ""))}, **fields)
+
+
+def test_accepting_a_run_twice_is_no_second_measurement(optrack, db):
+    for run in (stored(db, 100), *[stored(db, 80)] * 2):
+        assert optrack("baseline", "accept", run.id).code == 0
+    assert [optrack("flips", "baseline", stored(db, 100).id, "--json").json["flips"] for _ in "12"] == [[], []]
+
+
+def test_accepting_the_old_baseline_again_undoes_a_forced_slowdown(optrack, db):
+    for words in ([stored(db, 100).id], [stored(db, 130).id, "--force"], [1]):
+        assert optrack("baseline", "accept", *words).code == 0
+    assert [optrack("flips", 1, stored(db, 130).id).code for _ in "12"] == [0, 1]
+
+
+def test_the_speeds_of_two_devices_are_not_compared(optrack, db):
+    base, new = (stored(db, ms, stack={"device": kind, "device_name": None}) for ms, kind in ((1, "xpu"), (9, "cpu")))
+    assert optrack("flips", base.id, new.id, "--json").json["flips"] == []
+
+
+def test_a_ticket_keeps_each_variants_own_figures_and_inputs(optrack, db):
+    def week(factor, inputs=1):
+        sides = ((100, {}), (50, {"B": "1"}))
+        return [stored(db, ms * factor, inputs, env=env, purpose="check") for ms, env in sides]
+
+    def codes(runs):
+        return [optrack("flips", "baseline", run.id).code for run in runs]
+
+    for run in week(1):
+        optrack("baseline", "accept", run.id)
+    week(1.3)
+    assert codes(week(1.3)) == [1, 1]
+    optrack("known", "add", A, "--issue", "T")
+    assert [codes(week(1.3)), codes(week(0.5, inputs=2)), codes(week(1.3))] == [[0, 0], [3, 3], [0, 0]]

@@ -92,3 +92,9 @@ def test_one_job_gives_one_verdict_and_one_report(optrack, monkeypatch):
     os.remove("broken")
     assert optrack("weekly", "--trial").code == 0
     assert [run["id"] for run in optrack("runs", "--json").json["runs"] if run["accepted"]] == [1, 2]
+
+
+def test_a_compiler_is_given_to_the_sets_that_call_one(asked):
+    write("kernels/k.ptx", "")
+    requests = asked('sets.unit.pytest = "suite"\nsets.corpus.recompile = "kernels"', tool="ptxas", arch="sm_90")
+    assert [request.target.tool for request in requests] == [None, "ptxas"]

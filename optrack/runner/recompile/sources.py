@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -20,6 +22,7 @@ from optrack.model.text import digest, printable
 from optrack.runner.folders import files_under
 from optrack.runner.recompile.texts import TEXT_SUFFIXES, Translator
 
+_CACHE_ENTRY = re.compile(r"[A-Z2-7]{52}|[0-9a-f]{64}|[\w-]{43}")
 MOST_FILE_BYTES = 64 << 20
 
 
@@ -155,14 +158,32 @@ def _translated(file: Path, origin: str, translator: Translator) -> KernelToBuil
     return KernelToBuild(kernel.case, kernel, origin, lambda: module, read_input=partial(_input_beside, file))
 
 
+def _texts_among(files: Sequence[Path], modules: Sequence[Path]) -> list[Path]:
+    """The latest stage of each kernel that has no module. Caches and IGC's dumps hold a module's stages beside it."""
+    stems = defaultdict(list)
+    for module in modules:
+        stems[module.parent].append(module.stem)
+
+    # All the files of one dump have its hash in their names.
+    dumped = {module.stem.partition("_asm")[2][:16] for module in modules} - {""}
+
+    def is_a_stage(text: Path) -> bool:
+        # In a cache, a kernel that has no module is another vendor's, or one that Triton did not finish.
+        in_cache = bool(modules) and _CACHE_ENTRY.fullmatch(text.parent.name) is not None
+        return in_cache or text.stem in stems[text.parent] or text.stem.partition("_asm")[2][:16] in dumped
+
+    texts = {f.with_suffix(""): f for suffix in reversed(TEXT_SUFFIXES) for f in files if f.suffix == suffix}
+    return [text for text in texts.values() if not is_a_stage(text)]
+
+
 def in_folder(path: Path, translator: Translator | None = None) -> KernelsToBuild:
-    """`path` may also be one file. Texts count only where there is no module, since caches and dumps hold both."""
+    """`path` may also be one file."""
     root, files = (path, list(files_under(path, "kernels"))) if path.is_dir() else (path.parent, [path])
-    found = [_source(file, str(file.relative_to(root))) for file in files if file.suffix[1:] in COMPILERS]
-    if translator and not found:
-        texts = {f.with_suffix(""): f for suffix in reversed(TEXT_SUFFIXES) for f in files if f.suffix == suffix}
-        found = [_translated(file, str(file.relative_to(root)), translator) for file in texts.values()]
+    modules = [file for file in files if file.suffix[1:] in COMPILERS]
+    found = [_source(file, str(file.relative_to(root))) for file in modules]
+    if translator:
+        found += [_translated(file, str(file.relative_to(root)), translator) for file in _texts_among(files, modules)]
     if not found:
-        modules, others = " or ".join(f".{stage}" for stage in COMPILERS), ", ".join(TEXT_SUFFIXES)
-        raise InputError(f"{path} holds no kernel: there is no {modules} file in it, and no IR as text ({others}).")
+        stages, others = " or ".join(f".{stage}" for stage in COMPILERS), ", ".join(TEXT_SUFFIXES)
+        raise InputError(f"{path} holds no kernel: there is no {stages} file in it, and no IR as text ({others}).")
     return KernelsToBuild((f"from {printable(path.name)}",), found)
