@@ -5,6 +5,7 @@ The wide form has a row for each, and the long form a row for each of its number
 
 import json
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -21,6 +22,8 @@ _OF_THE_STACK = (
 )
 #: Other numbers are of one part of a benchmark, as `first_token_latency_s`. By their ending: a measure and a factor.
 _UNITS = {"_memory_mb": ("memory_mb", 1), "_us": ("time_us", 1), "_ms": ("latency_ms", 1), "_s": ("latency_ms", 1000)}
+#: A rate, as `tokens_per_s` or `output_tok_s`, ends as a time in seconds does, and more of it is better.
+_MAY_BE_A_RATE = re.compile(r"(?!.*(?:time|latency|duration)).*_s|.*_per_[mu]?s")
 
 
 def _shape(row: Row) -> list[str]:
@@ -40,7 +43,7 @@ def _values(row: Row, number: Numbers, unknown: set[str]) -> Iterator[tuple[str,
         yield from (("", measure, number(row, column)) for column, measure in _WIDE.items())
     elif name in ("tflops", "gbps", "time_us"):
         yield "", name, number(row, "value")
-    elif ending := next(filter(name.endswith, _UNITS), None):
+    elif (ending := next(filter(name.endswith, _UNITS), None)) and not _MAY_BE_A_RATE.fullmatch(name):
         (measure, factor), value = _UNITS[ending], number(row, "value")
         yield name.removesuffix(ending), measure, value and value * factor
     else:

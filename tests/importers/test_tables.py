@@ -184,6 +184,7 @@ def test_a_wide_report(optrack):
 
 def test_a_long_report(optrack):
     values = {"tflops": 5, "time_us": 20, "first_token_latency_s": 0.5, "mood": 1}
+    values |= {"output_tok_s": 900, "tokens_per_ms": 0.9}
     rows = [{"value_name": name, "value": value} for name, value in values.items()]
     imported = Imported(optrack, write("report.csv", report(*rows, rows[0] | {"compiler": "pytorch"})))
     assert {case: each["measures"] for case, each in imported.results.items()} == {
@@ -191,7 +192,7 @@ def test_a_long_report(optrack):
         "gemm/triton::first_token_latency,M=1,N=2": {"latency_ms": 500},
         "gemm/pytorch::M=1,N=2": {"tflops": 5},
     }
-    assert "left out mood" in imported.reply.err
+    assert "left out mood, output_tok_s, tokens_per_ms" in imported.reply.err
 
 
 def waived(optrack, before, after):
