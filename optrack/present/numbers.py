@@ -99,13 +99,21 @@ def _layers_changed(comparison: Comparison) -> dict[str, str]:
     return {each: name_of(each, run, new) for run in (comparison.base, start) for each in factors_between(run, new)}
 
 
+def _not_on_record(comparison: Comparison) -> str | None:
+    """A layer that could account for it all, and whose change would have gone unseen."""
+    runs = comparison.base, comparison.new
+    if not all(run.stack["torch"] for run in runs):
+        return "torch"
+    # Triton's own benchmark reports name everything but Triton.
+    unnamed = any(run.traits.imported and not (run.stack["triton"] or run.stack["triton_commit"]) for run in runs)
+    return "Triton" if unnamed and comparison.numbers.alike == "all" else None
+
+
 def slow_host(comparison: Comparison) -> bool:
     """Everything is slower, and nothing that changed can account for it."""
-    if not (alike := comparison.numbers.alike):
+    if not (alike := comparison.numbers.alike) or _not_on_record(comparison):
         return False
-    # With no torch on record, a new one would have gone unseen.
-    on_record = all(run.stack["torch"] for run in (comparison.base, comparison.new))
-    return on_record and all(alike == "eager" and layer in _COMPILED_ONLY for layer in _layers_changed(comparison))
+    return all(alike == "eager" and layer in _COMPILED_ONLY for layer in _layers_changed(comparison))
 
 
 @dataclass(frozen=True)
@@ -164,9 +172,7 @@ class NumbersView:
         remark = "; within its noise" * (shift.speed == "same" and shift.percent >= 1)
         remark += "; not confirmed" * shift.speed.startswith("maybe") + "; as in eager" * shift.like_eager
         name = "  " + (case.removeprefix(suite.name).lstrip(":/") if case.startswith(suite.name + ":") else case)
-        figures = (
-            movement(shift.measure, shift.before, shift.after).rpartition(" (")[0] or MEASURES[shift.measure].title
-        )
+        figures = movement(shift.measure, shift.before, shift.after).partition(" (")[0]
         series = self.past.of_shift(case, shift)
         return NumberRow(name, slower_by(shift.percent), figures + remark, series, case, shift.speed)
 
@@ -186,7 +192,8 @@ class NumbersView:
             why = f"eager does not use what changed ({changed})" if layers else "nothing in the stack has changed"
             return f"{opening}, and {why}. This looks like a slow host, so measure again on an idle one."
         if not layers:
-            return f"{opening}, so suspect the machine or torch. The runs do not say whether torch has changed."
+            layer = _not_on_record(comparison)
+            return f"{opening}, so suspect the machine or {layer}. The runs do not say whether {layer} has changed."
         return f"{opening}, so suspect the machine as well as what changed ({changed})."
 
     @cached_property

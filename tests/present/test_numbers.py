@@ -91,6 +91,24 @@ def test_a_slow_host_is_called_one_only_if_no_change_accounts_for_it(optrack, st
     assert optrack("flips", "--json").json["numbers"]["slow_host"] == is_host
 
 
+@pytest.mark.parametrize(
+    ("stack", "words"), [([], "whether Triton has changed"), (["--stack=triton=3.6"], "slow host")]
+)
+def test_a_benchmark_report_does_not_clear_the_triton_that_it_does_not_name(optrack, stack, words):
+    for tflops in (100, 80):
+        rows = [f"{{}},{tflops},gemm{n},triton,2.13" for n in range(10)]
+        report = write(f"{tflops}.csv", "\n".join(["params,tflops,benchmark,compiler,torch_version", *rows]))
+        assert optrack("import", report, *stack).code == 0
+    assert words in optrack("flips").out
+    assert optrack("flips", "--json").json["numbers"]["slow_host"] == bool(stack)
+
+
+def test_a_case_that_has_not_moved_still_has_its_figure(db, optrack):
+    for _ in range(2):
+        store_run(db, {"gemm::M=1": attempt("", "pass", measures={"tflops": 200})})
+    assert "throughput 200 → 200 TFLOP/s" in optrack("flips").out
+
+
 def test_plots_reach_past_pruned_runs_and_outlive_the_database(optrack, steady):
     steady({"Bert": 1.44})
     with Database() as db:
