@@ -26,7 +26,7 @@ jobs:
       PYTHON: /usr/bin/python3
       PIP_NO_CACHE_DIR: "1"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"

@@ -112,6 +112,8 @@ def sentence(db: Db, base: Run, new: Run, before: Result, after: Result) -> str:
         old, now = ({a[1:3] for a in sets.get(side.kernels_id, (0, []))[1]} for side in (before, after))
         if new.traits.subject == "kernel" and old & now and before.bad != after.bad:
             return f"The same module builds on only one side: {_what_changed(base, new, _MAKERS['binary'])}."
+        if not sets:
+            return "Neither run recorded its kernels, so their code cannot be compared."
         return "A stage that could differ was not recorded on both sides."
     same_output = before.output_hash is not None and before.output_hash == after.output_hash
     if stage == "none" and same_output and before.symptom == after.symptom:

@@ -125,7 +125,11 @@ class _History:
             half = abs(measure.cost(typical(today)) - expected) / 2
             near = [past.logged for past, values in earlier if abs(measure.cost(typical(values)) - expected) < half]
             since = self._base.run if self._base in near or not near else near[-1].run
-        return Shift(name, measure.value(expected), typical(today), speed, 100 * math.expm1(bar), since)
+        before = measure.value(expected)
+        if before <= measure.least:
+            # The level knows only that it was too small to judge.
+            before = median([small for _, values in earlier if (small := typical(values)) <= before] or [before])
+        return Shift(name, before, typical(today), speed, 100 * math.expm1(bar), since)
 
 
 def compare_numbers(

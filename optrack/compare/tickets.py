@@ -12,6 +12,7 @@ from optrack.model.findings import Question, SavedFinding
 from optrack.model.known import KnownIndex, KnownIssue, KnownShift, joined, joined_owners
 from optrack.model.observations import Line, LoggedRun, Sighting
 from optrack.model.runs import Run
+from optrack.model.shifts import kind_of
 from optrack.model.waivers import after_pass
 from optrack.store import findings, log
 from optrack.store.database import Db
@@ -153,9 +154,8 @@ def _findings(db: Db, index: KnownIndex) -> dict[str, list[SavedFinding]]:
     newest: dict[tuple[str, Case, Question], SavedFinding] = {}
     for saved in findings.listed(db):
         for issue in index.naming(saved.case):
-            if issue.covers_symptom(saved.symptom) and (
-                not saved.stacks or any(map(issue.holds_on_device, saved.stacks))
-            ):
+            kind = kind_of(saved.finding.measure) if saved.finding.measure else saved.symptom
+            if issue.covers_symptom(kind) and (not saved.stacks or any(map(issue.holds_on_device, saved.stacks))):
                 key = issue.issue, saved.case, saved.question
                 # A search that found nothing does not take back an answer.
                 if saved.finding.culprit is not None or key not in newest or newest[key].finding.culprit is None:

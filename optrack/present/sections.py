@@ -57,8 +57,8 @@ class FlipsView:
 
     @property
     def commands(self) -> list[str]:
-        after = self.flips[0].after
-        return list(repro_commands(self.review.new, after)) if after and after.bad else []
+        after, is_slower = self.flips[0].after, self.flips[0].change == "slower"
+        return list(repro_commands(self.review.new, after)) if after and (after.bad or is_slower) else []
 
     @property
     def reopening(self) -> str | None:

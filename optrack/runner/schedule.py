@@ -46,7 +46,8 @@ def in_shard(cases: Sequence[str], shard: str | None) -> list[str]:
 def recall(db: Db, cases: Sequence[Case], device: str | None, leaving_out: int) -> dict[str, Past]:
     past: dict[str, Past] = {}
     unseen, seen_once = set(cases), set[str]()
-    earlier = [run for run in runs.listed(db) if run.stack["device"] == device and run.id != leaving_out]
+    others = (run for run in runs.listed(db) if run.id != leaving_out and run.purpose != "trial")
+    earlier = [run for run in others if run.stack["device"] == device]
     for age, run in enumerate(reversed(earlier[-_RUNS_CONSULTED:])):
         if not unseen and not seen_once:
             break

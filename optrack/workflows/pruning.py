@@ -8,7 +8,7 @@ from typing import NamedTuple
 from optrack.compare import tickets
 from optrack.model.errors import InputError
 from optrack.model.options import check_number
-from optrack.model.runs import Run, days_ago
+from optrack.model.runs import SIDE_PURPOSES, Run, days_ago
 from optrack.store import known, removal, runs
 from optrack.store.database import Db, DiskFull, open_for_writing
 from optrack.store.full_disk import edited_elsewhere
@@ -98,7 +98,9 @@ def plan(db: Db, policy: PrunePolicy) -> PrunePlan:
     if policy.runs:
         return _plan_for_named(db, policy)
     listed, everything = runs.listed(db), runs.listed(db, with_bisect_steps=True)
-    newest = [run for run in listed if run.purpose != "follow-up"][-policy.keep_last :][:1] if policy.keep_last else []
+    newest = (
+        [run for run in listed if run.purpose not in SIDE_PURPOSES][-policy.keep_last :][:1] if policy.keep_last else []
+    )
     recorded = removal.recorded(db)
     cutoff = days_ago(policy.days)
     aged = [run for run in everything if run.started <= cutoff and all(run.order < other.order for other in newest)]

@@ -36,6 +36,7 @@ def sweep_key(run: Run) -> tuple[object, ...]:
         run.engine,
         run.options.args,
         bool(run.options.quick),
+        run.purpose == "trial",
         _shard_count(run),
     )
 

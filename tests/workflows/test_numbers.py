@@ -1,10 +1,17 @@
 """Cases that pass, and are slower or bigger, through the real check on a simulated machine."""
 
+from pathlib import Path
+
 import pytest
 from fake_lab import Health, Lab, blocking
 from stored import attempt, store_run
 
+from optrack.compare.comparison import compare
+from optrack.model.cases import Case
+from optrack.model.findings import Finding, SavedFinding
 from optrack.model.results import Inputs
+from optrack.store import findings
+from optrack.store.database import open_for_writing
 
 A, B = "abs:float32:0", "cos:float32:0"
 
@@ -197,3 +204,17 @@ def test_a_ticket_keeps_each_variants_own_figures_and_inputs(optrack, db):
     assert codes(week(1.3)) == [1, 1]
     optrack("known", "add", A, "--issue", "T")
     assert [codes(week(1.3)), codes(week(0.5, inputs=2)), codes(week(1.3))] == [[0, 0], [3, 3], [0, 0]]
+
+
+def test_a_value_too_small_to_judge_is_shown_as_it_was_measured(db):
+    base, new = (store_run(db, {A: attempt(A, "pass", measures={"compile_s": s})}) for s in (0.3, 2))
+    assert compare(db, base, new).numbers.shifts[A][0][:3] == ("compile_s", 0.3, 2)
+
+
+def test_a_ticket_for_a_number_shows_what_a_search_on_it_found(lab):
+    week(lab, 120)
+    lab("known", "add", A, "--issue", "T")
+    with open_for_writing(Path("lab.db")) as db:
+        found = Finding(["A=1"], "A=1 slows it.", measure="latency_ms")
+        findings.save(db, SavedFinding(Case(A), "toggle", found, "pass", ()))
+    assert "A=1 slows it." in lab("known", "show", "T").out

@@ -94,3 +94,19 @@ def test_a_failed_check_is_mentioned_only_beside_runs_of_its_cases(optrack, db):
     assert optrack("flips", 1, run({"kernel/k@1": "pass"}, engine="recompile"), "--json").json["failed_checks"] == [
         failed
     ]
+
+
+def test_trials_push_no_check_out_of_those_that_are_kept(lab):
+    lab.week({})
+    for _ in range(2):
+        lab.week({}, "--trial")
+    assert lab("prune", "--keep-last", 1, "--runs", "--yes").code == 0
+    assert lab("show", 2).code == 0
+
+
+def test_a_trials_shard_is_no_part_of_a_checks_sweep(lab):
+    lab.check("--shard", "1/2")
+    lab.check("--shard", "2/2", "--trial", db="trial.db")
+    lab("merge", "trial.db")
+    listed = lab("runs", "--json").json["runs"]
+    assert [run["id"] for run in listed if run["status"] == "complete" and not run["shard"]] == [1]
