@@ -32,7 +32,7 @@ def test_without_its_tools_the_simulation_says_how_to_get_them(optrack, monkeypa
     assert (reply.code, "optrack tools install xpu-sim" in reply.err) == (2, True)
 
 
-@pytest.mark.parametrize("format", ["html", "junit", "csv"])
+@pytest.mark.parametrize("format", ["md", "html", "junit", "csv"])
 def test_every_report_says_that_the_device_is_simulated(db, optrack, format):
     for way in ("pass", "compile_error"):
         store_run(db, {"gather:float32:0": way}, SIMULATED)

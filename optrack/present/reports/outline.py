@@ -6,6 +6,7 @@ from functools import cached_property
 
 from optrack.compare.tickets import Ticket
 from optrack.model.errors import EXIT_BAD, EXIT_NO_VERDICT, EXIT_OK, verdict_on, worst_exit_code
+from optrack.model.launches import XPU_SIM
 from optrack.present.review import Review
 from optrack.present.sections import ClusterView, Tone, cluster_views
 
@@ -64,4 +65,7 @@ def sections(review: Review) -> dict[str, list[ClusterView]]:
 
 
 def runs_of(review: Review) -> str:
-    return f"{review.base.title} → {review.new.title}"
+    stack = review.new.stack
+    # Nobody must take it for a GPU's report.
+    where = f" on {stack['device_name']}" if stack["device"] == XPU_SIM else ""
+    return f"{review.base.title} → {review.new.title}{where}"
