@@ -5,6 +5,7 @@ from optrack.cli.out import db_option, emit_json, heading, json_option, say, tab
 from optrack.cli.run_text import Reporter
 from optrack.compare.statistics import KernelComparison, KernelListing
 from optrack.model.errors import EXIT_NO_VERDICT, EXIT_OK, InputError, NoVerdict
+from optrack.model.launches import XPU_SIM
 from optrack.model.runs import describe_change, run_changes
 from optrack.model.text import plural
 from optrack.present import statistics
@@ -41,6 +42,8 @@ def kernels_command(
         emit_json(document | kernel_listing_document(found)) if as_json else _print_listing(found)
     else:
         emit_json(document | kernel_comparison_document(found)) if as_json else _print_comparison(found, everything)
+    if not as_json and last.stack["device"] == XPU_SIM:
+        say(f"They were built for a {last.stack['device_name']}, and their machine code never ran.")
     reasons = list(filter(None, (run.why_no_verdict() for run in runs.values())))
     for reason in reasons:
         warn(reason)

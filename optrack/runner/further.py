@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from optrack.model.cases import Case
 from optrack.model.profiles import KernelTime
-from optrack.model.results import BAD, Attempt
+from optrack.model.results import BAD, WRONG_VALUES, Attempt
 from optrack.runner.attempts import attempt_from
 from optrack.runner.process import Answer
 from optrack.store import runs
 from optrack.store.database import Db
+
+_COMPARED = (*WRONG_VALUES, "metadata")
 
 
 class Further(NamedTuple):
@@ -20,9 +22,6 @@ class Further(NamedTuple):
 
 
 def further_from(answer: Answer, scratch: str, cache_dir: str) -> Further:
-    if answer.fields.get("outcome") == "skip":
-        # The simulated device lacks something, which may have spoilt any of them.
-        return Further(unproven=dict.fromkeys(answer.further, answer.fields["message"]))
     attempts = []
     for case, fields in answer.further.items():
         if "outcome" in fields:
@@ -31,7 +30,13 @@ def further_from(answer: Answer, scratch: str, cache_dir: str) -> Further:
             part = Answer(fields={**fields, "kernels_recorded": True}, artifacts=files)
             profile = tuple(KernelTime(**row) for row in fields.get("profile", ()))
             attempts.append(replace(attempt_from(case, part, scratch, cache_dir), profile=profile))
-    return Further(tuple(attempts), {case: each["reason"] for case, each in answer.further.items() if "reason" in each})
+    reasons = {case: each["reason"] for case, each in answer.further.items() if "reason" in each}
+    if answer.fields.get("outcome") == "skip":
+        # What the simulated device lacks always raises, so a graph whose values were compared stands.
+        raised = [each.case for each in attempts if each.outcome in BAD and each.kind not in _COMPARED]
+        attempts = [each for each in attempts if each.case not in raised]
+        reasons = dict.fromkeys([*reasons, *raised], answer.fields["message"])
+    return Further(tuple(attempts), reasons)
 
 
 def picked(program: Attempt, further: Further) -> Attempt:

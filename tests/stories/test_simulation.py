@@ -102,6 +102,18 @@ def test_a_script_trains_a_compiled_model(optrack, xpu_sim):
     assert "gelu_backward" in optrack("kernels", 2).out
 
 
+def test_what_cannot_be_simulated_hides_no_wrong_graph_before_it(optrack, xpu_sim):
+    script = """
+        import torch
+        torch.compile(lambda x: torch.relu(x) * 2)(x := torch.randn(64, device="xpu"))
+        x.to_sparse()
+    """
+    bug = "--config", "triton.inject_relu_bug_TESTING_ONLY=accuracy"
+    assert optrack("run", *xpu_sim, "--script", write("train.py", script), *bug, "--no-record").code == 1
+    assert sorted(each["kind"] or each["outcome"] for each in results_of(optrack).values()) == ["mismatch", "skip"]
+    assert "simulated" in optrack("kernels", 1).out
+
+
 def test_samples_are_judged_as_on_the_gpu_that_is_simulated(optrack, xpu_sim):
     # Eager on the CPU rounds within the first, lacks the second, and gives the third statistics of another dtype.
     as_on_a_gpu = [
@@ -110,6 +122,8 @@ def test_samples_are_judged_as_on_the_gpu_that_is_simulated(optrack, xpu_sim):
         "fft_ifft2:float16:0",
         "native_layer_norm:float16:0",
     ]
+    # The OpenCL runtime's vectoriser would crash on its square root.
+    as_on_a_gpu.append("norm_fro:float32:0")
     forgiven = ["asin:float16:0", "nn_functional_conv2d:float32:0"]
     lacking = ["exp:float64:0", "exp:complex128:0", "softmax_with_dtype:float32:0"]
     optrack("run", *as_on_a_gpu, *forgiven, *lacking, *xpu_sim, "--arch", "dg2", "-j", 1)

@@ -61,4 +61,6 @@ def install() -> None:
         # Last, so that the environment's own packages win.
         sys.path += settings()["packages"]
         os.environ["OCL_ICD_VENDORS"] = settings()["runtime"]
+        # This step of the runtime's vectoriser crashes on Triton's square root, which most norms call.
+        os.environ["CL_CONFIG_LLVM_OPTIONS"] = "-vplan-enable-liveout-remat=false"
         sys.meta_path.insert(0, _Finder())

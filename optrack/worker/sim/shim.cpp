@@ -71,8 +71,9 @@ std::optional<ScalarType> half_dtype(const OperatorHandle& op, std::span<IValue>
     });
   }
   if (dtypes.size() != 1 || !(dtypes.contains(kHalf) || dtypes.contains(kBFloat16))) return std::nullopt;
-  // Any other op only calls those that have a kernel, or makes or moves a tensor.
-  bool computes = op.hasKernelForDispatchKey(DispatchKey::CPU) || family(op).starts_with("convolution");
+  // Most other ops only make or move a tensor, and some return a view without saying so.
+  bool computes = op.hasKernelForDispatchKey(DispatchKey::CPU) || family(op).starts_with("convolution") ||
+                  (op.hasTag(at::Tag::pointwise) && family(op) != "clone");
   bool takes_tensor = !values.empty() && (values[0].isTensor() || values[0].isTensorList());
   if (!computes || !takes_tensor || !op.schema().name().starts_with("aten::") || OWN_DTYPE.contains(family(op)) ||
       op.hasTag(at::Tag::nondeterministic_seeded) || op.hasTag(at::Tag::inplace_view))
