@@ -122,8 +122,6 @@ def test_samples_are_judged_as_on_the_gpu_that_is_simulated(optrack, xpu_sim):
         "fft_ifft2:float16:0",
         "native_layer_norm:float16:0",
     ]
-    # The OpenCL runtime's vectoriser would crash on its square root.
-    as_on_a_gpu.append("norm_fro:float32:0")
     forgiven = ["asin:float16:0", "nn_functional_conv2d:float32:0"]
     lacking = ["exp:float64:0", "exp:complex128:0", "softmax_with_dtype:float32:0"]
     optrack("run", *as_on_a_gpu, *forgiven, *lacking, *xpu_sim, "--arch", "dg2", "-j", 1)
@@ -133,8 +131,10 @@ def test_samples_are_judged_as_on_the_gpu_that_is_simulated(optrack, xpu_sim):
 
 def test_wrong_code_from_inductor_fails_and_has_a_reproducer(optrack, xpu_sim):
     case, bug = "nn_functional_relu:float32:1", ("--config", "triton.inject_relu_bug_TESTING_ONLY=accuracy")
-    assert optrack("run", case, *xpu_sim, *bug).code == 1
-    assert results_of(optrack)[case]["kind"] == "mismatch"
+    # Left to itself, the OpenCL runtime's vectoriser crashes on the square root of this one.
+    norm = "norm_fro:float32:0"
+    assert optrack("run", case, norm, *xpu_sim, *bug, "-j", 1).code == 1
+    assert (results_of(optrack)[case]["kind"], outcomes_of(optrack)[norm]) == ("mismatch", "pass")
     assert optrack("bundle", case, "-o", "ticket", "--json").json["reproduced"] is True
     assert "IGC's machine code never ran" in Path("ticket/ticket.md").read_text()
 
