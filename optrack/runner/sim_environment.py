@@ -7,8 +7,6 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from optrack.backends.intel_sim import properties_of
 from optrack.config.settings import tools_folder
 from optrack.model.errors import InputError
@@ -19,6 +17,8 @@ INSTALL = f"optrack tools install {XPU_SIM}"
 
 
 def simulation_variables(arch: str | None, env: Mapping[str, str]) -> dict[str, str]:
+    from platformdirs import user_cache_path
+
     tools, properties = tools_folder(), properties_of(arch)
     runtime = tools / "opencl-cpu/lib/libintelocl.so"
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
