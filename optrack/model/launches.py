@@ -22,6 +22,8 @@ METADATA = "metadata"
 SOURCE = "source"
 #: The reason in `left_out` that counts a case and not its launches.
 UNSEEN = "unseen"
+#: Those for a launch that was seen, and could not be made again on made-up values.
+UNREPLAYABLE, FAULTING = "that cannot be replayed on this device", "that fault or hang on made-up values"
 #: The parts of Triton's metadata that say where and when a kernel was built.
 _CIRCUMSTANCES = ("hash", "cache_dir", "extern_libs", "target")
 #: The keys of the binary that a timed run launched, and of its metadata, which need not be those that were recorded.
@@ -112,10 +114,10 @@ class Launch(NamedTuple):
         return [json.loads(each)["bytes"] if self.made_up else len(each) for each in given]
 
     def with_memory_of(self, other: "Launch") -> "Launch":
-        """This kernel, given the other launch's arguments and held to what that made of them."""
+        """This kernel, given the other launch's arguments and held to its results. A new race is no excuse."""
         code = {key: each for key, each in self.contents.items() if not is_of_memory(key)}
         memory = {key: each for key, each in other.contents.items() if is_of_memory(key)}
-        return self._replace(args=other.args, contents=code | memory, races=self.races or other.races)
+        return self._replace(args=other.args, contents=code | memory, races=other.races)
 
     @property
     def case(self) -> Case:

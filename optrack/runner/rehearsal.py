@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from optrack.model.errors import NoVerdict
-from optrack.model.launches import METADATA, WITNESS, Launch, Recording, memory_hash
+from optrack.model.launches import FAULTING, METADATA, UNREPLAYABLE, WITNESS, Launch, Recording, memory_hash
 from optrack.model.text import first_line
 from optrack.runner.launch_details import details_of
 from optrack.runner.process import START_SECONDS, Answer, Worker
@@ -71,13 +71,13 @@ class Rehearser:
     def _rehearsed(self, launch: Launch, stored: dict[int, bytes], timeout: float) -> Launch | str:
         """Or why it is left out. It adds to `stored`."""
         if not (stage := next((stage for stage in self._stages if stage in launch.contents), None)):
-            return "that cannot be replayed on this device"
+            return UNREPLAYABLE
         contents = {key: stored[each] for key, each in launch.contents.items()}
         tame = contents | {key: _tamed(contents[key]) for key in launch.inputs}
         for given in (contents, *[tame] * (tame != contents)):
             answer = self._ask(launch, given, stage, timeout)
             if answer is None or answer.fields.get("outcome") == "skip" or answer.fields.get("kind") == "compile_error":
-                return "that cannot be replayed on this device"
+                return UNREPLAYABLE
             if answer.end == "reply" and answer.fields["outcome"] == "pass":
                 memory = {key: given[key] for key in launch.inputs}
                 memory |= {f"{n}.digest": base64.b64decode(each) for n, each in enumerate(answer.fields["after"])}
@@ -85,7 +85,7 @@ class Rehearser:
                 stored |= {hashes[key]: content for key, content in memory.items()}
                 hashes |= {WITNESS["code"]: launch.contents[stage], WITNESS[METADATA]: launch.contents[METADATA]}
                 return launch._replace(contents={**launch.contents, **hashes}, races=_races(answer, contents["ttir"]))
-        return "that fault or hang on made-up values"
+        return FAULTING
 
     def finished(self, recording: Recording, timeout: float) -> Recording:
         stored, left_out = dict(recording.contents), Counter(recording.left_out)

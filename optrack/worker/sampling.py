@@ -41,7 +41,9 @@ def _float_range(values: Any, largest: float) -> Message:
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
     # As after a ReLU, where a backward kernel tells zeros from the rest.
     zeros = {"also": 0} if low < high and (values == 0).mean() > 0.1 else {}
-    return {"low": _rounded(low, math.floor), "high": _rounded(high, math.ceil), **zeros}
+    low, high = _rounded(low, math.floor), _rounded(high, math.ceil)
+    # Only the first launch is recorded, when a bias or a running sum is still zero and would hide what is done with it.
+    return {"low": low, "high": high, **({"also": low / 2 or 0.5} if low == high else zeros)}
 
 
 def _inward(value: int, up: bool) -> int:

@@ -11,7 +11,7 @@ from functools import partial
 
 from optrack.model.cases import Case
 from optrack.model.errors import InputError, NoVerdict
-from optrack.model.launches import LAUNCH_PREFIX, Launch, Recording, counterpart
+from optrack.model.launches import FAULTING, LAUNCH_PREFIX, UNREPLAYABLE, Launch, Recording, counterpart
 from optrack.model.results import BAD, WRONG_VALUES, Attempt
 from optrack.model.runs import Run
 from optrack.model.text import first_line, plural
@@ -53,6 +53,15 @@ def _in_doubt(then: Recording, now: Recording, with_generated: bool) -> Iterator
             yield good
         elif (today.args, today.inputs, today.outputs) != (good.args, good.inputs, good.outputs):
             yield today.with_memory_of(good)
+
+
+def _lost(then: Recording, now: Recording) -> dict[str, str]:
+    """A kernel that is so wrong that it faults, or writes outside its buffers, is missing from today's recording."""
+    more = (why for why in (FAULTING, UNREPLAYABLE) if now.left_out.get(why, 0) > then.left_out.get(why, 0))
+    if (why := next(more, None)) is None:
+        return {}
+    lost = (good for good in then.launches if not (good.is_generated or counterpart(good, then.launches, now.launches)))
+    return {good.case: f"it was not recorded today, when there are more launches {why}" for good in lost}
 
 
 def _replayed(session: Session, wanted: Sequence[Launch]) -> Iterator[Attempt]:
@@ -104,7 +113,9 @@ def hold_launches(session: Session, base: Run) -> bool:
     then, now = launches.of_run(db, base.id), launches.of_run(db, run.id)
     wrong_graph = any(each.case.is_graph and each.kind in WRONG_VALUES for each in results.troubled(db, run.id))
     wanted, makers = dict[Case, Launch](), dict[Case, list[Case]]()
+    lost: dict[str, str] = {}
     for case in (case for case in then if case in now and not case.startswith(LAUNCH_PREFIX)):
+        lost |= _lost(then[case], now[case])
         for launch in _in_doubt(then[case], now[case], wrong_graph):
             wanted[launch.case] = launch
             makers.setdefault(launch.case, []).append(case)
@@ -115,4 +126,5 @@ def hold_launches(session: Session, base: Run) -> bool:
         except KeyboardInterrupt:
             session.update(stopped="interrupted")
             return False
+    session.update(options=replace(session.run.options, gaps={**session.run.options.gaps, **lost}))
     return True

@@ -181,3 +181,16 @@ def test_a_hand_written_kernel_gets_its_verdict_in_a_full_check(optrack, script)
     optrack("baseline", "accept", 3, "--force")
     meant = optrack("check", *cases)
     assert meant.code == 0, meant.out
+
+
+def test_a_hand_written_kernel_that_now_writes_too_far_is_not_taken_for_gone(optrack, script):
+    cases = script("""
+    import os
+    if os.path.exists("bad-triton"):
+        shift.fn._unsafe_update_src(shift.fn.src.replace("+ by, i < n", "+ by, i <= n"))
+    print(shifted(torch.randn(1000, device="xpu"), 1.0).sum())
+    """)
+    assert optrack("check", "--accept", *cases).code == 0
+    write("bad-triton", "")
+    lost = optrack("check", *cases)
+    assert (lost.code, "launch/shift@" in lost.out) == (3, True), lost.out

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from launches import HostDevice
 
+from optrack.model import launches
 from optrack.runner.process import Answer
 from optrack.runner.rehearsal import _races
 from optrack.worker.replay import made_up
@@ -71,9 +72,17 @@ def test_floats_keep_their_sign_their_size_and_their_zeros():
     masked = torch.randn(4096).half().masked_fill(torch.rand(4096) < 0.5, torch.finfo(torch.float16).min)
     assert abs(made_up_like(masked)[1]).max() < 8
     padded = torch.full((100, 8), 1e8).index_fill(1, torch.arange(6), 0.5)
-    assert set(made_up_like(padded[:, :6], padded)[1]) == {0.5}
+    assert set(made_up_like(padded[:, :6], padded)[1]) == {0.5, 0.25}
+    zeros = made_up_like(torch.zeros(4096))[1]
+    assert 0.8 < (zeros == 0).mean() < 0.95 and zeros.min() == 0
     bytes_of_fp8 = made_up_like((torch.randn(4096) * 100).to(torch.float8_e4m3fn))[1]
     assert torch.tensor(bytes_of_fp8).view(torch.float8_e4m3fn).float().isfinite().all()
+
+
+def test_only_a_race_that_the_good_launch_had_excuses_other_values():
+    steady = launches.Launch("kernel", (1, 1, 1), [], {})
+    racing = steady._replace(races=True)
+    assert (racing.with_memory_of(steady).races, steady.with_memory_of(racing).races) == (False, True)
 
 
 def verdict_after(fault, witness=None, scale=1.0, recorded=None):
