@@ -62,7 +62,7 @@ _MODELS: dict[str, dict[str, Any]] = {
         "sub_group_sizes": [8, 16, 32],
         "has_fp64": False,
         "has_subgroup_2d_block_io": False,
-        # No report that was found has these. Only the first bears on a kernel, and it is what Intel's guide states.
+        # These are from other public reports: the first of an A750, which has the same chip, and the others of A770s.
         "local_mem_size": 64 << 10,
         "last_level_cache_size": 16 << 20,
         "memory_clock_rate": 2000,
