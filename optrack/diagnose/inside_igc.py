@@ -16,10 +16,6 @@ from optrack.model.runs import Run
 from optrack.model.stack import compiler_version
 from optrack.model.variant import Variant
 from optrack.present.results import TITLES
-from optrack.runner.request import request_of
-from optrack.runner.scratch import Scratch
-from optrack.runner.target import environment
-from optrack.runner.toolchain import choose_toolchain
 from optrack.store import interned, kernels
 from optrack.store.database import Db
 
@@ -52,6 +48,12 @@ def sides_of(db: Db, found: Explanation) -> Sides | None:
 
 
 def _trace(run: Run, kernel: Kernel, module: bytes, settings: Settings) -> igc_dumps.Trace:
+    # `explain` comes here for every case, and few of them need a compiler.
+    from optrack.runner.request import request_of
+    from optrack.runner.scratch import Scratch
+    from optrack.runner.target import environment
+    from optrack.runner.toolchain import choose_toolchain
+
     request = request_of(run, settings)
     given = Variant({name: value for name, value in request.target.given.env.items() if name.startswith(_OF_IGC)})
     target = replace(request.target, given=given)

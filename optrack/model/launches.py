@@ -113,6 +113,13 @@ class Launch(NamedTuple):
         given = (contents[f"{number}.{self.sides[0]}"] for number in range(self.buffers))
         return [json.loads(each)["bytes"] if self.made_up else len(each) for each in given]
 
+    @property
+    def code(self) -> frozenset[tuple[str, int]]:
+        """What Triton made of its kernel."""
+        return frozenset(
+            each for each in self.contents.items() if not (each[0] in _NOT_DECISIVE or is_of_memory(each[0]))
+        )
+
     def with_memory_of(self, other: "Launch") -> "Launch":
         """This kernel, given the other launch's arguments and held to its results. A new race is no excuse."""
         code = {key: each for key, each in self.contents.items() if not is_of_memory(key)}

@@ -198,9 +198,11 @@ def conclude(db: Db, run: Run, limits: Limits) -> Check:
     if comparison:
         review = Review(db, replace(comparison, new=run), of_check=True)
         return Check(run, code, review.verdict, review, review.standing, sequel)
+    first = f"Make this run the first with `optrack baseline accept {run.id}`"
+    if run.purpose == "trial":
+        first = "Make the first with `optrack check --accept` on a stack that you trust"
     verdict = (advice_on(db, run) or sequel) or (
-        "NO VERDICT: no baseline has this device model, variant and set."
-        f" Make this run the first with `optrack baseline accept {run.id}`, or choose one with --baseline."
+        f"NO VERDICT: no baseline has this device model, variant and set. {first}, or choose one with --baseline."
     )
     near = () if run.accepted else near_matches(db, run)
     return Check(run, code, verdict, None, standing_failures(db, run, set()), near_matches=near)

@@ -64,6 +64,16 @@ def _lost(then: Recording, now: Recording) -> dict[str, str]:
     return {good.case: f"it was not recorded today, when there are more launches {why}" for good in lost}
 
 
+def _unheld(then: Recording, now: Recording) -> dict[str, str]:
+    """The hand-written kernels that have other code today, none of which fits the arguments of a good launch."""
+    written = [good for good in then.launches if not good.is_generated]
+    held = {good.kernel for good in written if counterpart(good, then.launches, now.launches)}
+    known = {good.code for good in written}
+    changed = {today.kernel for today in now.launches if today.code not in known} - held
+    why = "its kernel has other code today, and no launch of that has the same grid or arguments"
+    return {good.case: why for good in written if good.kernel in changed}
+
+
 def _replayed(session: Session, wanted: Sequence[Launch]) -> Iterator[Attempt]:
     if session.run.options.scheduler:
         raise NoVerdict("a launch cannot be replayed through --scheduler")
@@ -115,7 +125,7 @@ def hold_launches(session: Session, base: Run) -> bool:
     wanted, makers = dict[Case, Launch](), dict[Case, list[Case]]()
     lost: dict[str, str] = {}
     for case in (case for case in then if case in now and not case.startswith(LAUNCH_PREFIX)):
-        lost |= _lost(then[case], now[case])
+        lost |= _unheld(then[case], now[case]) | _lost(then[case], now[case])
         for launch in _in_doubt(then[case], now[case], wrong_graph):
             wanted[launch.case] = launch
             makers.setdefault(launch.case, []).append(case)

@@ -142,3 +142,24 @@ def test_a_slower_graph_leads_to_its_kernel_and_timing_leaves_the_program_alone(
     worst, *others = optrack("explain", 1, 2, "model.py::main", "--json").json["time_lost"]
     assert worst["kernel"] == "lab::wait 4x4"
     assert sorted(each["kernel"].partition("_")[0] for each in others) == ["aten::mm 4x4 4x4 4x4", "cpp"]
+
+
+def test_a_custom_op_that_draws_from_python_leaves_its_generators_as_they_were(optrack):
+    source = """
+        import random, numpy, torch
+
+        @torch.library.custom_op("lab::jitter", mutates_args=())
+        def jitter(x: torch.Tensor) -> torch.Tensor:
+            return x + random.random() + numpy.random.rand()
+
+        jitter.register_fake(torch.empty_like)
+
+        def then(function):
+            random.seed(1), numpy.random.seed(1)
+            function(torch.ones(4))
+            return random.random(), numpy.random.rand()
+
+        assert then(torch.compile(lambda x: jitter(x))) == then(jitter)
+    """
+    reply, results = run(optrack, source)
+    assert (reply.code, len(results)) == (0, 2), reply.out

@@ -17,6 +17,7 @@ from optrack.worker.replay.memory import values_of
 from optrack.worker.replay.recipes import pattern
 from optrack.worker.replay.verdict import Launch, rehearse, replay
 from optrack.worker.sampling import recipe_of
+from optrack.workflows.held_launches import _unheld
 
 COUNT = 50_000
 ARGS = [{"buffer": number, "offset": 0, "dtype": "float32"} for number in range(2)]
@@ -164,3 +165,13 @@ def test_one_wrong_element_outside_the_sample_is_found_by_the_recorded_code():
 def test_atomics_that_only_round_are_still_held_to_their_values(second, ttir, races):
     turns = itertools.cycle([right, second])
     assert _races(Answer(fields=verdict_after(None, recorded=lambda out: next(turns)(out))), ttir) is races
+
+
+def test_new_code_that_fits_no_good_launch_is_unproven():
+    def recording(size, code):
+        return launches.Recording(
+            [launches.Launch("k", (size, 1, 1), [{"value": size, "type": "i32"}], {"ptx": code})], {}
+        )
+
+    today = (recording(1, 8), recording(2, 7), recording(2, 8))
+    assert [len(_unheld(recording(1, 7), now)) for now in today] == [0, 0, 1]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import random
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -47,9 +50,14 @@ def may_draw(target: Any, args: Any, kwargs: Any) -> bool:
 
 
 class _Draw(NamedTuple):
-    states: list[Any]
+    states: list[Callable[[], None]]
     #: The start of its first tensor, which tells it from another call of the same op.
     sample: Any
+
+
+def _put_back(states: list[Callable[[], None]]) -> None:
+    for put_back in states:
+        put_back()
 
 
 def _sample(args: Any) -> Any:
@@ -66,18 +74,21 @@ class Draws(TorchDispatchMode):  # type: ignore[misc]
 
     def __init__(self, device: Any) -> None:
         super().__init__()
-        self._device, self._broken = device, False
+        self._device, self._broken, self._has_custom_op = device, False, False
         self._seeds: list[Any] = []
         self._draws: dict[str, list[_Draw]] = defaultdict(list)
 
-    def _states(self) -> list[Any]:
-        on_device = self._device.type != "cpu" and [getattr(torch, self._device.type).get_rng_state(self._device)]
-        return [torch.get_rng_state(), *(on_device or ())]
-
-    def _set_states(self, states: list[Any]) -> None:
-        torch.set_rng_state(states[0])
-        if states[1:]:
-            getattr(torch, self._device.type).set_rng_state(states[1], self._device)
+    def _states(self, of_custom_op: bool) -> list[Callable[[], None]]:
+        """Each puts one generator back as it is now. Only a custom op can use Python's or NumPy's."""
+        states: list[Callable[[], None]] = [partial(torch.set_rng_state, torch.get_rng_state())]
+        if self._device.type != "cpu":
+            module = getattr(torch, self._device.type)
+            states.append(partial(module.set_rng_state, module.get_rng_state(self._device), self._device))
+        if of_custom_op:
+            states.append(partial(random.setstate, random.getstate()))
+            if numpy := sys.modules.get("numpy.random"):
+                states.append(partial(numpy.set_state, numpy.get_state()))
+        return states
 
     def _note(self, note: Callable[[], None]) -> None:
         try:
@@ -93,7 +104,8 @@ class Draws(TorchDispatchMode):  # type: ignore[misc]
             return seeds
         if may_draw(op, args, kwargs):
             inner, given = drawing_op(op, args)
-            self._note(lambda: self._draws[op_name(inner)].append(_Draw(self._states(), _sample(given))))
+            self._has_custom_op |= (custom := is_custom(inner))
+            self._note(lambda: self._draws[op_name(inner)].append(_Draw(self._states(custom), _sample(given))))
         return op(*args, **kwargs)
 
     def seeds(self, count: int, device: Any) -> Any:
@@ -106,11 +118,11 @@ class Draws(TorchDispatchMode):  # type: ignore[misc]
     @contextmanager
     def kept(self) -> Iterator[None]:
         """Leaves the program's generators as they were."""
-        states = self._states()
+        states = self._states(self._has_custom_op)
         try:
             yield
         finally:
-            self._set_states(states)
+            _put_back(states)
 
     def rewind(self, op: Any, args: Any, place: int) -> None:
         """Sets the generators as they were for the compiled graph's call. `place` counts the calls of this op."""
@@ -126,4 +138,4 @@ class Draws(TorchDispatchMode):  # type: ignore[misc]
             # Inductor may have put two independent calls in another order.
             sample = _sample(args)
             draw = min([draw, *draws], key=lambda each: float((each.sample - sample).norm().nan_to_num(torch.inf)))
-        self._set_states(draw.states)
+        _put_back(draw.states)
