@@ -124,3 +124,12 @@ def test_an_error_that_format_1_did_not_know_is_no_new_way_of_failing(optrack):
     flips = optrack("flips", "week-2", "week-3", "--json").json["flips"]
     assert [flip["known"] for flip in flips if flip["case"] == CASE] == ["https://example.org/issues/1"]
     assert optrack("show", "week-3", CASE, "--json").json["results"][0]["kind"] == "driver_error"
+
+
+@pytest.mark.parametrize("frozen", [2], indirect=True)
+@pytest.mark.parametrize(("samples", "median"), [([30, 10, 11], 11), ([40, 10, 12, 11], 11.5)])
+def test_a_launchs_time_becomes_a_measure(frozen, samples, median):
+    with closing(sqlite3.connect(frozen)) as connection, connection:
+        connection.execute("UPDATE timings SET timing = json_set(timing, '$.samples', json(?))", [str(samples)])
+    with open_for_writing(frozen) as db:
+        assert db.rows("SELECT DISTINCT measure, value FROM v_measures") == [("launch_us", median)]
