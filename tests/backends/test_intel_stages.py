@@ -191,7 +191,7 @@ def test_each_kernels_dump_for_spirv_runner_has_its_own_module(tmp_path):
     dumps = backend_of("xpu").dumps
     env = {name: value.format(tmp_path) for name, value in dumps.variables.items()}
     target = Target(given=Variant({"PYTHONPATH": str(fetched("triton-intel"))}))
-    trial = reproducer._try(repro.parent, "direct", target, 60, env, dumps.script)
+    trial = reproducer.tried(repro.parent, "direct", target, 60, env, dumps.script)
     assert trial.symptom == "pass", trial.output
     files = list(tmp_path.glob("spirv-runner/*/args_data.json"))
     assert len(files) == 2
