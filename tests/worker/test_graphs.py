@@ -1,9 +1,11 @@
 """A script's compiled graphs, held against eager by real torch."""
 
 import json
+import re
 import sqlite3
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -74,8 +76,10 @@ def test_a_wrong_graph_fails_in_any_rank_and_none_of_its_values_is_kept(optrack,
     failure = results["graph/step/forward"]
     assert failure["kind"] == "mismatch" and "output 1 (aten.relu.default at model.py:4)" in failure["message"]
     assert "cpp_fused" in optrack("show", 1, failure["case"], "--json").out
-    stored = " ".join(sqlite3.connect(db.path).iterdump()) + json.dumps(results)
-    assert not [value for value in ("73618", "73619", "7.36e") if value in stored]
+    texts = (zlib.decompress(content).decode(errors="replace") for (content,) in db.rows("SELECT content FROM texts"))
+    stored = " ".join([*sqlite3.connect(db.path).iterdump(), *texts, json.dumps(results)])
+    # As a whole number, since its digits turn up by chance in hashes and in compressed bytes.
+    assert re.findall(r"(?<![\w.])(?:7361[89]\b|7\.36\d*e\+)", stored) == []
 
 
 def test_a_pass_that_rewrites_the_graph_wrongly_is_caught_and_what_cannot_be_checked_is_unproven(optrack):
