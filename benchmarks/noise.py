@@ -48,7 +48,7 @@ class Lab:
                     times = self._time(case, 10 * host * slower.get(case, 1)), self._time(case, 20 * host)
                     measures = dict(zip(("latency_ms", "eager_latency_ms"), times, strict=True))
                     recording.record(db, run.id, Attempt(case, "pass", measures=measures), secrets=frozenset())
-            speeds = numbers_of(db, base, run, NO_LIMITS, set(due)).speeds if base and self.measures_again else {}
+            speeds = numbers_of(db, base, run, NO_LIMITS).speeds if base and self.measures_again else {}
             if not (due := [case for case, shift in speeds.items() if shift.speed != "same"]):
                 break
         return runs.update(db, run.id, complete=True)

@@ -9,11 +9,10 @@ import click
 from optrack import Check, Database
 from optrack.cli.diagnose import diagnosis_document, print_diagnoses, tickets_option
 from optrack.cli.flips import all_flips_option
-from optrack.cli.out import db_option, emit_json, heading, json_option, say, table
+from optrack.cli.out import db_option, emit_json, heading, json_option, say, table, verdict_colour
 from optrack.cli.review_text import print_review, print_standing
 from optrack.cli.run_options import SuiteCommand, number_type, options_from, run_options
 from optrack.cli.run_text import Reporter, print_matrices
-from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.present.documents import Document, empty_comparison, review_document, standing_documents
 
 
@@ -107,5 +106,5 @@ def check_command(
         table([""] * 3, [(check.run.title, check.run.describe_setting(), check.verdict) for check in checks], indent=2)
         for reason in summary.missing:
             say(reason, indent=2)
-        heading(summary.verdict, {EXIT_OK: "green", EXIT_BAD: "red"}.get(code, "yellow"))
+        heading(summary.verdict, verdict_colour(code))
     return code

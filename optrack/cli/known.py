@@ -3,10 +3,9 @@ from typing import Any
 import click
 
 from optrack import Database, KnownIssue, Options, Ticket
-from optrack.cli.out import Messages, db_option, emit_json, heading, json_option, say, table
+from optrack.cli.out import Messages, db_option, emit_json, heading, json_option, say, table, verdict_colour
 from optrack.cli.run_options import number_type
 from optrack.cli.run_text import Reporter
-from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.results import SYMPTOMS
 from optrack.model.shifts import SHIFT_KINDS
 from optrack.model.text import listing, plural
@@ -139,7 +138,7 @@ def verify(which: str, env: tuple[str, ...], db: Database, as_json: bool, **flag
         emit_json({"issue": found.ticket, "verdict": found.verdict, "cases": cases})
     else:
         table([""] * 4, [(*each[:3], each.run.title if each.run else "") for each in found.cases])
-        heading(found.verdict, {EXIT_OK: "green", EXIT_BAD: "red"}.get(found.exit_code, "yellow"))
+        heading(found.verdict, verdict_colour(found.exit_code))
     return found.exit_code
 
 

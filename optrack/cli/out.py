@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from optrack import Database
+from optrack.model.errors import EXIT_BAD, EXIT_OK
 from optrack.model.stack import Stack
 from optrack.model.text import printable
 from optrack.present import elements
@@ -28,6 +29,10 @@ def say(text: str = "", colour: str | None = None, bold: bool = False, indent: i
 def say_command(label: str, command: str, indent: int = 0) -> None:
     """A quoted value may hold several lines, and indenting or trimming those would change it."""
     click.echo(printable(f"{' ' * indent}{label:7} {command}"))
+
+
+def verdict_colour(exit_code: int) -> str:
+    return {EXIT_OK: "green", EXIT_BAD: "red"}.get(exit_code, "yellow")
 
 
 def heading(text: str, colour: str | None = None) -> None:

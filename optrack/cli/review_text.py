@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from optrack import Database
-from optrack.cli.out import COLOURS, heading, print_repro, say, say_command, table
+from optrack.cli.out import COLOURS, heading, print_repro, say, say_command, table, verdict_colour
 from optrack.compare.standing import Standing
-from optrack.model.errors import EXIT_BAD, EXIT_OK
+from optrack.model.errors import EXIT_OK
 from optrack.model.runs import Run
 from optrack.model.stack import describe_stack
 from optrack.model.text import listing, plural
@@ -61,8 +61,8 @@ def print_review(review: Review, everything: bool = False, before_verdict: Calla
         for line in brief.lines:
             say(line, indent=2)
     before_verdict()
-    colours = {EXIT_OK: "yellow" if review.failed_checks else "green", EXIT_BAD: "red"}
-    heading(review.verdict, colours.get(comparison.exit_code, "yellow"))
+    in_doubt = comparison.exit_code == EXIT_OK and review.failed_checks
+    heading(review.verdict, "yellow" if in_doubt else verdict_colour(comparison.exit_code))
 
 
 def _print_numbers(numbers: NumbersView, everything: bool) -> None:

@@ -107,13 +107,14 @@ def _not_tried(db: Db, run: Run, cases: Collection[Case]) -> list[Gap]:
     return [gap for gap in gaps if gap.reason.startswith((NOT_SIMULATED, NOT_READ))]
 
 
-def numbers_of(db: Db, base: Run, new: Run, limits: Limits, among: Collection[Case] | None = None) -> Numbers:
-    return compare_numbers(db, base, new, _binding(db, base, new), limits, among)
+def numbers_of(db: Db, base: Run, new: Run, limits: Limits) -> Numbers:
+    return compare_numbers(db, base, new, _binding(db, base, new), limits)
 
 
 def kernels_within_limits(db: Db, base: Run, new: Run, limits: Limits) -> KernelComparison:
     accepted = _binding(db, base, new)
-    limited = _limited(db, base, new, accepted, limits, compare_numbers(db, base, new, accepted, limits))
+    numbers = compare_numbers(db, base, new, accepted, limits) if limits else Numbers()
+    limited = _limited(db, base, new, accepted, limits, numbers)
     return limited.kernels if limited else compare_kernels(db, base, new)
 
 

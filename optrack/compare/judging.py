@@ -139,7 +139,7 @@ class Judge:
     @cached_property
     def earlier(self) -> list[LoggedRun]:
         """The runs of its line and suite that came before today's."""
-        return [each for each in self._log.before(self._today) if each.run.suite == self._new.suite]
+        return self._log.before_in_suite(self._today)
 
     @cached_property
     def standing(self) -> dict[Case, Expectation]:

@@ -79,7 +79,7 @@ def _counts(measured: Mapping[Case, Measured]) -> Mapping[str, int]:
 
 def _as_accepted(written: log.Log, accepted: Accepted) -> list[tuple[LoggedRun, Sequence[Speed], Container[str]]]:
     """Each run once, at its last acceptance. Only an acceptance moves a level."""
-    earlier = (each for each in written.before(accepted.today) if each.run.suite == accepted.today.run.suite)
+    earlier = written.before_in_suite(accepted.today)
     events: dict[LoggedRun, tuple[int, Sequence[Speed], Container[str]]] = {e: (e.logged, (), ()) for e in earlier}
     seen: list[LoggedRun] = []
     for act in accepted.acts:
@@ -98,7 +98,7 @@ class _History:
         if accepted:
             events = _as_accepted(written, accepted)
         else:
-            series = (each for each in written.before(self._base) if each.run.suite == base.suite)
+            series = written.before_in_suite(self._base)
             events = [*((each, _SERIES, ()) for each in series), (self._base, _BASE, ())]
         self._past = [
             _Past(logged, found, _counts(found), follows, waived)
@@ -132,25 +132,21 @@ class _History:
         return Shift(name, before, typical(today), speed, 100 * math.expm1(bar), since)
 
 
-def compare_numbers(
-    db: Db, base: Run, new: Run, accepted: Accepted | None, limits: Limits, among: Container[Case] | None = None
-) -> Numbers:
-    """`among` leaves out the other cases, and judges these as one of as many as before."""
+def compare_numbers(db: Db, base: Run, new: Run, accepted: Accepted | None, limits: Limits) -> Numbers:
     written = log.read(db)
     today, then = (written.measured(written.entry_for(run)) for run in (new, base))
     if not today and not then:
         return Numbers()
     times = {change.case: change for change in time_changes(db, base, new)}
     counts = _counts(today)
-    today, then = ({c: e for c, e in side.items() if among is None or c in among} for side in (today, then))
-    names = {case: times[case].base_case if case in times else case for case in today}
     history = _History(written, base, accepted)
     shifts: dict[Case, list[Shift]] = defaultdict(list)
     for case, (inputs, values) in today.items() if _same_model(base, new) else ():
+        time = times.get(case)
         for name in (name for name in MEASURES if name in values):
-            attempts = [*values[name], *(_timed_again(times.get(case)) if name == LAUNCH else ())]
-            if shift := history.shift(names[case], inputs, name, attempts, counts[name]):
-                kernel = Case(times[case].after.kernel) if name == LAUNCH and case in times else None
+            attempts = [*values[name], *(_timed_again(time) if name == LAUNCH else ())]
+            if shift := history.shift(time.base_case if time else case, inputs, name, attempts, counts[name]):
+                kernel = Case(time.after.kernel) if name == LAUNCH and time else None
                 shifts[case].append(_within(shift, limits)._replace(kernel=kernel))
     doubts = ((c, _doubt(base, new, then.get(c), today.get(c), shifts.get(c, ()), limits)) for c in {*then, *today})
     reasons = {case: reason for case, reason in doubts if reason}

@@ -81,9 +81,9 @@ def past_of_pair(db: Db, base: Run, new: Run, cases: Collection[Case]) -> Past:
         return Past()
     written = log.read(db)
     then, today = written.entry_for(base), written.entry_for(new)
-    earlier = [each for each in written.before(today) if each.run.suite == new.suite]
+    earlier = written.before_in_suite(today)
     if then not in earlier:
-        earlier = [*(each for each in written.before(then) if each.run.suite == base.suite), then]
+        earlier = [*written.before_in_suite(then), then]
     return _past(written, [*(each for each in earlier if each is not today), today], cases)
 
 

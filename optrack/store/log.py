@@ -76,6 +76,9 @@ class Log:
         alike = (each for each in self.runs if each.key not in own and today.follows(each))
         return [e for e in alike if e.order < today.order and all(s.uid != today.key for s in e.run.options.shards)]
 
+    def before_in_suite(self, today: LoggedRun) -> list[LoggedRun]:
+        return [each for each in self.before(today) if each.run.suite == today.run.suite]
+
     @cached_property
     def every_acceptance(self) -> list[Acceptance]:
         """Oldest first, with those that have been revoked."""

@@ -67,14 +67,17 @@ class CheckSummary:
     diagnoses: tuple[Diagnosis, ...] = ()
 
     @property
+    def _codes(self) -> list[int]:
+        return [*(check.exit_code for check in self.checks), *[EXIT_NO_VERDICT] * len(self.missing)]
+
+    @property
     def exit_code(self) -> int:
-        return worst_exit_code([*(check.exit_code for check in self.checks), *[EXIT_NO_VERDICT] * len(self.missing)])
+        return worst_exit_code(self._codes)
 
     @property
     def verdict(self) -> str:
         """One for them all."""
-        codes = [*(check.exit_code for check in self.checks), *[EXIT_NO_VERDICT] * len(self.missing)]
-        return verdict_on(codes) if codes[1:] else self.checks[0].verdict
+        return verdict_on(self._codes) if self._codes[1:] else self.checks[0].verdict
 
     @property
     def without_review(self) -> list[str]:
